@@ -1,0 +1,16 @@
+#include "ops/reduce.hpp"
+
+#include "api/planner.hpp"
+
+using namespace lamina::api;
+using namespace lamina::ops;
+
+lamina_status lamina_plan_reduce(lamina_device* device, const lamina_reduce_desc* desc,
+                                 const lamina_tensor* x, const lamina_tensor* y,
+                                 const lamina_plan_options* options, lamina_plan** plan) {
+  return make_plan(
+      {"reduce", device, {{"x", x, Role::input}, {"y", y, Role::output}}, options, plan}, desc,
+      [](const auto& checked, const Signature& operands) {
+        return describe_reduce(checked, operands[0], operands[1]);
+      });
+}

@@ -1,0 +1,69 @@
+#include "api/planner.hpp"
+
+#include "core/environment.hpp"
+#include "core/lru_cache.hpp"
+#include "core/parallel.hpp"
+
+namespace lamina::api {
+namespace {
+
+constexpr size_t max_cached_plans = 2048;
+
+// Never destroyed, since plans hold kernels whose drivers may be gone by then.
+LruCache<const Plan>& plan_cache() {
+  static auto* const cache = new LruCache<const Plan>(max_cached_plans);
+  return *cache;
+}
+
+Preference read_options(const lamina_plan_options* callers_options) {
+  if (callers_options == nullptr) return {};
+  const lamina_plan_options options = read_struct(callers_options, "options");
+  return {options.candidate != nullptr ? options.candidate : "", options.max_workspace_bytes};
+}
+
+std::string cache_key(const Request& request, Device& device, std::string_view descriptor,
+                      const Signature& signature, const Preference& preference) {
+  const std::array<int64_t, 2> settings = {device.accelerator() == nullptr ? num_threads() : 0,
+                                           preference.max_workspace_bytes};
+  std::string key;
+  key.reserve(512);
+  key.append(request.operation).append(" ").append(device.name()).append(" ").append(descriptor);
+  key.append(reinterpret_cast<const char*>(settings.data()), sizeof settings);
+  signature.append_to_key(key);
+  return key.append(preference.candidate);
+}
+
+}  // namespace
+
+Candidates candidates_for_empty(Device& device, const Operand& result) {
+  if (!result.empty()) return candidates_on(device, ops::describe_zero_fill(result));
+  return {{.name = "empty", .prepare = [] { return [](Stream&, const Call&) {}; }}};
+}
+
+void find_plan(const Request& request, std::string_view descriptor,
+               const std::function<Proposal(Device&, const Signature&)>& propose) {
+  auto& device = unwrap<Device>(request.device, "device");
+  non_null(request.plan, "plan");
+  const Preference preference = read_options(request.options);
+  const Signature signature(device, request.parameters);
+
+  const auto build = [&] {
+    Proposal proposal = propose(device, signature);
+    Candidate chosen = choose(proposal.candidates, preference);
+    log_line(concat(request.operation, " on ", device.name(), " uses ", chosen.name, " with ",
+                    chosen.workspace_bytes, " bytes of workspace for ", signature.describe()));
+    Executor executor = chosen.prepare();
+    // Only the reports are kept; the closures hold a copy of the problem each.
+    chosen.prepare = nullptr;
+    for (Candidate& candidate : proposal.candidates) candidate.prepare = nullptr;
+    return std::make_shared<const Plan>(Plan{&device, signature, std::move(proposal.candidates),
+                                             std::move(chosen), std::move(executor), proposal.flops,
+                                             !is_integer(proposal.result.dtype)});
+  };
+  const std::string key = cache_key(request, device, descriptor, signature, preference);
+  *request.plan = new lamina_plan{plan_cache().get(key, build)};
+}
+
+}  // namespace lamina::api
+
+void lamina_plan_cache_clear(void) { lamina::api::plan_cache().clear(); }

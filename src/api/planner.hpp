@@ -1,0 +1,69 @@
+// From a planner's arguments to a cached plan: validate, list the candidates, choose, prepare.
+#pragma once
+
+#include "api/boundary.hpp"
+#include "api/signature.hpp"
+#include "cpu/candidates.hpp"
+#include "gpu/candidates.hpp"
+
+namespace lamina::api {
+
+struct Plan {
+  Device* device;
+  Signature signature;
+  Candidates candidates;
+  Candidate chosen;
+  Executor executor;
+  double flops;
+  bool scalable;  // whether the result takes alpha and beta
+};
+
+// What the planner needs from a validated problem.
+struct Proposal {
+  Candidates candidates;
+  Operand result;
+  double flops;
+};
+
+struct Request {
+  const char* operation;
+  lamina_device* device;
+  std::initializer_list<Parameter> parameters;
+  const lamina_plan_options* options;
+  lamina_plan** plan;
+};
+
+template <class Problem>
+Candidates candidates_on(Device& device, const Problem& problem) {
+  Accelerator* accelerator = device.accelerator();
+  return accelerator != nullptr ? gpu::candidates(problem, *accelerator) : cpu::candidates(problem);
+}
+
+// For a problem with an empty operand: the result is empty too, or a sum of no terms.
+Candidates candidates_for_empty(Device& device, const Operand& result);
+
+// propose runs only when the cache lacks the plan.
+void find_plan(const Request& request, std::string_view descriptor,
+               const std::function<Proposal(Device&, const Signature&)>& propose);
+
+// describe(descriptor, operands) validates the call and returns its problem.
+template <class Descriptor, class Describe>
+lamina_status make_plan(const Request& request, const Descriptor* callers_descriptor,
+                        const Describe& describe) {
+  return guarded([&] {
+    const Descriptor descriptor = read_struct(callers_descriptor, "desc");
+    const std::string_view bytes(reinterpret_cast<const char*>(&descriptor), sizeof descriptor);
+    find_plan(request, bytes, [&](Device& device, const Signature& operands) {
+      const auto problem = describe(descriptor, operands);
+      return Proposal{operands.has_empty_operand() ? candidates_for_empty(device, problem.result())
+                                                   : candidates_on(device, problem),
+                      problem.result(), problem.flops()};
+    });
+  });
+}
+
+}  // namespace lamina::api
+
+struct lamina_plan {
+  std::shared_ptr<const lamina::api::Plan> shared;
+};

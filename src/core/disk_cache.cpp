@@ -1,0 +1,138 @@
+// An entry is: checksum of the rest (8 bytes), key length (8 bytes), key, value. It holds the whole
+// key, so two keys with one hash cannot be confused.
+#include "core/disk_cache.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <vector>
+
+#include "core/environment.hpp"
+#include "core/error.hpp"
+
+namespace lamina::disk_cache {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view entry_prefix = "lamina-kernel-";
+
+uint64_t fnv1a(std::string_view bytes) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001b3;
+  return hash;
+}
+
+std::string bytes_of(uint64_t value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+std::string heading(std::string_view key) { return concat(bytes_of(key.size()), key); }
+
+fs::path path_of(std::string_view key) {
+  return fs::path(directory()) / concat(entry_prefix, fnv1a(key));
+}
+
+struct Entry {
+  fs::path path;
+  int64_t bytes;
+  fs::file_time_type used;
+};
+
+// Includes the temporary files of writers that were killed, so that eviction removes them too.
+std::vector<Entry> list_entries() {
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator file(directory(), error); !error && file != fs::directory_iterator();
+       file.increment(error)) {
+    if (!file->path().filename().string().starts_with(entry_prefix)) continue;
+    std::error_code vanished;
+    const auto bytes = static_cast<int64_t>(file->file_size(vanished));
+    if (!vanished) entries.push_back({file->path(), bytes, file->last_write_time(vanished)});
+  }
+  return entries;
+}
+
+void evict() {
+  std::vector<Entry> entries = list_entries();
+  std::ranges::sort(entries, std::greater{}, &Entry::used);
+  int64_t kept = 0;
+  for (const Entry& entry : entries) {
+    kept += entry.bytes;
+    if (kept > max_bytes) unlink(entry.path.c_str());
+  }
+}
+
+}  // namespace
+
+std::string directory() {
+  if (std::string path = environment("LAMINA_CACHE_DIR"); !path.empty()) return path;
+  if (const std::string path = environment("XDG_CACHE_HOME"); !path.empty()) {
+    return path + "/lamina";
+  }
+  const std::string home = environment("HOME");
+  return home.empty() ? "" : home + "/.cache/lamina";
+}
+
+std::optional<std::string> load(std::string_view key) {
+  if (directory().empty()) return std::nullopt;
+  const fs::path path = path_of(key);
+  // Entries are code that will run, so another user's are not trusted.
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid() ||
+      status.st_size > max_bytes) {
+    return std::nullopt;
+  }
+  std::string entry(status.st_size, '\0');
+  const std::string expected = heading(key);
+  if (!std::ifstream(path, std::ios::binary).read(entry.data(), status.st_size) ||
+      entry.size() < sizeof(uint64_t)) {
+    return std::nullopt;
+  }
+  const std::string_view body = std::string_view(entry).substr(sizeof(uint64_t));
+  if (!entry.starts_with(bytes_of(fnv1a(body))) || !body.starts_with(expected)) return std::nullopt;
+
+  std::error_code read_only;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), read_only);
+  return std::string(body.substr(expected.size()));
+}
+
+void store(std::string_view key, std::string_view value) {
+  if (directory().empty()) return;
+  const fs::path path = path_of(key);
+  std::error_code error;
+  if (fs::create_directories(path.parent_path(), error)) {
+    fs::permissions(path.parent_path(), fs::perms::owner_all, error);
+  }
+  std::string temporary = path.string() + ".XXXXXX";
+  const int file = mkstemp(temporary.data());
+  if (file < 0) return;
+
+  const std::string body = concat(heading(key), value);
+  const std::string entry = bytes_of(fnv1a(body)) + body;
+  const bool whole = write(file, entry.data(), entry.size()) == std::ssize(entry);
+  if (close(file) != 0 || !whole || rename(temporary.c_str(), path.c_str()) != 0) {
+    unlink(temporary.c_str());
+  }
+  evict();
+}
+
+Usage usage() {
+  Usage total;
+  for (const Entry& entry : list_entries()) total = {total.entries + 1, total.bytes + entry.bytes};
+  return total;
+}
+
+void clear() {
+  for (const Entry& entry : list_entries()) {
+    std::error_code error;
+    fs::remove(entry.path, error);
+    require(!error, "cannot remove ", entry.path.string(), ": ", error.message());
+  }
+}
+
+}  // namespace lamina::disk_cache

@@ -1,0 +1,95 @@
+#include "core/parallel.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <thread>
+
+#include "core/environment.hpp"
+#include "core/error.hpp"
+#include "core/fork_safe_mutex.hpp"
+#include "core/thread_pool.hpp"
+
+namespace lamina {
+namespace {
+
+struct Hook {
+  lamina_parallel_for function = nullptr;
+  void* context = nullptr;
+};
+
+std::atomic<int> thread_count = 0;  // 0 until first asked for
+ForkSafeMutex hook_mutex;
+Hook host_hook;
+
+int default_thread_count() {
+  const std::string text = environment("LAMINA_NUM_THREADS");
+  if (!text.empty()) {
+    int count = 0;
+    const char* last = text.data() + text.size();
+    const bool whole = std::from_chars(text.data(), last, count).ptr == last;
+    require(whole && count >= 1 && count <= max_threads, "LAMINA_NUM_THREADS: '", text,
+            "' is not a number from 1 to ", max_threads);
+    return count;
+  }
+  cpu_set_t allowed;
+  const int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                             ? CPU_COUNT(&allowed)
+                             : static_cast<int>(std::thread::hardware_concurrency());
+  return std::clamp(processors, 1, max_threads);
+}
+
+struct TaskQueue {
+  int64_t tasks;
+  TaskBody body;
+  const void* closure;
+  alignas(64) std::atomic<int64_t> next = 0;
+
+  // Whoever is given workers [first, last) drains the queue as the first of them.
+  static void drain(int64_t first, int64_t last, void* self) {
+    if (first >= last) return;
+    auto& queue = *static_cast<TaskQueue*>(self);
+    for (int64_t task = queue.next++; task < queue.tasks; task = queue.next++) {
+      queue.body(queue.closure, task, static_cast<int>(first));
+    }
+  }
+};
+
+}  // namespace
+
+int num_threads() {
+  int count = thread_count;
+  if (count == 0) thread_count = count = default_thread_count();
+  return count;
+}
+
+void set_num_threads(int count) {
+  require(count >= 0 && count <= max_threads, "count: ", count, " is not from 0 to ", max_threads);
+  thread_count = count;
+}
+
+void set_parallel_for(lamina_parallel_for hook, void* context) {
+  const std::lock_guard lock(hook_mutex);
+  host_hook = {hook, context};
+}
+
+void run_tasks(int workers, int64_t tasks, TaskBody body, const void* closure) {
+  workers = static_cast<int>(std::min<int64_t>(workers, tasks));
+  if (workers <= 1) {
+    for (int64_t task = 0; task < tasks; ++task) body(closure, task, 0);
+    return;
+  }
+  TaskQueue queue{tasks, body, closure};
+  std::unique_lock lock(hook_mutex);
+  const Hook hook = host_hook;
+  lock.unlock();
+  if (hook.function != nullptr) {
+    hook.function(hook.context, workers, TaskQueue::drain, &queue);
+  } else {
+    offer_to_pool(workers, TaskQueue::drain, &queue);
+  }
+}
+
+}  // namespace lamina

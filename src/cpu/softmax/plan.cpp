@@ -1,0 +1,9 @@
+#include "cpu/candidates.hpp"
+
+namespace lamina::cpu {
+
+Candidates candidates(const ops::Softmax& /*problem*/) {
+  return {Candidate::refused("none", "this build has no such kernel")};
+}
+
+}  // namespace lamina::cpu

@@ -1,0 +1,27 @@
+#include "device/accelerator.hpp"
+
+#include "core/disk_cache.hpp"
+#include "core/environment.hpp"
+#include "core/error.hpp"
+
+namespace lamina {
+
+std::shared_ptr<const Kernel> Accelerator::kernel(const KernelSource& source) {
+  const std::string key = concat(compiler_identity(), "\n", source.entry, "\n", source.text);
+  return kernels_.get(key, [&] {
+    if (const auto binary = disk_cache::load(key)) {
+      try {
+        return load(*binary, source.entry);
+      } catch (const Error& error) {
+        log_line(concat("rebuilding the cached kernel ", source.entry, ": ", error.what()));
+      }
+    }
+    log_line(concat("compiling ", source.entry, " for ", name()));
+    const std::string binary = compile(source);
+    auto loaded = load(binary, source.entry);
+    disk_cache::store(key, binary);
+    return loaded;
+  });
+}
+
+}  // namespace lamina

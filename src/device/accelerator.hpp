@@ -1,0 +1,93 @@
+// A device that runs kernels compiled from source at run time.
+#pragma once
+
+#include <array>
+#include <initializer_list>
+#include <type_traits>
+
+#include "core/lru_cache.hpp"
+#include "device/device.hpp"
+
+namespace lamina {
+
+enum class Language { cuda, opencl };
+
+struct Capabilities {
+  Language language = Language::opencl;
+  int compute_capability = 0;  // 90 for sm_90; 0 under OpenCL
+  bool is_gpu = true;
+  bool has_float64 = true;
+  int compute_units = 1;
+  int max_group_size = 64;
+  // The most that one work-group can have. Under CUDA, more than 48 KiB must be dynamic.
+  int64_t local_memory_bytes = 0;
+  int64_t cache_bytes = 0;
+};
+
+struct KernelSource {
+  std::string entry;
+  std::string text;  // complete: nothing is left to include
+};
+
+// One kernel parameter. It refers to its value, so build it in the launch expression.
+struct KernelArgument {
+  // One pointer parameter under CUDA; a buffer and then a 64-bit byte offset under OpenCL.
+  KernelArgument(const Address& address) : address(&address) {}
+  template <class T>
+  requires std::is_trivially_copyable_v<T> KernelArgument(const T& value)
+      : value(&value), size(sizeof value) {}
+  KernelArgument(const void* value, size_t size) : value(value), size(size) {}
+
+  const Address* address = nullptr;
+  const void* value = nullptr;
+  size_t size = 0;
+};
+
+// Grids have one dimension, the only one that CUDA lets past 65,535.
+struct Grid {
+  int64_t groups = 1;
+  int group_size = 1;
+  // The rest is CUDA's alone.
+  int dynamic_shared_bytes = 0;
+  int cluster_size = 1;
+};
+
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // Safe from several threads at once.
+  virtual void launch(Stream& stream, const Grid& grid,
+                      std::span<const KernelArgument> arguments) const = 0;
+  void operator()(Stream& stream, const Grid& grid,
+                  std::initializer_list<KernelArgument> arguments) const {
+    launch(stream, grid, {arguments.begin(), arguments.size()});
+  }
+};
+
+class Accelerator : public Device {
+ public:
+  Accelerator(std::string name, std::string description, const Capabilities& capabilities)
+      : Device(std::move(name), std::move(description)), capabilities_(capabilities) {}
+
+  Accelerator* accelerator() final { return this; }
+  const Capabilities& capabilities() const { return capabilities_; }
+
+  // From memory, else from the disk cache, else from the compiler.
+  std::shared_ptr<const Kernel> kernel(const KernelSource& source);
+
+ protected:
+  // Everything but the source that a binary depends on: compiler version, target and options.
+  virtual std::string compiler_identity() = 0;
+  virtual std::string compile(const KernelSource& source) = 0;
+  // Throws when the driver refuses the binary.
+  virtual std::unique_ptr<Kernel> load(const std::string& binary, const std::string& entry) = 0;
+
+ private:
+  static constexpr size_t max_loaded_kernels = 512;
+
+  Capabilities capabilities_;
+  LruCache<const Kernel> kernels_{max_loaded_kernels};
+};
+
+}  // namespace lamina

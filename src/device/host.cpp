@@ -1,0 +1,56 @@
+#include "device/host.hpp"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "core/error.hpp"
+
+namespace lamina {
+namespace {
+
+class HostBuffer final : public Buffer {
+ public:
+  explicit HostBuffer(int64_t bytes) : data_(std::aligned_alloc(64, round_up(bytes, 64)), free) {
+    if (!data_) fail(LAMINA_OUT_OF_MEMORY, "cpu: cannot allocate ", bytes, " bytes");
+  }
+  Address address() const override { return {data_.get(), 0}; }
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> data_;
+};
+
+class HostStream final : public Stream {
+ public:
+  using Stream::Stream;
+  void* native() const override { return nullptr; }
+  void upload(Address destination, const void* source, int64_t bytes) override {
+    std::memmove(pointer_to(destination), source, bytes);
+  }
+  void download(void* destination, Address source, int64_t bytes) override {
+    std::memmove(destination, pointer_to(source), bytes);
+  }
+  void synchronize() override {}
+  void wait_for(Stream& /*other*/) override {}
+};
+
+class HostDevice final : public Device {
+ public:
+  explicit HostDevice(std::string description) : Device("cpu", std::move(description)) {}
+  void* native_context() override { return nullptr; }
+  std::unique_ptr<Buffer> allocate(int64_t bytes) override {
+    return std::make_unique<HostBuffer>(bytes);
+  }
+  std::unique_ptr<Stream> create_stream() override { return std::make_unique<HostStream>(*this); }
+  std::unique_ptr<Stream> wrap_stream(void* native) override {
+    require(native == nullptr, "native: the cpu has no native streams");
+    return create_stream();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_host_device(std::string description) {
+  return std::make_unique<HostDevice>(std::move(description));
+}
+
+}  // namespace lamina

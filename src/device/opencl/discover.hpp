@@ -1,0 +1,10 @@
+#pragma once
+
+#include "device/device.hpp"
+
+namespace lamina::opencl {
+
+// Starts OpenCL on the first call. It does not fail: the result says why there is no device.
+const Discovery& discover();
+
+}  // namespace lamina::opencl

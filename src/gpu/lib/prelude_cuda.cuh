@@ -1,0 +1,30 @@
+// What the dialect means under CUDA. prelude_opencl.cl defines the same names.
+#include "gpu/lib/ptx.cuh"
+
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE)
+#define FUNCTION __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define SHARED __shared__ __align__(16)
+
+// A tensor parameter. LOCATE it before use. IN_PLACE is for one that may alias another.
+#define INPUT(type, name) const type* __restrict__ name
+#define OUTPUT(type, name) type* __restrict__ name
+#define IN_PLACE(type, name) type* name
+#define LOCATE(name) (void)name
+
+typedef long long i64;
+#define HAS_FLOAT64 1
+
+FUNCTION int local_id() { return threadIdx.x; }
+FUNCTION int group_id() { return blockIdx.x; }
+FUNCTION int group_count() { return gridDim.x; }
+FUNCTION void group_barrier() { __syncthreads(); }
+
+FUNCTION u32 bits_of(float value) { return __float_as_uint(value); }
+FUNCTION float float_from_bits(u32 bits) { return __uint_as_float(bits); }
+FUNCTION u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
+
+FUNCTION float from_float16_element(u16 bits) { return ptx::float16_elemento_float(bits); }
+FUNCTION u16 to_float16_element(float value) { return ptx::float_to_float16(value); }
+FUNCTION u16 to_bfloat16_element(float value) { return ptx::float_to_bfloat16(value); }

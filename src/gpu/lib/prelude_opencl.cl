@@ -1,0 +1,43 @@
+// What the dialect means under OpenCL 1.2. prelude_cuda.cuh defines the same names.
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define HAS_FLOAT64 1
+#endif
+
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+#define FUNCTION static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL __local
+#define SHARED __local __attribute__((aligned(16)))
+
+// Buffer handles allow no arithmetic, so a tensor arrives as a buffer and a byte offset.
+#define INPUT(type, name) __global const type *restrict name, long name##_offset
+#define OUTPUT(type, name) __global type *restrict name, long name##_offset
+#define IN_PLACE(type, name) __global type *name, long name##_offset
+#define LOCATE(name) name += name##_offset / (long)sizeof(*name)
+
+typedef uchar u8;
+typedef ushort u16;
+typedef uint u32;
+typedef ulong u64;
+typedef long i64;
+
+FUNCTION int local_id(void) { return get_local_id(0); }
+FUNCTION int group_id(void) { return get_group_id(0); }
+FUNCTION int group_count(void) { return get_num_groups(0); }
+#define group_barrier() barrier(CLK_LOCAL_MEM_FENCE)
+
+FUNCTION u32 bits_of(float value) { return as_uint(value); }
+FUNCTION float float_from_bits(u32 bits) { return as_float(bits); }
+FUNCTION u32 multiply_high(u32 a, u32 b) { return mul_hi(a, b); }
+
+FUNCTION float from_float16_element(u16 bits) { return vload_half(0, (const half*)&bits); }
+FUNCTION u16 to_float16_element(float value) {
+  u16 bits;
+  vstore_half_rte(value, 0, (half*)&bits);
+  return bits;
+}
+FUNCTION u16 to_bfloat16_element(float value) {
+  const u32 bits = as_uint(value);
+  return isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}

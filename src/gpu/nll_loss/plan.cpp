@@ -1,0 +1,9 @@
+#include "gpu/candidates.hpp"
+
+namespace lamina::gpu {
+
+Candidates candidates(const ops::NllLoss& /*problem*/, Accelerator& /*device*/) {
+  return {Candidate::refused("none", "this build has no such kernel")};
+}
+
+}  // namespace lamina::gpu

@@ -1,0 +1,100 @@
+#include "ops/conv.hpp"
+
+namespace lamina::ops {
+namespace {
+
+struct Geometry {
+  Window rows;
+  Window columns;
+  Dims output_shape;
+};
+
+Geometry check_geometry(const lamina_conv_desc& desc, const Operand& x, const Operand& w) {
+  require_images(x);
+  require_type_of(w, x);
+  require(w.rank() == 4 || w.rank() == 6, w.name,
+          ": expected the shape (k, c / groups, r, s) or (p, q, k, c / groups, r, s), got ",
+          w.shape);
+  require(!w.empty(), w.name, ": must not be empty, got the shape ", w.shape);
+  require_in_range("groups", desc.groups, 1);
+
+  const int k_axis = w.rank() - 4;
+  const int64_t filters = w.shape[k_axis];
+  require(filters % desc.groups == 0, "groups: ", desc.groups, " does not divide the ", filters,
+          " filters of ", w.name);
+  require(x.shape[1] % desc.groups == 0, "groups: ", desc.groups, " does not divide the ",
+          x.shape[1], " channels of ", x.name);
+  require(w.shape[k_axis + 1] == x.shape[1] / desc.groups, w.name, ": the shape ", w.shape,
+          " takes ", w.shape[k_axis + 1], " channels per group, but ", x.name, " has ",
+          x.shape[1] / desc.groups);
+
+  const auto window = [&](int axis) {
+    return slide_window({.input = x.shape[2 + axis],
+                         .output = 0,
+                         .taps = w.shape[k_axis + 2 + axis],
+                         .stride = desc.stride[axis],
+                         .dilation = desc.dilation[axis],
+                         .pad = desc.pad_before[axis]},
+                        desc.pad_after[axis], w.name);
+  };
+  const Window rows = window(0);
+  const Window columns = window(1);
+  require(k_axis == 0 || (w.shape[0] == rows.output && w.shape[1] == columns.output), w.name,
+          ": the shape ", w.shape, " must start with the output size, ",
+          Dims{rows.output, columns.output});
+  return {rows, columns, {x.shape[0], filters, rows.output, columns.output}};
+}
+
+Operand with_position_axes(Operand w) {
+  if (w.rank() == 4) {
+    static_cast<Layout&>(w) =
+        w.broadcast_to({1, 1, w.shape[0], w.shape[1], w.shape[2], w.shape[3]});
+  }
+  return w;
+}
+
+Operand broadcast_bias(Operand bias, const Operand& result) {
+  if (!bias) return bias;
+  require_type_of(bias, result);
+  const Dims per_channel{result.shape[1]};
+  const Dims per_position{result.shape[1], result.shape[2], result.shape[3]};
+  require(bias.shape == per_channel || bias.shape == per_position, "bias: expected the shape ",
+          per_channel, " or ", per_position, ", got ", bias.shape);
+  if (bias.rank() == 1) {
+    bias.shape = {bias.shape[0], 1, 1};
+    bias.strides = {bias.strides[0], 0, 0};
+  }
+  static_cast<Layout&>(bias) = bias.broadcast_to(result.shape);
+  return bias;
+}
+
+}  // namespace
+
+double Conv::flops() const {
+  return 2.0 * static_cast<double>(y.count()) * static_cast<double>(group_inputs() * taps());
+}
+
+Dims conv_output_shape(const lamina_conv_desc& desc, const Operand& x, const Operand& w) {
+  return check_geometry(desc, x, w).output_shape;
+}
+
+Conv describe_conv(ConvPass pass, const lamina_conv_desc& desc, const Operand& x, const Operand& w,
+                   const Operand& bias, const Operand& y) {
+  const Geometry geometry = check_geometry(desc, x, w);
+  require_type_of(y, x);
+  require_shape(y, geometry.output_shape);
+  require_images(y);
+  require_in_range("activation", desc.activation, LAMINA_ACTIVATION_NONE, LAMINA_ACTIVATION_RELU);
+  return {.pass = pass,
+          .x = x,
+          .w = with_position_axes(w),
+          .y = y,
+          .bias = broadcast_bias(bias, pass == ConvPass::forward ? y : x),
+          .rows = geometry.rows,
+          .columns = geometry.columns,
+          .groups = desc.groups,
+          .relu = pass == ConvPass::forward && desc.activation == LAMINA_ACTIVATION_RELU,
+          .allow_tf32 = desc.allow_tf32 != 0};
+}
+
+}  // namespace lamina::ops

@@ -1,0 +1,50 @@
+// Convolution and locally connected layers, in all three passes.
+#pragma once
+
+#include "ops/window.hpp"
+
+namespace lamina::ops {
+
+enum class ConvPass { forward, backward_data, backward_filter };
+
+struct ConvFilterStrides {
+  int64_t p, q;  // 0 in a convolution, whose positions share one filter
+  int64_t k, c, r, s;
+};
+
+// x, w and y name roles in the forward pass; a backward pass has gradients in some of them.
+struct Conv {
+  ConvPass pass;
+  Operand x;     // (n, c, h, w)
+  Operand w;     // (p, q, k, c / groups, r, s), with p = q = 1 in a convolution
+  Operand y;     // (n, k, p, q)
+  Operand bias;  // absent, or broadcast to the result's shape
+  Window rows;
+  Window columns;
+  int64_t groups;
+  bool relu;
+  bool allow_tf32;
+
+  DType dtype() const { return x.dtype; }
+  int64_t batch() const { return x.shape[0]; }
+  int64_t group_inputs() const { return x.shape[1] / groups; }
+  int64_t group_outputs() const { return y.shape[1] / groups; }
+  int64_t taps() const { return rows.taps * columns.taps; }
+  int64_t positions() const { return rows.output * columns.output; }
+  // Whether each output position has a filter of its own.
+  bool local() const { return w.shape[0] * w.shape[1] > 1; }
+  ConvFilterStrides filter_strides() const {
+    return {w.strides[0], w.strides[1], w.strides[2], w.strides[3], w.strides[4], w.strides[5]};
+  }
+  // The tensor that this pass writes.
+  const Operand& result() const {
+    return pass == ConvPass::forward ? y : pass == ConvPass::backward_data ? x : w;
+  }
+  double flops() const;
+};
+
+Dims conv_output_shape(const lamina_conv_desc& desc, const Operand& x, const Operand& w);
+Conv describe_conv(ConvPass pass, const lamina_conv_desc& desc, const Operand& x, const Operand& w,
+                   const Operand& bias, const Operand& y);
+
+}  // namespace lamina::ops
