@@ -1,10 +1,123 @@
 #include "device/opencl/discover.hpp"
 
+#include <tuple>
+
+#include "core/error.hpp"
+#include "device/opencl/device.hpp"
+
 namespace lamina::opencl {
+namespace {
+
+// The kernels assume no more than this.
+constexpr int min_group_size = 64;
+constexpr int64_t min_local_memory_bytes = 16 << 10;
+
+// Loaders and platforms report an empty list as a failure.
+template <class Id>
+std::vector<Id> list(auto get_ids, auto... subject) {
+  uint32_t count = 0;
+  if (get_ids(subject..., 0, nullptr, &count) != success || count == 0) return {};
+  std::vector<Id> ids(count);
+  if (get_ids(subject..., count, ids.data(), nullptr) != success) return {};
+  return ids;
+}
+
+Capabilities capabilities_of(DeviceId id) {
+  const auto get_info = api().clGetDeviceInfo;
+  size_t max_items = 0;  // along the first of the device's dimensions
+  query_bytes(get_info, id, device_max_item_sizes)
+      .copy(reinterpret_cast<char*>(&max_items), sizeof max_items);
+  max_items = std::min(max_items, query<size_t>(get_info, id, device_max_group_size));
+  const auto type = query<uint64_t>(get_info, id, device_type);
+  const std::string extensions = query_text(get_info, id, device_extensions);
+  return {
+      .language = Language::opencl,
+      // Simulators claim every type.
+      .is_gpu = (type & device_type_gpu) != 0 && (type & device_type_cpu) == 0,
+      .has_float64 = extensions.find("cl_khr_fp64") != std::string::npos,
+      .compute_units = std::max(1, query<int32_t>(get_info, id, device_compute_units)),
+      .max_group_size = static_cast<int>(std::min<size_t>(max_items, 1024)),
+      .local_memory_bytes = query<int64_t>(get_info, id, device_local_memory_bytes),
+      .cache_bytes = query<int64_t>(get_info, id, device_cache_bytes),
+  };
+}
+
+// Fails, with the reason, for a device that cannot run the kernels.
+DeviceInfo inspect(PlatformId platform, DeviceId id) {
+  const auto get_info = api().clGetDeviceInfo;
+  const std::string name = query_text(get_info, id, device_name);
+  const auto demand = [&](bool condition, const auto&... otherwise) {
+    if (!condition) fail(LAMINA_DEVICE_UNAVAILABLE, name, otherwise...);
+  };
+  const std::string version = query_text(get_info, id, device_version);
+  demand(version >= "OpenCL 1.2", " has ", version, ", and 1.2 is needed");
+  demand(query<uint32_t>(get_info, id, device_available) != 0, " is not available");
+  demand(query<uint32_t>(get_info, id, device_has_compiler) != 0, " has no compiler");
+  const Capabilities capabilities = capabilities_of(id);
+  demand(capabilities.max_group_size >= min_group_size, " has work-groups of fewer than ",
+         min_group_size, " items");
+  demand(capabilities.local_memory_bytes >= min_local_memory_bytes, " has less than ",
+         min_local_memory_bytes, " bytes of local memory");
+
+  const std::string vendor = query_text(api().clGetPlatformInfo, platform, platform_name);
+  return {
+      .platform = platform,
+      .id = id,
+      .description =
+          concat(name, ", ", capabilities.compute_units, " compute units, ",
+                 query<int64_t>(get_info, id, device_memory_bytes) >> 20, " MiB (", vendor, ")"),
+      .driver = concat(query_text(api().clGetPlatformInfo, platform, platform_version), " ", name,
+                       " ", version, " ", query_text(get_info, id, driver_version)),
+      .capabilities = capabilities,
+      .max_allocation_bytes = query<int64_t>(get_info, id, device_max_allocation),
+      .shares_host_memory = query<uint32_t>(get_info, id, device_shares_host_memory) != 0,
+  };
+}
+
+Discovery find_devices() {
+  const std::vector<PlatformId> platforms = list<PlatformId>(api().clGetPlatformIDs);
+  if (platforms.empty()) return {{}, "no platform (the OpenCL loader found no driver)"};
+
+  std::vector<DeviceInfo> usable;
+  std::string reasons;
+  for (PlatformId platform : platforms) {
+    for (DeviceId id : list<DeviceId>(api().clGetDeviceIDs, platform, device_type_all)) {
+      try {
+        usable.push_back(inspect(platform, id));
+      } catch (const Error& error) {
+        reasons += concat(reasons.empty() ? "" : "; ", error.what());
+      }
+    }
+  }
+  if (usable.empty()) {
+    return {
+        {},
+        concat("no device (", reasons.empty() ? "the OpenCL platforms list none" : reasons, ")")};
+  }
+
+  // GPUs first, and of those the ones with memory of their own.
+  std::ranges::stable_sort(usable, std::greater{}, [](const DeviceInfo& info) {
+    return std::tuple(info.capabilities.is_gpu, !info.shares_host_memory,
+                      info.capabilities.compute_units);
+  });
+  Discovery found;
+  for (const DeviceInfo& info : usable) {
+    found.devices.push_back(make_device(concat("opencl:", found.devices.size()), info).release());
+  }
+  return found;
+}
+
+}  // namespace
 
 const Discovery& discover() {
-  static const Discovery none{{}, "this build has no OpenCL back end"};
-  return none;
+  static const Discovery* const found = [] {
+    try {
+      return new Discovery(find_devices());
+    } catch (const Error& error) {
+      return new Discovery{{}, error.what()};
+    }
+  }();
+  return *found;
 }
 
 }  // namespace lamina::opencl

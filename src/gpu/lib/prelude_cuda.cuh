@@ -25,6 +25,6 @@ FUNCTION u32 bits_of(float value) { return __float_as_uint(value); }
 FUNCTION float float_from_bits(u32 bits) { return __uint_as_float(bits); }
 FUNCTION u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
 
-FUNCTION float from_float16_element(u16 bits) { return ptx::float16_elemento_float(bits); }
+FUNCTION float from_float16_element(u16 bits) { return ptx::float16_to_float(bits); }
 FUNCTION u16 to_float16_element(float value) { return ptx::float_to_float16(value); }
 FUNCTION u16 to_bfloat16_element(float value) { return ptx::float_to_bfloat16(value); }

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "device/accelerator.hpp"
+#include "device/opencl/api.hpp"
+
+namespace lamina::opencl {
+
+// What a device says of itself before it has a context.
+struct DeviceInfo {
+  PlatformId platform;
+  DeviceId id;
+  std::string description;
+  std::string driver;  // names and versions: a binary is good only for the same ones
+  Capabilities capabilities;
+  int64_t max_allocation_bytes;
+  bool shares_host_memory;
+};
+
+// The context is made on first use, so that listing a device does not start it.
+std::unique_ptr<Device> make_device(std::string name, const DeviceInfo& info);
+
+}  // namespace lamina::opencl
