@@ -27,3 +27,8 @@ add_compile_options(-Wall -Wextra)
 include(GNUInstallDirs)
 add_subdirectory(src)
 include(cmake/install.cmake)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,333 @@
+#include <cmath>
+
+#include "cases/cases.hpp"
+#include "reference/reference.hpp"
+#include "support/numbers.hpp"
+
+namespace lamina::test {
+namespace {
+
+enum class Bias { none, per_channel, per_position };
+
+const AxisOrder kcrs = {0, 1, 2, 3};
+const AxisOrder krsc = {0, 2, 3, 1};
+const AxisOrder crsk = {1, 2, 3, 0};
+const AxisOrder rsck = {2, 3, 1, 0};
+
+struct Layer {
+  Shape x;
+  int64_t k;
+  HeightWidth r;
+  ConvDesc desc{};
+  Bias bias = Bias::per_channel;
+  bool local = false;
+  AxisOrder filter_order{};  // otherwise that of the images: kcrs, krsc or crsk
+  bool one_infinity = false;
+
+  Shape filter() const { return {k, x[1] / desc.groups, r.height, r.width}; }
+  Shape y() const { return reference::conv_output_shape(desc, x, filter()); }
+  Shape w() const {
+    Shape shape = filter();
+    if (local) shape.insert(shape.begin(), {y()[2], y()[3]});
+    return shape;
+  }
+};
+
+Operand as_filter(const Layer& layer, Operand operand) {
+  AxisOrder& order = operand.view.order;
+  if (!layer.filter_order.empty()) order = layer.filter_order;
+  if (layer.local && order.size() == 4) {
+    for (int& axis : order) axis += 2;
+  }
+  return operand;
+}
+
+// The inputs have signs at random, so the errors of tf32 products mostly cancel.
+Array error_bound(const Type& type, int64_t terms, const Array& a, const Array& b) {
+  const auto count = static_cast<double>(terms + 1);
+  const double tf32_error = type.allow_tf32 ? 0x1p-9 * std::min(count, 3 * std::sqrt(count)) : 0;
+  const double largest_term =
+      std::max(a.largest_finite_magnitude() * b.largest_finite_magnitude(), 1.0);
+  return Array({}, largest_term * (summation_error(type.dtype, terms) * count + tf32_error));
+}
+
+Array with_bias(Array result, const Arrays& inputs) {
+  if (!inputs.contains("bias")) return result;
+  Array bias = inputs.at("bias");
+  bias.shape.resize(3, 1);
+  bias = bias.broadcast_to(result.shape);
+  for (int64_t i = 0; i < result.count(); ++i) result[i] += bias[i];
+  return result;
+}
+
+void add_bias_operand(Problem& problem, const Layer& layer, const Variant& variant) {
+  if (layer.bias == Bias::none) return;
+  const Shape result = problem.operands.back().shape;
+  const bool per_channel = layer.bias == Bias::per_channel;
+  Operand bias =
+      variant.input("bias", {result.begin() + 1, result.begin() + (per_channel ? 2 : 4)});
+  std::erase(bias.view.order, 0);
+  for (int& axis : bias.view.order) --axis;
+  problem.operands.push_back(bias);
+}
+
+Problem forward(const Layer& layer, const Variant& variant) {
+  Problem problem{
+      {variant.input("x", layer.x), as_filter(layer, variant.input("w", layer.w())),
+       variant.result("y", layer.y())},
+      [=](const Tensors& t) {
+        return conv_forward(layer.desc, t.at("x"), t.at("w"), if_present(t, "bias"), t.at("y"));
+      },
+      [=](const Arrays& in) {
+        Array y = with_bias(reference::conv_forward(layer.desc, in.at("x"), in.at("w")), in);
+        if (layer.desc.activation == LAMINA_ACTIVATION_RELU) {
+          y = reference::elementwise({LAMINA_RELU}, {y}, y.shape);
+        }
+        const int64_t terms = count_of(layer.filter()) / layer.k;
+        return Expectations{{"y", {y, error_bound(variant.type, terms, in.at("x"), in.at("w"))}}};
+      }};
+  add_bias_operand(problem, layer, variant);
+  return problem;
+}
+
+Problem backward_data(const Layer& layer, const Variant& variant) {
+  Problem problem{
+      {variant.input("dy", layer.y()), as_filter(layer, variant.input("w", layer.w())),
+       variant.result("dx", layer.x)},
+      [=](const Tensors& t) {
+        return conv_backward_data(layer.desc, t.at("dy"), t.at("w"), if_present(t, "bias"),
+                                  t.at("dx"));
+      },
+      [=](const Arrays& in) {
+        const Array dx =
+            reference::conv_backward_data(layer.desc, in.at("dy"), in.at("w"), layer.x);
+        const int64_t terms = count_of(layer.filter()) / layer.x[1];
+        return Expectations{
+            {"dx", {with_bias(dx, in), error_bound(variant.type, terms, in.at("dy"), in.at("w"))}}};
+      }};
+  // A layer with an activation stands for training, in which this pass has no bias.
+  if (layer.desc.activation == LAMINA_ACTIVATION_NONE) add_bias_operand(problem, layer, variant);
+  return problem;
+}
+
+Problem backward_filter(const Layer& layer, const Variant& variant) {
+  return {{variant.input("x", layer.x), variant.input("dy", layer.y()),
+           as_filter(layer, variant.result("dw", layer.w()))},
+          [=](const Tensors& t) {
+            return conv_backward_filter(layer.desc, t.at("x"), t.at("dy"), t.at("dw"));
+          },
+          [=](const Arrays& in) {
+            const int64_t terms = layer.local ? layer.x[0] : count_of(layer.y()) / layer.k;
+            return Expectations{
+                {"dw",
+                 {reference::conv_backward_filter(layer.desc, in.at("x"), in.at("dy"), layer.w()),
+                  error_bound(variant.type, terms, in.at("x"), in.at("dy"))}}};
+          }};
+}
+
+void add(CaseList& list, const std::string& name, const Layer& layer, const Variants& variants) {
+  const auto pass = [&](Problem (*make)(const Layer&, const Variant&)) {
+    return [=](const Variant& variant) {
+      Layer typed = layer;
+      typed.desc.allow_tf32 = variant.type.allow_tf32;
+      Problem problem = make(typed, variant);
+      problem.exact_on_integers = true;
+      if (layer.one_infinity) {
+        problem.shape_inputs = [first = problem.operands[0].name](Arrays& inputs, Random&) {
+          inputs.at(first)(0, 5, 3, 3) = infinity;
+        };
+      }
+      return problem;
+    };
+  };
+  list.add(name, variants,
+           {{"forward", pass(forward)},
+            {"backward_data", pass(backward_data)},
+            {"backward_filter", pass(backward_filter)}});
+}
+
+constexpr lamina_activation relu = LAMINA_ACTIVATION_RELU;
+constexpr Tier quick = Tier::quick;
+constexpr Tier full = Tier::full;
+
+void add_convolutions(CaseList& list) {
+  const Variants common = {{f32, planar}, {tf32, interleaved}, {f16, interleaved}};
+  add(list, "3x3", {{2, 8, 6, 5}, 16, 3, {.padding = 1}}, every_variant());
+  add(list, "3x3", {{2, 8, 6, 5}, 16, 3, {.padding = 1}},
+      {{tf32, planar}, {f16, sliced}, {bf16, misaligned_interleaved}, {f16, batch_last}});
+  add(list, "wide", {{3, 64, 7, 6}, 72, 3, {.padding = 1, .activation = relu}},
+      {{f32, interleaved}, {tf32, interleaved, quick}, {bf16, interleaved, quick}, {f16, planar}});
+  add(list, "odd_counts", {{3, 5, 9, 11}, 7, {3, 2}, {.stride = {2, 1}, .padding = {1, 0}}},
+      {{f32, planar, quick}, {f32, interleaved}, {tf32, planar}, {f16, interleaved}});
+  add(list, "one_element", {{1, 1, 1, 1}, 1, 1}, {{f32, planar}, {f16, planar}});
+  add(list, "1x1", {{2, 40, 5, 7}, 24, 1, {}, Bias::none}, common);
+  add(list, "1x1_stride2", {{2, 16, 8, 7}, 32, 1, {.stride = 2}}, common);
+  add(list, "linear", {{9, 8, 7, 7}, 10, 7}, {{f32, planar}, {tf32, interleaved, quick}});
+  add(list, "grey", {{3, 1, 12, 12}, 32, 5, {.padding = 2, .activation = relu}},
+      {{f32, planar}, {tf32, interleaved}});
+  add(list, "rgb_stride4", {{2, 3, 23, 24}, 24, 11, {.stride = 4, .padding = 2}}, common);
+  add(list, "stride2", {{2, 16, 10, 9}, 24, 3, {.stride = 2, .padding = 1}},
+      {{f32, planar}, {f32, interleaved}, {f16, interleaved, quick}});
+  add(list, "stride_past_filter", {{2, 8, 12, 10}, 8, 2, {.stride = {5, 3}}}, common);
+  add(list, "dilated",
+      {{2, 8, 13, 12}, 8, 3, {.stride = {2, 3}, .padding = {2, 3}, .dilation = {2, 4}}}, common);
+  add(list, "uneven_padding",
+      {{2, 8, 6, 7}, 8, 4, {.padding = {1, 0}, .pad_after = {{2, 3}}}, Bias::per_position}, common);
+  add(list, "padding_past_filter", {{1, 8, 3, 2}, 8, 2, {.padding = {4, 3}}},
+      {{f32, planar}, {f16, interleaved}});
+  add(list, "cropped", {{2, 8, 9, 9}, 8, 3, {.padding = {-1, -2}, .pad_after = {{-2, 1}}}},
+      {{f32, planar}, {f16, interleaved}});
+  add(list, "filter_past_image", {{2, 8, 2, 3}, 8, 7, {.padding = 3}},
+      {{f32, planar}, {f16, interleaved}});
+  add(list, "long_row", {{1, 4, 1, 700}, 6, {1, 9}, {.padding = {0, 4}}},
+      {{f32, planar}, {f16, interleaved}});
+  add(list, "batch_70001", {{70001, 1, 1, 2}, 2, 1}, {{f32, planar}, {f16, interleaved}});
+  add(list, "rows_70001", {{1, 1, 70001, 1}, 2, {3, 1}}, {{f32, planar}});
+  add(list, "filter_crsk", {.x = {4, 8, 6, 6}, .k = 16, .r = 3, .filter_order = crsk},
+      {{f32, planar}, {f16, interleaved}});
+  add(list, "filter_rsck", {.x = {4, 8, 6, 6}, .k = 16, .r = 3, .filter_order = rsck},
+      {{tf32, interleaved}});
+  add(list, "filter_kcrs", {.x = {4, 8, 6, 6}, .k = 16, .r = 3, .filter_order = kcrs},
+      {{tf32, interleaved}, {f16, interleaved}});
+  add(list, "filter_krsc", {.x = {4, 8, 6, 6}, .k = 16, .r = 3, .filter_order = krsc},
+      {{f32, planar}});
+  add(list, "infinity",
+      {.x = {1, 32, 8, 8}, .k = 32, .r = 3, .desc = {.padding = 1}, .one_infinity = true}, common);
+  add(list, "empty_batch", {{0, 4, 5, 5}, 6, 3}, {{f32, planar, quick}, {f16, strided}});
+}
+
+void add_groups(CaseList& list) {
+  const Variants common = {{f32, planar}, {f32, interleaved}, {f16, interleaved}, {bf16, planar}};
+  add(list, "groups2", {{2, 48, 6, 6}, 32, 3, {.padding = 1, .groups = 2}},
+      {{f32, planar}, {tf32, interleaved}, {f16, interleaved, quick}});
+  add(list, "groups_odd", {{2, 9, 7, 6}, 15, 3, {.stride = 2, .groups = 3}},
+      {{f32, planar}, {f16, interleaved}});
+  add(list, "groups_of_4", {{2, 32, 7, 7}, 32, 3, {.padding = 1, .groups = 8}}, common);
+  add(list, "depthwise", {{2, 24, 9, 10}, 24, 3, {.padding = 1, .groups = 24, .activation = relu}},
+      {{f32, planar, quick},
+       {f32, interleaved},
+       {f16, interleaved, quick},
+       {bf16, planar},
+       {f64, strided},
+       {f32, reversed},
+       {f16, misaligned_interleaved}});
+  add(list, "depthwise_stride2", {{1, 40, 8, 8}, 40, 3, {.stride = 2, .padding = 1, .groups = 40}},
+      common);
+  add(list, "depthwise_7x7", {{2, 19, 11, 9}, 19, 7, {.padding = 3, .groups = 19}}, common);
+  add(list, "depthwise_dilated",
+      {{2, 8, 11, 12}, 8, {3, 5}, {.padding = {2, 4}, .dilation = 2, .groups = 8}},
+      {{f32, planar}, {f16, interleaved}});
+  add(list, "depthwise_multiplier", {{2, 6, 7, 7}, 18, 3, {.groups = 6}},
+      {{f32, planar}, {f16, interleaved}});
+  add(list, "depthwise_infinity",
+      {.x = {1, 16, 16, 16},
+       .k = 16,
+       .r = 7,
+       .desc = {.padding = 3, .groups = 16},
+       .one_infinity = true},
+      common);
+}
+
+void add_locally_connected(CaseList& list) {
+  add(list, "local",
+      {{5, 8, 4, 5}, 16, 3, {.padding = 1, .activation = relu}, Bias::per_position, true},
+      {{f32, planar},
+       {f32, interleaved},
+       {tf32, interleaved, quick},
+       {f16, interleaved},
+       {bf16, planar},
+       {f32, batch_last},
+       {f64, reversed},
+       {f32, strided},
+       {f32, broadcast}});
+  add(list, "local_odd", {{3, 3, 3, 4}, 5, 2, {}, Bias::per_position, true},
+      {{f32, planar, Tier::smoke}, {f16, interleaved}, {f32, misaligned}});
+  add(list, "local_stride2_groups2",
+      {{17, 16, 7, 8}, 16, 3, {.stride = 2, .padding = 1, .groups = 2}, Bias::per_channel, true},
+      {{f32, planar}, {tf32, interleaved}, {bf16, interleaved}});
+  add(list, "local_dilated",
+      {{1, 4, 8, 7}, 6, {2, 3}, {.padding = {0, 2}, .dilation = {3, 2}}, Bias::none, true},
+      {{f32, interleaved}});
+  add(list, "local_positions_last", {{4, 4, 5, 5}, 8, 3, {}, Bias::none, true, {2, 3, 4, 5, 0, 1}},
+      {{f32, planar}, {f16, interleaved}});
+  add(list, "local_empty_batch", {{0, 4, 5, 5}, 6, 3, {}, Bias::none, true}, {{f32, planar}});
+}
+
+// Large enough for several tiles on each multiprocessor and for split sums.
+void add_realistic_layers(CaseList& list) {
+  add(list, "net_conv1", {{128, 1, 28, 28}, 32, 5, {.padding = 2, .activation = relu}},
+      {{tf32, interleaved, full}});
+  add(list, "net_conv2", {{128, 32, 14, 14}, 64, 5, {.padding = 2, .activation = relu}},
+      {{tf32, interleaved, full}});
+  add(list, "net_local3",
+      {{128, 64, 7, 7}, 64, 3, {.padding = 1, .activation = relu}, Bias::per_position, true},
+      {{tf32, interleaved, full}, {f16, interleaved, full}, {f32, batch_last, full}});
+  add(list, "net_local4",
+      {{77, 64, 7, 7}, 32, 3, {.padding = 1, .activation = relu}, Bias::per_position, true},
+      {{tf32, interleaved, full}, {bf16, planar, full}});
+  add(list, "net_linear", {{128, 32, 7, 7}, 10, 7}, {{tf32, interleaved, full}});
+  add(list, "layer_rgb_11x11", {{4, 3, 227, 227}, 96, 11, {.stride = 4}},
+      {{f16, interleaved, full}, {tf32, planar, full}});
+  add(list, "layer_rgb_7x7", {{3, 3, 224, 224}, 64, 7, {.stride = 2, .padding = 3}, Bias::none},
+      {{bf16, interleaved, full}, {f16, planar, full}});
+  add(list, "layer_groups2_5x5", {{3, 96, 27, 27}, 192, 5, {.padding = 2, .groups = 2}},
+      {{f16, interleaved, full}, {tf32, planar, full}});
+  add(list, "layer_3x3", {{5, 64, 56, 56}, 64, 3, {.padding = 1, .activation = relu}},
+      {{f16, interleaved, full}, {bf16, planar, full}, {f32, planar, full}});
+  add(list, "layer_3x3_deep", {{7, 192, 13, 13}, 320, 3, {.padding = 1}, Bias::none},
+      {{bf16, interleaved, full}, {tf32, interleaved, full}});
+  add(list, "layer_3x3_stride2", {{9, 96, 28, 28}, 192, 3, {.stride = 2, .padding = 1}},
+      {{f16, interleaved, full}, {tf32, interleaved, full}, {f16, planar, full}});
+  add(list, "layer_1x1_many_tiles", {{33, 48, 56, 56}, 64, 1, {}, Bias::none},
+      {{f16, interleaved, full}, {tf32, planar, full}});
+  add(list, "layer_1x1_deep", {{16, 1024, 7, 7}, 520, 1},
+      {{bf16, interleaved, full}, {f16, planar, full}});
+  add(list, "layer_groups32", {{8, 128, 28, 28}, 128, 3, {.padding = 1, .groups = 32}, Bias::none},
+      {{f16, interleaved, full}, {tf32, planar, full}});
+  add(list, "layer_depthwise_3x3",
+      {{8, 96, 56, 56}, 96, 3, {.stride = 2, .padding = 1, .groups = 96}},
+      {{f16, interleaved, full}, {f32, planar, full}});
+  add(list, "layer_depthwise_7x7", {{8, 192, 28, 28}, 192, 7, {.padding = 3, .groups = 192}},
+      {{bf16, interleaved, full}, {f16, planar, full}});
+  add(list, "layer_local_9x9", {{129, 16, 17, 17}, 16, 9, {}, Bias::per_position, true},
+      {{f16, interleaved, full}, {tf32, planar, full}});
+}
+
+Layer random_layer(Random& random) {
+  const auto pair = [&](int64_t lowest, int64_t highest) {
+    return HeightWidth{random.integer(lowest, highest), random.integer(lowest, highest)};
+  };
+  const auto channels = [&] { return random.pick<int64_t>({1, 2, 3, 7, 8, 16, 17, 24, 33}); };
+  const HeightWidth r = pair(1, 4);
+  const ConvDesc desc{.stride = random.one_in(2) ? pair(1, 3) : 1,
+                      .padding = pair(0, 3),
+                      .pad_after = pair(0, 3),
+                      .dilation = random.one_in(3) ? pair(1, 3) : 1,
+                      .groups = random.pick<int64_t>({1, 1, 2, 5}),
+                      .activation = random.one_in(3) ? relu : lamina_activation{}};
+  return {{random.integer(1, 9), desc.groups * channels(),
+           (r.height - 1) * desc.dilation.height + random.integer(1, 7),
+           (r.width - 1) * desc.dilation.width + random.integer(1, 7)},
+          desc.groups * channels(),
+          r,
+          desc,
+          random.pick({Bias::none, Bias::per_channel, Bias::per_position}),
+          random.one_in(4),
+          random.pick({AxisOrder{}, AxisOrder{}, kcrs, krsc, crsk, rsck})};
+}
+
+}  // namespace
+
+void add_conv_cases(CaseList list) {
+  add_convolutions(list);
+  add_groups(list);
+  add_locally_connected(list);
+  add_realistic_layers(list);
+  Random random("conv");
+  for (int i = 0; i < 24; ++i) {
+    const Layer layer = random_layer(random);
+    add(list, "random" + std::to_string(i), layer, {random_variant(random)});
+  }
+}
+
+}  // namespace lamina::test

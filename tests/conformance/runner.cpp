@@ -1,0 +1,228 @@
+#include "conformance/runner.hpp"
+
+#include <cmath>
+#include <sstream>
+
+#include "support/numbers.hpp"
+
+namespace lamina::test {
+namespace {
+
+struct Fault : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// One set of inputs, which all candidates share.
+struct Trial {
+  bool integers;
+  Arrays inputs;
+  Array old_result;
+  Expectations expected;
+};
+
+// One way of calling a plan.
+struct Run {
+  const char* description;
+  Scaling scaling{};
+  bool exact = false;
+};
+
+Array rounded(lamina_dtype dtype, Array array) {
+  for (double& value : array.values) value = round_to(dtype, value);
+  return array;
+}
+
+Trial draw_trial(const Problem& problem, bool integers, Random& random) {
+  Trial trial{integers, {}, {}, {}};
+  for (const Operand& operand : problem.operands) {
+    if (operand.role != Role::input) continue;
+    trial.inputs[operand.name] = is_integer(operand.dtype) ? random.integers(operand.shape, 0, 255)
+                                 : integers                ? random.integers(operand.shape, -2, 2)
+                                                           : random.reals(operand.shape);
+  }
+  if (problem.shape_inputs) problem.shape_inputs(trial.inputs, random);
+  for (const Operand& operand : problem.operands) {
+    if (operand.role != Role::input) continue;
+    Array& input = trial.inputs[operand.name];
+    input = rounded(operand.dtype, operand.view.constrain(input));
+  }
+  const Operand& result = *std::ranges::find(problem.operands, Role::result, &Operand::role);
+  trial.old_result = result.in_place_of.empty() ? rounded(result.dtype, random.reals(result.shape))
+                                                : trial.inputs.at(result.in_place_of);
+  trial.expected = problem.reference(trial.inputs);
+  return trial;
+}
+
+void compare(const Operand& output, const Array& actual, const Trial& trial, const Run& run) {
+  const Expected& expected = trial.expected.at(output.name);
+  const auto [alpha, beta] = output.role == Role::result ? run.scaling : Scaling{};
+  // Half an epsilon rounds a result. Scaling may round it twice, and its own steps round too.
+  const double rounding = beta == 0 && alpha == 1
+                              ? epsilon(output.dtype) / 2
+                              : epsilon(output.dtype) + 2 * working_epsilon(output.dtype);
+  const double underflow = underflow_error(output.dtype);
+
+  std::ostringstream first;
+  first.precision(output.dtype == LAMINA_FLOAT64 ? 17 : 9);
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < actual.count(); ++i) {
+    const double result = alpha * expected.values[i];
+    const double kept = beta == 0 ? 0 : beta * trial.old_result[i];
+    const double wanted = result + kept;
+    const double error = std::abs(alpha) * expected.errors[expected.errors.shape.empty() ? 0 : i];
+    const double tolerance =
+        error + rounding * (std::abs(result) + std::abs(kept) + error) + underflow;
+    const bool exact = run.exact || !std::isfinite(wanted);
+    if (!exact && std::abs(actual[i] - wanted) <= tolerance) continue;
+    if (actual[i] == round_to(output.dtype, wanted)) continue;
+    if (std::isnan(actual[i]) && std::isnan(wanted)) continue;
+    if (wrong++ > 0) continue;
+    first << output.name << to_string(unravel(i, output.shape)) << " is " << actual[i]
+          << ", expected " << wanted << " within " << (exact ? 0 : tolerance);
+  }
+  if (wrong == 0) return;
+  first << "; " << wrong << " of " << to_string(output.shape) << " are wrong";
+  throw Fault(first.str());
+}
+
+void require_no_change(const std::string& what, const std::string& change) {
+  if (!change.empty()) throw Fault(what + " at " + change);
+}
+
+// A problem's tensors on a device.
+class Bench {
+ public:
+  Bench(const Device& device, const Problem& problem, int64_t guard_bytes)
+      : problem_(problem), stream_(device), guard_bytes_(guard_bytes), operation_(allocate()) {}
+
+  const Operation& operation() const { return operation_; }
+
+  void load(const Trial& trial) {
+    for (const auto& [name, values] : trial.inputs) memory_.at(name).write(values);
+  }
+
+  void check(const Plan& plan, const Trial& trial) {
+    // Transforms round their intermediate values, however small the inputs.
+    const bool transforms = plan.name().find("winograd") != std::string::npos;
+    if (trial.integers) {
+      check(plan, trial, {"small integers", {}, !transforms});
+    } else {
+      const std::vector<Bytes> first = check(plan, trial, {"random values"});
+      if (execute(plan, trial, {}, std::nullopt) != first) {
+        throw Fault("a second run, on the stream's own scratch memory, gave other bits");
+      }
+      const Operand& result = *std::ranges::find(problem_.operands, Role::result, &Operand::role);
+      if (!is_integer(result.dtype)) {
+        check(plan, trial, {"alpha 0.75, beta -1.5", {0.75, -1.5}});
+        check(plan, trial, {"alpha -2, beta 0", {-2, 0}});
+      }
+    }
+    check_inputs_unchanged();
+  }
+
+ private:
+  Operation allocate() {
+    Tensors tensors;
+    for (const Operand& operand : problem_.operands) {
+      if (operand.in_place_of.empty()) {
+        memory_.try_emplace(operand.name, stream_, operand.shape, operand.dtype, operand.view,
+                            guard_bytes_);
+      }
+      tensors[operand.name] = memory_of(operand).tensor();
+      if (operand.role != Role::input) outputs_.push_back(operand);
+    }
+    return problem_.operation(tensors);
+  }
+
+  GuardedTensor& memory_of(const Operand& operand) {
+    return memory_.at(operand.in_place_of.empty() ? operand.name : operand.in_place_of);
+  }
+
+  // Returns the whole buffer of each output.
+  std::vector<Bytes> execute(const Plan& plan, const Trial& trial, Scaling scaling,
+                             const OptionalTensor& workspace) {
+    for (const Operand& output : outputs_) {
+      if (output.role == Role::result && (scaling.beta != 0 || !output.in_place_of.empty())) {
+        memory_of(output).write(trial.old_result);
+      } else {
+        memory_of(output).poison();
+      }
+    }
+    stream_.run(plan, operation_, scaling, workspace);
+    std::vector<Bytes> images;
+    images.reserve(outputs_.size());
+    for (const Operand& output : outputs_) images.push_back(memory_of(output).download());
+    return images;
+  }
+
+  std::vector<Bytes> check(const Plan& plan, const Trial& trial, const Run& run) try {
+    // The workspace is no better aligned than the interface promises.
+    GuardedTensor workspace(stream_, {plan.workspace_bytes()}, LAMINA_UINT8, {.offset = 16},
+                            guard_bytes_);
+    std::vector<Bytes> images = execute(plan, trial, run.scaling, workspace.tensor());
+    require_no_change("wrote outside the workspace",
+                      workspace.change_outside_elements(workspace.download()));
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const GuardedTensor& memory = memory_of(outputs_[i]);
+      require_no_change("wrote outside " + outputs_[i].name,
+                        memory.change_outside_elements(images[i]));
+      compare(outputs_[i], memory.decode(images[i]), trial, run);
+    }
+    return images;
+  } catch (const Fault& fault) {
+    throw Fault(std::string("with ") + run.description + ": " + fault.what());
+  }
+
+  void check_inputs_unchanged() {
+    for (const Operand& operand : problem_.operands) {
+      const bool overwritten =
+          std::ranges::count(outputs_, operand.name, &Operand::in_place_of) > 0;
+      if (operand.role != Role::input || overwritten) continue;
+      GuardedTensor& memory = memory_of(operand);
+      require_no_change("changed the input " + operand.name,
+                        memory.change_anywhere(memory.download()));
+    }
+  }
+
+  const Problem& problem_;
+  Stream stream_;
+  int64_t guard_bytes_;
+  std::map<std::string, GuardedTensor> memory_;
+  std::vector<Operand> outputs_;
+  Operation operation_;
+};
+
+}  // namespace
+
+std::vector<Verdict> run_candidates(const Device& device, const Problem& problem,
+                                    const std::string& seed, const RunOptions& options) {
+  Bench bench(device, problem, options.guard_bytes);
+  const Plan preferred(device, bench.operation());
+  std::vector<Verdict> verdicts;
+  for (const Candidate& candidate : preferred.candidates()) {
+    const bool wanted = candidate.name.find(options.candidate) != std::string::npos;
+    if (wanted && candidate.refusal.empty()) verdicts.push_back({candidate.name, ""});
+  }
+  if (verdicts.empty()) return verdicts;
+
+  Random random(seed);
+  for (const bool integers : {true, false}) {
+    if (integers && !problem.exact_on_integers) continue;
+    const Trial trial = draw_trial(problem, integers, random);
+    bench.load(trial);
+    for (Verdict& verdict : verdicts) {
+      if (!verdict.fault.empty()) continue;
+      try {
+        const bool is_preferred = verdict.candidate == preferred.name();
+        bench.check(is_preferred ? preferred : Plan(device, bench.operation(), {verdict.candidate}),
+                    trial);
+      } catch (const std::runtime_error& error) {
+        verdict.fault = error.what();
+        bench.load(trial);
+      }
+    }
+  }
+  return verdicts;
+}
+
+}  // namespace lamina::test
