@@ -1,0 +1,70 @@
+#include "device/cuda/driver.hpp"
+
+#include <atomic>
+
+#include "core/error.hpp"
+#include "device/shared_library.hpp"
+
+namespace lamina::cuda {
+namespace {
+
+std::atomic<abi::Context> last_context;
+
+abi::Driver open_driver() {
+  const SharedLibrary library("CUDA driver", {"libcuda.so.1"});
+  abi::Driver functions;
+#define BIND(symbol, ...) library.bind(functions.symbol, #symbol);
+  LAMINA_DRIVER_FUNCTIONS(BIND)
+#undef BIND
+  return functions;
+}
+
+}  // namespace
+
+const abi::Driver& driver() {
+  static const abi::Driver functions = open_driver();
+  return functions;
+}
+
+int driver_version() {
+  static const int version = [] {
+    int value = 0;
+    check(driver().cuDriverGetVersion(&value), "read the driver's version");
+    return value;
+  }();
+  return version;
+}
+
+const char* explain(abi::Result result) {
+  const char* text = nullptr;
+  driver().cuGetErrorString(result, &text);
+  return text != nullptr ? text : "unknown error";
+}
+
+void fail_with(abi::Result result, const char* action) {
+  fail(result == abi::error_out_of_memory ? LAMINA_OUT_OF_MEMORY : LAMINA_DEVICE_ERROR,
+       "cuda: cannot ", action, ": ", explain(result), " (error ", result, ")");
+}
+
+abi::Context retain_primary_context(int device) {
+  const CaptureSafeScope capture_safe;
+  abi::Context context = nullptr;
+  check(driver().cuDevicePrimaryCtxRetain(&context, device), "open the GPU");
+  last_context = context;
+  return context;
+}
+
+abi::Context any_context() { return last_context; }
+
+ContextScope::ContextScope(abi::Context context) {
+  abi::Context current = nullptr;
+  driver().cuCtxGetCurrent(&current);
+  pushed_ = current != context && driver().cuCtxPushCurrent_v2(context) == abi::success;
+}
+
+ContextScope::~ContextScope() {
+  abi::Context popped = nullptr;
+  if (pushed_) driver().cuCtxPopCurrent_v2(&popped);
+}
+
+}  // namespace lamina::cuda

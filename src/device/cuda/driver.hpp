@@ -1,0 +1,51 @@
+// The CUDA driver, opened at run time, and the thread state that calls into it need.
+#pragma once
+
+#include "device/cuda/abi.hpp"
+
+namespace lamina::cuda {
+
+// Opens the library on the first call, and fails if there is none.
+const abi::Driver& driver();
+// 13000 for CUDA 13.0.
+int driver_version();
+
+const char* explain(abi::Result result);
+[[noreturn]] void fail_with(abi::Result result, const char* action);
+// action completes the words "cannot ...".
+inline void check(abi::Result result, const char* action) {
+  if (result != abi::success) fail_with(result, action);
+}
+
+// The context that PyTorch and the CUDA runtime use too. It is never released.
+abi::Context retain_primary_context(int device);
+// The last one retained, for calls that need a context but not a particular one.
+abi::Context any_context();
+
+// Makes a context current for a scope, and then gives the caller's back. It cannot fail, so that
+// destructors may use it: if the context is lost, the calls inside the scope say so.
+class ContextScope {
+ public:
+  explicit ContextScope(abi::Context context);
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  bool pushed_ = false;
+};
+
+// Lets this thread allocate and load code while a graph is being captured, by it or by another
+// thread. Otherwise the driver refuses such calls and spoils the capture.
+class CaptureSafeScope {
+ public:
+  CaptureSafeScope() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+  ~CaptureSafeScope() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+  CaptureSafeScope(const CaptureSafeScope&) = delete;
+  CaptureSafeScope& operator=(const CaptureSafeScope&) = delete;
+
+ private:
+  int mode_ = abi::stream_capture_mode_relaxed;
+};
+
+}  // namespace lamina::cuda
