@@ -128,6 +128,12 @@ PTX_FUNCTION void load_matrices(u32 (&m)[2], u32 row) {
   }
 }
 
+// Transposes one such matrix across the warp.
+PTX_FUNCTION u32 transpose_matrix(u32 pair) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
+}
+
 // A barrier among `threads` threads, whole warps. Barrier 0 is that of __syncthreads.
 PTX_FUNCTION void named_barrier(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
