@@ -1,5 +1,5 @@
 // The part of the CUDA driver's and NVRTC's binary interfaces that Lamina uses, so that building
-// needs no toolkit. tests/simulator/abi_test.cpp compares it with NVIDIA's headers.
+// needs no toolkit. A test compares it with NVIDIA's headers.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@ using Module = struct OpaqueModule*;
 using Function = struct OpaqueFunction*;
 using Program = struct OpaqueProgram*;
 
-// Each constant is NVIDIA's of the same name, less its CU_, CUDA_ or NVRTC_ and in lower case.
+// Each constant is NVIDIA's of the same name, less its CU_ or CUDA_ and in lower case.
 inline constexpr Result success = 0;
 inline constexpr Result error_out_of_memory = 2;
 inline constexpr Result error_no_device = 100;

@@ -1,0 +1,59 @@
+# The stand-in driver and NVRTC go in a folder of their own, for LD_LIBRARY_PATH to name.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  message(STATUS "The CUDA simulator is left out: its fibers need x86-64")
+  return()
+endif()
+set(folder ${PROJECT_BINARY_DIR}/simulator)
+set(toolkits ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
+find_library(LAMINA_REAL_NVRTC nvrtc HINTS ${toolkits} PATH_SUFFIXES lib64 lib)
+find_path(LAMINA_CUDA_HEADERS nvrtc.h HINTS ${toolkits} PATH_SUFFIXES include)
+include_directories(${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+
+file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
+add_library(simulated_driver SHARED ${sources})
+target_link_libraries(simulated_driver PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(simulated_driver PRIVATE -Wl,-Bsymbolic)
+# Sanitizers cannot follow the fibers, and unoptimised products would take minutes.
+target_compile_options(simulated_driver PRIVATE -O2 -fno-sanitize=all -fcf-protection=none
+                       -fno-semantic-interposition)
+set_target_properties(simulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 UNITY_BUILD ON
+                      LIBRARY_OUTPUT_DIRECTORY ${folder})
+
+add_library(simulated_nvrtc SHARED nvrtc.cpp)
+target_link_libraries(simulated_nvrtc PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(simulated_nvrtc PRIVATE -O0)
+target_compile_definitions(simulated_nvrtc PRIVATE SIM_HOST_COMPILER="${CMAKE_CXX_COMPILER}"
+  SIM_REAL_NVRTC="$<$<BOOL:${LAMINA_REAL_NVRTC}>:${LAMINA_REAL_NVRTC}>")
+set_target_properties(simulated_nvrtc PROPERTIES OUTPUT_NAME nvrtc SOVERSION 13
+                      LIBRARY_OUTPUT_DIRECTORY ${folder})
+
+add_custom_target(simulator ALL DEPENDS simulated_driver simulated_nvrtc
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/twin ${folder}/twin)
+
+# The checks run kernels of their own, so they link the library's lower layers directly.
+file(GLOB kernels CONFIGURE_DEPENDS checks/*.cu ${PROJECT_SOURCE_DIR}/src/gpu/lib/*.c[lu]*)
+add_custom_command(
+  OUTPUT check_kernels.cpp
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernels}" -DROOT=${PROJECT_SOURCE_DIR}/src
+          -DOUTPUT=check_kernels.cpp -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${kernels}
+  VERBATIM)
+add_library(device_layers STATIC ${CMAKE_CURRENT_BINARY_DIR}/check_kernels.cpp
+  "$<FILTER:$<TARGET_OBJECTS:lamina>,INCLUDE,lamina.dir/[./]*(core|device|gpu/lib)/>")
+target_link_libraries(device_layers PUBLIC pthread ${CMAKE_DL_LIBS})
+
+add_executable(simulator_probes checks/probes.cpp)
+target_link_libraries(simulator_probes PRIVATE device_layers)
+add_executable(simulator_test checks/faults_test.cpp checks/abi_test.cpp)
+target_link_libraries(simulator_test PRIVATE device_layers GTest::gtest_main)
+set_source_files_properties(checks/probes.cpp checks/faults_test.cpp checks/abi_test.cpp
+                            PROPERTIES COMPILE_OPTIONS -O0)
+if(LAMINA_CUDA_HEADERS)
+  target_include_directories(simulator_test SYSTEM PRIVATE ${LAMINA_CUDA_HEADERS})
+endif()
+
+add_test(NAME simulator_faults COMMAND simulator_test --gtest_filter=Simulator.*)
+set_tests_properties(simulator_faults PROPERTIES
+                     ENVIRONMENT "LD_LIBRARY_PATH=${folder};LAMINA_SIM_ARCH=90")
+add_test(NAME cuda_declarations COMMAND simulator_test --gtest_filter=CudaDeclarations.*)
+set_tests_properties(cuda_declarations PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")

@@ -1,0 +1,157 @@
+// The host twin of src/gpu/lib/ptx.cuh, which says what each function does.
+#pragma once
+#define LAMINA_PTX
+
+#include "builtins.hpp"
+
+using sim::u16;
+using sim::u32;
+using sim::u64;
+using sim::u8;
+
+#define PTX_FUNCTION inline
+
+namespace ptx {
+
+using sim::float16_to_float;
+using sim::float_to_bfloat16;
+using sim::float_to_float16;
+using sim::Format;
+
+#if __CUDA_ARCH__ >= 800
+
+template <Format format>
+u32 pack_pair(float low, float high) {
+  const auto convert = format == Format::float16 ? float_to_float16 : float_to_bfloat16;
+  return convert(low) | u32{convert(high)} << 16;
+}
+
+inline u32 round_to_tf32(u32 bits) {
+  return (isfinite(__uint_as_float(bits)) ? bits + 0x1000 : bits) & ~0x1fffU;
+}
+
+inline u32 dynamic_shared() { return sim::here->shared_address; }
+
+template <class T>
+T& shared_at(u32 address) {
+  return *reinterpret_cast<T*>(sim::shared_pointer(address, sizeof(T), alignof(T)));
+}
+
+template <int bytes>
+void copy_async(u32 destination, const void* source, bool inside) {
+  static_assert(bytes == 4 || bytes == 8 || bytes == 16);
+  sim::copy_async(destination, source, bytes, inside);
+}
+
+using sim::commit_copies;
+
+template <int pending>
+void await_copies() {
+  sim::await_copies(pending);
+}
+
+template <bool transposed = false, int count>
+void load_matrices(u32 (&m)[count], u32 row) {
+  sim::load_matrices(m, count, transposed, row);
+}
+
+using sim::transpose_matrix;
+
+inline void named_barrier(int id, int threads) { sim::block_barrier(id, threads, false); }
+inline void named_barrier_arrive(int id, int threads) {
+  sim::block_barrier(id, threads, false, false);
+}
+
+template <Format format>
+void mma(float (&d)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  sim::mma(format, d, a, b0, b1);
+}
+
+#endif
+#if __CUDA_ARCH__ == 900
+
+template <bool transposed = false, int count>
+void store_matrices(u32 row, const u32 (&m)[count]) {
+  sim::store_matrices(m, count, transposed, row);
+}
+
+inline void fence_async_proxy() {}
+
+template <int count>
+void shrink_registers() {
+  static_assert(count >= 24 && count <= 256 && count % 8 == 0);
+}
+
+template <int count>
+void grow_registers() {
+  shrink_registers<count>();
+}
+
+using sim::barrier_init;
+using sim::barrier_wait;
+using sim::cluster_barrier;
+
+inline void barrier_arrive(u32 barrier) { sim::barrier_arrive(barrier, -1, 0); }
+inline void barrier_arrive_in(u32 barrier, int rank) { sim::barrier_arrive(barrier, rank, 0); }
+inline void barrier_arrive_expecting(u32 barrier, int bytes) {
+  sim::barrier_arrive(barrier, -1, bytes);
+}
+
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
+template <u16 blocks = 0>
+void load_tile(u32 destination, const TensorMap& map, u32 barrier, int x0, int x1, int x2, int x3) {
+  sim::tma_load(destination, &map, barrier, {{x0, x1, x2, x3}, {}, false}, blocks);
+}
+
+template <u16 blocks = 0>
+void load_im2col(u32 destination, const TensorMap& map, u32 barrier, int c, int w, int h, int n,
+                 u16 tap_w, u16 tap_h) {
+  sim::tma_load(destination, &map, barrier, {{c, w, h, n}, {tap_w, tap_h}, true}, blocks);
+}
+
+inline void store_tile(const TensorMap& map, u32 source, int x0, int x1, int x2, int x3) {
+  sim::tma_store(&map, source, {{x0, x1, x2, x3}, {}, false});
+}
+
+using sim::commit_stores;
+
+template <int pending>
+void await_stores() {
+  sim::await_stores(pending);
+}
+
+inline void wgmma_fence() {}
+using sim::wgmma_commit;
+
+template <int pending>
+void wgmma_await() {
+  sim::wgmma_await(pending);
+}
+
+inline void pin(float& /*value*/) {}
+
+template <Format format, bool transposed_a, bool transposed_b, int count>
+void wgmma(float (&d)[count], u64 a, u64 b, bool accumulate) {
+  sim::wgmma({format, 2 * count, transposed_a, transposed_b, accumulate, false, a, b, {}, d});
+}
+
+template <Format format, bool transposed_b, int count>
+void wgmma(float (&d)[count], const u32 (&a)[4], u64 b, bool accumulate) {
+  sim::wgmma({format,
+              2 * count,
+              false,
+              transposed_b,
+              accumulate,
+              true,
+              0,
+              b,
+              {a[0], a[1], a[2], a[3]},
+              d});
+}
+
+#endif
+
+}  // namespace ptx
