@@ -1,0 +1,11 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(lamina_cli ${sources})
+target_include_directories(lamina_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lamina_cli PRIVATE lamina::lamina CLI11::CLI11 Threads::Threads)
+target_compile_options(lamina_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+# Optimising the flag parser would triple the time that it takes to compile.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina INSTALL_RPATH $ORIGIN/${lib_from_bin})
+install(TARGETS lamina_cli)

@@ -1,0 +1,54 @@
+// One pass of one convolution, as the benchmark runs and checks it.
+#pragma once
+
+#include <lamina/lamina.hpp>
+
+namespace lamina::cli {
+
+// What the flags ask for: a layer, in each of some types, layouts and passes.
+struct ConvRequest {
+  std::string name;
+  int64_t n = 32;
+  int64_t c = 64;
+  int64_t k = 64;
+  int64_t groups = 1;
+  // These hold a height, and a width where that differs.
+  Shape hw = {56};
+  Shape r = {3};
+  Shape stride = {1};
+  Shape pad = {0};
+  Shape dilation = {1};
+  bool local = false;
+  bool tf32 = false;
+  std::vector<std::string> types = {"f32"};
+  std::vector<std::string> layouts = {"nhwc"};
+  std::vector<std::string> passes = {"forward", "backward_data", "backward_filter"};
+};
+
+struct ConvJob {
+  std::string name;
+  std::string type;
+  std::string layout;
+  std::string pass;
+  ConvDesc desc;
+  // The two inputs and then the output, without addresses.
+  std::array<Tensor, 3> tensors;
+
+  lamina_dtype dtype() const { return tensors[0].dtype(); }
+  Operation operation(const std::array<Tensor, 3>& placed) const;
+};
+
+std::vector<ConvJob> jobs_for(const ConvRequest& request);
+
+// One element of a job's output, summed directly.
+struct Sample {
+  int64_t offset;  // in elements
+  double value;
+  double tolerance;
+};
+
+// input(i, offset) is an element of input i. Long sums get fewer samples.
+std::vector<Sample> sample_output(const ConvJob& job,
+                                  const std::function<double(int, int64_t)>& input);
+
+}  // namespace lamina::cli

@@ -1,0 +1,164 @@
+// The lamina command: its flags, and the subcommands that are too short for a file of their own.
+#include <CLI/CLI.hpp>
+
+#include <iostream>
+
+#include "bench/bench.hpp"
+
+namespace lamina::cli {
+namespace {
+
+const std::vector<std::string> type_names = {"f32", "tf32", "f16", "bf16", "f64"};
+
+void add_layer_flags(CLI::App& app, ConvRequest& layer) {
+  constexpr int64_t largest = int64_t{1} << 30;
+  const auto add_count = [&](const char* name, int64_t& value, const char* help) {
+    app.add_option(name, value, help)
+        ->check(CLI::Range(int64_t{1}, largest).description(""))
+        ->capture_default_str();
+  };
+  const auto add_pair = [&](const char* name, Shape& values, const std::string& help) {
+    app.add_option(name, values, help)
+        ->expected(1, 2)
+        ->delimiter('x')
+        ->type_name("N|HxW")
+        ->default_str(std::to_string(values[0]));
+  };
+  const auto add_list = [&](const char* name, std::vector<std::string>& values, const char* help,
+                            const std::vector<std::string>& choices) {
+    app.add_option(name, values, help)
+        ->delimiter(',')
+        ->check(CLI::IsMember(choices))
+        ->capture_default_str();
+  };
+  app.add_option("--name", layer.name, "What to call the layer in the results");
+  add_count("--n", layer.n, "Batch size");
+  add_count("--c", layer.c, "Input channels");
+  add_pair("--hw", layer.hw, "Input size");
+  add_count("--k", layer.k, "Output channels");
+  add_pair("--r", layer.r, "Filter size");
+  add_pair("--stride", layer.stride, "Step between windows");
+  add_pair("--pad", layer.pad, "Zeros on each side");
+  add_pair("--dilation", layer.dilation, "Step between taps");
+  add_count("--groups", layer.groups, "Groups of channels");
+  app.add_flag("--local", layer.local, "A filter for each output position");
+  add_list("--dtype", layer.types, "Element types", type_names);
+  app.add_flag("--tf32", layer.tf32, "Let f32 use tf32");
+  add_list("--layout", layer.layouts, "Orders in memory, of images and filters",
+           {"nchw", "nhwc", "chwn"});
+  add_list("--pass", layer.passes, "Passes", {"forward", "backward_data", "backward_filter"});
+}
+
+// "n=8,local,dtype=f16+bf16" stands for --n=8 --local --dtype=f16,bf16.
+std::vector<ConvJob> jobs_for_shape(const std::string& shape, ConvRequest layer) try {
+  std::vector<std::string> flags = CLI::detail::split(shape, ',');
+  for (std::string& flag : flags) {
+    std::ranges::replace(flag, '+', ',');
+    flag.insert(0, "--");
+  }
+  CLI::App parser;
+  add_layer_flags(parser, layer);
+  parser.parse(flags);
+  return jobs_for(layer);
+} catch (const std::exception& error) {
+  throw std::runtime_error("--shape " + shape + ": " + error.what());
+}
+
+struct BenchFlags {
+  ConvRequest layer;
+  std::vector<std::string> shapes;
+  std::vector<std::string> teraflops;
+  std::string device;
+  BenchOptions options;
+};
+
+void add_bench_flags(CLI::App& app, BenchFlags& flags) {
+  BenchOptions& options = flags.options;
+  add_layer_flags(app, flags.layer);
+  app.add_option(
+      "--shape", flags.shapes,
+      "Layers such as n=8,c=3,hw=32x24,local,dtype=f16+bf16; the flags above fill in the rest");
+  app.add_option("--device", flags.device, "cpu, cuda[:N] or opencl[:N]; otherwise the best");
+  app.add_option("--candidate", options.candidates, "Only kernels whose name contains one of these")
+      ->delimiter(',');
+  app.add_option("--within", options.within,
+                 "Only kernels whose estimate is within this factor of the best")
+      ->check(CLI::Range(1.0, 1e9).description(""));
+  app.add_option("--ms", options.milliseconds, "Time spent on each kernel")
+      ->check(CLI::Range(0.0, 6e4).description(""))
+      ->capture_default_str();
+  app.add_option("--rotate-mb", options.rotation_megabytes,
+                 "Operands to cycle through, to defeat the cache")
+      ->check(CLI::Range(0, 1 << 16).description(""))
+      ->capture_default_str();
+  app.add_option("--gbps", options.gigabytes_per_second, "The memory ceiling; otherwise measured")
+      ->check(CLI::Range(1e-3, 1e9).description(""));
+  app.add_option("--tflops", flags.teraflops,
+                 "Arithmetic ceilings such as f16=794,tf32=412; otherwise measured")
+      ->delimiter(',');
+  app.add_flag("--compile-only", options.compile_only, "Fill the kernel cache and run nothing");
+  app.add_flag("--hide-refusals", options.hide_refusals, "Leave out kernels that do not apply");
+  app.add_flag("--csv", options.csv, "Print CSV");
+  app.footer(
+      "A star marks the planner's choice. The floor is the time that the slower ceiling allows.");
+}
+
+bool bench_conv(BenchFlags flags) {
+  for (const std::string& ceiling : flags.teraflops) {
+    const std::vector<std::string> parts = CLI::detail::split(ceiling, '=');
+    double value = 0;
+    if (parts.size() != 2 || std::ranges::count(type_names, parts[0]) == 0 ||
+        !CLI::detail::lexical_cast(parts[1], value) || !(value > 0)) {
+      throw std::runtime_error("--tflops: '" + ceiling + "' is not of the form f16=794");
+    }
+    flags.options.teraflops[parts[0]] = value;
+  }
+  std::vector<ConvJob> jobs;
+  if (flags.shapes.empty()) jobs = jobs_for(flags.layer);
+  for (const std::string& shape : flags.shapes) {
+    std::ranges::move(jobs_for_shape(shape, flags.layer), std::back_inserter(jobs));
+  }
+  return run_bench(flags.device.empty() ? Device() : Device(flags.device), jobs, flags.options);
+}
+
+void show_cache() {
+  const char* directory = nullptr;
+  int64_t entries = 0;
+  int64_t bytes = 0;
+  check(lamina_kernel_cache_info(&directory, &entries, &bytes));
+  std::cout << (*directory == '\0' ? "no cache folder; set LAMINA_CACHE_DIR" : directory) << ": "
+            << entries << " kernels, " << (bytes + 1023) / 1024 << " KiB\n";
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Inspect and time Lamina's kernels.", "lamina");
+  app.set_version_flag("--version", lamina_version());
+  app.require_subcommand(1);
+  const CLI::App* devices =
+      app.add_subcommand("devices", "List the devices, and why a back end is off");
+  CLI::App* cache = app.add_subcommand("cache", "Show or clear the compiled kernels on disk")
+                        ->require_subcommand(0, 1);
+  cache->add_subcommand("show", "Show their folder, number and size (the default)");
+  const CLI::App* clear = cache->add_subcommand("clear", "Remove them");
+  CLI::App* bench =
+      app.add_subcommand("bench", "Check and time each kernel for a layer")->require_subcommand(1);
+  BenchFlags flags;
+  add_bench_flags(*bench->add_subcommand("conv", "Convolutions and locally connected layers"),
+                  flags);
+  CLI11_PARSE(app, argc, argv);
+
+  if (*devices) std::cout << device_report();
+  if (*clear) check(lamina_kernel_cache_clear());
+  if (*cache) show_cache();
+  return *bench && !bench_conv(flags) ? 1 : 0;
+}
+
+}  // namespace
+}  // namespace lamina::cli
+
+int main(int argc, char** argv) try {
+  return lamina::cli::run(argc, argv);
+} catch (const std::exception& error) {
+  std::cerr << "lamina: " << error.what() << '\n';
+  return 1;
+}
