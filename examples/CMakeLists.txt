@@ -1,0 +1,6 @@
+find_package(ZLIB REQUIRED)
+
+add_executable(train train/main.cpp train/network.cpp train/idx.cpp train/options.cpp)
+target_link_libraries(train PRIVATE lamina::lamina CLI11::CLI11 ZLIB::ZLIB)
+# Optimising the flag parser would triple the time that it takes to compile.
+set_source_files_properties(train/options.cpp PROPERTIES COMPILE_OPTIONS -O0)
