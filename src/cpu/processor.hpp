@@ -1,8 +1,16 @@
+// What the host's processor can do.
 #pragma once
 
 #include <string>
 
+#include "cpu/simd/isa.hpp"
+
 namespace lamina::cpu {
+
+std::string to_string(Isa isa);
+bool is_supported(Isa isa);
+
+constexpr int64_t vector_bytes_of(Isa isa) { return int64_t{16} << static_cast<int>(isa); }
 
 // The processor's model and the instruction set in use, for people.
 std::string describe_processor();

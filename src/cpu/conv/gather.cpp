@@ -1,0 +1,179 @@
+// The forward and backward_data passes as implicit matrix products: rows are result pixels, columns
+// are result channels, and depth runs over taps and source channels.
+//
+// The filter is packed once for each call. A task then takes a box of a few hundred pixels, whose
+// source stays in the second-level cache, through each of its panels in turn.
+#include "cpu/conv/methods.hpp"
+#include "cpu/conv/panels.hpp"
+#include "cpu/conv/spans.hpp"
+
+namespace lamina::cpu {
+namespace {
+
+constexpr int64_t box_bytes = 192 << 10;
+constexpr int64_t fewest_pixels = 192;
+constexpr int64_t most_pixels = 2048;
+// A deeper panel is taken a chunk of source channels at a time.
+constexpr int64_t chunk_bytes = 96 << 10;
+constexpr int64_t most_grouped_channels = 128;
+
+double gather_cycles(const Direction& direction, Isa isa) {
+  const ops::Conv& conv = direction.conv;
+  const auto pixels = static_cast<double>(extent_of(direction.result()).pixels());
+  const double live_taps = static_cast<double>(conv.batch() * conv.positions()) *
+                           static_cast<double>(conv.taps()) * live_share(conv.rows) *
+                           live_share(conv.columns) / pixels;
+  const double depth = live_taps * static_cast<double>(direction.sources());
+  return product_cycles(isa, conv.dtype(), pixels * static_cast<double>(conv.groups),
+                        direction.results(), depth, depth) +
+         streaming_cycles(isa, direction.result().bytes() + 2 * conv.w.bytes());
+}
+
+template <class T>
+class Gather final : public Method {
+ public:
+  Gather(const ops::Conv& conv, Isa isa)
+      : Method(isa, gather_cycles(Direction(conv), isa)),
+        direction_(conv),
+        kernels_(kernels_for<ProductKernels<T>>(isa)),
+        rows_(direction_.backward() ? spans_of_inputs(conv.rows) : spans_of_outputs(conv.rows)),
+        columns_(direction_.backward() ? spans_of_inputs(conv.columns)
+                                       : spans_of_outputs(conv.columns)),
+        panels_(direction_, isa),
+        chunk_(even_part(direction_.sources(), chunk_bytes / (panels_.size(1) * int64_t{sizeof(T)}),
+                         16)),
+        tasks_(cut_tasks()),
+        source_(*this, direction_.source(), direction_.most_source_of(box_size()), Access::read),
+        result_(*this, direction_.result(), box_size(), Access::write),
+        bias_(*this, conv.bias, box_size(), Access::read),
+        filter_(reserve_shared<T>(panels_.count() * panels_.size())),
+        product_rows_(reserve_per_worker<ProductRow>(box_size().pixels())),
+        products_(
+            reserve_per_worker<Product<T>>(std::min(std::ssize(rows_.list), box_size().h) *
+                                           std::min(std::ssize(columns_.list), box_size().w))) {}
+
+  void run(const Call& call) const override {
+    for_each_task(panels_.count(), [&](int64_t panel, int) {
+      panels_.pack(call, panels_[panel], 0, filter_.in(call) + panel * panels_.size());
+    });
+    for_each_task(tasks_.count(),
+                  [&](int64_t task, int worker) { run_box(call, worker, tasks_[task]); });
+  }
+
+ private:
+  // The channel axis of these boxes counts panels.
+  BoxTiling cut_tasks() const {
+    const ops::Conv& conv = direction_.conv;
+    BoxSize whole = extent_of(direction_.result());
+    const int64_t most_panels = conv.groups > 1
+                                    ? std::max<int64_t>(1, most_grouped_channels / panels_.width())
+                                    : panels_.count();
+    const int64_t shrink =
+        direction_.backward() ? 1 : std::min<int64_t>(16, conv.rows.stride * conv.columns.stride);
+    const int64_t pixel_bytes =
+        (direction_.sources() * shrink + std::min(whole.c, most_panels * panels_.width())) *
+        int64_t{sizeof(T)};
+    const int64_t pixels =
+        std::clamp(std::min(box_bytes / pixel_bytes, whole.pixels() / wanted_tasks()),
+                   fewest_pixels, most_pixels);
+
+    whole.c = panels_.count();
+    const int64_t boxes = BoxTiling(whole, pixels, whole.c, 2).count();
+    const int64_t panels =
+        std::min(most_panels, ceil_div(whole.c, ceil_div(wanted_tasks(), boxes)));
+    return {whole, pixels, even_part(whole.c, panels), 2};
+  }
+
+  BoxSize box_size() const {
+    BoxSize size = tasks_.box_size();
+    size.c *= std::min(panels_.width(), direction_.results());
+    return size;
+  }
+
+  void run_box(const Call& call, int worker, Box box) const {
+    const Range panels = std::exchange(box.c, panels_.channels_of(box.c));
+    const Box source_box = direction_.source_of(box);
+    const Pixels<T> source = source_.input(call, worker, source_box);
+    const Pixels<T> result = result_.output(call, worker, box, scale_of(call));
+    const Pixels<T> bias = direction_.conv.bias ? bias_.input(call, worker, box) : Pixels<T>{};
+
+    // Each region's product, for the box's first panel and all of its depth.
+    Product<T>* const products = products_.in(call, worker);
+    Product<T>* products_end = products;
+    ProductRow* rows = product_rows_.in(call, worker);
+    const int64_t tap_size = direction_.sources() * panels_.width();
+    const int64_t filter_row = direction_.conv.columns.taps * tap_size;
+    for_each_region(rows_, columns_, box, [&](const Span& row, const Span& column) {
+      const bool live = row.taps > 0 && column.taps > 0;
+      const int64_t corner = (row.source - source_box.h.begin) * source.h +
+                             (column.source - source_box.w.begin) * source.w;
+      *products_end++ = {
+          .a = source.data + (live ? corner : 0),
+          .b = filter_.in(call) + (live ? row.tap * filter_row + column.tap * tap_size : 0),
+          .c = result.data,
+          .bias = nullptr,
+          .rows = rows,
+          .row_count = box.n.size() * row.count * column.count,
+          .columns = 0,
+          .depth = {{row.taps, rows_.source_tap_step * source.h, rows_.tap_step * filter_row},
+                    {column.taps, columns_.source_tap_step * source.w,
+                     columns_.tap_step * tap_size},
+                    {direction_.sources(), 1, panels_.width()}},
+          .accumulate = false,
+          .relu = false};
+      for (int64_t n = 0; n < box.n.size(); ++n) {
+        for (int64_t i = 0; i < row.count; ++i) {
+          const int64_t h = row.first - box.h.begin + i * rows_.step;
+          for (int64_t j = 0; j < column.count; ++j) {
+            const int64_t w = column.first - box.w.begin + j * columns_.step;
+            *rows++ = {n * source.n + i * rows_.source_step * source.h +
+                           j * columns_.source_step * source.w,
+                       n * result.n + h * result.h + w * result.w, h * bias.h + w * bias.w};
+          }
+        }
+      }
+    });
+
+    for (int64_t index = panels.begin; index < panels.end; ++index) {
+      const Panel panel = panels_[index];
+      const int64_t channel = panel.channels.begin - box.c.begin;
+      for (int64_t first = 0; first < direction_.sources(); first += chunk_) {
+        const bool last = first + chunk_ >= direction_.sources();
+        for (Product<T> product : std::span(products, products_end)) {
+          product.a += panel.group * direction_.sources() - source_box.c.begin + first;
+          product.b += index * panels_.size() + first * panels_.width();
+          product.c += channel;
+          product.columns = panel.channels.size();
+          product.depth[2].count = last ? direction_.sources() - first : chunk_;
+          product.accumulate = first > 0;
+          product.bias = last && bias.data != nullptr ? bias.data + channel : nullptr;
+          product.relu = last && direction_.conv.relu;
+          kernels_.multiply(product);
+        }
+      }
+    }
+    result_.commit(call, result, box, scale_of(call));
+  }
+
+  Direction direction_;
+  ProductKernels<T> kernels_;
+  Spans rows_;
+  Spans columns_;
+  Panels<T> panels_;
+  int64_t chunk_;
+  BoxTiling tasks_;
+  BoxStage<T> source_;
+  BoxStage<T> result_;
+  BoxStage<T> bias_;
+  Scratch<T> filter_;
+  Scratch<ProductRow> product_rows_;
+  Scratch<Product<T>> products_;
+};
+
+}  // namespace
+
+void offer_gather(Candidates& candidates, const ops::Conv& conv) {
+  offer<Gather>(candidates, "gemm", conv, conv.dtype());
+}
+
+}  // namespace lamina::cpu

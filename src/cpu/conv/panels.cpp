@@ -1,0 +1,71 @@
+#include "cpu/conv/panels.hpp"
+
+namespace lamina::cpu {
+
+template <class T>
+Panels<T>::Panels(const Direction& direction, Isa isa) : direction_(direction), transfer_(isa) {
+  const auto kernels = kernels_for<ProductKernels<T>>(isa);
+  const int64_t lanes = lanes_of<T>(isa);
+  const int64_t results = round_up(direction.results(), lanes);
+  width_ =
+      results <= kernels.most_columns ? results : even_part(results, kernels.best_columns, lanes);
+  per_group_ = ceil_div(results, width_);
+}
+
+template <class T>
+Panel Panels<T>::operator[](int64_t index) const {
+  const int64_t group = index / per_group_;
+  const int64_t first = group * direction_.results() + index % per_group_ * width_;
+  return {group, {first, std::min(first + width_, (group + 1) * direction_.results())}};
+}
+
+template <class T>
+Place Panels<T>::origin(const Call& call, const Panel& panel, int64_t offset) const {
+  const int64_t first = panel.channels.begin - panel.group * direction_.results();
+  return place_in(call, direction_.conv.w,
+                  offset + panel.group * direction_.filter_group_stride() +
+                      first * direction_.filter_result_stride());
+}
+
+template <class T>
+void Panels<T>::pack(const Call& call, const Panel& panel, int64_t position, T* packed) const {
+  const ops::Conv& conv = direction_.conv;
+  const int64_t tap_size = direction_.sources() * width_;
+  // Spare lanes are never stored, but a stray subnormal in one would slow the product down.
+  if (panel.channels.size() < width_) std::fill_n(packed, size(), T{0});
+  transfer_.read(origin(call, panel, position),
+                 {{conv.rows.taps, conv.filter_strides().r, conv.columns.taps * tap_size},
+                  {conv.columns.taps, conv.filter_strides().s, tap_size},
+                  {direction_.sources(), direction_.filter_source_stride(), width_},
+                  {panel.channels.size(), direction_.filter_result_stride(), 1}},
+                 packed);
+}
+
+template <class T>
+void Panels<T>::unpack(const Call& call, const Panel& panel, int64_t position, Range sources,
+                       T* packed) const {
+  const ops::Conv& conv = direction_.conv;
+  const int64_t tap_size = sources.size() * width_;
+  transfer_.write(packed,
+                  {{conv.rows.taps, conv.filter_strides().r, conv.columns.taps * tap_size},
+                   {conv.columns.taps, conv.filter_strides().s, tap_size},
+                   {sources.size(), direction_.filter_source_stride(), width_},
+                   {panel.channels.size(), direction_.filter_result_stride(), 1}},
+                  origin(call, panel, position + sources.begin * direction_.filter_source_stride()),
+                  scale_of(call));
+}
+
+template class Panels<float>;
+template class Panels<double>;
+
+double product_cycles(Isa isa, DType dtype, double rows, int64_t columns, double depth,
+                      double depth_per_call) {
+  const int64_t vectors = ceil_div(columns * size_of(accumulator_of(dtype)), vector_bytes_of(isa));
+  // With one vector in a row, loads set the pace. Without fused instructions, twice as many do.
+  const double per_step =
+      (vectors == 1 ? 0.65 : 0.5 * static_cast<double>(vectors)) * (isa == Isa::baseline ? 1.3 : 1);
+  const double tile_overhead = 10;  // as steps of depth
+  return rows * per_step * depth * (1 + tile_overhead / std::max(depth_per_call, 1.0));
+}
+
+}  // namespace lamina::cpu

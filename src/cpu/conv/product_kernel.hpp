@@ -1,0 +1,43 @@
+// The matrix product behind every convolution: c[row] = sum over depth of a[row][depth] * b[depth].
+// Rows are listed, and depth is a nest of strided loops, so a is read where it lies in the image.
+#pragma once
+
+#include "cpu/simd/views.hpp"
+
+namespace lamina::cpu {
+
+// Offsets from the product's pointers.
+struct ProductRow {
+  int64_t a, c, bias;
+};
+
+struct DepthLoop {
+  int64_t count, a_step, b_step;
+};
+
+template <class T>
+struct Product {
+  const T* a;
+  const T* b;  // its rows are read in whole vectors, whatever columns is
+  T* c;
+  const T* bias;  // null when absent
+  const ProductRow* rows;
+  int64_t row_count;
+  int64_t columns;
+  DepthLoop depth[3];  // outermost first
+  // Adds to c. Rows of c may then overlap.
+  bool accumulate;
+  bool relu;
+};
+
+template <class T>
+struct ProductKernels {
+  void (*multiply)(const Product<T>&);
+  int64_t best_columns;  // of one register tile
+  int64_t most_columns;
+
+  template <Isa>
+  static ProductKernels built_for();
+};
+
+}  // namespace lamina::cpu

@@ -1,0 +1,96 @@
+#include "cpu/conv/spans.hpp"
+
+#include <numeric>
+
+namespace lamina::cpu {
+namespace {
+
+// Lists the parts of whole in which the same taps read within [0, sources).
+void split_at_edges(Spans& spans, const Span& whole, int64_t sources) {
+  const int64_t pace = spans.source_tap_step;
+  const auto live_taps = [&](int64_t position) {
+    const int64_t source = whole.source + position * spans.source_step;
+    const int64_t begin = ceil_div(pace > 0 ? -source : source - sources + 1, std::abs(pace));
+    const int64_t end = ceil_div(pace > 0 ? sources - source : source + 1, std::abs(pace));
+    return std::pair(std::clamp<int64_t>(begin, 0, whole.taps),
+                     std::clamp<int64_t>(end, 0, whole.taps));
+  };
+  for (int64_t position = 0; position < whole.count;) {
+    // Both ends move one way only, so bisection finds the last position with the same taps.
+    const auto taps = live_taps(position);
+    int64_t last = position;
+    for (int64_t past = whole.count; past - last > 1;) {
+      const int64_t middle = std::midpoint(last, past);
+      (live_taps(middle) == taps ? last : past) = middle;
+    }
+    spans.list.push_back(
+        {.first = whole.first + position * spans.step,
+         .count = last + 1 - position,
+         .tap = whole.tap + taps.first * spans.tap_step,
+         .taps = taps.second - taps.first,
+         .source = whole.source + position * spans.source_step + taps.first * pace});
+    position = last + 1;
+  }
+}
+
+Range outputs_of_tap(const ops::Window& window, int64_t tap) {
+  ops::Window one_tap = window;
+  one_tap.taps = 1;
+  one_tap.pad -= tap * window.dilation;
+  return outputs_of(one_tap, {0, window.input});
+}
+
+}  // namespace
+
+Span Spans::within(const Span& span, Range range) const {
+  const int64_t last = span.first + (span.count - 1) * step;
+  if (span.first >= range.begin && last < range.end) return span;
+  const int64_t skipped = std::max<int64_t>(0, ceil_div(range.begin - span.first, step));
+  const int64_t end = std::min(span.count, ceil_div(range.end - span.first, step));
+  return {span.first + skipped * step, std::max<int64_t>(0, end - skipped), span.tap, span.taps,
+          span.source + skipped * source_step};
+}
+
+Spans spans_of_outputs(const ops::Window& window) {
+  Spans spans{.list = {}, .source_step = window.stride, .source_tap_step = window.dilation};
+  split_at_edges(spans, {0, window.output, 0, window.taps, -window.pad}, window.input);
+  return spans;
+}
+
+Spans spans_of_inputs(const ops::Window& window) {
+  const int64_t common = std::gcd(window.stride, window.dilation);
+  Spans spans{.list = {},
+              .step = window.stride,
+              .tap_step = window.stride / common,
+              .source_tap_step = -window.dilation / common};
+  const int64_t first_taps = std::min(window.taps, spans.tap_step);
+  for (int64_t phase = 0; phase < std::min(window.stride, window.input); ++phase) {
+    const auto reach = [&](int64_t tap) { return phase + window.pad - tap * window.dilation; };
+    int64_t tap = 0;
+    while (tap < first_taps && reach(tap) % window.stride != 0) ++tap;
+    const int64_t taps = tap < first_taps ? ceil_div(window.taps - tap, spans.tap_step) : 0;
+    split_at_edges(spans,
+                   {phase, ceil_div(window.input - phase, window.stride), tap, taps,
+                    reach(tap) / window.stride},
+                   window.output);
+  }
+  return spans;
+}
+
+Spans spans_of_taps(const ops::Window& window) {
+  Spans spans{.list = {}, .source_step = window.stride, .source_tap_step = window.dilation};
+  for (int64_t tap = 0; tap < window.taps; ++tap) {
+    const Range outputs = outputs_of_tap(window, tap);
+    spans.list.push_back({outputs.begin, outputs.size(), tap, 1,
+                          outputs.begin * window.stride + tap * window.dilation - window.pad});
+  }
+  return spans;
+}
+
+double live_share(const ops::Window& window) {
+  int64_t live = 0;
+  for (int64_t tap = 0; tap < window.taps; ++tap) live += outputs_of_tap(window, tap).size();
+  return static_cast<double>(live) / static_cast<double>(window.taps * window.output);
+}
+
+}  // namespace lamina::cpu

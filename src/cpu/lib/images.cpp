@@ -1,0 +1,161 @@
+#include "cpu/lib/images.hpp"
+
+namespace lamina::cpu {
+namespace {
+
+// Pixels a multiple of this many elements apart would crowd into a few cache sets.
+constexpr int64_t crowded = 128;
+constexpr int64_t spread = 16;
+
+Range clip(Range range, int64_t size) {
+  const int64_t begin = std::clamp<int64_t>(range.begin, 0, size);
+  return {begin, std::clamp(range.end, begin, size)};
+}
+
+BoxSize box_of_pixels(BoxSize whole, int64_t pixels, int64_t channels, int64_t least_rows) {
+  const int64_t columns = even_part(whole.w, pixels / std::min(whole.h, least_rows));
+  const int64_t rows = even_part(whole.h, std::max(least_rows, pixels / columns));
+  return {rows == whole.h && columns == whole.w ? pixels / (rows * columns) : 1, rows, columns,
+          channels};
+}
+
+}  // namespace
+
+BoxTiling::BoxTiling(BoxSize whole, int64_t pixels, int64_t channels, int64_t least_rows)
+    : BoxTiling(whole, box_of_pixels(whole, pixels, channels, least_rows)) {}
+
+BoxTiling::BoxTiling(BoxSize whole, BoxSize limit) : tiling_({whole.n, whole.h, whole.w, whole.c}) {
+  tiling_.cut(0, limit.n);
+  tiling_.cut(1, limit.h);
+  tiling_.cut(2, limit.w);
+  tiling_.cut(3, limit.c, limit.c);
+}
+
+BoxSize BoxTiling::box_size() const {
+  return {tiling_.tile_size(0), tiling_.tile_size(1), tiling_.tile_size(2), tiling_.tile_size(3)};
+}
+
+Box BoxTiling::operator[](int64_t index) const {
+  const Tile tile = tiling_[index];
+  return {tile.ranges[0], tile.ranges[1], tile.ranges[2], tile.ranges[3]};
+}
+
+Range inputs_of(const ops::Window& window, Range outputs) {
+  return clip({outputs.begin * window.stride - window.pad,
+               (outputs.end - 1) * window.stride - window.pad + window.span()},
+              window.input);
+}
+
+Range outputs_of(const ops::Window& window, Range inputs) {
+  return clip({ceil_div(inputs.begin + window.pad - window.span() + 1, window.stride),
+               floor_div(inputs.end - 1 + window.pad, window.stride) + 1},
+              window.output);
+}
+
+int64_t most_inputs_of(const ops::Window& window, int64_t outputs) {
+  return std::min(window.input, (outputs - 1) * window.stride + window.span());
+}
+
+int64_t most_outputs_of(const ops::Window& window, int64_t inputs) {
+  return std::min(window.output, (inputs + window.span() - 2) / window.stride + 1);
+}
+
+Range taps_within(const ops::Window& window, int64_t output, Range inputs) {
+  const int64_t origin = output * window.stride - window.pad;
+  return clip({ceil_div(inputs.begin - origin, window.dilation),
+               ceil_div(inputs.end - origin, window.dilation)},
+              window.taps);
+}
+
+template <class T>
+BoxStage<T>::BoxStage(Method& method, const Operand& operand, BoxSize largest, Access access)
+    : operand_(operand),
+      transfer_(method.isa()),
+      direct_(access != Access::read_copy && is_direct(operand)),
+      channel_unit_(access == Access::read_copy ? lanes_of<T>(method.isa()) : 1) {
+  if (!operand || (direct_ && access == Access::read)) return;
+  const int64_t padded = round_up(largest.c, channel_unit_);
+  buffer_ = method.reserve_per_worker<T>(largest.pixels() *
+                                         (padded >= crowded ? padded + spread : padded));
+}
+
+template <class T>
+int64_t BoxStage<T>::pixel_stride(int64_t channels) const {
+  const int64_t padded = round_up(channels, channel_unit_);
+  return padded % crowded == 0 ? padded + spread : padded;
+}
+
+template <class T>
+Place BoxStage<T>::origin(const Call& call, const Box& box) const {
+  const Dims& strides = operand_.strides;
+  return place_in(call, operand_,
+                  box.n.begin * strides[0] + box.c.begin * strides[1] + box.h.begin * strides[2] +
+                      box.w.begin * strides[3]);
+}
+
+template <class T>
+Pixels<T> BoxStage<T>::in_place(const Call& call, const Box& box) const {
+  const Dims& strides = operand_.strides;
+  return {static_cast<T*>(origin(call, box).data), strides[0], strides[2], strides[3]};
+}
+
+template <class T>
+Pixels<T> BoxStage<T>::in_buffer(const Call& call, int worker, const Box& box) const {
+  const int64_t pixel = pixel_stride(box.c.size());
+  const int64_t row = box.w.size() * pixel;
+  return {buffer_.in(call, worker), box.h.size() * row, row, pixel};
+}
+
+template <class T>
+void BoxStage<T>::read(const Call& call, const Box& box, Pixels<T> to) const {
+  const Dims& strides = operand_.strides;
+  transfer_.read(origin(call, box),
+                 {{box.n.size(), strides[0], to.n},
+                  {box.h.size(), strides[2], to.h},
+                  {box.w.size(), strides[3], to.w},
+                  {box.c.size(), strides[1], 1}},
+                 to.data);
+}
+
+template <class T>
+void BoxStage<T>::write(const Call& call, Pixels<T> from, const Box& box, Scale scale) const {
+  const Dims& strides = operand_.strides;
+  transfer_.write(from.data,
+                  {{box.n.size(), strides[0], from.n},
+                   {box.h.size(), strides[2], from.h},
+                   {box.w.size(), strides[3], from.w},
+                   {box.c.size(), strides[1], 1}},
+                  origin(call, box), scale);
+}
+
+template <class T>
+Pixels<T> BoxStage<T>::input(const Call& call, int worker, const Box& box) const {
+  if (direct_) return in_place(call, box);
+  // Along a broadcast axis, as a bias has, one element stands for all.
+  const Dims& strides = operand_.strides;
+  const auto distinct = [&](Range range, int axis) {
+    return strides[axis] == 0 && !range.empty() ? Range{range.begin, range.begin + 1} : range;
+  };
+  const Box part{distinct(box.n, 0), distinct(box.h, 2), distinct(box.w, 3), box.c};
+  const Pixels<T> copy = in_buffer(call, worker, part);
+  // A stray subnormal in a spare lane would slow arithmetic down.
+  if (box.c.size() % channel_unit_ != 0) std::fill_n(copy.data, part.n.size() * copy.n, T{0});
+  read(call, part, copy);
+  return {copy.data, strides[0] == 0 ? 0 : copy.n, strides[2] == 0 ? 0 : copy.h,
+          strides[3] == 0 ? 0 : copy.w};
+}
+
+template <class T>
+Pixels<T> BoxStage<T>::output(const Call& call, int worker, const Box& box, Scale scale) const {
+  return direct_ && is_unscaled(scale) ? in_place(call, box) : in_buffer(call, worker, box);
+}
+
+template <class T>
+void BoxStage<T>::commit(const Call& call, Pixels<T> result, const Box& box, Scale scale) const {
+  if (!direct_ || !is_unscaled(scale)) write(call, result, box, scale);
+}
+
+template class BoxStage<float>;
+template class BoxStage<double>;
+
+}  // namespace lamina::cpu

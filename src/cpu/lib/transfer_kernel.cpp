@@ -1,0 +1,231 @@
+// A block whose columns are contiguous is transposed in registers, a square of vectors at a time,
+// with a stop on the stack if it also changes type. Memory bandwidth is the limit.
+#include "cpu/lib/transfer_kernel.hpp"
+
+#include "cpu/simd/formats.hpp"
+#include "cpu/simd/transpose.hpp"
+
+namespace lamina::cpu {
+namespace {
+
+template <class T>
+constexpr DType own_type = sizeof(T) == 4 ? DType::float32 : DType::float64;
+
+template <class Body>
+ALWAYS_INLINE void with_format(DType dtype, const Body& body) {
+  switch (dtype) {
+    case DType::float32:
+      return body(Native<float>{});
+    case DType::float64:
+      return body(Native<double>{});
+    case DType::float16:
+      return body(Float16{});
+    case DType::bfloat16:
+      return body(BFloat16{});
+    case DType::uint8:
+      return body(Byte{});
+    case DType::int32:
+      return body(Native<int32_t>{});
+    default:
+      return body(Native<int64_t>{});
+  }
+}
+
+template <class S>
+ALWAYS_INLINE void copy_elements(const S* from, int64_t from_step, S* to, int64_t to_step,
+                                 int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
+}
+
+// Rows that are not contiguous pass through the stack in pieces of this many elements.
+constexpr int64_t piece = 64;
+
+template <class T, class Format, class S = typename Format::Stored>
+void widen_row(const S* from, T* to, int64_t size) {
+  for_each_vector<T>(size, [&](int64_t i, int count) INLINE_LAMBDA {
+    store(to + i, Format::template widen<T>(load<S, lanes<T>>(from + i, count)), count);
+  });
+}
+
+template <class T, class Format, class S = typename Format::Stored>
+void narrow_row(const T* from, S* to, int64_t size, T alpha, T beta) {
+  for_each_vector<T>(size, [&](int64_t i, int count) INLINE_LAMBDA {
+    Vec<T> value = load(from + i, count);
+    if (alpha != 1) value *= alpha;
+    if (beta != 0) value += beta * Format::template widen<T>(load<S, lanes<T>>(to + i, count));
+    store(to + i, Format::narrow(value), count);
+  });
+}
+
+template <class T, class Format, class S = typename Format::Stored>
+void read_row(const S* from, int64_t step, T* to, int64_t size) {
+  if (step == 1) return widen_row<T, Format>(from, to, size);
+  if constexpr (std::is_same_v<S, T>) {
+    if (step != 0) return copy_elements(from, step, to, 1, size);
+    const Vec<T> value = bits_as<Vec<T>>(Mask<T>{} + bits_as<Element<Mask<T>>>(*from));
+    for_each_vector<T>(size,
+                       [&](int64_t i, int count) INLINE_LAMBDA { store(to + i, value, count); });
+  } else {
+    for (int64_t i = 0; i < size; i += piece) {
+      S gathered[piece];
+      copy_elements(from + i * step, step, gathered, 1, lesser(piece, size - i));
+      widen_row<T, Format>(gathered, to + i, lesser(piece, size - i));
+    }
+  }
+}
+
+template <class T, class Format, class S = typename Format::Stored>
+void write_row(const T* from, S* to, int64_t step, int64_t size, T alpha, T beta) {
+  if (step == 1) return narrow_row<T, Format>(from, to, size, alpha, beta);
+  for (int64_t i = 0; i < size; i += piece) {
+    const int64_t count = lesser(piece, size - i);
+    S gathered[piece];
+    if (beta != 0) copy_elements(to + i * step, step, gathered, 1, count);
+    narrow_row<T, Format>(from + i, gathered, count, alpha, beta);
+    copy_elements(gathered, 1, to + i * step, step, count);
+  }
+}
+
+template <class T>
+void read_rows(const Block& from, Matrix<T> to) {
+  with_format(from.dtype, [&]<class Format>(Format) {
+    const auto* data = static_cast<const typename Format::Stored*>(from.data);
+    for (int64_t row = 0; row < from.rows; ++row) {
+      read_row<T, Format>(data + row * from.row_stride, from.column_stride,
+                          to.data + row * to.stride, from.columns);
+    }
+  });
+}
+
+template <class T>
+void write_rows(Matrix<T> from, const Block& to, Scale scale) {
+  with_format(to.dtype, [&]<class Format>(Format) {
+    auto* data = static_cast<typename Format::Stored*>(to.data);
+    for (int64_t row = 0; row < to.rows; ++row) {
+      write_row<T, Format>(from.data + row * from.stride, data + row * to.row_stride,
+                           to.column_stride, to.columns, static_cast<T>(scale.alpha),
+                           static_cast<T>(scale.beta));
+    }
+  });
+}
+
+template <class T>
+ALWAYS_INLINE void transpose_square(const T* from, int64_t from_stride, T* to, int64_t to_stride,
+                                    int rows, int columns) {
+  Vec<T> square[lanes<T>];
+  UNROLL
+  for (int i = 0; i < lanes<T>; ++i) {
+    square[i] = i < rows ? load(from + i * from_stride, columns) : Vec<T>{};
+  }
+  transpose(square);
+  UNROLL
+  for (int i = 0; i < lanes<T>; ++i) {
+    if (i < columns) store(to + i * to_stride, square[i], rows);
+  }
+}
+
+// from has the given rows and columns.
+template <class T>
+void transpose_matrix(Matrix<T> from, Matrix<T> to, int64_t rows, int64_t columns) {
+  constexpr int n = lanes<T>;
+  // An edge too thin to repay a square of shuffles moves element by element.
+  constexpr int thin = vector_bytes == 32 ? n / 2 : n / 4;
+  if (const int64_t edge = rows % n; edge <= thin) {
+    rows -= edge;
+    for (int64_t i = rows; i < rows + edge; ++i) {
+      copy_elements(from.data + i * from.stride, 1, to.data + i, to.stride, columns);
+    }
+  }
+  if (const int64_t edge = columns % n; edge <= thin) {
+    columns -= edge;
+    for (int64_t j = columns; j < columns + edge; ++j) {
+      copy_elements(from.data + j, from.stride, to.data + j * to.stride, 1, rows);
+    }
+  }
+
+  // The side whose rows lie further apart is walked along its rows, for the prefetcher's sake.
+  const bool along_from = from.stride > to.stride;
+  const int64_t outer_size = along_from ? rows : columns;
+  const int64_t inner_size = along_from ? columns : rows;
+  for (int64_t outer = 0; outer < outer_size; outer += n) {
+    for (int64_t inner = 0; inner < inner_size; inner += n) {
+      // A last square overlaps the one before it, which is faster than masking it.
+      const int64_t i = greater(0, lesser(along_from ? outer : inner, rows - n));
+      const int64_t j = greater(0, lesser(along_from ? inner : outer, columns - n));
+      const T* source = from.data + i * from.stride + j;
+      T* target = to.data + j * to.stride + i;
+      if (rows >= n && columns >= n) {
+        transpose_square(source, from.stride, target, to.stride, n, n);
+      } else {
+        transpose_square(source, from.stride, target, to.stride, static_cast<int>(lesser(n, rows)),
+                         static_cast<int>(lesser(n, columns)));
+      }
+    }
+  }
+}
+
+bool is_column_major(const Block& block) {
+  return block.row_stride == 1 && block.column_stride != 1 && block.rows > 1;
+}
+
+// Calls body(part, stack, offset) on small parts of a column-major block. Each part is given
+// transposed, so that its rows are contiguous; offset is its place in a matrix with this stride.
+template <class T, class Body>
+void for_each_transposed_part(const Block& block, int64_t stride, const Body& body) {
+  constexpr int64_t height = 256;
+  constexpr int64_t width = 16;
+  alignas(64) T stack[width * height];
+  const int64_t element_bytes = size_of(block.dtype);
+  for (int64_t column = 0; column < block.columns; column += width) {
+    for (int64_t row = 0; row < block.rows; row += height) {
+      char* data =
+          static_cast<char*>(block.data) + (column * block.column_stride + row) * element_bytes;
+      const Block part{data,
+                       block.dtype,
+                       lesser(width, block.columns - column),
+                       lesser(height, block.rows - row),
+                       block.column_stride,
+                       1};
+      body(part, Matrix<T>{stack, height}, row * stride + column);
+    }
+  }
+}
+
+template <class T>
+void read(const Block& from, Matrix<T> to) {
+  if (!is_column_major(from)) return read_rows(from, to);
+  if (from.dtype == own_type<T>) {
+    return transpose_matrix<T>({static_cast<T*>(from.data), from.column_stride}, to, from.columns,
+                               from.rows);
+  }
+  for_each_transposed_part<T>(
+      from, to.stride, [&](const Block& part, Matrix<T> stack, int64_t offset) {
+        read_rows(part, stack);
+        transpose_matrix<T>(stack, {to.data + offset, to.stride}, part.rows, part.columns);
+      });
+}
+
+template <class T>
+void write(Matrix<T> from, const Block& to, Scale scale) {
+  if (!is_column_major(to)) return write_rows(from, to, scale);
+  if (to.dtype == own_type<T> && scale.alpha == 1 && scale.beta == 0) {
+    return transpose_matrix<T>(from, {static_cast<T*>(to.data), to.column_stride}, to.rows,
+                               to.columns);
+  }
+  for_each_transposed_part<T>(
+      to, from.stride, [&](const Block& part, Matrix<T> stack, int64_t offset) {
+        transpose_matrix<T>({from.data + offset, from.stride}, stack, part.columns, part.rows);
+        write_rows(stack, part, scale);
+      });
+}
+
+}  // namespace
+
+template <class T>
+template <Isa>
+TransferKernels<T> TransferKernels<T>::built_for() {
+  return {cpu::read<T>, cpu::write<T>};
+}
+LAMINA_EMIT_KERNELS(TransferKernels);
+
+}  // namespace lamina::cpu

@@ -1,0 +1,132 @@
+// Exponentials, logarithms and powers, good to a few units in the last place.
+#pragma once
+
+#include "cpu/simd/vector.hpp"
+
+namespace lamina::cpu {
+inline namespace LAMINA_ISA {
+
+template <class T>
+struct Real {
+  static constexpr bool single = sizeof(T) == 4;
+  static constexpr int mantissa_bits = single ? 23 : 52;
+  static constexpr int exponent_bias = single ? 127 : 1023;
+  // Adding this rounds a small number to an integer, which the low bits of the sum then hold.
+  static constexpr T rounder = single ? 0x1.8p23 : 0x1.8p52;
+  // The first part has so few bits that its product with an exponent is exact.
+  static constexpr T ln2_high = single ? 0.693359375 : 0x1.62e42feep-1;
+  static constexpr T ln2_low = single ? -2.12194440054690583e-4 : 0x1.a39ef35793c76p-33;
+  static constexpr T infinity = __builtin_inf();
+};
+
+template <class V>
+ALWAYS_INLINE V exp(V x) {
+  using T = Element<V>;
+  using R = Real<T>;
+  constexpr T limit = R::single ? 110 : 760;  // beyond it every result is 0 or infinite
+  x = x < -limit ? splat(-limit) : x;
+  x = x > limit ? splat(limit) : x;
+  const V shifted = x * T(1.4426950408889634) + R::rounder;
+  const V n = shifted - R::rounder;
+  const V r = x - n * R::ln2_high - n * R::ln2_low;
+
+  constexpr int degree = R::single ? 7 : 13;
+  double coefficient = 1;
+  UNROLL
+  for (int i = 2; i <= degree; ++i) coefficient /= i;
+  V series = splat(T(coefficient));
+  UNROLL
+  for (int i = degree; i > 0; --i) series = series * r + T(coefficient *= i);
+
+  // 2^n is applied in halves, so that subnormal and infinite results come out right.
+  const auto power_of_two = [](V rounded) INLINE_LAMBDA {
+    return bits_as<V>((bits_as<Mask<T>>(rounded) + R::exponent_bias) << R::mantissa_bits);
+  };
+  const V half = n * T(0.5) + R::rounder;
+  return series * power_of_two(half) * power_of_two(shifted - (half - R::rounder));
+}
+
+// For positive normal numbers.
+template <class V>
+ALWAYS_INLINE V log_of_normal(V x) {
+  using T = Element<V>;
+  using R = Real<T>;
+  using Bits = Mask<T>;
+  // x = m * 2^n, with m from sqrt(1/2) to sqrt(2).
+  const Bits exponent =
+      (bits_as<Bits>(x) - bits_as<Bits>(splat(T(0.7071067811865476)))) >> R::mantissa_bits;
+  const V m = bits_as<V>(bits_as<Bits>(x) - (exponent << R::mantissa_bits));
+  const V n = bits_as<V>(exponent + bits_as<Bits>(splat(R::rounder))) - R::rounder;
+
+  // log m = 2 atanh z
+  const V z = (m - 1) / (m + 1);
+  V series{};
+  UNROLL
+  for (int i = R::single ? 9 : 21; i > 0; i -= 2) series = series * (z * z) + T(2.0 / i);
+  return n * R::ln2_high + (series * z + n * R::ln2_low);
+}
+
+// Replaces each lane by function(lane): the way out for zeros, infinities and the like.
+template <class V, class Function>
+[[gnu::noinline, gnu::cold]] V lane_by_lane(V x, Function function) {
+  for (int i = 0; i < lanes_of<V>; ++i) x[i] = static_cast<Element<V>>(function(x[i]));
+  return x;
+}
+
+// Whether every lane is positive, and so far from the ends of the range that no step overflows.
+template <class V>
+ALWAYS_INLINE bool all_moderate(V x) {
+  return !any(~((x > Element<V>(1e-30)) & (x < Element<V>(1e30))));
+}
+
+template <class V>
+ALWAYS_INLINE V log(V x) {
+  if (all_moderate(x)) return log_of_normal(x);
+  return lane_by_lane(x, [](double lane) { return __builtin_log(lane); });
+}
+
+template <class V>
+ALWAYS_INLINE V sqrt(V x) {
+  UNROLL
+  for (int i = 0; i < lanes_of<V>; ++i) {
+    if constexpr (Real<Element<V>>::single) {
+      x[i] = __builtin_sqrtf(x[i]);
+    } else {
+      x[i] = __builtin_sqrt(x[i]);
+    }
+  }
+  return x;
+}
+
+// x^-0.75, for moderate x.
+template <class V>
+ALWAYS_INLINE V inverse_three_quarters(V x) {
+#ifdef __AVX2__
+  if constexpr (Real<Element<V>>::single) {
+    // Two 12-bit estimates give t near x^-0.25, and a series in its residual corrects t^3.
+#ifdef __AVX512F__
+    const auto estimate = [](V v) INLINE_LAMBDA -> V { return _mm512_maskz_rsqrt14_ps(0xffff, v); };
+#else
+    const auto estimate = [](V v) INLINE_LAMBDA -> V { return _mm256_rsqrt_ps(v); };
+#endif
+    const V t = estimate(x * estimate(x));
+    const V cube = t * t * t;
+    const V residual = 1 - x * t * cube;
+    return cube + cube * residual * (0.75F + 0.65625F * residual);
+  }
+#endif
+  const V root = sqrt(x);
+  return 1 / (root * sqrt(root));
+}
+
+template <class V>
+ALWAYS_INLINE V pow(V x, Element<V> exponent) {
+  if (!all_moderate(x)) [[unlikely]] {
+    return lane_by_lane(x, [=](double lane) { return __builtin_pow(lane, exponent); });
+  }
+  if (exponent == Element<V>(-0.75)) return inverse_three_quarters(x);
+  return exp(exponent * log_of_normal(x));
+}
+
+}  // namespace LAMINA_ISA
+}  // namespace lamina::cpu
