@@ -15,6 +15,7 @@ constexpr const char* usage = R"(Besides GoogleTest's flags:
   --candidate=TEXT   only kernels whose name contains this (LAMINA_TEST_CANDIDATE)
   --tier=TIER        smoke, quick, standard or full (LAMINA_TEST_TIER); otherwise standard on
                      the CPU and quick elsewhere
+  --compile-only     plan each candidate, which fills the kernel cache, and run none
   --no-guards        no guard bands, so that a sanitizer sees reads past a tensor
 )";
 
@@ -41,6 +42,8 @@ Settings read_settings(const std::vector<std::string>& flags) {
       settings.run.candidate = value;
     } else if (flag.starts_with("--tier=")) {
       settings.tier = value;
+    } else if (flag == "--compile-only") {
+      settings.run.compile_only = true;
     } else if (flag == "--no-guards") {
       settings.run.guard_bytes = 0;
     } else {

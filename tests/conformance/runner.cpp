@@ -97,11 +97,11 @@ class Bench {
 
   const Operation& operation() const { return operation_; }
 
-  void load(const Trial& trial) {
-    for (const auto& [name, values] : trial.inputs) memory_.at(name).write(values);
-  }
-
   void check(const Plan& plan, const Trial& trial) {
+    if (loaded_ != trial.integers) {
+      for (const auto& [name, values] : trial.inputs) memory_.at(name).write(values);
+    }
+    loaded_.reset();
     // Transforms round their intermediate values, however small the inputs.
     const bool transforms = plan.name().find("winograd") != std::string::npos;
     if (trial.integers) {
@@ -118,6 +118,7 @@ class Bench {
       }
     }
     check_inputs_unchanged();
+    loaded_ = trial.integers;
   }
 
  private:
@@ -190,6 +191,7 @@ class Bench {
   std::map<std::string, GuardedTensor> memory_;
   std::vector<Operand> outputs_;
   Operation operation_;
+  std::optional<bool> loaded_;  // which trial's inputs the device is known to hold
 };
 
 }  // namespace
@@ -205,22 +207,25 @@ std::vector<Verdict> run_candidates(const Device& device, const Problem& problem
   }
   if (verdicts.empty()) return verdicts;
 
-  Random random(seed);
-  for (const bool integers : {true, false}) {
-    if (integers && !problem.exact_on_integers) continue;
-    const Trial trial = draw_trial(problem, integers, random);
-    bench.load(trial);
+  const auto for_each_sound_candidate = [&](const auto& test) {
     for (Verdict& verdict : verdicts) {
       if (!verdict.fault.empty()) continue;
       try {
         const bool is_preferred = verdict.candidate == preferred.name();
-        bench.check(is_preferred ? preferred : Plan(device, bench.operation(), {verdict.candidate}),
-                    trial);
+        test(is_preferred ? preferred : Plan(device, bench.operation(), {verdict.candidate}));
       } catch (const std::runtime_error& error) {
         verdict.fault = error.what();
-        bench.load(trial);
       }
     }
+  };
+  for_each_sound_candidate([](const Plan&) {});
+  if (options.compile_only) return verdicts;
+
+  Random random(seed);
+  for (const bool integers : {true, false}) {
+    if (integers && !problem.exact_on_integers) continue;
+    const Trial trial = draw_trial(problem, integers, random);
+    for_each_sound_candidate([&](const Plan& plan) { bench.check(plan, trial); });
   }
   return verdicts;
 }

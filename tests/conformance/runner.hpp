@@ -8,6 +8,7 @@ namespace lamina::test {
 struct RunOptions {
   std::string candidate;  // only those whose name contains this
   int64_t guard_bytes = GuardedTensor::default_guard_bytes;
+  bool compile_only = false;
 };
 
 struct Verdict {

@@ -1,0 +1,86 @@
+# Each target first installs what it lacks; see scripts/setup.
+define help
+make train [ARGS="--device cpu --epochs 1"]   train a network on Fashion-MNIST
+make build                                    the library, the lamina command and the trainer
+make test                                     the tests, on every device present
+make check-release                            the same, with every case and realistic layers
+make lint                                     the formatters and linters
+endef
+
+BUILD ?= build
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: help build train build-tests test test-cpp check-release \
+        lint lint-format lint-tidy lint-lua lint-ruff
+
+configure = cmake -S . -B $(BUILD) -DLAMINA_BUILD_PROGRAMS=ON \
+  $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(1) >/dev/null
+compile = cmake --build $(BUILD) -j $(JOBS)
+ctest = ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1) 2>/dev/null))
+
+help:
+	@$(info $(help)):
+
+# ---- C++
+
+build:
+	@scripts/setup programs
+	@$(call configure)
+	@$(compile) --target lamina_cli train
+
+train:
+	@scripts/setup programs $(if $(findstring --data,$(ARGS)),,data)
+	@$(call configure)
+	@$(compile) --target train
+	@$(BUILD)/bin/train $(ARGS)
+
+build-tests:
+	@scripts/setup programs tests
+	@$(call configure,-DBUILD_TESTING=ON)
+	@$(compile)
+
+test: test-cpp
+
+test-cpp: build-tests
+	@$(ctest)
+
+check-release: test
+	@scripts/setup data
+	@$(ctest) -C release -L release
+
+# ---- Python
+
+$(VENV)/bin/python:
+	@scripts/setup python
+	python3 -m venv $(VENV)
+
+$(VENV)/bin/ruff: | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet ruff
+
+# ---- Linters. .ci/run counts each prerequisite of lint as a check.
+
+lint: lint-format lint-tidy lint-lua lint-ruff
+
+lint-format:
+	@scripts/setup clang-format
+	@clang-format --dry-run --Werror $(call sources,'*.[ch]' '*.[ch]pp' '*.cl' '*.cu' '*.cuh')
+
+lint-tidy:
+	@scripts/setup programs tests clang-tidy
+	@$(call configure,-DBUILD_TESTING=ON)
+	@scripts/tidy $(BUILD) $(JOBS)
+
+lint-lua:
+ifeq ($(call sources,'*.lua'),)
+	@echo "skipped: luacheck, as there is no Lua"
+else
+	@scripts/setup luacheck
+	@luacheck --quiet --std luajit $(call sources,'*.lua')
+endif
+
+lint-ruff: | $(VENV)/bin/ruff
+	@$(VENV)/bin/ruff check --quiet .
+	@$(VENV)/bin/ruff format --check --quiet .

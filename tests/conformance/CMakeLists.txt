@@ -1,0 +1,50 @@
+file(GLOB cases CONFIGURE_DEPENDS ../cases/*.cpp)
+add_executable(conformance main.cpp runner.cpp ${cases})
+target_link_libraries(conformance PRIVATE test_support)
+# Lists of cases take longer to optimise than to run.
+set_source_files_properties(${cases} main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(runner.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
+# Adds a run of the conformance program, in shards. A RELEASE run is left to `make check-release`.
+# A run whose NEEDS is false is listed as disabled.
+function(add_conformance_run name)
+  cmake_parse_arguments(PARSE_ARGV 1 run RELEASE "SHARDS;NEEDS" "LAUNCHER;FLAGS;ENVIRONMENT")
+  if(run_RELEASE)
+    set(only_for CONFIGURATIONS release)
+  endif()
+  foreach(shard RANGE 1 ${run_SHARDS})
+    math(EXPR index "${shard} - 1")
+    set(test conformance_${name}_${shard})
+    add_test(NAME ${test} ${only_for} COMMAND ${run_LAUNCHER} $<TARGET_FILE:conformance> ${run_FLAGS})
+    set_property(TEST ${test} PROPERTY ENVIRONMENT ${test_environment} ${run_ENVIRONMENT}
+                 GTEST_TOTAL_SHARDS=${run_SHARDS} GTEST_SHARD_INDEX=${index})
+    set_tests_properties(${test} PROPERTIES TIMEOUT 7200 COST 100 FAIL_REGULAR_EXPRESSION
+                         "Invalid (read|write)|[Dd]ata race|divergence|OCLGRIND FATAL")
+    if(run_RELEASE)
+      set_tests_properties(${test} PROPERTIES LABELS release)
+    endif()
+    if(DEFINED run_NEEDS AND NOT run_NEEDS)
+      set_tests_properties(${test} PROPERTIES DISABLED ON)
+    endif()
+  endforeach()
+endfunction()
+
+add_conformance_run(devices SHARDS 4)
+add_conformance_run(devices_full RELEASE SHARDS 16 FLAGS --tier=full)
+
+find_program(LAMINA_OCLGRIND oclgrind)
+add_conformance_run(oclgrind SHARDS 1 NEEDS ${LAMINA_OCLGRIND}
+  LAUNCHER ${LAMINA_OCLGRIND} --data-races --max-wgsize 64
+  FLAGS --device=opencl --tier=smoke --no-guards ENVIRONMENT LAMINA_CACHE_DIR=/dev/null)
+
+if(TARGET simulator)
+  # The cache cannot tell that the simulator itself has changed.
+  set(simulated LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator LAMINA_CACHE_DIR=/dev/null)
+  add_conformance_run(simulator SHARDS 2 FLAGS --device=cuda ENVIRONMENT ${simulated})
+  add_conformance_run(nvrtc SHARDS 2 NEEDS ${LAMINA_REAL_NVRTC}
+    FLAGS --device=cuda --compile-only ENVIRONMENT ${simulated} LAMINA_SIM_MODE=compile)
+  add_conformance_run(simulator_standard RELEASE SHARDS 8
+    FLAGS --device=cuda --tier=standard ENVIRONMENT ${simulated})
+  add_conformance_run(simulator_sm80 RELEASE SHARDS 2
+    FLAGS --device=cuda ENVIRONMENT ${simulated} LAMINA_SIM_ARCH=80)
+endif()

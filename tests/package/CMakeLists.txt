@@ -1,0 +1,12 @@
+# Checks of the tree and of what is installed, each a CMake script of the same name.
+function(add_script_test name)
+  list(TRANSFORM ARGN PREPEND -D)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} ${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cmake)
+endfunction()
+
+add_script_test(include_graph ROOT=${PROJECT_SOURCE_DIR})
+add_script_test(exports LIBRARY=$<TARGET_FILE:lamina> NM=${CMAKE_NM} READELF=${CMAKE_READELF}
+                HEADER=${PROJECT_SOURCE_DIR}/include/lamina/lamina.h)
+add_script_test(install BUILD=${PROJECT_BINARY_DIR} GENERATOR=${CMAKE_GENERATOR}
+                LIBDIR=${CMAKE_INSTALL_LIBDIR} C_COMPILER=${CMAKE_C_COMPILER}
+                HAS_PROGRAMS=${LAMINA_BUILD_PROGRAMS})

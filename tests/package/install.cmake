@@ -1,0 +1,31 @@
+# Installs BUILD, moves the prefix, and builds programs on it through CMake and through pkg-config.
+cmake_minimum_required(VERSION 3.22)
+
+function(run)
+  execute_process(COMMAND ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+set(scratch ${BUILD}/install-test)
+set(prefix ${scratch}/moved)
+set(consumer ${CMAKE_CURRENT_LIST_DIR}/consumer)
+file(REMOVE_RECURSE ${scratch})
+run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/original)
+file(RENAME ${scratch}/original ${prefix})
+
+run(${CMAKE_COMMAND} -S ${consumer} -B ${scratch}/cmake -G ${GENERATOR}
+    -DCMAKE_PREFIX_PATH=${prefix})
+run(${CMAKE_COMMAND} --build ${scratch}/cmake)
+run(${scratch}/cmake/from_c)
+run(${scratch}/cmake/from_cpp)
+
+set(ENV{PKG_CONFIG_PATH} ${prefix}/${LIBDIR}/pkgconfig)
+execute_process(COMMAND pkg-config --cflags --libs lamina OUTPUT_VARIABLE flags
+                COMMAND_ERROR_IS_FATAL ANY)
+separate_arguments(flags UNIX_COMMAND "${flags}")
+run(${C_COMPILER} ${consumer}/from_c.c ${flags} -o ${scratch}/from_pkg_config)
+run(${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${prefix}/${LIBDIR} ${scratch}/from_pkg_config)
+
+if(HAS_PROGRAMS)
+  run(${prefix}/bin/lamina --version)
+endif()
+file(REMOVE_RECURSE ${scratch})
