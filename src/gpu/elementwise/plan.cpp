@@ -1,9 +1,183 @@
+#include "core/loop_nest.hpp"
 #include "gpu/candidates.hpp"
+#include "gpu/lib/arguments.hpp"
+#include "gpu/lib/program.hpp"
+#include "gpu/lib/streaming.hpp"
 
 namespace lamina::gpu {
+namespace {
 
-Candidates candidates(const ops::Elementwise& /*problem*/, Accelerator& /*device*/) {
-  return {Candidate::refused("none", "this build has no such kernel")};
+DType arithmetic_of(const ops::Elementwise& problem) {
+  const Operand& a = problem.inputs[0];
+  return accumulator_of(a && a.dtype == DType::float64 ? a.dtype : problem.y.dtype);
+}
+
+int64_t bytes_moved(const ops::Elementwise& problem) {
+  int64_t bytes = problem.y.bytes();
+  for (const Operand& input : problem.inputs) bytes += input ? input.bytes() : 0;
+  return bytes;
+}
+
+// Why the first input is not to be read in another order than y's; empty when it is.
+std::string why_not_transposing(const ops::Elementwise& problem) {
+  if (problem.function != ops::Function::copy || is_integer(problem.y.dtype)) {
+    return "is only for copies to a floating-point type";
+  }
+  const int x_axis = finest_axis(problem.inputs[0]);
+  if (x_axis < 0 || x_axis == problem.y.rank() - 1) return "both views have the same finest axis";
+  return "";
+}
+
+// Eight bytes filled with copies of an integer.
+uint64_t repeated_bits(double scalar, DType dtype) {
+  if (!is_integer(dtype)) return 0;
+  const auto bits = static_cast<uint64_t>(static_cast<int64_t>(scalar));
+  if (dtype == DType::uint8) return bits * 0x0101010101010101;
+  return dtype == DType::int32 ? (bits & 0xffffffff) * 0x100000001 : bits;
+}
+
+Executor prepare_map(const ops::Elementwise& problem, Accelerator& device) {
+  const Operand& y = problem.y;
+  const Operand& a = problem.inputs[0];
+  const Operand& b = problem.inputs[1];
+  const int axis = y.rank() - 1;
+  const bool integer = is_integer(y.dtype);
+  const DType input_type = a ? a.dtype : y.dtype;
+  const auto is_spread = [&](const Operand& input) {
+    return input && input.strides[axis] == 0 && y.count() > 1 && !integer;
+  };
+
+  Views views{y};
+  Views packed{y};
+  for (const Operand* input : {&a, &b}) {
+    views.push_back(*input ? Layout(*input) : nowhere(y.shape));
+    if (*input && !is_spread(*input)) packed.push_back(*input);
+  }
+  const int width =
+      pack_width(packed, axis, size_of(input_type) > size_of(y.dtype) ? input_type : y.dtype);
+  const int packs = width > 1 ? 2 : 4;
+  const bool wide = need_wide_indices(views);
+  const int group_size = streaming_group_size(device);
+  const auto kernel = Program(device, "gpu/elementwise/map.cl", "map", group_size)
+                          .compute_as(arithmetic_of(problem))
+                          .wide_indices(wide)
+                          .define("Y", y.dtype)
+                          .define("A", input_type)
+                          .define("INPUTS", (a ? 1 : 0) + (b ? 1 : 0))
+                          .define("FUNCTION_ID", static_cast<int64_t>(problem.function))
+                          .define("INTEGER", integer)
+                          .define("WIDTH", width)
+                          .define("A_WIDTH", is_spread(a) ? 1 : width)
+                          .define("B_WIDTH", is_spread(b) ? 1 : width)
+                          .define("PACKS", packs)
+                          .compile();
+
+  const Loops loops(simplify_loops(stepped(views, axis, width)), wide);
+  const Grid grid{ceil_div(loops.count(), int64_t{packs} * group_size), group_size};
+  const auto bits = static_cast<int64_t>(repeated_bits(problem.scalar, y.dtype));
+  Arguments arguments(arithmetic_of(problem), wide);
+  arguments.real(problem.scalar).integer(bits).integer(bits >> 32);
+  return [=](Stream& stream, const Call& call) {
+    arguments.launch(*kernel, stream, grid, {call[y], call[a], call[b], loops}, call.alpha,
+                     call.beta);
+  };
+}
+
+int64_t tile_columns(int64_t columns) {
+  if (columns <= 32) return std::max<int64_t>(4, power_of_two_above(columns));
+  return round_up(columns, 64) - columns < 32 || columns > 256 ? 64 : 32;
+}
+
+// The rows of view: every axis but the columns, with first_axis innermost.
+Views rows_of(const Layout& view, int column_axis, int first_axis) {
+  Layout rows{view.dtype, {}, {}};
+  const auto add = [&](int axis) {
+    const int last = rows.rank() - 1;
+    if (last >= 0 && rows.strides[last] == view.shape[axis] * view.strides[axis]) {
+      rows.shape[last] *= view.shape[axis];
+      rows.strides[last] = view.strides[axis];
+    } else {
+      rows.shape.push_back(view.shape[axis]);
+      rows.strides.push_back(view.strides[axis]);
+    }
+  };
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (axis != column_axis && axis != first_axis) add(axis);
+  }
+  add(first_axis);
+  return {rows};
+}
+
+Executor prepare_transpose(const ops::Elementwise& problem, Accelerator& device) {
+  const Operand& x = problem.inputs[0];
+  const Operand& y = problem.y;
+  const int x_axis = finest_axis(x);
+  const int y_axis = y.rank() - 1;
+  const int x_width = pack_width({x}, x_axis, x.dtype);
+  const int y_width = pack_width({y}, y_axis, y.dtype);
+
+  // Flattening wastes nothing of the rows, so the columns are the axis that fills tiles better. One
+  // of a few elements must be the columns, though: as rows it would scatter each access.
+  const auto merit = [&](int axis) {
+    const int64_t size = y.shape[axis];
+    if (size <= 4) return 2.0;
+    return static_cast<double>(size) / static_cast<double>(round_up(size, tile_columns(size)));
+  };
+  const bool reads_rows =
+      std::pair(merit(x_axis), y.shape[y_axis]) > std::pair(merit(y_axis), y.shape[x_axis]);
+  const int column_axis = reads_rows ? x_axis : y_axis;
+  const int first_axis = reads_rows ? y_axis : x_axis;
+  const int64_t columns = y.shape[column_axis];
+
+  constexpr int per_item = 16;
+  const DType arithmetic = arithmetic_of(problem);
+  int group_size = streaming_group_size(device);
+  // Padding never doubles a tile.
+  while (2 * per_item * size_of(arithmetic) * group_size >
+         device.capabilities().local_memory_bytes) {
+    group_size /= 2;
+  }
+  const int64_t tile_rows = int64_t{per_item} * group_size / tile_columns(columns);
+  const bool wide = need_wide_indices({x, y});
+  const auto kernel = Program(device, "gpu/elementwise/transpose.cl", "transpose", group_size)
+                          .compute_as(arithmetic)
+                          .wide_indices(wide)
+                          .define("X", x.dtype)
+                          .define("Y", y.dtype)
+                          .define("READS_ROWS", reads_rows)
+                          .define("X_WIDTH", x_width)
+                          .define("Y_WIDTH", y_width)
+                          .define("ROWS", tile_rows)
+                          .define("COLUMNS", tile_columns(columns))
+                          .compile();
+
+  const Loops x_rows(rows_of(x, column_axis, first_axis), wide);
+  const Loops y_rows(rows_of(y, column_axis, first_axis), wide);
+  const int64_t column_tiles = ceil_div(columns, tile_columns(columns));
+  const Grid grid{ceil_div(x_rows.count(), tile_rows) * column_tiles, group_size};
+  Arguments arguments(arithmetic, wide);
+  arguments.index(columns).index(x.strides[column_axis]).index(y.strides[column_axis]);
+  arguments.divisor(column_tiles);
+  return [=](Stream& stream, const Call& call) {
+    arguments.launch(*kernel, stream, grid, {call[x], call[y], x_rows, y_rows}, call.alpha,
+                     call.beta);
+  };
+}
+
+}  // namespace
+
+Candidates candidates(const ops::Elementwise& problem, Accelerator& device) {
+  const int64_t bytes = bytes_moved(problem);
+  const std::string refusal = why_not_transposing(problem);
+  // Reading against the grain uses a fraction of each access.
+  const int64_t waste = refusal.empty() ? 3 : 1;
+  return {{.name = "map",
+           .seconds = streaming_seconds(device, waste * bytes),
+           .prepare = [=, &device] { return prepare_map(problem, device); }},
+          {.name = "transpose",
+           .seconds = streaming_seconds(device, bytes + bytes / 8),
+           .prepare = [=, &device] { return prepare_transpose(problem, device); },
+           .refusal = refusal}};
 }
 
 }  // namespace lamina::gpu

@@ -4,13 +4,16 @@
 
 namespace lamina::gpu {
 
-// Granlund and Montgomery's round-up method: n / d = (high32(n * multiplier) + n) >> shift, exact
-// for n below 2^31. With 64-bit indices the kernel divides instead.
+Reciprocal reciprocal_of(int64_t divisor) {
+  const auto d = static_cast<uint64_t>(divisor);
+  const auto shift = static_cast<int>(std::bit_width(d - 1));
+  return {static_cast<uint32_t>((((uint64_t{1} << shift) - d) << 32) / d + 1), shift};
+}
+
+// With 64-bit indices the kernel divides instead.
 Arguments& Arguments::divisor(int64_t value) {
-  const auto d = static_cast<uint64_t>(wide_indices_ ? 1 : value);
-  const auto shift = static_cast<int64_t>(std::bit_width(d - 1));
-  const uint64_t multiplier = (((uint64_t{1} << shift) - d) << 32) / d + 1;
-  return index(value).add(static_cast<uint32_t>(multiplier)).integer(shift);
+  const Reciprocal reciprocal = reciprocal_of(wide_indices_ ? 1 : value);
+  return index(value).add(reciprocal.multiplier).integer(reciprocal.shift);
 }
 
 void Arguments::launch(const Kernel& kernel, Stream& stream, const Grid& grid,

@@ -8,6 +8,14 @@
 
 namespace lamina::gpu {
 
+// Granlund and Montgomery's round-up method: n / d = (high32(n * multiplier) + n) >> shift, exact
+// for n below 2^31.
+struct Reciprocal {
+  uint32_t multiplier;
+  int shift;
+};
+Reciprocal reciprocal_of(int64_t divisor);
+
 class Arguments {
  public:
   // The same choices as the Program's compute_as and wide_indices.

@@ -28,3 +28,25 @@ FUNCTION u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
 FUNCTION float from_float16_element(u16 bits) { return ptx::float16_to_float(bits); }
 FUNCTION u16 to_float16_element(float value) { return ptx::float_to_float16(value); }
 FUNCTION u16 to_bfloat16_element(float value) { return ptx::float_to_bfloat16(value); }
+
+// Two values in one word, the first in its low half.
+#if __CUDA_ARCH__ >= 800
+FUNCTION u32 to_float16_pair(float low, float high) {
+  return ptx::pack_pair<ptx::Format::float16>(low, high);
+}
+FUNCTION u32 to_bfloat16_pair(float low, float high) {
+  return ptx::pack_pair<ptx::Format::bfloat16>(low, high);
+}
+#else
+FUNCTION u32 to_float16_pair(float low, float high) {
+  return to_float16_element(low) | (u32)to_float16_element(high) << 16;
+}
+FUNCTION u32 to_bfloat16_pair(float low, float high) {
+  return to_bfloat16_element(low) | (u32)to_bfloat16_element(high) << 16;
+}
+#endif
+
+// One instruction each, good to about 2^-22. Subnormal arguments and results may count as 0.
+FUNCTION float quick_exp2(float value) { return ptx::approximate_exp2(value); }
+FUNCTION float quick_log2(float value) { return ptx::approximate_log2(value); }
+FUNCTION float quick_reciprocal(float value) { return ptx::approximate_reciprocal(value); }

@@ -41,3 +41,14 @@ FUNCTION u16 to_bfloat16_element(float value) {
   const u32 bits = as_uint(value);
   return isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
+
+FUNCTION u32 to_float16_pair(float low, float high) {
+  return to_float16_element(low) | (u32)to_float16_element(high) << 16;
+}
+FUNCTION u32 to_bfloat16_pair(float low, float high) {
+  return to_bfloat16_element(low) | (u32)to_bfloat16_element(high) << 16;
+}
+
+FUNCTION float quick_exp2(float value) { return native_exp2(value); }
+FUNCTION float quick_log2(float value) { return native_log2(value); }
+FUNCTION float quick_reciprocal(float value) { return native_recip(value); }

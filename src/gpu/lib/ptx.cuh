@@ -17,6 +17,23 @@ namespace ptx {
 // The operand type of a tensor-core product.
 enum class Format { float16, bfloat16, tf32 };
 
+// ---- The special-function unit, which flushes subnormal values to 0
+
+PTX_FUNCTION float approximate_exp2(float value) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+PTX_FUNCTION float approximate_log2(float value) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+PTX_FUNCTION float approximate_reciprocal(float value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
 // ---- Conversions, all to nearest
 
 PTX_FUNCTION float float16_to_float(u16 bits) {

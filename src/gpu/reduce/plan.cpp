@@ -1,9 +1,168 @@
+#include <bit>
+
+#include "core/loop_nest.hpp"
 #include "gpu/candidates.hpp"
+#include "gpu/lib/arguments.hpp"
+#include "gpu/lib/program.hpp"
+#include "gpu/lib/streaming.hpp"
 
 namespace lamina::gpu {
+namespace {
 
-Candidates candidates(const ops::Reduce& /*problem*/, Accelerator& /*device*/) {
-  return {Candidate::refused("none", "this build has no such kernel")};
+// One launch of sum.cl.
+struct Stage {
+  Layout x;
+  Layout y;                  // of one part
+  bool along_terms = false;  // x's finest axis is summed
+  int width = 1;
+  int64_t outputs = 1;  // both in packs
+  int64_t terms = 1;
+  int64_t team_size = 1;
+  int64_t parts = 1;
+
+  bool is_summed(int axis) const { return y.strides[axis] == 0; }
+  int output_width() const { return along_terms ? 1 : width; }
+  int64_t part_stride() const { return outputs * output_width(); }
+};
+
+// Gives each output enough work-items to fill the device: in one team if that is quick enough, else
+// in several, each with its own part of the terms.
+Stage share_out(const Layout& x, const Layout& y, bool may_split, const Accelerator& device) {
+  constexpr int64_t least_terms_per_item = 4;
+  constexpr int64_t terms_worth_a_launch = 24;
+  const int last = x.rank() - 1;
+  Stage stage{x, y};
+  stage.along_terms = stage.is_summed(last);
+  stage.width = pack_width(stage.along_terms ? Views{x} : Views{x, y}, last, x.dtype);
+  for (int axis = 0; axis <= last; ++axis) {
+    (stage.is_summed(axis) ? stage.terms : stage.outputs) *=
+        x.shape[axis] / (axis == last ? stage.width : 1);
+  }
+
+  const int64_t group_size = streaming_group_size(device);
+  const int64_t wanted = std::min(ceil_div(saturating_items(device), stage.outputs),
+                                  ceil_div(stage.terms, least_terms_per_item));
+  // The team, when neighbouring work-items are to read this many bytes in a row.
+  const auto team_for = [&](int64_t run_bytes) {
+    const int64_t lanes = std::min<int64_t>(32, run_bytes / (stage.width * size_of(x.dtype)));
+    if (stage.along_terms) {
+      return std::min(group_size,
+                      power_of_two_above(std::max(wanted, std::min(lanes, stage.terms))));
+    }
+    return std::min(power_of_two_above(wanted),
+                    group_size / std::min(lanes, power_of_two_above(stage.outputs)));
+  };
+  constexpr int64_t line_bytes = 128;
+  constexpr int64_t sector_bytes = 32;
+  stage.team_size = team_for(line_bytes);
+  if (wanted < 2 * stage.team_size) return stage;
+  if (may_split && stage.terms > terms_worth_a_launch * team_for(sector_bytes)) {
+    stage.parts = wanted / stage.team_size;
+  } else if (!stage.along_terms) {
+    stage.team_size = team_for(sector_bytes);
+  }
+  return stage;
+}
+
+// The workspace holds the parts one after another, each packed. The first stage sees it as its y.
+Layout one_part(const Stage& stage) {
+  Dims kept = stage.x.shape;
+  for (int axis = 0; axis < kept.size(); ++axis) {
+    if (stage.is_summed(axis)) kept[axis] = 1;
+  }
+  return Layout::packed(accumulator_of(stage.x.dtype), kept).broadcast_to(stage.x.shape);
+}
+
+// The second stage's x and y. The parts take the place of a summed axis.
+Views all_parts(const Stage& first) {
+  Views views{one_part(first), first.y};
+  int parts_axis = 0;
+  for (int axis = 0; axis < first.x.rank(); ++axis) {
+    if (!first.is_summed(axis)) continue;
+    views = without_axis(views, axis);
+    parts_axis = axis;
+  }
+  for (Layout& view : views) view.shape[parts_axis] = first.parts;
+  views[0].strides[parts_axis] = first.part_stride();
+  return simplify_loops(views);
+}
+
+using Launch = std::function<void(Stream&, Address x, Address y, double alpha, double beta)>;
+
+Launch prepare_stage(const Stage& stage, Accelerator& device) {
+  const bool wide = need_wide_indices({stage.x, stage.y});
+  const int group_size = streaming_group_size(device);
+  const auto kernel = Program(device, "gpu/reduce/sum.cl", "sum", group_size)
+                          .compute_as(stage.x.dtype)
+                          .wide_indices(wide)
+                          .define("X", stage.x.dtype)
+                          .define("Y", stage.y.dtype)
+                          .define("WIDTH", stage.width)
+                          .define("OUTPUT_WIDTH", stage.output_width())
+                          .compile();
+
+  Views kept = stepped({stage.x, stage.y}, stage.x.rank() - 1, stage.width);
+  Views summed = kept;
+  for (int axis = 0; axis < stage.x.rank(); ++axis) {
+    Views& other = stage.is_summed(axis) ? kept : summed;
+    other = without_axis(other, axis);
+  }
+  const Loops outputs(simplify_loops(kept), wide);
+  const Loops terms(simplify_loops(summed), wide);
+  const int64_t groups_per_part = ceil_div(stage.outputs * stage.team_size, group_size);
+  const Grid grid{groups_per_part * stage.parts, group_size};
+  Arguments arguments(stage.x.dtype, wide);
+  arguments.integer(std::countr_zero(static_cast<uint64_t>(stage.team_size)))
+      .integer(stage.along_terms)
+      .index(round_up(ceil_div(stage.terms, stage.parts), stage.team_size))
+      .index(stage.part_stride())
+      .divisor(groups_per_part);
+  return [=](Stream& stream, Address x, Address y, double alpha, double beta) {
+    arguments.launch(*kernel, stream, grid, {x, y, outputs, terms}, alpha, beta);
+  };
+}
+
+double seconds_of(const Stage& stage, const Accelerator& device) {
+  const auto items = static_cast<double>(stage.outputs * stage.team_size * stage.parts);
+  const double idleness =
+      std::max(1.0, static_cast<double>(saturating_items(device)) / (2 * items));
+  const double launch = streaming_seconds(device, 0);
+  return launch + (streaming_seconds(device, stage.x.bytes()) - launch) * idleness;
+}
+
+Candidate one_stage(const ops::Reduce& problem, Accelerator& device) {
+  const Stage stage = share_out(problem.x, problem.y, false, device);
+  const auto prepare = [=, &device]() -> Executor {
+    return [=, launch = prepare_stage(stage, device)](Stream& stream, const Call& call) {
+      launch(stream, call[problem.x], call[problem.y], call.alpha, call.beta);
+    };
+  };
+  return {.name = "one_stage", .seconds = seconds_of(stage, device), .prepare = prepare};
+}
+
+Candidate two_stages(const ops::Reduce& problem, Accelerator& device) {
+  Stage first = share_out(problem.x, problem.y, true, device);
+  if (first.parts == 1) return Candidate::refused("two_stages", "one team for each sum is enough");
+  const Views parts = all_parts(first);
+  const Stage second = share_out(parts[0], parts[1], false, device);
+  first.y = one_part(first);
+  const auto prepare = [=, &device]() -> Executor {
+    return [=, sum_parts = prepare_stage(first, device), add_parts = prepare_stage(second, device)](
+               Stream& stream, const Call& call) {
+      sum_parts(stream, call[problem.x], call.workspace, 1, 0);
+      add_parts(stream, call.workspace, call[problem.y], call.alpha, call.beta);
+    };
+  };
+  return {.name = "two_stages",
+          .seconds = seconds_of(first, device) + seconds_of(second, device),
+          .workspace_bytes = parts[0].bytes(),
+          .prepare = prepare};
+}
+
+}  // namespace
+
+Candidates candidates(const ops::Reduce& problem, Accelerator& device) {
+  return {one_stage(problem, device), two_stages(problem, device)};
 }
 
 }  // namespace lamina::gpu

@@ -18,6 +18,13 @@ using sim::float_to_bfloat16;
 using sim::float_to_float16;
 using sim::Format;
 
+inline float flushed(float value) {
+  return fabs(value) < 0x1p-126F ? copysign(0.0F, value) : value;
+}
+inline float approximate_exp2(float value) { return flushed(exp2(value)); }
+inline float approximate_log2(float value) { return log2(flushed(value)); }
+inline float approximate_reciprocal(float value) { return flushed(1 / flushed(value)); }
+
 #if __CUDA_ARCH__ >= 800
 
 template <Format format>

@@ -1,0 +1,40 @@
+#include "gpu/lib/streaming.hpp"
+
+#include <bit>
+
+namespace lamina::gpu {
+
+int64_t power_of_two_above(int64_t value) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
+}
+
+int streaming_group_size(const Accelerator& device) {
+  const auto limit = static_cast<unsigned>(device.capabilities().max_group_size);
+  return std::min(256, static_cast<int>(std::bit_floor(limit)));
+}
+
+int64_t saturating_items(const Accelerator& device) {
+  return int64_t{1024} * device.capabilities().compute_units;
+}
+
+double streaming_seconds(const Accelerator& device, int64_t bytes) {
+  // An H100's figures, which scale with the compute units on other GPUs too.
+  constexpr double launch_seconds = 2e-6;
+  constexpr double bytes_per_unit_second = 21e9;
+  const double bandwidth = bytes_per_unit_second * device.capabilities().compute_units;
+  return launch_seconds + static_cast<double>(bytes) / bandwidth;
+}
+
+bool lie_in_packs(const Views& views, int axis, int width) {
+  return std::ranges::all_of(views, [&](const Layout& view) {
+    const int64_t per_access = std::min<int64_t>(width, max_alignment / size_of(view.dtype));
+    return view.shape[axis] % width == 0 && view.vector_width(axis) >= per_access;
+  });
+}
+
+int pack_width(const Views& views, int axis, DType dtype) {
+  const auto width = static_cast<int>(std::min<int64_t>(8, max_alignment / size_of(dtype)));
+  return lie_in_packs(views, axis, width) ? width : 1;
+}
+
+}  // namespace lamina::gpu

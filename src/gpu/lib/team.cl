@@ -1,0 +1,48 @@
+// Teams: work-items of one group that combine their values, always in the same order.
+
+// The members' local ids differ only in the bits of size - 1 times spacing; both are powers of two.
+// With spacing 1 the members are neighbours; with GROUP_SIZE / size, the teams are.
+typedef struct {
+  int size;
+  int spacing;
+  int member;    // this work-item's place in its team
+  int in_group;  // the team's place in its group
+} Team;
+
+FUNCTION Team join_team(int size_log2, int members_are_neighbours) {
+  const int teams = GROUP_SIZE >> size_log2;
+  Team team;
+  team.size = 1 << size_log2;
+  team.spacing = members_are_neighbours ? 1 : teams;
+  team.member = members_are_neighbours ? local_id() & (team.size - 1)
+                                       : (local_id() << size_log2) / GROUP_SIZE;
+  team.in_group = members_are_neighbours ? local_id() >> size_log2 : local_id() & (teams - 1);
+  return team;
+}
+
+#define COMBINE_SUM(a, b) ((a) + (b))
+#define COMBINE_MAX(a, b) fmax(a, b)
+
+// Replaces each of count values, in every member, by their combination over the team: a butterfly
+// of radix 8. The whole group calls it. scratch holds count * GROUP_SIZE reals.
+#define COMBINE_IN_TEAM(combine, team, values, count, scratch)                                   \
+  for (int step_ = (team).spacing; step_ < (team).spacing * (team).size; step_ *= 8) {           \
+    const int span_ = MIN(8 * step_, (team).spacing * (team).size);                              \
+    const int first_ = local_id() & ~(span_ - step_);                                            \
+    UNROLL                                                                                       \
+    for (int i_ = 0; i_ < (count); ++i_) (scratch)[i_ * GROUP_SIZE + local_id()] = (values)[i_]; \
+    group_barrier();                                                                             \
+    UNROLL                                                                                       \
+    for (int i_ = 0; i_ < (count); ++i_) (values)[i_] = (scratch)[i_ * GROUP_SIZE + first_];     \
+    UNROLL                                                                                       \
+    for (int other_ = 1; other_ < 8; ++other_) {                                                 \
+      if (other_ * step_ < span_) {                                                              \
+        UNROLL                                                                                   \
+        for (int i_ = 0; i_ < (count); ++i_) {                                                   \
+          (values)[i_] =                                                                         \
+              combine((values)[i_], (scratch)[i_ * GROUP_SIZE + first_ + other_ * step_]);       \
+        }                                                                                        \
+      }                                                                                          \
+    }                                                                                            \
+    group_barrier();                                                                             \
+  }

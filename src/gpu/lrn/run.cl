@@ -1,0 +1,95 @@
+// Local response normalisation with short windows. A work-item takes a run of RUN channels at one
+// pixel and holds them, with the halo on each side, in registers. Halos come from the caches, so
+// memory bandwidth is the limit.
+//
+// BELOW, ABOVE  the window
+// WIDTH         elements in a pack, along the channels
+// SAVED         the backward pass reads the denominators
+#include "gpu/lrn/formulas.cl"
+
+// Each array of channels has this many on both sides of the run; what no result needs is dropped
+// by the compiler.
+#define HALO (CEIL_DIV(2 * MAX(BELOW, ABOVE), WIDTH) * WIDTH)
+#define SPAN (HALO + RUN + HALO)
+
+// Fills values from `below` channels under the run to `above` over it; 0 outside the tensor.
+FUNCTION void load_channels(real* values, GLOBAL const T* run, index_t stride, index_t channel,
+                            index_t channels, int below, int above) {
+  UNROLL
+  for (int first = -HALO; first < RUN + HALO; first += WIDTH) {
+    u32 pack[PACK_WORDS(T, WIDTH)];
+    CLEAR_PACK(pack);
+    const bool is_needed = first + WIDTH > -below && first < RUN + above;
+    const bool exists = first < 0 ? channel >= -first : first == 0 || channels - channel > first;
+    if (is_needed && exists) LOAD_PACK(pack, run + (WIDTH > 1 ? first : first * stride), WIDTH);
+    UNROLL
+    for (int i = 0; i < WIDTH; ++i) values[HALO + first + i] = UNPACK(T, pack, i);
+  }
+}
+
+FUNCTION real window_sum(const real* values, int below, int above) {
+  real sum = values[-below];
+  UNROLL
+  for (int i = 1; i <= BELOW + ABOVE; ++i) sum += values[i - below];
+  return sum;
+}
+
+#if FORWARD
+#define DENOMINATOR OUTPUT
+#else
+#define DENOMINATOR INPUT
+#endif
+
+KERNEL void lrn_run(OUTPUT(T, result), INPUT(T, x), INPUT(T, dy), DENOMINATOR(T, denominator),
+                    Loops runs, LRN_PARAMETERS) {
+  LOCATE(result);
+  LOCATE(x);
+  LOCATE(dy);
+  LOCATE(denominator);
+  if (global_id() >= runs.count) return;
+  const Offsets at = offsets_at(runs, global_id());
+  const index_t channel = at.of[channel_view];
+
+  // The gradient needs the terms of a mirrored window, and each of those its own denominator.
+  const int terms_below = FORWARD ? 0 : ABOVE;
+  const int terms_above = FORWARD ? 0 : BELOW;
+  real xs[SPAN], dys[SPAN], denominators[SPAN];
+  load_channels(xs, x + at.of[x_view], x_stride, channel, channels,
+                terms_below + (SAVED ? 0 : BELOW), terms_above + (SAVED ? 0 : ABOVE));
+  if (!FORWARD) load_channels(dys, dy + at.of[dy_view], dy_stride, channel, channels, ABOVE, BELOW);
+  if (SAVED) {
+    load_channels(denominators, denominator + at.of[denominator_view], denominator_stride, channel,
+                  channels, ABOVE, BELOW);
+  }
+
+  real squares[SPAN], results[SPAN], terms[SPAN];
+  UNROLL
+  for (int i = 0; i < SPAN; ++i) squares[i] = xs[i] * xs[i];
+  UNROLL
+  for (int i = HALO - (FORWARD ? 0 : ABOVE); i < HALO + RUN + (FORWARD ? 0 : BELOW); ++i) {
+    if (!SAVED) denominators[i] = k + scale * window_sum(squares + i, BELOW, ABOVE);
+    results[i] = (FORWARD ? xs[i] : dys[i]) * gain_of(denominators[i], power);
+    // Outside the tensor a term is 0 times what may be infinite.
+    const bool exists =
+        i < HALO ? channel >= HALO - i : i < HALO + WIDTH || channels - channel > i - HALO;
+    terms[i] = exists ? term_of(results[i], xs[i], denominators[i]) : 0;
+  }
+  UNROLL
+  for (int i = HALO; i < HALO + RUN; ++i) {
+    if (!FORWARD) results[i] -= 2 * scale * power * xs[i] * window_sum(terms + i, ABOVE, BELOW);
+  }
+
+  UNROLL
+  for (int first = 0; first < RUN; first += WIDTH) {
+    if (first > 0 && channels - channel <= first) break;
+    GLOBAL T* const destination =
+        result + (at.of[result_view] + (WIDTH > 1 ? first : first * result_stride));
+    STORE_SCALED_VALUES(T, destination, results + HALO + first, WIDTH, alpha, beta);
+#if FORWARD
+    if (has_denominator) {
+      GLOBAL T* const saved = denominator + (at.of[denominator_view] + first * denominator_stride);
+      STORE_VALUES(T, saved, denominators + HALO + first, WIDTH);
+    }
+#endif
+  }
+}
