@@ -177,6 +177,23 @@ PTX_FUNCTION void mma(float (&d)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   }
 }
 
+#define PTX_HALF_MMA(types)                               \
+  asm("mma.sync.aligned.m16n8k8.row.col.f32." types       \
+      ".f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};" \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])    \
+      : "r"(a0), "r"(a1), "r"(b))
+
+// The same at half the depth, for the 16-bit formats.
+template <Format format>
+PTX_FUNCTION void half_mma(float (&d)[4], u32 a0, u32 a1, u32 b) {
+  static_assert(format != Format::tf32);
+  if constexpr (format == Format::float16) {
+    PTX_HALF_MMA("f16.f16");
+  } else {
+    PTX_HALF_MMA("bf16.bf16");
+  }
+}
+
 #endif
 #if __CUDA_ARCH__ == 900
 

@@ -74,6 +74,11 @@ void mma(float (&d)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   sim::mma(format, d, a, b0, b1);
 }
 
+template <Format format>
+void half_mma(float (&d)[4], u32 a0, u32 a1, u32 b) {
+  mma<format>(d, {a0, a1, 0, 0}, b, 0);
+}
+
 #endif
 #if __CUDA_ARCH__ == 900
 
