@@ -17,8 +17,10 @@ typedef float real;
 #endif
 #ifdef WIDE_INDICES
 typedef i64 index_t;
+typedef u64 unsigned_index_t;
 #else
 typedef int index_t;
+typedef u32 unsigned_index_t;
 #endif
 
 // ---- Division by a value known only at launch: see Arguments::divisor

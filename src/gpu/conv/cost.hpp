@@ -1,0 +1,35 @@
+// What the convolution candidates' estimates share. The rates are an H100's, per multiprocessor;
+// on other devices they still rank the candidates.
+#pragma once
+
+#include "core/plan.hpp"
+#include "device/accelerator.hpp"
+#include "ops/conv.hpp"
+
+namespace lamina::gpu {
+
+inline constexpr double cycles_per_second = 1.7e9;
+inline constexpr double memory_bytes_per_cycle = 12.5;
+inline constexpr double launch_seconds = 2.5e-6;
+
+inline double memory_seconds(const Capabilities& device, int64_t bytes) {
+  return static_cast<double>(bytes) /
+         (memory_bytes_per_cycle * cycles_per_second * device.compute_units);
+}
+
+inline double memory_seconds(const Capabilities& device, const ops::Conv& conv) {
+  // The windows of a view may overlap.
+  const Reach x = conv.x.reach();
+  const int64_t x_bytes =
+      std::min(conv.x.bytes(), (x.highest - x.lowest + 1) * size_of(conv.dtype()));
+  return memory_seconds(device, x_bytes + conv.w.bytes() + conv.y.bytes());
+}
+
+// Of two resources that mostly, but never wholly, overlap.
+inline double overlapped(double a, double b) { return std::max(a, b) + 0.15 * std::min(a, b); }
+
+// Keeps the best of one kernel's tilings, and its close rivals when the problem is large enough
+// for timing them to pay.
+Candidates shortlist(Candidates tilings, const ops::Conv& conv);
+
+}  // namespace lamina::gpu

@@ -1,0 +1,33 @@
+// The families of convolution kernels. Each lists its candidates for a problem, best first, or one
+// refusal.
+#pragma once
+
+#include "device/accelerator.hpp"
+#include "ops/conv.hpp"
+
+namespace lamina::gpu {
+
+using ConvFamily = Candidates (*)(const ops::Conv&, Accelerator&);
+
+// Gathering kernels, for any problem in any layout.
+Candidates fma_candidates(const ops::Conv& conv, Accelerator& device);
+Candidates mma_candidates(const ops::Conv& conv, Accelerator& device);
+// The same after copying awkward tensors into layouts that the kernel reads in whole vectors.
+Candidates repacked_mma_candidates(const ops::Conv& conv, Accelerator& device);
+// Hopper's pipeline, with copies wherever TMA cannot read a tensor as it is.
+Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device);
+// Rewrites a layer with a handful of input channels as a wider one, for the tensor cores.
+Candidates few_channel_candidates(const ops::Conv& conv, Accelerator& device);
+
+inline void append(Candidates& all, const Candidates& more) {
+  all.insert(all.end(), more.begin(), more.end());
+}
+
+// Why the device's tensor cores cannot take the problem; empty when they can.
+std::string tensor_core_refusal(const ops::Conv& conv, const Capabilities& device);
+// The ptx::Format of a type.
+constexpr int tensor_core_format(DType dtype) {
+  return dtype == DType::float16 ? 0 : dtype == DType::bfloat16 ? 1 : 2;
+}
+
+}  // namespace lamina::gpu

@@ -1,0 +1,249 @@
+#include <bit>
+#include <numeric>
+#include <utility>
+#include <variant>
+
+#include "core/error.hpp"
+#include "gpu/conv/cost.hpp"
+#include "gpu/conv/hopper/pipeline.hpp"
+#include "gpu/conv/hopper/tasks.hpp"
+#include "gpu/lib/divisor.hpp"
+
+namespace lamina::gpu::hopper {
+namespace {
+
+const Dims channels_innermost = {1, 3, 2, 0};
+// Filter axes, innermost first, when c or k is the finest.
+const Dims c_innermost = {3, 2, 5, 4};
+const Dims k_innermost = {2, 3, 5, 4};
+
+// Laid out like the struct in correlate.cu.
+struct Parameters {
+  int32_t tiles;
+  int32_t batch, height, width;
+  Divisor across, down;
+  int64_t result_n, result_c, result_h, result_w, bias_c;
+};
+
+struct Axis {
+  Axis(const ops::Window& window, bool backward)
+      : window(window),
+        phase_period(backward ? window.stride : 1),
+        phases(std::min(phase_period, window.input)),
+        tap_step(backward ? window.stride / std::gcd(window.stride, window.dilation) : 1),
+        walk{-window.pad, window.output, window.stride, window.span() - 1} {
+    if (!backward) return;
+    const int64_t lowest = ceil_div(window.pad - (window.span() - 1), window.stride);
+    const int64_t highest = std::max(lowest, floor_div(window.pad + phases - 1, window.stride));
+    walk = {lowest, ceil_div(window.input, window.stride), 1, highest - lowest};
+  }
+
+  bool every_phase_has_taps() const { return phase_period == tap_step && window.taps >= tap_step; }
+  // The arguments of the Axis template in correlate.cu.
+  std::array<int64_t, 7> constants() const {
+    return {window.taps, window.stride, window.dilation, window.pad, tap_step, phases, walk.lowest};
+  }
+
+  ops::Window window;
+  int64_t phase_period;
+  int64_t phases;
+  int64_t tap_step;
+  Walk walk;
+};
+
+struct Problem {
+  ops::Conv conv;
+  bool backward;
+  Operand source;
+  bool filter_rows_innermost;
+  Axis h, w;
+  int64_t rows, depth;  // of one group
+
+  int64_t phases() const { return h.phases * w.phases; }
+};
+
+// How the threads store the result.
+struct Stores {
+  bool along_rows;
+  int width;
+};
+
+Stores stores_for(const Problem& problem, bool patches) {
+  Layout result = problem.conv.result();
+  if (result.strides[1] == 1)
+    return {true, static_cast<int>(std::gcd(problem.rows, result.vector_width(1)))};
+  if (problem.w.phases > 1) return {false, 1};
+  if (!patches && problem.h.phases == 1 && result.strides[2] == result.shape[3]) {
+    result.shape[3] *= std::exchange(result.shape[2], 1);
+    result.strides[2] = 0;
+  }
+  return {false, result.vector_width(3)};
+}
+
+struct Tiling {
+  Pipeline pipeline;
+  bool patches;
+  int64_t patch_width;
+  std::variant<cuda::TiledMap, cuda::Im2colMap> source_map;
+  int64_t across, down;  // pixels or patches in a phase of one image
+  int64_t tiles;
+  int source_lines;
+};
+
+std::optional<Tiling> tile(const Problem& problem, const TileShape& shape, bool patches,
+                           const Capabilities& device) {
+  const int64_t size = size_of(problem.conv.dtype());
+  const int64_t all_slices = ceil_div(problem.depth * size, slice_bytes);
+  const int slices = static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(all_slices, 4)));
+  const int line_bytes = slices * slice_bytes;
+  const int channels = static_cast<int>(line_bytes / size);
+  cuda::MappedTensor source = map_tensor(problem.source, channels_innermost).value();
+  source.swizzle_bytes = line_bytes;
+
+  const Walk& h = problem.h.walk;
+  const Walk& w = problem.w.walk;
+  Tiling tiling{{problem.conv.dtype(), shape, slices,
+                 static_cast<int>((all_slices - 1) % slices + 1), 0, patches},
+                patches,
+                8 + w.reach,
+                {},
+                w.count,
+                h.count,
+                0,
+                shape.columns};
+  if (patches) {
+    const int64_t patch_height = (shape.columns / 8 - 1) * h.step + h.reach + 1;
+    // A phase without taps would have nothing to release its patch.
+    const bool reused = problem.conv.taps() > problem.phases() &&
+                        problem.h.every_phase_has_taps() && problem.w.every_phase_has_taps();
+    if (!reused || w.step != 1 || h.step > 8 || std::max(tiling.patch_width, patch_height) > 256)
+      return std::nullopt;
+    tiling.source_map = cuda::TiledMap{source, {channels, tiling.patch_width, patch_height, 1}};
+    tiling.source_lines = static_cast<int>(tiling.patch_width * patch_height);
+    tiling.across = ceil_div(w.count, 8);
+    tiling.down = ceil_div(h.count, shape.columns / 8);
+  } else if (const auto map = map_windows(source, h, w, channels, shape.columns)) {
+    tiling.source_map = *map;
+  } else {
+    return std::nullopt;
+  }
+
+  const int64_t places =
+      ceil_div(problem.conv.batch() * tiling.down * tiling.across, patches ? 1 : shape.columns);
+  const int64_t lefts =
+      ceil_div(problem.rows, shape.rows()) * problem.conv.groups * problem.phases();
+  tiling.tiles = places * lefts;
+  tiling.pipeline.right_bytes = tiling.source_lines * line_bytes;
+  const int64_t steps = ceil_div(all_slices, slices) * problem.conv.taps();
+  const bool one_left = lefts == 1 && problem.h.phase_period * problem.w.phase_period == 1;
+  if (tiling.tiles > ops::max_extent || !tiling.pipeline.fit(device, one_left ? steps : 0))
+    return std::nullopt;
+  return tiling;
+}
+
+double estimate(const Problem& problem, const Tiling& tiling, const Capabilities& device) {
+  const Pipeline& pipeline = tiling.pipeline;
+  const int64_t size = size_of(problem.conv.dtype());
+  const Stores stores = stores_for(problem, tiling.patches);
+  // A patch's rows of eight pixels fill few memory sectors at a time.
+  const double scatter = tiling.patches && !stores.along_rows ? 1.5 : 1;
+  const double seconds = pipeline.seconds(
+      device,
+      {.tiles = tiling.tiles,
+       .chunks = ceil_div(problem.depth * size, int64_t{pipeline.slices} * slice_bytes),
+       .taps = static_cast<double>(problem.conv.taps()) / static_cast<double>(problem.phases()),
+       .right_lines = tiling.source_lines,
+       .store_cycles_per_column =
+           scatter * (3.0 * static_cast<double>(size) + 12.0 / stores.width)});
+  return overlapped(seconds, memory_seconds(device, problem.conv));
+}
+
+Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& device) {
+  const ops::Conv& conv = problem.conv;
+  const Pipeline& pipeline = tiling.pipeline;
+  const Operand& result = conv.result();
+  const Stores stores = stores_for(problem, tiling.patches);
+  const auto kernel =
+      pipeline.program(device, "gpu/conv/hopper/correlate.cu", "conv_correlate")
+          .wide_indices(result.reach().highest - result.reach().lowest > ops::max_extent)
+          .define("BACKWARD", problem.backward)
+          .define("GROUPS", conv.groups)
+          .define("GROUP_ROWS", problem.rows)
+          .define("GROUP_DEPTH", problem.depth)
+          .define_list("AXIS_H", problem.h.constants())
+          .define_list("AXIS_W", problem.w.constants())
+          .define("PATCHES", tiling.patches)
+          .define("PATCH_WIDTH", tiling.patch_width)
+          .define("FILTER_ROWS_INNERMOST", problem.filter_rows_innermost)
+          .define("RESULT_ALONG_ROWS", stores.along_rows)
+          .define("RESULT_WIDTH", stores.width)
+          .define("HAS_BIAS", static_cast<bool>(conv.bias))
+          .define("RELU", conv.relu)
+          .compile();
+
+  const int line_bytes = pipeline.slices * slice_bytes;
+  const int64_t channels = line_bytes / size_of(conv.dtype());
+  const bool k_first = problem.filter_rows_innermost != problem.backward;
+  cuda::TiledMap filters{map_tensor(conv.w, k_first ? k_innermost : c_innermost).value(),
+                         {64, channels, 1, 1}};
+  if (!problem.filter_rows_innermost) {
+    filters.tensor.swizzle_bytes = line_bytes;
+    filters.box = {channels, pipeline.shape.rows(), 1, 1};
+  }
+  const Parameters parameters{static_cast<int32_t>(tiling.tiles),
+                              static_cast<int32_t>(result.shape[0]),
+                              static_cast<int32_t>(result.shape[2]),
+                              static_cast<int32_t>(result.shape[3]),
+                              Divisor(tiling.across),
+                              Divisor(tiling.down),
+                              result.strides[0],
+                              result.strides[1],
+                              result.strides[2],
+                              result.strides[3],
+                              conv.bias ? conv.bias.strides[1] : 0};
+  const Grid grid = pipeline.grid(device.capabilities(), tiling.tiles);
+  return [=](Stream& stream, const Call& call) {
+    const auto encode = [&](const auto& map) { return map.encode(call[problem.source]); };
+    (*kernel)(stream, grid,
+              {filters.encode(call[problem.conv.w]), std::visit(encode, tiling.source_map),
+               call[problem.conv.bias], call[result], static_cast<float>(call.alpha),
+               static_cast<float>(call.beta), parameters});
+  };
+}
+
+}  // namespace
+
+Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
+  const bool backward = conv.pass == ops::ConvPass::backward_data;
+  Operand& source = backward ? conv.y : conv.x;
+  if (!map_tensor(source, channels_innermost)) source = steps.copy_of(source, {0, 2, 3, 1});
+  const bool depth_innermost = map_tensor(conv.w, backward ? k_innermost : c_innermost).has_value();
+  const bool rows_innermost = !depth_innermost && is_16_bit(conv.dtype()) &&
+                              map_tensor(conv.w, backward ? c_innermost : k_innermost);
+  if (!depth_innermost && !rows_innermost) {
+    conv.w = steps.copy_of(conv.w, backward ? Dims{0, 1, 3, 4, 5, 2} : Dims{0, 1, 2, 4, 5, 3});
+  }
+
+  const Problem problem{conv,
+                        backward,
+                        source,
+                        rows_innermost,
+                        {conv.rows, backward},
+                        {conv.columns, backward},
+                        backward ? conv.group_inputs() : conv.group_outputs(),
+                        backward ? conv.group_outputs() : conv.group_inputs()};
+  Candidates all;
+  for (const bool patches : {false, true}) {
+    for (const TileShape& shape : tile_shapes(32)) {
+      const std::optional<Tiling> tiling = tile(problem, shape, patches, device.capabilities());
+      if (!tiling) continue;
+      all.push_back(
+          {concat("wgmma/", patches ? "patch-" : "", shape.name()),
+           estimate(problem, *tiling, device.capabilities()), 0,
+           [problem, tiling = *tiling, &device] { return prepare(problem, tiling, device); }});
+    }
+  }
+  return all;
+}
+
+}  // namespace lamina::gpu::hopper

@@ -1,0 +1,164 @@
+// forward and backward_data on the Hopper pipeline: filters (rows) times pixels (columns), over a
+// depth of channels and taps. The source images have their channels innermost; results may not.
+//
+// Pixels are loaded in one of two ways. TMA's im2col mode gathers WGMMA_N consecutive pixels for
+// each tap, and wastes none. With PATCHES a tile is 8 pixels wide and WGMMA_N / 8 tall: its patch
+// of the source is loaded once, and each tap reads it from another starting line. That takes most
+// of the load off L2, at the price of tiles that overhang the image.
+#include "gpu/conv/hopper/pipeline.cuh"
+#include "gpu/conv/phases.cl"
+#include "gpu/lib/divisor.cuh"
+
+namespace hopper {
+
+constexpr int chunk_channels = SLICES * slice_depth;
+constexpr int line_bytes = SLICES * slice_bytes;
+constexpr int row_tiles = CEIL_DIV(GROUP_ROWS, tile_rows);
+
+// Along one axis, result u of a phase reads the source at lowest + u * step + offset(tap).
+template <int filter, int stride, int dilation, int pad, int tap_step, int phases_, int lowest_>
+struct Axis {
+  static constexpr int phases = phases_;
+  static constexpr int lowest = lowest_;
+  static constexpr int step = BACKWARD ? 1 : stride;
+
+  int phase;
+  int first = BACKWARD ? first_tap(phase + pad, filter, stride, dilation, tap_step) : 0;
+
+  FUNCTION int taps() const { return CEIL_DIV(filter - first, tap_step); }
+  FUNCTION int filter_index(int tap) const { return first + tap * tap_step; }
+  FUNCTION int offset(int tap) const {
+    if (!BACKWARD) return tap * dilation;
+    return (phase + pad - first * dilation) / stride - lowest -
+           tap * (tap_step * dilation / stride);
+  }
+  FUNCTION int result(int u) const { return BACKWARD ? phase + u * stride : u; }
+};
+
+using Vertical = Axis<AXIS_H>;
+using Horizontal = Axis<AXIS_W>;
+
+struct Tile {
+  Vertical h;
+  Horizontal w;
+  int taps_h, taps_w;
+  int group, first_row;
+  int first_pixel;  // without PATCHES
+  int n, u, v;      // of the first pixel
+  static constexpr int chunks = CEIL_DIV(GROUP_DEPTH, chunk_channels);
+};
+
+struct Parameters {
+  int tiles;
+  int batch, height, width;  // of the result
+  Divisor across, down;      // the pixels of a phase's grid, or the patches
+  i64 result_n, result_c, result_h, result_w, bias_c;
+};
+
+struct Correlation {
+  using Left =
+      Either<FILTER_ROWS_INNERMOST, SideMajor<128, chunk_channels>, DepthMajor<line_bytes>>;
+  using Right = DepthMajor<line_bytes, (PATCHES ? Vertical::step * PATCH_WIDTH : 8) * line_bytes>;
+
+  const ptx::TensorMap& filters;
+  const ptx::TensorMap& source;
+  const T* bias;
+  T* result;
+  float alpha, beta;
+  const Parameters& p;
+
+  // Tiles that run together share their pixels.
+  FUNCTION Tile tile(u32 number) const {
+    constexpr int phases = Vertical::phases * Horizontal::phases;
+    const u32 place = number / row_tiles / phases;
+    // Phases differ in work, so a block must not get the same one each time.
+    const u32 phase = (number / row_tiles + place * (row_tiles * phases) / gridDim.x) % phases;
+    Tile tile{{int(phase / Horizontal::phases)}, {int(phase % Horizontal::phases)}};
+    tile.taps_h = tile.h.taps();
+    tile.taps_w = tile.w.taps();
+    tile.group = place % GROUPS;
+    tile.first_row = number % row_tiles * tile_rows;
+    tile.first_pixel = place / GROUPS * (PATCHES ? 1 : WGMMA_N);
+    tile.n = p.down.divide(p.across.divide(tile.first_pixel, tile.v), tile.u);
+    if (PATCHES) {
+      tile.u *= WGMMA_N / 8;
+      tile.v *= 8;
+    }
+    return tile;
+  }
+
+  // The filters' k axis holds all the groups, and their c axis only one.
+  FUNCTION void load_left(const Tile& tile, Step step, u32 stage, u32 barrier) const {
+    const int row = tile.first_row + (BACKWARD ? 0 : tile.group * GROUP_ROWS);
+    const int depth = step.chunk * chunk_channels + (BACKWARD ? tile.group * GROUP_DEPTH : 0);
+    const int r = tile.h.filter_index(step.tap_h);
+    const int s = tile.w.filter_index(step.tap_w);
+    if (!FILTER_ROWS_INNERMOST) return ptx::load_tile(stage, filters, barrier, depth, row, s, r);
+    UNROLL for (int block = 0; block < tile_rows / 64; ++block) {
+      ptx::load_tile(stage + block * Left::block_bytes, filters, barrier, row + 64 * block, depth,
+                     s, r);
+    }
+  }
+
+  FUNCTION void load_right(const Tile& tile, Step step, u32 stage, u32 barrier) const {
+    const int c = tile.group * GROUP_DEPTH + step.chunk * chunk_channels;
+    const int h = Vertical::lowest + tile.u * Vertical::step;
+    const int w = Horizontal::lowest + tile.v * Horizontal::step;
+    if (PATCHES) return ptx::load_tile(stage, source, barrier, c, w, h, tile.n);
+    ptx::load_im2col(stage, source, barrier, c, w, h, tile.n, tile.w.offset(step.tap_w),
+                     tile.h.offset(step.tap_h));
+  }
+
+  static FUNCTION u32 right_shift(const Tile& tile, Step step) {
+    if (!PATCHES) return 0;
+    return (tile.h.offset(step.tap_h) * PATCH_WIDTH + tile.w.offset(step.tap_w)) * line_bytes;
+  }
+
+  struct Output {
+    using Element = T;
+    static constexpr bool along_rows = RESULT_ALONG_ROWS;
+    static constexpr int width = RESULT_WIDTH;
+
+    const Parameters& p;
+    const Tile& tile;
+    const T* biases;
+    T* channels;
+    float alpha, beta;
+    int rows;
+    i64 row_stride;
+
+    FUNCTION float bias(int row) const {
+      return HAS_BIAS && row < rows ? TO_REAL(T, biases[row * p.bias_c]) : 0;
+    }
+    FUNCTION float finish(float sum, float bias) const {
+      if (HAS_BIAS) sum += bias;
+      return alpha * (RELU && sum < 0 ? 0 : sum);
+    }
+    FUNCTION bool locate(int column, T*& top) const {
+      int n = tile.n, u = tile.u + column / 8, v = tile.v + column % 8;
+      if (!PATCHES) n = p.down.divide(p.across.divide(tile.first_pixel + column, v), u);
+      const int h = tile.h.result(u);
+      const int w = tile.w.result(v);
+      top =
+          channels + (n * index_t(p.result_n) + h * index_t(p.result_h) + w * index_t(p.result_w));
+      return n < p.batch && h < p.height && w < p.width;
+    }
+  };
+
+  FUNCTION Output output(const Tile& tile) const {
+    const int channel = tile.group * GROUP_ROWS + tile.first_row;
+    const i64 row_stride = RESULT_ALONG_ROWS && RESULT_WIDTH > 1 ? 1 : p.result_c;
+    return {p,     tile, bias + channel * p.bias_c,   result + channel * row_stride,
+            alpha, beta, GROUP_ROWS - tile.first_row, row_stride};
+  }
+};
+
+}  // namespace hopper
+
+PIPELINE_KERNEL void conv_correlate(const __grid_constant__ ptx::TensorMap filters,
+                                    const __grid_constant__ ptx::TensorMap source, const T* bias,
+                                    T* result, float alpha, float beta,
+                                    const __grid_constant__ hopper::Parameters parameters) {
+  hopper::run_pipeline(hopper::Correlation{filters, source, bias, result, alpha, beta, parameters},
+                       parameters.tiles);
+}

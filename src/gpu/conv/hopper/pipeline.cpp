@@ -1,0 +1,133 @@
+#include "gpu/conv/hopper/pipeline.hpp"
+
+#include "core/error.hpp"
+#include "gpu/conv/cost.hpp"
+#include "gpu/conv/families.hpp"
+
+namespace lamina::gpu::hopper {
+namespace {
+
+constexpr int threads = 3 * 128;
+constexpr int staging_bytes = 2 * 2 * 64 * 80;
+constexpr int barrier_bytes = 1024;
+constexpr int max_stages = 16;
+constexpr int max_sums_per_thread = 192;
+
+}  // namespace
+
+std::string TileShape::name() const { return concat(rows(), "x", columns, take_turns ? "t" : ""); }
+
+std::vector<TileShape> tile_shapes(int column_step) {
+  std::vector<TileShape> shapes;
+  for (const auto& [row_blocks, take_turns] :
+       {std::pair(1, true), {2, true}, {3, true}, {1, false}, {2, false}}) {
+    for (int columns = column_step; columns <= 256; columns += column_step) {
+      if (row_blocks * columns / 2 <= max_sums_per_thread)
+        shapes.push_back({row_blocks, take_turns, columns});
+    }
+  }
+  return shapes;
+}
+
+int Pipeline::shared_bytes() const {
+  return left_stages * left_bytes() + right_stages * static_cast<int>(round_up(right_bytes, 1024)) +
+         staging_bytes + barrier_bytes;
+}
+
+bool Pipeline::fit(const Capabilities& device, int64_t fixed_left_steps) {
+  const int64_t room = device.local_memory_bytes - staging_bytes - barrier_bytes;
+  const int64_t left = left_bytes();
+  const int64_t right = round_up(right_bytes, 1024);
+  const auto stages_in = [](int64_t bytes, int64_t stage) {
+    return static_cast<int>(std::clamp<int64_t>(bytes / stage, 0, max_stages));
+  };
+  const int least_right = right_serves_all_taps ? 2 : 4;
+  left_stays = fixed_left_steps > 0 && fixed_left_steps <= 2 * max_stages &&
+               fixed_left_steps * left + least_right * right <= room;
+  if (left_stays) {
+    left_stages = static_cast<int>(fixed_left_steps);
+  } else if (right_serves_all_taps) {
+    left_stages = std::min(8, stages_in(room - least_right * right, left));
+  } else {
+    left_stages = stages_in(room, left + right);
+  }
+  right_stages = stages_in(room - left_stages * left, right);
+  return left_stays || left_stages >= 3;
+}
+
+double Pipeline::seconds(const Capabilities& device, const Work& work) const {
+  constexpr double l2_bytes_per_cycle = 40;
+  const auto chunks = static_cast<double>(work.chunks);
+  const double steps = chunks * work.taps;
+  const double all_slices = ((chunks - 1) * slices + last_slices) * work.taps;
+  // A narrow wgmma waits for shared memory to deliver its rows.
+  const double slice_cycles =
+      shape.rows() / 64.0 * std::max(shape.columns / 2.0, 24 + shape.columns / 4.0);
+  const double multiply = std::max(all_slices * slice_cycles, steps * 130);
+
+  const double left_loads = left_stays ? 0 : steps;
+  const double right_loads = right_serves_all_taps ? chunks : steps;
+  const double load =
+      std::max((left_loads * left_bytes() + right_loads * right_bytes) / l2_bytes_per_cycle,
+               left_loads * shape.rows() + right_loads * work.right_lines);
+  const double main = overlapped(multiply, load) * (left_stays || left_stages > 3 ? 1 : 1.05);
+  const double store = 300 + shape.row_blocks * shape.columns * work.store_cycles_per_column;
+  const double tile = shape.take_turns ? std::max(main, (main + store) / 2) : main + store;
+  const auto turns = static_cast<double>(ceil_div(work.tiles, device.compute_units));
+  return launch_seconds + (2000 + (turns - 1) * tile + main + store) / cycles_per_second;
+}
+
+Program Pipeline::program(Accelerator& device, const char* path, const char* entry) const {
+  return Program(device, path, entry, threads)
+      .wgmma_width(shape.columns)
+      .define("T", dtype)
+      .define("FORMAT", tensor_core_format(dtype))
+      .define("ROW_BLOCKS", shape.row_blocks)
+      .define("TAKE_TURNS", shape.take_turns)
+      .define("SLICES", slices)
+      .define("LAST_SLICES", last_slices)
+      .define("LEFT_BYTES", left_bytes())
+      .define("RIGHT_BYTES", right_bytes)
+      .define("LEFT_STAGES", left_stages)
+      .define("RIGHT_STAGES", right_stages)
+      .define("LEFT_STAYS", left_stays)
+      .define("RIGHT_SERVES_ALL_TAPS", right_serves_all_taps);
+}
+
+Grid Pipeline::grid(const Capabilities& device, int64_t tiles) const {
+  return {std::min<int64_t>(tiles, device.compute_units), threads, shared_bytes()};
+}
+
+std::optional<cuda::MappedTensor> map_tensor(const Layout& layout, const Dims& axes) {
+  constexpr int64_t max_stride_bytes = int64_t{1} << 40;
+  const int64_t size = size_of(layout.dtype);
+  Layout view = layout.permuted(axes);
+  if (layout.alignment < 16 || (view.shape[0] > 1 && view.strides[0] != 1)) return std::nullopt;
+  view.strides[0] = 1;
+  for (int axis = 1; axis < view.rank(); ++axis) {
+    if (view.shape[axis] == 1) view.strides[axis] = 16 / size;
+    const int64_t bytes = view.strides[axis] * size;
+    if (bytes <= 0 || bytes % 16 != 0 || bytes >= max_stride_bytes) return std::nullopt;
+  }
+  return cuda::MappedTensor{layout.dtype, view.shape, view.strides, 128,
+                            layout.dtype == DType::float32};
+}
+
+std::optional<cuda::Im2colMap> map_windows(cuda::MappedTensor tensor, const Walk& rows,
+                                           const Walk& columns, int channels, int pixels) {
+  cuda::Im2colMap map{tensor, {}, {}, {}, channels, pixels};
+  for (int axis = 0; axis < 2; ++axis) {
+    const Walk& walk = axis == 0 ? columns : rows;
+    const int64_t upper = walk.lowest + (walk.count - 1) * walk.step - (tensor.shape[1 + axis] - 1);
+    if (std::min(walk.lowest, upper) < -128 || std::max(walk.lowest, upper) > 127 ||
+        walk.step > 8 || walk.reach > 255) {
+      return std::nullopt;
+    }
+    map.lower_corner[axis] = static_cast<int>(walk.lowest);
+    map.upper_corner[axis] = static_cast<int>(upper);
+    map.steps[axis] = static_cast<int>(walk.step);
+  }
+  return map;
+}
+
+}  // namespace lamina::gpu::hopper

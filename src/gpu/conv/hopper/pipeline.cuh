@@ -1,0 +1,197 @@
+// Hopper's matrix-product pipeline: persistent blocks, TMA loads and wgmma.
+//
+// A tile is left (rows) times right (columns). Filters are always the rows, which come in blocks
+// of 64, so that the columns, whose count is flexible, can be fitted to the images.
+//
+// Tiling: two warpgroups multiply ROW_BLOCKS x 64 rows by WGMMA_N columns each. With TAKE_TURNS
+// they work on different tiles, so that one's stores hide behind the other's products. Otherwise
+// they share the columns of a tile twice as tall, which halves the traffic for them. In a third
+// warpgroup, one thread feeds the ring of left operands and another the ring of right ones.
+// Shared memory: the two rings, 10 KiB of staging for each warpgroup, and the barriers.
+// Limit: the tensor cores, when a tile loads under about 40 bytes a cycle; else L2 bandwidth.
+//
+// A Task splits the depth of a tile into chunks and, within each, a grid of taps. It gives:
+//   Left, Right         the operands' layouts, from tiles.cuh
+//   tile(number)        with its chunks, taps_h and taps_w
+//   load_left, load_right, right_shift, output
+// With RIGHT_SERVES_ALL_TAPS, a right stage is loaded once a chunk and each tap reads it shifted.
+// With LEFT_STAYS, all tiles have the same left operand, and it is loaded once.
+#include "gpu/conv/hopper/epilogue.cuh"
+#include "gpu/conv/hopper/ring.cuh"
+
+#define PIPELINE_KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE, 1)
+
+namespace hopper {
+
+constexpr int teams = TAKE_TURNS ? 2 : 1;
+constexpr int tile_rows = 64 * ROW_BLOCKS * 2 / teams;
+
+struct Step {
+  int chunk, tap_h, tap_w;
+};
+
+struct SharedMemory {
+  using LeftRing = Ring<LEFT_STAGES, LEFT_BYTES>;
+  using RightRing = Ring<RIGHT_STAGES, CEIL_DIV(RIGHT_BYTES, 1024) * 1024>;
+
+  u32 staging = ptx::dynamic_shared() + LeftRing::bytes + RightRing::bytes;
+  u32 turns = staging + 2 * staging_bytes;
+  LeftRing left{ptx::dynamic_shared(), turns + 16};
+  RightRing right{ptx::dynamic_shared() + LeftRing::bytes, turns + 16 + LeftRing::barrier_bytes};
+};
+
+template <class Tile, class Body>
+FUNCTION void for_each_tap(const Tile& tile, int chunk, Body body) {
+  NO_UNROLL for (int tap_h = 0; tap_h < tile.taps_h; ++tap_h) {
+    NO_UNROLL for (int tap_w = 0; tap_w < tile.taps_w; ++tap_w) body(Step{chunk, tap_h, tap_w});
+  }
+}
+
+template <bool once, bool once_a_chunk, int bytes, class Task, class AnyRing, class Load>
+FUNCTION void feed(const Task& task, int tiles, AnyRing ring, Load load) {
+  for (int number = blockIdx.x; number < tiles; number += gridDim.x) {
+    const auto tile = task.tile(number);
+    const auto fill = [&](Step step) {
+      ring.claim(bytes);
+      load(tile, step, ring.stage(), ring.full());
+      ring.advance();
+    };
+    NO_UNROLL for (int chunk = 0; chunk < tile.chunks; ++chunk) {
+      if constexpr (once_a_chunk) {
+        fill(Step{chunk, 0, 0});
+      } else {
+        for_each_tap(tile, chunk, fill);
+      }
+    }
+    if (once) break;
+  }
+}
+
+// One warpgroup's products for one tile. A step's stages are released when the next step has been
+// issued, so that the tensor cores always have work queued.
+template <class Task>
+class Multiplier {
+ public:
+  FUNCTION Multiplier(SharedMemory& shared, int first_block)
+      : shared_(shared), first_block_(first_block) {}
+
+  template <int slices, class Tile>
+  FUNCTION void add_chunk(Sums& sums, const Tile& tile, int chunk) {
+    using Left = typename Task::Left;
+    using Right = typename Task::Right;
+    if (RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
+    for_each_tap(tile, chunk, [&](Step step) {
+      const u64 left = Left::descriptor(shared_.left.stage() + first_block_ * Left::block_bytes);
+      const u64 right = Right::descriptor(shared_.right.stage() + Task::right_shift(tile, step));
+      shared_.left.await_full();
+      if (!RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
+      ptx::wgmma_fence();
+      UNROLL for (int slice = 0; slice < slices; ++slice) {
+        UNROLL for (int block = 0; block < ROW_BLOCKS; ++block) {
+          ptx::wgmma<format, Left::transposed, Right::transposed>(
+              sums[block], left + (block * Left::block_bytes + slice * Left::slice_step) / 16,
+              right + slice * Right::slice_step / 16, true);
+        }
+      }
+      ptx::wgmma_commit();
+      release_when_done<1>();
+      if (!LEFT_STAYS) left_in_use_ = shared_.left.empty();
+      shared_.left.advance();
+      if (!RIGHT_SERVES_ALL_TAPS) retire_right();
+    });
+    if (RIGHT_SERVES_ALL_TAPS) retire_right();
+  }
+
+  template <int pending>
+  FUNCTION void release_when_done() {
+    ptx::wgmma_await<pending>();
+    if (threadIdx.x % 32 == 0) {
+      if (left_in_use_ != 0) ptx::barrier_arrive(left_in_use_);
+      if (right_in_use_ != 0) ptx::barrier_arrive(right_in_use_);
+    }
+    left_in_use_ = right_in_use_ = 0;
+  }
+
+ private:
+  FUNCTION void retire_right() {
+    right_in_use_ = shared_.right.empty();
+    shared_.right.advance();
+  }
+
+  SharedMemory& shared_;
+  int first_block_;
+  u32 left_in_use_ = 0;  // the "empty" barriers of the step in flight
+  u32 right_in_use_ = 0;
+};
+
+FUNCTION void pin(Sums& sums) {
+  UNROLL for (int i = 0; i < ROW_BLOCKS * WGMMA_N / 2; ++i)
+      ptx::pin(sums[i / (WGMMA_N / 2)][i % (WGMMA_N / 2)]);
+}
+
+template <class Task>
+FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int warpgroup) {
+  const int first_block = TAKE_TURNS ? 0 : warpgroup * ROW_BLOCKS;
+  u32 turn_parity = 1 - warpgroup;
+  int turn = 0;
+  for (int number = blockIdx.x; number < tiles; number += gridDim.x, ++turn) {
+    const auto tile = task.tile(number);
+    if (TAKE_TURNS && turn % 2 != warpgroup) {
+      const u32 steps = tile.chunks * tile.taps_h * tile.taps_w;
+      shared.left.skip(steps);
+      shared.right.skip(RIGHT_SERVES_ALL_TAPS ? tile.chunks : steps);
+      continue;
+    }
+
+    Sums sums = {};
+    pin(sums);
+    if (LEFT_STAYS) shared.left.rewind(0);
+    if (TAKE_TURNS) ptx::barrier_wait(shared.turns + 8 * warpgroup, turn_parity);
+    turn_parity ^= 1;
+    Multiplier<Task> multiplier(shared, first_block);
+    const int whole_chunks = LAST_SLICES == SLICES ? tile.chunks : tile.chunks - 1;
+    NO_UNROLL for (int chunk = 0; chunk < whole_chunks; ++chunk) {
+      multiplier.template add_chunk<SLICES>(sums, tile, chunk);
+    }
+    if (LAST_SLICES != SLICES) multiplier.template add_chunk<LAST_SLICES>(sums, tile, whole_chunks);
+    if (TAKE_TURNS && threadIdx.x % 32 == 0)
+      ptx::barrier_arrive(shared.turns + 8 * (1 - warpgroup));
+    multiplier.template release_when_done<0>();
+    pin(sums);
+    store_sums(sums, task.output(tile), 64 * first_block,
+               shared.staging + warpgroup * staging_bytes);
+  }
+}
+
+template <class Task>
+FUNCTION void run_pipeline(const Task& task, int tiles) {
+  SharedMemory shared;
+  if (threadIdx.x == 0) {
+    shared.left.initialise(8 / teams);
+    shared.right.initialise(8 / teams);
+    ptx::barrier_init(shared.turns, 4);
+    ptx::barrier_init(shared.turns + 8, 4);
+    ptx::fence_async_proxy();
+  }
+  __syncthreads();
+
+  // The shuffle tells the compiler that the value, and all that follows from it, is uniform.
+  const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
+  if (warp < 8) {
+    ptx::grow_registers<232>();
+    consume(task, tiles, shared, warp / 4);
+  } else {
+    ptx::shrink_registers<40>();
+    if (threadIdx.x == 8 * 32) {
+      feed<LEFT_STAYS, false, LEFT_BYTES>(task, tiles, shared.left, [&](const auto&... arguments) {
+        task.load_left(arguments...);
+      });
+    } else if (threadIdx.x == 9 * 32) {
+      feed<false, RIGHT_SERVES_ALL_TAPS, RIGHT_BYTES>(
+          task, tiles, shared.right,
+          [&](const auto&... arguments) { task.load_right(arguments...); });
+    }
+  }
+}
+
+}  // namespace hopper

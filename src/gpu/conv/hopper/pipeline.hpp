@@ -1,0 +1,73 @@
+// The host's half of pipeline.cuh: tile shapes, the shared-memory budget and the cost of a tile.
+#pragma once
+
+#include <optional>
+
+#include "device/cuda/tensor_map.hpp"
+#include "gpu/lib/program.hpp"
+#include "ops/conv.hpp"
+
+namespace lamina::gpu::hopper {
+
+inline constexpr int slice_bytes = 32;
+
+struct TileShape {
+  int row_blocks;  // of each warpgroup
+  bool take_turns;
+  int columns;
+
+  int rows() const { return 64 * row_blocks * (take_turns ? 1 : 2); }
+  std::string name() const;
+};
+
+// Every shape whose sums fit in registers and whose columns are a multiple of column_step.
+std::vector<TileShape> tile_shapes(int column_step);
+
+struct Pipeline {
+  DType dtype;
+  TileShape shape;
+  int slices;       // of the depth, in a chunk
+  int last_slices;  // in the last chunk of a tile
+  int right_bytes;
+  bool right_serves_all_taps = false;
+  // Set by fit.
+  int left_stages = 0;
+  int right_stages = 0;
+  bool left_stays = false;
+
+  // Shares out the shared memory; false when there is too little. fixed_left_steps is the number
+  // of steps in a tile when all tiles have the same left operand, else 0.
+  bool fit(const Capabilities& device, int64_t fixed_left_steps);
+
+  struct Work {
+    int64_t tiles;
+    int64_t chunks;                  // of a tile
+    double taps;                     // of a chunk, on average
+    int right_lines;                 // that TMA moves for one stage
+    double store_cycles_per_column;  // of one block of rows
+  };
+  double seconds(const Capabilities& device, const Work& work) const;
+
+  Program program(Accelerator& device, const char* path, const char* entry) const;
+  Grid grid(const Capabilities& device, int64_t tiles) const;
+
+ private:
+  int left_bytes() const { return shape.rows() * slices * slice_bytes; }
+  int shared_bytes() const;
+};
+
+// The view with its axes listed from innermost to outermost, if TMA can read it that way.
+std::optional<cuda::MappedTensor> map_tensor(const Layout& layout, const Dims& axes);
+
+// The im2col map that walks `count` windows along each axis, if its corners are within TMA's
+// limits.
+struct Walk {
+  int64_t lowest;  // the coordinate of the first window
+  int64_t count;
+  int64_t step;
+  int64_t reach;  // the largest offset read within a window
+};
+std::optional<cuda::Im2colMap> map_windows(cuda::MappedTensor tensor, const Walk& rows,
+                                           const Walk& columns, int channels, int pixels);
+
+}  // namespace lamina::gpu::hopper

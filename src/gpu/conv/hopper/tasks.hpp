@@ -1,0 +1,13 @@
+// The pipeline's two tasks. Each first adds to `steps` the copies that TMA needs, then returns a
+// candidate for every tiling that applies.
+#pragma once
+
+#include "gpu/conv/steps.hpp"
+
+namespace lamina::gpu::hopper {
+
+// forward and backward_data
+Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device);
+Candidates filter_gradient(ops::Conv conv, Steps& steps, Accelerator& device);
+
+}  // namespace lamina::gpu::hopper

@@ -1,0 +1,47 @@
+// How TMA lays out an operand in shared memory, and the descriptors through which wgmma reads it.
+// A tile is made of lines of 32, 64 or 128 bytes, swizzled over that same width. The swizzle is a
+// function of the address alone, so a descriptor may start at any line of a tile.
+
+namespace hopper {
+
+constexpr auto format = static_cast<ptx::Format>(FORMAT);
+// One wgmma takes this much of the depth.
+constexpr int slice_bytes = 32;
+constexpr int slice_depth = slice_bytes / sizeof(T);
+
+template <int line_bytes>
+FUNCTION u64 describe(u32 address, u32 leading_bytes, u32 stride_bytes) {
+  constexpr u64 swizzle = line_bytes == 128 ? 1 : line_bytes == 64 ? 2 : 3;
+  return swizzle << 62 | u64{stride_bytes / 16} << 32 | leading_bytes / 16 << 16 | address / 16;
+}
+
+// Each line runs along the depth. Runs of eight lines are run_bytes apart.
+template <int line_bytes, int run_bytes = 8 * line_bytes>
+struct DepthMajor {
+  static constexpr bool transposed = false;
+  static constexpr int block_bytes = 8 * run_bytes;  // of 64 rows
+  static constexpr int slice_step = slice_bytes;
+
+  static FUNCTION u64 descriptor(u32 address) {
+    return describe<line_bytes>(address, 16, run_bytes);
+  }
+};
+
+// Each line is at one depth. A panel is `depth` lines, and panels follow one another.
+template <int line_bytes, int depth>
+struct SideMajor {
+  static constexpr bool transposed = true;
+  static constexpr int block_bytes = depth * 64 * sizeof(T);
+  static constexpr int slice_step = slice_depth * line_bytes;
+
+  static FUNCTION u64 descriptor(u32 address) {
+    return describe<line_bytes>(address, depth * line_bytes, 8 * line_bytes);
+  }
+};
+
+template <bool first, class First, class Second>
+struct Either : First {};
+template <class First, class Second>
+struct Either<false, First, Second> : Second {};
+
+}  // namespace hopper

@@ -1,0 +1,110 @@
+#include "core/error.hpp"
+#include "gpu/conv/cost.hpp"
+#include "gpu/conv/families.hpp"
+#include "gpu/conv/product/product.hpp"
+
+namespace lamina::gpu {
+namespace {
+
+constexpr int site_bytes = 16;
+
+struct Tiling {
+  int rows, columns;
+  int warps_down, warps_across;
+
+  int warps() const { return warps_down * warps_across; }
+};
+
+constexpr std::array<Tiling, 8> tilings = {{{128, 128, 2, 4},
+                                            {128, 64, 2, 2},
+                                            {64, 64, 2, 2},
+                                            {128, 32, 4, 1},
+                                            {64, 32, 2, 2},
+                                            {128, 16, 4, 1},
+                                            {64, 16, 4, 1},
+                                            {32, 32, 2, 2}}};
+
+// The ring's shape, which mirrors Panel in mma.cu.
+struct Ring {
+  int depth;
+  int stages;
+  int shared_bytes;
+};
+
+Ring fit_ring(const Product& product, const Tiling& tiling, const Capabilities& device) {
+  const int size = static_cast<int>(size_of(product.conv.dtype()));
+  const int sites = (tiling.rows + tiling.columns) * site_bytes;
+  const int results = 4 * (product.result.along_first ? (tiling.rows + 4) * tiling.columns
+                                                      : tiling.rows * (tiling.columns + 8));
+  const auto ring = [&](int depth_bytes, int stages) {
+    const int depth = depth_bytes / size;
+    const auto panel = [&](const Access& access, int sides) {
+      return access.along_first ? sides * (depth_bytes + 16) : depth * (sides + 8) * size;
+    };
+    const int stage = panel(product.a, tiling.rows) + panel(product.b, tiling.columns);
+    return Ring{depth, stages, sites + std::max(stages * stage, results)};
+  };
+  // Narrow gathers hold a register or an address for each vector of a step.
+  const bool narrow = std::min(product.a.width, product.b.width) * size < 4;
+  const Ring deep = ring(128, product.depth * size <= 256 ? 2 : 3);
+  const bool two_fit = 2 * (deep.shared_bytes + 1024) <= device.local_memory_bytes + 1024;
+  return two_fit && !narrow && product.depth * size > 64 ? deep : ring(64, 3);
+}
+
+double step_cycles(const Product& product, const Tiling& tiling, int depth) {
+  const auto size = static_cast<double>(size_of(product.conv.dtype()));
+  const double instructions = depth * size / 32;
+  const double multiply =
+      instructions * tiling.rows * tiling.columns / 128 * (size == 4 ? 2.0 : 1.7);
+  const double fragments =
+      instructions * (tiling.rows * tiling.warps_across + tiling.columns * tiling.warps_down) / 4;
+  const auto gather = [&](const Access& access, int sides) {
+    const double vectors = static_cast<double>(sides) * depth / access.width;
+    const double bytes = access.contiguous ? sides * depth * size : vectors * 32;
+    return std::max(vectors / 32 * 4, bytes / 32);
+  };
+  return overlapped(std::max(multiply, fragments),
+                    gather(product.a, tiling.rows) + gather(product.b, tiling.columns));
+}
+
+Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerator& device) {
+  const Capabilities& limits = device.capabilities();
+  const Ring ring = fit_ring(product, tiling, limits);
+  const int64_t resident =
+      std::clamp<int64_t>(limits.local_memory_bytes / ring.shared_bytes, 1, 16 / tiling.warps());
+  Product::Schedule schedule =
+      product.schedule(limits, {.rows = tiling.rows,
+                                .columns = tiling.columns,
+                                .depth = ring.depth,
+                                .group_size = 32 * tiling.warps(),
+                                .resident_groups = resident,
+                                .step_cycles = step_cycles(product, tiling, ring.depth),
+                                .step_latency = 500});
+  schedule.grid.dynamic_shared_bytes = ring.shared_bytes;
+  const auto prepare = [=, &device] {
+    Program program = product.program(device, "gpu/conv/product/mma.cu", "conv_mma", schedule);
+    program.define("FORMAT", tensor_core_format(product.conv.dtype()))
+        .define("WARPS_DOWN", tiling.warps_down)
+        .define("STAGES", ring.stages)
+        .define("A_WIDTH", product.a.width)
+        .define("B_WIDTH", product.b.width)
+        .define("RESULT_WIDTH", product.result.width);
+    return product.executor(device, program, schedule);
+  };
+  return {concat("mma/", tiling.rows, "x", tiling.columns), schedule.seconds,
+          product.partial_bytes(schedule.splits), prepare};
+}
+
+}  // namespace
+
+Candidates mma_candidates(const ops::Conv& conv, Accelerator& device) {
+  if (std::string why = tensor_core_refusal(conv, device.capabilities()); !why.empty()) {
+    return {Candidate::refused("mma", why)};
+  }
+  const Product product(conv);
+  Candidates all;
+  for (const Tiling& tiling : tilings) all.push_back(make_candidate(product, tiling, device));
+  return shortlist(all, conv);
+}
+
+}  // namespace lamina::gpu

@@ -1,0 +1,235 @@
+// The products of geometry.cl on warp-wide tensor-core instructions: float16, bfloat16 and tf32,
+// in any layout, from Ampere on.
+//
+// Tiling: a block computes TILE_ROWS x TILE_COLUMNS with WARPS_DOWN x WARPS_ACROSS warps. Steps of
+// the depth pass through a ring of STAGES buffers, filled by cp.async in the widest vectors that
+// each tensor allows. An operand keeps its finer axis innermost in shared memory, and ldmatrix
+// transposes where needed. Results go out through shared memory, so that stores are coalesced.
+// Shared memory: the ring (then reused for the float32 results) and one Site per row and column.
+// Limit: instruction issue for the gather when vectors are narrow, else L2 bandwidth.
+#include "gpu/conv/product/tiling.cl"
+
+namespace {
+
+constexpr auto format = static_cast<ptx::Format>(FORMAT);
+constexpr int element_bytes = sizeof(T);
+constexpr int mma_depth = 32 / element_bytes;
+constexpr int warps_across = GROUP_SIZE / 32 / WARPS_DOWN;
+constexpr int warp_rows = TILE_ROWS / WARPS_DOWN;
+constexpr int warp_columns = TILE_COLUMNS / warps_across;
+
+struct alignas(16) StoredSite {
+  Site site;
+};
+
+// One operand's share of a stage. Its "side" is the rows of a, or the columns of b.
+template <int sides, bool along_depth, int width>
+struct Panel {
+  // The padding puts the eight rows of a matrix, or the four depths of a tf32 fragment, in
+  // different banks.
+  static constexpr int pitch =
+      along_depth ? TILE_DEPTH * element_bytes + 16 : (sides + 8) * element_bytes;
+  static constexpr int bytes = (along_depth ? sides : TILE_DEPTH) * pitch;
+
+  static FUNCTION u32 offset(int side, int depth) {
+    return along_depth ? side * pitch + depth * element_bytes
+                       : depth * pitch + side * element_bytes;
+  }
+
+  // depth_site(depth) and inside(side, depth) are the operand's part of the geometry.
+  template <class DepthSite, class Inside>
+  static FUNCTION void fetch(u32 panel, const T* tensor, u32 side_sites, DepthSite depth_site,
+                             Inside inside) {
+    constexpr int side_step = along_depth ? 1 : width;
+    constexpr int depth_step = along_depth ? width : 1;
+    // Sites of the depth are the costly ones, so a thread takes as few as coalescing allows.
+    constexpr int line = MIN(32, 128 / (width * element_bytes));
+    constexpr int side_lanes = along_depth ? MAX(GROUP_SIZE / (TILE_DEPTH / width), 1)
+                                           : MIN(sides / width, MAX(line, GROUP_SIZE / TILE_DEPTH));
+    constexpr int depth_lanes = GROUP_SIZE / side_lanes;
+    constexpr int side_rounds = CEIL_DIV(sides, side_lanes * side_step);
+    constexpr int depth_rounds = CEIL_DIV(TILE_DEPTH, depth_lanes * depth_step);
+    const u32 thread = threadIdx.x;
+    const int first_side = (along_depth ? thread / depth_lanes : thread % side_lanes) * side_step;
+    const int first_depth = (along_depth ? thread % depth_lanes : thread / side_lanes) * depth_step;
+    if (side_lanes * side_step > sides && first_side >= sides) return;
+    if (depth_lanes * depth_step > TILE_DEPTH && first_depth >= TILE_DEPTH) return;
+
+    // cp.async moves at least 4 bytes. Narrower elements are all loaded before any is stored.
+    constexpr bool asynchronous = width * element_bytes >= 4;
+    T held[depth_rounds][side_rounds];
+    const auto place = [&](int i, int j) {
+      return panel + offset(first_side, first_depth) +
+             offset(j * side_lanes * side_step, i * depth_lanes * depth_step);
+    };
+    UNROLL for (int i = 0; i < depth_rounds; ++i) {
+      const Site depth = depth_site(first_depth + i * depth_lanes * depth_step);
+      UNROLL for (int j = 0; j < side_rounds; ++j) {
+        const int index = first_side + j * side_lanes * side_step;
+        const StoredSite side = ptx::shared_at<StoredSite>(side_sites + index * sizeof(StoredSite));
+        const bool valid = inside(side.site, depth);
+        const T* source = tensor + (valid ? side.site.offset + depth.offset : 0);
+        if constexpr (asynchronous) {
+          ptx::copy_async<width * element_bytes>(place(i, j), source, valid);
+        } else {
+          held[i][j] = valid ? *source : 0;
+        }
+      }
+    }
+    if constexpr (!asynchronous) {
+      UNROLL for (int i = 0; i < depth_rounds; ++i) {
+        UNROLL for (int j = 0; j < side_rounds; ++j) ptx::shared_at<T>(place(i, j)) = held[i][j];
+      }
+    }
+  }
+
+  // The four 8 x 16-byte matrices of 16 sides by one instruction's depth. a's registers change
+  // side first, and b's change depth first.
+  template <bool side_first>
+  static FUNCTION void load_fragment(u32 (&fragment)[4], u32 panel, int side, int depth) {
+    const int lane = threadIdx.x % 32;
+    const auto corner = [](int matrix) {
+      return offset((side_first ? matrix % 2 : matrix / 2) * 8,
+                    (side_first ? matrix / 2 : matrix % 2) * mma_depth / 2);
+    };
+    const u32 start = panel + offset(side, depth);
+    if constexpr (along_depth || element_bytes == 2) {
+      ptx::load_matrices<!along_depth>(fragment, start + corner(lane / 8) + lane % 8 * pitch);
+    } else {
+      UNROLL for (int i = 0; i < 4; ++i) {
+        fragment[i] = ptx::shared_at<u32>(start + corner(i) + offset(lane / 4, lane % 4));
+      }
+    }
+    if constexpr (format == ptx::Format::tf32) {
+      UNROLL for (int i = 0; i < 4; ++i) fragment[i] = ptx::round_to_tf32(fragment[i]);
+    }
+  }
+};
+
+using APanel = Panel<TILE_ROWS, A_ALONG_DEPTH, A_WIDTH>;
+using BPanel = Panel<TILE_COLUMNS, B_ALONG_DEPTH, B_WIDTH>;
+constexpr int stage_bytes = APanel::bytes + BPanel::bytes;
+
+// The tile of float32 sums in shared memory, with the result's finer axis innermost.
+constexpr int result_line = RESULT_ALONG_ROWS ? TILE_ROWS : TILE_COLUMNS;
+constexpr int result_pitch = result_line + (RESULT_ALONG_ROWS ? 4 : 8);
+
+FUNCTION u32 sum_offset(int row, int column) {
+  return 4 * (RESULT_ALONG_ROWS ? column * result_pitch + row : row * result_pitch + column);
+}
+
+using Sums = float[warp_rows / 16][warp_columns / 8][4];
+
+FUNCTION void multiply_stage(Sums& sums, u32 stage, int first_row, int first_column) {
+  UNROLL for (int depth = 0; depth < TILE_DEPTH; depth += mma_depth) {
+    u32 b[warp_columns / 16][4];
+    UNROLL for (int j = 0; j < warp_columns / 16; ++j) {
+      BPanel::load_fragment<false>(b[j], stage + APanel::bytes, first_column + 16 * j, depth);
+    }
+    UNROLL for (int i = 0; i < warp_rows / 16; ++i) {
+      u32 a[4];
+      APanel::load_fragment<true>(a, stage, first_row + 16 * i, depth);
+      UNROLL for (int j = 0; j < warp_columns / 8; ++j) {
+        ptx::mma<format>(sums[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+      }
+    }
+  }
+}
+
+template <class Element>
+struct alignas(MIN(16, RESULT_WIDTH * sizeof(Element))) ResultVector {
+  Element at[RESULT_WIDTH];
+};
+
+}  // namespace
+
+KERNEL void conv_mma(PRODUCT_PARAMETERS) {
+  BEGIN_PRODUCT_KERNEL(g);
+  const Tile tile = make_tile(&g);
+  const Product* product = &tile.product;
+
+  const u32 row_sites = ptx::dynamic_shared();
+  const u32 column_sites = row_sites + TILE_ROWS * sizeof(StoredSite);
+  const u32 ring = column_sites + TILE_COLUMNS * sizeof(StoredSite);
+  const auto site = [](u32 table, int i) -> Site& {
+    return ptx::shared_at<StoredSite>(table + i * sizeof(StoredSite)).site;
+  };
+  for (int i = threadIdx.x; i < TILE_ROWS; i += GROUP_SIZE) {
+    site(row_sites, i) = a_row(&g, product, tile.first_row + i);
+  }
+  for (int i = threadIdx.x; i < TILE_COLUMNS; i += GROUP_SIZE) {
+    site(column_sites, i) = b_column(&g, product, tile.first_column + i);
+  }
+  __syncthreads();
+
+  const int warp = threadIdx.x / 32;
+  const int warp_row = warp / warps_across * warp_rows;
+  const int warp_column = warp % warps_across * warp_columns;
+  Sums sums = {};
+  // The first STAGES - 1 rounds only fetch.
+  NO_UNROLL for (int fetched = 0; fetched < tile.steps + STAGES - 1; ++fetched) {
+    const int step = fetched - (STAGES - 1);
+    if (step >= 0) {
+      ptx::await_copies<STAGES - 2>();
+      __syncthreads();
+    }
+    if (fetched < tile.steps) {
+      const u32 stage = ring + u32(fetched) % STAGES * stage_bytes;
+      const index_t depth = tile.first_depth + index_t{fetched} * TILE_DEPTH;
+      APanel::fetch(
+          stage, a, row_sites, [&](int d) { return a_depth(&g, product, depth + d); },
+          [&](Site row, Site d) { return in_a(&g, row.h + d.h, row.w + d.w); });
+      BPanel::fetch(
+          stage + APanel::bytes, b, column_sites,
+          [&](int d) { return b_depth(&g, product, depth + d); },
+          [](Site column, Site d) { return in_b(column, d); });
+    }
+    ptx::commit_copies();
+    if (step >= 0)
+      multiply_stage(sums, ring + u32(step) % STAGES * stage_bytes, warp_row, warp_column);
+  }
+  __syncthreads();
+
+  const int lane = threadIdx.x % 32;
+  const u32 own_sums = ring + sum_offset(warp_row + lane / 4, warp_column + lane % 4 * 2);
+  UNROLL for (int i = 0; i < warp_rows / 16; ++i) {
+    UNROLL for (int j = 0; j < warp_columns / 8; ++j) {
+      UNROLL for (int e = 0; e < 4; ++e) {
+        ptx::shared_at<float>(own_sums + sum_offset(16 * i + e / 2 * 8, 8 * j + e % 2)) =
+            sums[i][j][e];
+      }
+    }
+  }
+  for (int i = threadIdx.x; i < TILE_ROWS; i += GROUP_SIZE) {
+    site(row_sites, i) = result_row(&g, product, tile.first_row + i);
+  }
+  __syncthreads();
+
+  _Pragma("unroll 2") for (u32 i = threadIdx.x * RESULT_WIDTH; i < TILE_ROWS * TILE_COLUMNS;
+                           i += GROUP_SIZE * RESULT_WIDTH) {
+    const int tile_row = RESULT_ALONG_ROWS ? i % result_line : i / result_line;
+    const int tile_column = RESULT_ALONG_ROWS ? i / result_line : i % result_line;
+    const int column = tile.first_column + tile_column;
+    const Site row = site(row_sites, tile_row);
+    if (row.h < 0 || column >= COLUMNS) continue;
+    const auto values =
+        ptx::shared_at<ResultVector<float>>(ring + sum_offset(tile_row, tile_column));
+    if (SPLIT) {
+      const index_t at = partial_offset(&g, tile.matrix, tile.first_row + tile_row, column);
+      *reinterpret_cast<ResultVector<float>*>(partials + at) = values;
+      continue;
+    }
+    auto& target =
+        *reinterpret_cast<ResultVector<RESULT>*>(result + result_index(&g, product, row, column));
+    ResultVector<RESULT> vector = {};
+    if (beta != 0) vector = target;
+    UNROLL for (int e = 0; e < RESULT_WIDTH; ++e) {
+      const float value =
+          RESULT_ALONG_ROWS
+              ? activate(&g, product, bias, site(row_sites, tile_row + e), column, values.at[e])
+              : activate(&g, product, bias, row, column + e, values.at[e]);
+      vector.at[e] = FROM_REAL(RESULT, alpha * value + beta * TO_REAL(RESULT, vector.at[e]));
+    }
+    target = vector;
+  }
+}

@@ -1,0 +1,239 @@
+#include "gpu/conv/product/product.hpp"
+
+#include <numeric>
+#include <utility>
+
+#include "gpu/conv/cost.hpp"
+#include "gpu/conv/steps.hpp"
+
+namespace lamina::gpu {
+namespace {
+
+using ops::ConvPass;
+
+constexpr int filter_k_axis = 2;
+constexpr int filter_c_axis = 3;
+
+// One index of a matrix, as it lies in memory.
+struct Walk {
+  int64_t stride;  // between neighbours; as good as infinite when there are none
+  int width;
+};
+
+// A vector must not straddle the end of a run of `run` elements.
+Walk walk_along(const Layout& layout, int axis, int64_t run) {
+  if (run == 1) return {max_elements, 1};
+  return {std::abs(layout.strides[axis]),
+          static_cast<int>(std::gcd(run, layout.vector_width(axis)))};
+}
+
+// Walks the last axes of the layout, from `first` on, as one if they are packed together.
+Walk walk_flat(Layout layout, int first, bool may_merge) {
+  int inner = layout.rank() - 1;
+  while (inner > first && layout.shape[inner] == 1) --inner;
+  for (int axis = inner - 1; axis >= first; --axis) {
+    if (layout.shape[axis] == 1) continue;
+    if (!may_merge || layout.strides[axis] != layout.strides[inner] * layout.shape[inner]) break;
+    layout.shape[inner] *= std::exchange(layout.shape[axis], 1);
+    layout.strides[axis] = 0;
+  }
+  return walk_along(layout, inner, layout.shape[inner]);
+}
+
+Access finer_of(Walk first, Walk second) {
+  const bool along_first =
+      std::pair(first.stride, -first.width) <= std::pair(second.stride, -second.width);
+  const Walk finer = along_first ? first : second;
+  return {along_first, finer.width, finer.stride <= 4};
+}
+
+bool is_pointwise(const ops::Window& window) {
+  return window.taps == 1 && window.stride == 1 && window.pad == 0 && window.input == window.output;
+}
+
+}  // namespace
+
+Product::Product(const ops::Conv& problem) : conv(problem) {
+  const bool data = conv.pass == ConvPass::backward_data;
+  const bool filter = conv.pass == ConvPass::backward_filter;
+  int64_t taps = 1;
+  for (int axis = 0; axis < 2; ++axis) {
+    const ops::Window& window = axis == 0 ? conv.rows : conv.columns;
+    const int64_t size = data ? window.input : window.output;
+    const int64_t phases = data ? std::min(window.stride, size) : 1;
+    tap_steps_[axis] = data ? window.stride / std::gcd(window.stride, window.dilation) : 1;
+    positions_[axis] = conv.local() ? size : phases;
+    grid_[axis] = ceil_div(size, positions_[axis]);
+    taps *= ceil_div(window.taps, tap_steps_[axis]);
+  }
+  const Layout& images = data ? conv.y : conv.x;
+  const int64_t tap_channels = data ? conv.group_outputs() : conv.group_inputs();
+  const int64_t pixels = conv.batch() * grid_[0] * grid_[1];
+  count = conv.groups * positions_[0] * positions_[1];
+  rows = filter ? taps * tap_channels : pixels;
+  columns = data ? conv.group_inputs() : conv.group_outputs();
+  depth = filter ? pixels : taps * tap_channels;
+
+  batch_fastest_ = conv.local() || images.strides[0] == 1;
+  const Walk channels = walk_along(images, 1, tap_channels);
+  const Walk filter_channels =
+      walk_along(conv.w, data ? filter_k_axis : filter_c_axis, tap_channels);
+  const Walk filter_flat = walk_flat(conv.w, filter_c_axis, true);
+  channels_fastest_ = data || channels.stride == 1 || filter_channels.stride <= filter_flat.stride;
+
+  // whole_planes says that consecutive pixels of the product are consecutive in the tensor.
+  const auto pixels_of = [&](const Layout& layout, bool whole_planes) {
+    if (batch_fastest_) return walk_along(layout, 0, conv.batch());
+    const Walk walk = walk_flat(layout, 2, whole_planes);
+    return whole_planes ? walk : Walk{walk.stride, 1};
+  };
+  const Walk image_pixels =
+      pixels_of(images, is_pointwise(conv.rows) && is_pointwise(conv.columns));
+  const Walk image_taps =
+      channels_fastest_ ? channels : Walk{walk_flat(images, 2, false).stride + 1, 1};
+  const Walk filter_taps = channels_fastest_ ? filter_channels : filter_flat;
+  const Walk filter_columns = walk_along(conv.w, data ? filter_c_axis : filter_k_axis, columns);
+  const Layout& others = data ? conv.x : conv.y;
+  const Walk other_pixels = pixels_of(others, !data || count == conv.groups);
+  const Walk other_columns = walk_along(others, 1, columns);
+
+  a = filter ? finer_of(image_pixels, image_taps) : finer_of(image_taps, image_pixels);
+  b = filter ? finer_of(other_pixels, other_columns) : finer_of(filter_taps, filter_columns);
+  result = filter ? finer_of(filter_taps, filter_columns) : finer_of(other_pixels, other_columns);
+}
+
+int64_t Product::partial_bytes(int64_t splits) const {
+  return splits == 1 ? 0 : splits * results() * size_of(accumulator_of(conv.dtype()));
+}
+
+Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile) const {
+  const int64_t tiles = count * ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns);
+  const int64_t steps = ceil_div(depth, tile.depth);
+  const int64_t slots = device.compute_units * tile.resident_groups;
+  const double store_cycles = tile.rows * tile.columns * (result.contiguous ? 0.1 : 1.0);
+  const auto with = [&](int64_t splits) {
+    const auto share = static_cast<double>(ceil_div(steps, splits));
+    const auto turns = static_cast<double>(ceil_div(tiles * splits, device.compute_units));
+    const auto waves = static_cast<double>(ceil_div(tiles * splits, slots));
+    const double cycles = overlapped(turns * (share * tile.step_cycles + store_cycles),
+                                     waves * (share * tile.step_latency + 2500));
+    const double seconds = overlapped(cycles / cycles_per_second, memory_seconds(device, conv));
+    return Schedule{tile,
+                    splits,
+                    {tiles * splits, tile.group_size},
+                    launch_seconds + seconds + sum_splits_seconds(device, splits)};
+  };
+  Schedule best = with(1);
+  for (const int64_t groups : {slots / 4, slots / 2, slots, 2 * slots}) {
+    const Schedule other = with(std::clamp<int64_t>(groups / tiles, 1, steps));
+    if (other.seconds < best.seconds) best = other;
+  }
+  return best;
+}
+
+bool Product::wide_indices(int64_t splits) const {
+  // Sites are also worked out in the padding, and tiles overhang their indices.
+  int64_t longest = std::max({rows, depth, splits > 1 ? splits * results() : 0});
+  for (const auto& [window, axis] : {std::pair(conv.rows, 2), std::pair(conv.columns, 3)}) {
+    const int64_t stride = std::max(std::abs(conv.x.strides[axis]), std::abs(conv.y.strides[axis]));
+    if (stride > ops::max_extent) return true;
+    longest = std::max(longest, 4 * (std::abs(window.pad) + window.span()) * stride);
+  }
+  const auto reach = [](const Layout& layout) {
+    return layout.reach().highest - layout.reach().lowest;
+  };
+  return std::max({longest, reach(conv.x), reach(conv.w), reach(conv.y), reach(conv.bias)}) >
+         ops::max_extent;
+}
+
+Program Product::geometry(Program program, int64_t splits) const {
+  program.compute_as(conv.dtype())
+      .wide_indices(wide_indices(splits))
+      .define("T", conv.pass == ConvPass::backward_data ? conv.y.dtype : conv.x.dtype)
+      .define("RESULT", conv.result().dtype)
+      .define("PASS", static_cast<int>(conv.pass))
+      .define("LOCAL_FILTERS", conv.local())
+      .define("ONE_PRODUCT_PER_GROUP", count == conv.groups)
+      .define("GROUPS", conv.groups)
+      .define("GROUP_INPUTS", conv.group_inputs())
+      .define("GROUP_OUTPUTS", conv.group_outputs())
+      .define("FILTER_H", conv.rows.taps)
+      .define("FILTER_W", conv.columns.taps)
+      .define("STRIDE_H", conv.rows.stride)
+      .define("STRIDE_W", conv.columns.stride)
+      .define("DILATION_H", conv.rows.dilation)
+      .define("DILATION_W", conv.columns.dilation)
+      .define("TAP_STEP_H", tap_steps_[0])
+      .define("TAP_STEP_W", tap_steps_[1])
+      .define("BATCH_FASTEST", batch_fastest_)
+      .define("CHANNELS_FASTEST", channels_fastest_)
+      .define("A_ALONG_DEPTH", a.along_first)
+      .define("B_ALONG_DEPTH", b.along_first)
+      .define("RESULT_ALONG_ROWS", result.along_first)
+      .define("HAS_BIAS", static_cast<bool>(conv.bias))
+      .define("RELU", conv.relu)
+      .define("SPLIT", splits > 1);
+  return program;
+}
+
+Arguments Product::arguments(int64_t splits) const {
+  Arguments arguments(conv.dtype(), wide_indices(splits));
+  for (const int64_t value : {conv.rows.input, conv.columns.input, conv.rows.output,
+                              conv.columns.output, conv.rows.pad, conv.columns.pad}) {
+    arguments.index(value);
+  }
+  for (const Layout* layout : {&conv.x, &conv.y, &conv.w}) {
+    for (const int64_t stride : layout->strides) arguments.index(stride);
+  }
+  for (int axis = 1; axis < 4; ++axis) arguments.index(conv.bias ? conv.bias.strides[axis] : 0);
+  arguments.index(conv.batch() * grid_[0] * grid_[1])
+      .index(positions_[1])
+      .index(count)
+      .index(splits);
+  return batch_fastest_ ? arguments.divisor(conv.batch()).divisor(grid_[1])
+                        : arguments.divisor(grid_[1]).divisor(grid_[0]);
+}
+
+Executor Product::launcher(const Program& program, const Grid& grid, int64_t splits) const {
+  const Operand& first = conv.pass == ConvPass::backward_data ? conv.y : conv.x;
+  const Operand& second = conv.pass == ConvPass::backward_filter ? conv.y : conv.w;
+  return [kernel = program.compile(), arguments = arguments(splits), grid, first, second,
+          bias = conv.bias, target = conv.result()](Stream& stream, const Call& call) {
+    arguments.launch(*kernel, stream, grid,
+                     {call[first], call[second], call[bias], call[target], call.workspace},
+                     call.alpha, call.beta);
+  };
+}
+
+Program Product::program(Accelerator& device, const char* path, const char* entry,
+                         const Schedule& schedule) const {
+  return geometry({device, path, entry, schedule.tile.group_size}, schedule.splits)
+      .define("TILE_ROWS", schedule.tile.rows)
+      .define("TILE_COLUMNS", schedule.tile.columns)
+      .define("TILE_DEPTH", schedule.tile.depth);
+}
+
+Executor Product::executor(Accelerator& device, const Program& program,
+                           const Schedule& schedule) const {
+  Executor multiply = launcher(program, schedule.grid, schedule.splits);
+  return schedule.splits == 1 ? multiply : in_turn(multiply, sum_splits(device, schedule.splits));
+}
+
+Executor Product::sum_splits(Accelerator& device, int64_t splits, bool krsc) const {
+  const bool reorder = krsc && !(channels_fastest_ && result.along_first);
+  const int group_size = std::min(256, device.capabilities().max_group_size);
+  const int64_t width = reorder ? 1 : std::gcd(4, result.along_first ? rows : columns);
+  // Few results with many splits would leave the device idle.
+  const int64_t busy_items = int64_t{device.capabilities().compute_units} * 512;
+  const int slices = splits >= 16 && results() / width < busy_items ? 8 : 1;
+  Program source =
+      geometry({device, "gpu/conv/product/sum_splits.cl", "conv_sum_splits", group_size}, splits);
+  source.define("WIDTH", width).define("SLICES", slices).define("REORDER", reorder);
+  return launcher(source, {ceil_div(results() / width, group_size / slices), group_size}, splits);
+}
+
+double Product::sum_splits_seconds(const Capabilities& device, int64_t splits) const {
+  return splits == 1 ? 0 : launch_seconds + memory_seconds(device, partial_bytes(splits));
+}
+
+}  // namespace lamina::gpu

@@ -1,0 +1,91 @@
+#include "gpu/conv/steps.hpp"
+
+#include "gpu/candidates.hpp"
+#include "gpu/conv/cost.hpp"
+
+namespace lamina::gpu {
+
+Steps::Steps(const ops::Conv& conv, Accelerator& device)
+    : device_(device),
+      first_slot_(1 + std::max({conv.x.slot, conv.w.slot, conv.y.slot, conv.bias.slot})) {}
+
+Operand Steps::temporary(DType dtype, const Dims& shape, const Dims& order) {
+  const int last = shape.size() - 1;
+  const int innermost = order.size() > 0 ? static_cast<int>(order[last]) : last;
+  Dims padded = shape;
+  padded[innermost] = round_up(shape[innermost], max_alignment / size_of(dtype));
+  const Layout memory = Layout::packed(dtype, padded, order);
+
+  const int slot = first_slot_ + static_cast<int>(offsets_.size());
+  offsets_.push_back(temporary_bytes_);
+  temporary_bytes_ += round_up(memory.bytes(), 256);
+  return viewed_as({memory, "workspace", slot}, shape, memory.strides);
+}
+
+Operand Steps::copy_of(const Operand& source, const Dims& order) {
+  const Operand copy = temporary(source.dtype, source.shape, order);
+  then(copy_step(source, copy));
+  return copy;
+}
+
+Candidate Steps::copy_step(const Operand& source, const Operand& destination) const {
+  Candidate step = choose(candidates(ops::describe_copy(source, destination), device_));
+  // On the same scale as the estimates that it is added to.
+  step.seconds =
+      launch_seconds + memory_seconds(device_.capabilities(), source.bytes() + destination.bytes());
+  return step;
+}
+
+void Steps::then(const Candidate& step) { steps_.push_back(step); }
+
+Candidates Steps::ending_with(const std::string& prefix, const Candidates& choices) const {
+  Candidates all;
+  for (const Candidate& choice : choices) all.push_back(finish(prefix + choice.name, {choice}));
+  return all;
+}
+
+Candidates Steps::ending_with(const std::string& prefix, const Candidates& choices,
+                              const Candidate& last) const {
+  Candidates all;
+  for (const Candidate& choice : choices)
+    all.push_back(finish(prefix + choice.name, {choice, last}));
+  return all;
+}
+
+Candidate Steps::finish(const std::string& name, const Candidates& ending) const {
+  Candidates steps = steps_;
+  steps.insert(steps.end(), ending.begin(), ending.end());
+  Candidate whole{.name = name, .workspace_bytes = temporary_bytes_};
+  for (const Candidate& step : steps) {
+    if (!step.applies()) return Candidate::refused(name, step.refusal);
+    whole.seconds += step.seconds;
+    whole.workspace_bytes =
+        std::max(whole.workspace_bytes, temporary_bytes_ + step.workspace_bytes);
+  }
+  whole.prepare = [steps, first_slot = first_slot_, offsets = offsets_,
+                   scratch = temporary_bytes_]() -> Executor {
+    std::vector<Executor> executors;
+    executors.reserve(steps.size());
+    for (const Candidate& step : steps) executors.push_back(step.prepare());
+    return [=](Stream& stream, const Call& call) {
+      std::vector<Address> addresses(call.addresses.begin(), call.addresses.begin() + first_slot);
+      for (const int64_t offset : offsets) addresses.push_back(call.workspace + offset);
+      const Address workspace = call.workspace + scratch;
+      for (size_t i = 0; i + 1 < executors.size(); ++i)
+        executors[i](stream, {addresses, workspace});
+      executors.back()(stream, {addresses, workspace, call.alpha, call.beta});
+    };
+  };
+  return whole;
+}
+
+Operand viewed_as(Operand operand, const Dims& shape, const Dims& strides) {
+  operand.shape = shape;
+  operand.strides = strides;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) operand.strides[axis] = 0;
+  }
+  return operand;
+}
+
+}  // namespace lamina::gpu

@@ -1,0 +1,49 @@
+// Builds one candidate out of several, which pass tensors to one another through the workspace.
+#pragma once
+
+#include "device/accelerator.hpp"
+#include "ops/conv.hpp"
+
+namespace lamina::gpu {
+
+class Steps {
+ public:
+  Steps(const ops::Conv& conv, Accelerator& device);
+
+  // An uninitialised tensor in the workspace. order is as for Layout::packed. The innermost axis
+  // is padded to a multiple of 16 bytes, so that every line of it is aligned.
+  Operand temporary(DType dtype, const Dims& shape, const Dims& order = {});
+  // A temporary that holds a copy of source.
+  Operand copy_of(const Operand& source, const Dims& order);
+
+  // Adds a step that runs with alpha 1 and beta 0.
+  void then(const Candidate& step);
+  // For each choice, a candidate named prefix + its name that runs these steps, the choice, and
+  // then `last` if there is one. Whichever comes last takes the call's alpha and beta.
+  Candidates ending_with(const std::string& prefix, const Candidates& choices) const;
+  Candidates ending_with(const std::string& prefix, const Candidates& choices,
+                         const Candidate& last) const;
+  Candidate copy_step(const Operand& source, const Operand& destination) const;
+
+ private:
+  Candidate finish(const std::string& name, const Candidates& ending) const;
+
+  Accelerator& device_;
+  int first_slot_;
+  std::vector<int64_t> offsets_;  // of the temporaries
+  int64_t temporary_bytes_ = 0;
+  Candidates steps_;
+};
+
+// Runs both on the same call.
+inline Executor in_turn(const Executor& first, const Executor& second) {
+  return [=](Stream& stream, const Call& call) {
+    first(stream, call);
+    second(stream, call);
+  };
+}
+
+// The operand, seen through another shape and strides.
+Operand viewed_as(Operand operand, const Dims& shape, const Dims& strides);
+
+}  // namespace lamina::gpu
