@@ -93,7 +93,7 @@ Compiler::Compiler(int compute_capability)
   const char* suffix = emits_cubin_ && architecture == 90 ? "a" : "";
   options_ = {
       concat("--gpu-architecture=", emits_cubin_ ? "sm_" : "compute_", architecture, suffix),
-      "--std=c++17", "--ptxas-options=--warn-on-spills"};
+      "--std=c++17", "--device-as-default-execution-space", "--ptxas-options=--warn-on-spills"};
   // Lamina has a disk cache of its own.
   if (nvrtc().major >= 13) options_.emplace_back("--no-cache");
 }

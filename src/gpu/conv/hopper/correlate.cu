@@ -93,10 +93,13 @@ struct Correlation {
     const int depth = step.chunk * chunk_channels + (BACKWARD ? tile.group * GROUP_DEPTH : 0);
     const int r = tile.h.filter_index(step.tap_h);
     const int s = tile.w.filter_index(step.tap_w);
-    if (!FILTER_ROWS_INNERMOST) return ptx::load_tile(stage, filters, barrier, depth, row, s, r);
-    UNROLL for (int block = 0; block < tile_rows / 64; ++block) {
-      ptx::load_tile(stage + block * Left::block_bytes, filters, barrier, row + 64 * block, depth,
-                     s, r);
+    if constexpr (FILTER_ROWS_INNERMOST) {
+      UNROLL for (int block = 0; block < tile_rows / 64; ++block) {
+        ptx::load_tile(stage + block * Left::block_bytes, filters, barrier, row + 64 * block, depth,
+                       s, r);
+      }
+    } else {
+      ptx::load_tile(stage, filters, barrier, depth, row, s, r);
     }
   }
 
@@ -104,9 +107,12 @@ struct Correlation {
     const int c = tile.group * GROUP_DEPTH + step.chunk * chunk_channels;
     const int h = Vertical::lowest + tile.u * Vertical::step;
     const int w = Horizontal::lowest + tile.v * Horizontal::step;
-    if (PATCHES) return ptx::load_tile(stage, source, barrier, c, w, h, tile.n);
-    ptx::load_im2col(stage, source, barrier, c, w, h, tile.n, tile.w.offset(step.tap_w),
-                     tile.h.offset(step.tap_h));
+    if constexpr (PATCHES) {
+      ptx::load_tile(stage, source, barrier, c, w, h, tile.n);
+    } else {
+      ptx::load_im2col(stage, source, barrier, c, w, h, tile.n, tile.w.offset(step.tap_w),
+                       tile.h.offset(step.tap_h));
+    }
   }
 
   static FUNCTION u32 right_shift(const Tile& tile, Step step) {

@@ -80,11 +80,12 @@ struct FilterGradient {
     const int k = tile.group * GROUP_OUTPUTS + tile.first_row;
     if (BATCH_INNERMOST) {
       const Pixel pixel = first_pixel(chunk);
-      return ptx::load_tile(stage, dy, barrier, pixel.n, pixel.q, pixel.p, k);
-    }
-    UNROLL for (int block = 0; block < tile_rows / 64; ++block) {
-      ptx::load_tile(stage + block * Left::block_bytes, dy, barrier, k + 64 * block,
-                     chunk * chunk_depth, 0, 0);
+      ptx::load_tile(stage, dy, barrier, pixel.n, pixel.q, pixel.p, k);
+    } else {
+      UNROLL for (int block = 0; block < tile_rows / 64; ++block) {
+        ptx::load_tile(stage + block * Left::block_bytes, dy, barrier, k + 64 * block,
+                       chunk * chunk_depth, 0, 0);
+      }
     }
   }
 
