@@ -1,15 +1,46 @@
 # Apart from the simulator's own checks, every test uses the public interface alone.
 find_package(GTest REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp reference/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp reference/*.cpp conformance/runner.cpp)
 add_library(test_support STATIC ${sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC lamina::lamina GTest::gtest)
+target_compile_options(test_support PRIVATE $<$<CONFIG:Release>:-O2>)
 set_target_properties(test_support PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # Tests leave the user's caches alone.
 set(test_environment LAMINA_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache
                      POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl-cache)
+
+# A GoogleTest program. Its files compile as one, which saves parsing the headers for each.
+function(add_test_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE test_support GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_environment}")
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp)
+add_test_program(api_test ${sources} conformance/runner_test.cpp)
+add_test(NAME api_test_large CONFIGURATIONS release
+         COMMAND api_test --gtest_also_run_disabled_tests --gtest_filter=*DISABLED_*)
+set_tests_properties(api_test_large PROPERTIES LABELS release ENVIRONMENT "${test_environment}")
+
+if(LAMINA_BUILD_PROGRAMS)
+  find_package(ZLIB REQUIRED)
+  add_test_program(programs_test programs/command_test.cpp programs/train_test.cpp)
+  target_link_libraries(programs_test PRIVATE ZLIB::ZLIB)
+  target_compile_definitions(programs_test PRIVATE LAMINA_PROGRAM="$<TARGET_FILE:lamina_cli>"
+                                                   TRAIN_PROGRAM="$<TARGET_FILE:train>")
+  add_dependencies(programs_test lamina_cli train)
+
+  # The main job, on the real data and the best device.
+  add_test(NAME fashion_mnist CONFIGURATIONS release COMMAND train)
+  set_tests_properties(fashion_mnist PROPERTIES LABELS release RUN_SERIAL ON
+                       ENVIRONMENT "${test_environment}" PASS_REGULAR_EXPRESSION "test accuracy 9[0-9]\\.")
+endif()
 
 add_subdirectory(simulator)
 add_subdirectory(conformance)

@@ -101,7 +101,7 @@ void measure_missing_ceilings(Timer& timer, const std::vector<ConvJob>& jobs,
   for (const ConvJob& job : jobs) {
     if (options.teraflops.contains(job.type)) continue;
     options.teraflops[job.type] = timer.flops_per_second(job.type) / 1e12;
-    std::fprintf(stderr, "ceiling: %.4g TFLOP/s in %s, measured on Lamina's own 1x1 convolution\n",
+    std::fprintf(stderr, "ceiling: %.4g TFLOP/s in %s, measured on Lamina's own 3x3 convolution\n",
                  options.teraflops[job.type], job.type.c_str());
   }
 }

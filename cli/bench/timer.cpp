@@ -120,8 +120,8 @@ double Timer::flops_per_second(const std::string& type) {
   constexpr double long_enough = 1e-3;
   double best = 0;
   for (int64_t n = 1;; n *= 8) {
-    const ConvJob job = jobs_for(
-        {.name = "", .n = n, .c = 768, .k = 768, .hw = {24}, .r = {1}, .types = {type}})[0];
+    const ConvJob job =
+        jobs_for({.name = "", .n = n, .c = 256, .k = 256, .hw = {34}, .types = {type}})[0];
     const Plan plan(stream_.device(), job.operation(job.tensors));
     stream_.run(plan, place(job, 0));
     const double time = median_seconds(plan, {place(job, 0)});

@@ -20,7 +20,7 @@ class Timer {
   void check(const ConvJob& job, const Plan& plan, const std::vector<Sample>& samples);
   double seconds(const ConvJob& job, const Plan& plan);
 
-  // The best that Lamina's own kernels reach on a long copy, and on a large matrix product.
+  // The best that Lamina's own kernels reach on a long copy, and on a dense convolution.
   double bytes_per_second();
   double flops_per_second(const std::string& type);
 

@@ -179,6 +179,10 @@ void add_convolutions(CaseList& list) {
       {{f32, planar}, {f16, interleaved}});
   add(list, "filter_past_image", {{2, 8, 2, 3}, 8, 7, {.padding = 3}},
       {{f32, planar}, {f16, interleaved}});
+  add(list, "huge_stride", {{2, 8, 4, 5}, 8, 3, {.stride = 1 << 27, .padding = 1 << 27}},
+      {{f32, planar}, {f16, interleaved}});
+  add(list, "huge_dilation", {{2, 8, 4, 5}, 8, 3, {.padding = 1 << 27, .dilation = 1 << 27}},
+      {{f32, planar}, {f16, interleaved}});
   add(list, "long_row", {{1, 4, 1, 700}, 6, {1, 9}, {.padding = {0, 4}}},
       {{f32, planar}, {f16, interleaved}});
   add(list, "batch_70001", {{70001, 1, 1, 2}, 2, 1}, {{f32, planar}, {f16, interleaved}});

@@ -55,7 +55,9 @@ Problem backward(const Layer& layer, const Variant& variant) {
               return reference::pool_backward(layer.desc, dy, in.at("indices"), layer.indices(),
                                               layer.x);
             };
-            const int64_t terms = layer.desc.window.height * layer.desc.window.width;
+            const HeightWidth window = layer.desc.window;
+            const int64_t terms =
+                std::min(window.height, layer.y()[2]) * std::min(window.width, layer.y()[3]);
             const double error = summation_error(variant.type.dtype, terms);
             return Expectations{
                 {"dx", {scatter(in.at("dy")), scaled(error, scatter(in.at("dy").absolute()))}}};
@@ -128,6 +130,10 @@ void add_pool_cases(CaseList list) {
       both);
   add(list, "global", {{3, 9, 15, 17}, {.window = HeightWidth{15, 17}}}, both);
   add(list, "global_int32", {{2, 3, 40, 40}, {.window = 40}, LAMINA_INT32}, both);
+  add(list, "huge_window",
+      {{2, 8, 4, 5}, {.window = 1 << 27, .stride = 2, .padding = 1 << 26}, LAMINA_INT32}, both);
+  add(list, "huge_stride", {{2, 8, 4, 5}, {.window = 3, .stride = 1 << 27, .padding = 1 << 27}},
+      both);
   add(list, "argmax", {{100, 1, 1, 10}, {.window = {1, 10}}}, {{f32, planar}});
   add(list, "special_values", {{2, 20, 9, 9}, padded, LAMINA_UINT8, Values::special},
       {{f32, planar}, {f32, interleaved, Tier::quick}, {bf16, interleaved}});

@@ -1,9 +1,8 @@
 file(GLOB cases CONFIGURE_DEPENDS ../cases/*.cpp)
-add_executable(conformance main.cpp runner.cpp ${cases})
+add_executable(conformance main.cpp ${cases})
 target_link_libraries(conformance PRIVATE test_support)
 # Lists of cases take longer to optimise than to run.
-set_source_files_properties(${cases} main.cpp PROPERTIES COMPILE_OPTIONS -O0)
-set_source_files_properties(runner.cpp PROPERTIES COMPILE_OPTIONS -O1)
+target_compile_options(conformance PRIVATE -O0)
 
 # Adds a run of the conformance program, in shards. A RELEASE run is left to `make check-release`.
 # A run whose NEEDS is false is listed as disabled.

@@ -6,6 +6,7 @@
 
 #include "cases/cases.hpp"
 #include "conformance/runner.hpp"
+#include "support/assertions.hpp"
 
 namespace lamina::test {
 namespace {
@@ -91,8 +92,7 @@ void register_tests(const Settings& settings) {
   for (const Device& device :
        settings.device.empty() ? devices() : std::vector{Device(settings.device)}) {
     const Tier tier = tier_for(device, settings.tier);
-    std::string prefix = device.name() + "/";
-    std::erase(prefix, ':');  // it separates the patterns of --gtest_filter
+    const std::string prefix = test_name_of(device.name()) + "/";
     for (const Case& one : cases) {
       if (one.tier > tier) continue;
       testing::RegisterTest((prefix + one.operation).c_str(), (one.name + "/" + one.pass).c_str(),

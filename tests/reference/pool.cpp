@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cstdlib>
 
 #include "reference/reference.hpp"
 #include "support/numbers.hpp"
@@ -14,13 +15,17 @@ void for_each_pixel(const PoolDesc& desc, const Shape& x, const Shape& y, lamina
   const HeightWidth stride = desc.stride.value_or(desc.window);
   for (int64_t output = 0; output < count_of(y); ++output) {
     const int64_t plane = output / (y[2] * y[3]), p = output / y[3] % y[2], q = output % y[3];
-    for (int64_t r = 0; r < desc.window.height; ++r) {
-      for (int64_t s = 0; s < desc.window.width; ++s) {
-        const int64_t row = p * stride.height + r * desc.dilation.height - desc.padding.height;
-        const int64_t column = q * stride.width + s * desc.dilation.width - desc.padding.width;
-        if (row < 0 || row >= x[2] || column < 0 || column >= x[3]) continue;
+    const int64_t top = p * stride.height - desc.padding.height;
+    const int64_t left = q * stride.width - desc.padding.width;
+    const int64_t bottom = std::min(top + desc.window.height * desc.dilation.height, x[2]);
+    const int64_t right = std::min(left + desc.window.width * desc.dilation.width, x[3]);
+    for (int64_t row = std::max<int64_t>(top, 0); row < bottom; ++row) {
+      for (int64_t column = std::max<int64_t>(left, 0); column < right; ++column) {
+        const auto r = std::div(row - top, desc.dilation.height);
+        const auto s = std::div(column - left, desc.dilation.width);
+        if (r.rem != 0 || s.rem != 0) continue;
         const int64_t index =
-            index_type == LAMINA_UINT8 ? r * desc.window.width + s : row * x[3] + column;
+            index_type == LAMINA_UINT8 ? r.quot * desc.window.width + s.quot : row * x[3] + column;
         visit(output, (plane * x[2] + row) * x[3] + column, static_cast<double>(index));
       }
     }

@@ -1,0 +1,101 @@
+// Each backward pass is the adjoint of its forward pass's derivative: <J v, dy> = <v, J^T dy>. This
+// ties the backward references, and so every candidate, to the forward ones.
+#include "reference/reference.hpp"
+#include "support/assertions.hpp"
+#include "support/random.hpp"
+
+namespace lamina::test {
+namespace {
+
+// <J v, dy> at x, by central differences.
+double directional_derivative(const std::function<Array(const Array&)>& forward, const Array& x,
+                              const Array& v, const Array& dy) {
+  constexpr double step = 1e-6;
+  const auto at = [&](double distance) {
+    Array moved = x;
+    for (int64_t i = 0; i < x.count(); ++i) moved[i] += distance * v[i];
+    return dot(forward(moved), dy);
+  };
+  return (at(step) - at(-step)) / (2 * step);
+}
+
+const ConvDesc uneven{.stride = {2, 1},
+                      .padding = {1, -1},
+                      .pad_after = HeightWidth{2, 3},
+                      .dilation = {1, 2},
+                      .groups = 2};
+const Shape uneven_x = {2, 4, 7, 6};
+const std::vector<Shape> uneven_filters = {{6, 2, 3, 2}, {4, 6, 6, 2, 3, 2}};
+
+TEST(ReferenceAdjoints, Conv) {
+  Random random("conv");
+  for (const Shape& filter : uneven_filters) {
+    const Array x = random.integers(uneven_x, -9, 9), w = random.integers(filter, -9, 9);
+    const Array y = reference::conv_forward(uneven, x, w), dy = random.integers(y.shape, -9, 9);
+    ASSERT_NE(dot(y, dy), 0);
+    EXPECT_EQ(dot(y, dy), dot(x, reference::conv_backward_data(uneven, dy, w, x.shape)));
+    EXPECT_EQ(dot(y, dy), dot(w, reference::conv_backward_filter(uneven, x, dy, w.shape)));
+  }
+}
+
+TEST(ReferenceAdjoints, Pool) {
+  Random random("pool");
+  const PoolDesc desc{.window = 3, .stride = 2, .padding = 1, .dilation = {1, 2}};
+  const Array x = random.integers({2, 3, 8, 9}, -9, 9);
+  const Array dy = random.integers(reference::pool_output_shape(desc, x.shape), -9, 9);
+  for (const lamina_dtype type : {LAMINA_UINT8, LAMINA_INT64}) {
+    const auto [y, indices] = reference::pool_forward(desc, x, dy.shape, type);
+    EXPECT_EQ(dot(y, dy), dot(x, reference::pool_backward(desc, dy, indices, type, x.shape)));
+  }
+}
+
+TEST(ReferenceAdjoints, Lrn) {
+  Random random("lrn");
+  const Array x = random.reals({2, 7, 2, 3}), v = random.reals(x.shape), dy = random.reals(x.shape);
+  for (const lamina_lrn_window window : {LAMINA_LRN_EXTRA_BELOW, LAMINA_LRN_EXTRA_ABOVE}) {
+    const LrnDesc desc{4, 3, 0.75, 1.5, window};
+    EXPECT_NEAR(directional_derivative(std::bind_front(reference::lrn_forward, desc), x, v, dy),
+                dot(v, reference::lrn_backward(desc, x, dy).values), 1e-7);
+  }
+}
+
+TEST(ReferenceAdjoints, Softmax) {
+  Random random("softmax");
+  const Array x = random.reals({2, 7, 3}), v = random.reals(x.shape), dy = random.reals(x.shape);
+  for (const bool log : {false, true}) {
+    const SoftmaxDesc desc{1, log};
+    const Array y = reference::softmax_forward(desc, x);
+    EXPECT_NEAR(directional_derivative(std::bind_front(reference::softmax_forward, desc), x, v, dy),
+                dot(v, reference::softmax_backward(desc, y, dy).values), 1e-7);
+  }
+}
+
+TEST(ReferenceAdjoints, NllLoss) {
+  Random random("nll_loss");
+  const Array x = random.integers({9, 4}, -9, 9), labels = random.integers({9}, 0, 3);
+  EXPECT_EQ(3 * reference::nll_loss_forward({2}, x, labels),
+            dot(x, reference::nll_loss_backward({2}, labels, 3, x.shape)));
+}
+
+using DeviceAdjoints = OnEachDevice;
+
+TEST_P(DeviceAdjoints, Conv) {
+  Random random("conv");
+  for (const Shape& filter : uneven_filters) {
+    const Array x = random.integers(uneven_x, -9, 9), w = random.integers(filter, -9, 9);
+    const Array dy = random.integers(conv_output_shape(uneven, tensor(x), tensor(w)), -9, 9);
+    const Tensor y = poisoned(dy.shape), dx = poisoned(x.shape), dw = poisoned(w.shape);
+    stream.run(conv_forward(uneven, tensor(x), tensor(w), {}, y));
+    stream.run(conv_backward_data(uneven, tensor(dy), tensor(w), {}, dx));
+    stream.run(conv_backward_filter(uneven, tensor(x), tensor(dy), dw));
+    const double product = dot(dy, {dy.shape, values_of(y)});
+    ASSERT_NE(product, 0);
+    EXPECT_EQ(product, dot(x, {x.shape, values_of(dx)}));
+    EXPECT_EQ(product, dot(w, {w.shape, values_of(dw)}));
+  }
+}
+
+RUN_ON_EACH_DEVICE(DeviceAdjoints);
+
+}  // namespace
+}  // namespace lamina::test

@@ -1,0 +1,81 @@
+// Offsets and element counts past 32 bits.
+#include "support/assertions.hpp"
+
+namespace lamina::test {
+namespace {
+
+class LargeTensors : public OnEachDevice {
+ protected:
+  void SetUp() override {
+    try {
+      buffer = Tensor::empty(device, {(images - 1) * distance + 4096}, LAMINA_BFLOAT16);
+    } catch (const Error& error) {
+      if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  // Images that lie so far apart that the last starts past element 2^31. Only their own pages are
+  // ever touched.
+  Tensor spread(Shape shape, int64_t first) const {
+    shape.insert(shape.begin(), images);
+    lamina_tensor view = Tensor::wrap(nullptr, shape, LAMINA_BFLOAT16, nhwc).view();
+    view.address = buffer.narrow(0, first, 1).view().address;
+    view.strides[0] = distance;
+    return Tensor(view);
+  }
+  std::vector<double> gathered(const Tensor& source) {
+    const Tensor packed = poisoned(source.shape());
+    stream.run(copy(source, packed));
+    return values_of(packed);
+  }
+  static Array by_image(const std::vector<double>& values, const Shape& shape) {
+    return Array({images, 1, 1, 1}, values).broadcast_to(shape);
+  }
+
+  static constexpr int64_t images = 3;
+  static constexpr int64_t distance = (int64_t{1} << 30) + 4096;
+  Tensor buffer;
+};
+
+TEST_P(LargeTensors, OffsetsPast31Bits) {
+  const Tensor x = spread({8, 2, 2}, 0), y = spread({8, 2, 2}, 1024),
+               pooled = spread({8, 1, 1}, 2048);
+  stream.run(copy(tensor(by_image({1, 2, 3}, x.shape())), x));
+
+  const Tensor w = tensor(Array({8, 8, 1, 1}, 1), LAMINA_BFLOAT16);
+  stream.run(conv_forward({}, x, w, {}, y));
+  EXPECT_EQ(gathered(y), by_image({8, 16, 24}, y.shape()).values);
+  stream.run(conv_backward_data({}, x, w, {}, y), {1, 1});
+  EXPECT_EQ(gathered(y), by_image({16, 32, 48}, y.shape()).values);
+  stream.run(conv_backward_filter({}, x, y, w));
+  EXPECT_EQ(values_of(w), std::vector<double>(64, 4 * (16 + 2 * 32 + 3 * 48)));
+
+  stream.run(pool_forward({.window = 2}, x, pooled));
+  EXPECT_EQ(gathered(pooled), by_image({1, 2, 3}, pooled.shape()).values);
+  stream.run(sum(x, pooled));
+  EXPECT_EQ(gathered(pooled), by_image({4, 8, 12}, pooled.shape()).values);
+  stream.run(lrn_forward({.size = 3, .alpha = 0, .beta = 1, .k = 2}, x, y));
+  EXPECT_EQ(gathered(y), by_image({0.5, 1, 1.5}, y.shape()).values);
+  stream.run(softmax_forward({.axis = 1}, x, y));
+  EXPECT_EQ(gathered(y), Array(y.shape(), 0.125).values);
+}
+
+// This one touches 4 GiB, so it is left to `make check-release`.
+TEST_P(LargeTensors, DISABLED_CountsPast31Bits) {
+  const int64_t count = buffer.count();
+  const Tensor tail = buffer.narrow(0, count - 8, 8);
+  stream.run(fill(-1, buffer));
+  EXPECT_EQ(values_of(tail), std::vector<double>(8, -1));
+  stream.run(fill(3, tail.narrow(0, 4, 4)));
+  stream.run(relu_forward(buffer, buffer));
+  EXPECT_EQ(values_of(tail), (std::vector<double>{0, 0, 0, 0, 3, 3, 3, 3}));
+  const Tensor total = poisoned({1}, LAMINA_BFLOAT16);
+  stream.run(sum(buffer, total));
+  EXPECT_EQ(values_of(total)[0], 12);
+}
+
+RUN_ON_EACH_DEVICE(LargeTensors);
+
+}  // namespace
+}  // namespace lamina::test

@@ -1,0 +1,67 @@
+// The runner is shown operations that are wrong on purpose, and must say so.
+#include "conformance/runner.hpp"
+
+#include "support/assertions.hpp"
+#include "support/numbers.hpp"
+
+namespace lamina::test {
+namespace {
+
+// The fault found when operation stands in for a copy from x to y.
+std::string fault_of(const std::function<Operation(const Tensor&, const Tensor&)>& operation,
+                     double relative_error = 0, const View& view = {}) {
+  const Problem problem{
+      {{"x", Role::input, {5}, LAMINA_FLOAT32, {}}, {"y", Role::result, {5}, LAMINA_FLOAT32, view}},
+      [&](const Tensors& t) { return operation(t.at("x"), t.at("y")); },
+      [&](const Arrays& in) {
+        Array y = in.at("x");
+        y[3] *= 1 + relative_error;
+        return Expectations{{"y", {y}}};
+      }};
+  return run_candidates(Device("cpu"), problem, "seed").at(0).fault;
+}
+
+Tensor reshaped(const Tensor& tensor, int64_t length, int64_t stride = 1) {
+  lamina_tensor view = tensor.view();
+  view.shape[0] = length;
+  view.strides[0] = stride;
+  return Tensor(view);
+}
+
+TEST(Runner, PassesARightResult) { EXPECT_EQ(fault_of(copy), ""); }
+
+TEST(Runner, FindsAnErrorOfTwoUlps) {
+  EXPECT_TRUE(mentions(fault_of(copy, 0x1p-22), {"y(3) is", "1 of (5)"}));
+}
+
+TEST(Runner, FindsAnElementLeftUnwritten) {
+  const auto short_copy = [](const Tensor& x, const Tensor& y) {
+    return copy(reshaped(x, 4), reshaped(y, 4));
+  };
+  EXPECT_TRUE(mentions(fault_of(short_copy), {"y(4) is nan"}));
+}
+
+TEST(Runner, FindsAWritePastTheEnd) {
+  const auto long_copy = [](const Tensor& x, const Tensor& y) {
+    return copy(reshaped(x, 6), reshaped(y, 6));
+  };
+  EXPECT_TRUE(mentions(fault_of(long_copy), {"wrote outside y at byte 20"}));
+}
+
+TEST(Runner, FindsAWriteInAGap) {
+  const auto packed_copy = [](const Tensor& x, const Tensor& y) { return copy(x, reshaped(y, 5)); };
+  EXPECT_TRUE(mentions(fault_of(packed_copy, 0, {.step = 2}), {"wrote outside y at byte 4"}));
+}
+
+TEST(Numbers, RoundToNearestEven) {
+  EXPECT_EQ(round_to(LAMINA_FLOAT16, 2049), 2048);
+  EXPECT_EQ(round_to(LAMINA_FLOAT16, 2051), 2052);
+  EXPECT_EQ(round_to(LAMINA_FLOAT16, 65519), 65504);
+  EXPECT_EQ(round_to(LAMINA_FLOAT16, -65520), -infinity);
+  EXPECT_EQ(round_to(LAMINA_FLOAT16, 0x1.8p-24), 0x1p-23);
+  EXPECT_EQ(round_to(LAMINA_BFLOAT16, 257), 256);
+  EXPECT_EQ(round_to(LAMINA_BFLOAT16, 259), 260);
+}
+
+}  // namespace
+}  // namespace lamina::test

@@ -1,0 +1,134 @@
+// The lamina command, and through it the kernel cache, which only a new process reads.
+#include "support/assertions.hpp"
+#include "support/process.hpp"
+
+namespace lamina::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+Finished command(std::vector<std::string> words, const std::vector<std::string>& environment = {}) {
+  words.insert(words.begin(), LAMINA_PROGRAM);
+  return run_program(words, environment);
+}
+
+Finished bench(const std::string& device, std::vector<std::string> flags,
+               const std::vector<std::string>& environment = {}) {
+  flags.insert(flags.begin(),
+               {"bench", "conv", "--device", device, "--n=2", "--c=4", "--k=6", "--hw=7x6",
+                "--ms=0", "--rotate-mb=0", "--gbps=10", "--tflops=f32=1,f16=1,bf16=1,f64=1"});
+  return command(flags, environment);
+}
+
+TEST(Command, ListsDevices) {
+  const Finished run = command({"devices"});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_EQ(run.out, device_report());
+  EXPECT_EQ(command({"--version"}).out, std::string(lamina_version()) + "\n");
+  EXPECT_GT(command({}).status, 0);
+}
+
+TEST(Command, ChecksAndTimesEachShape) {
+  const Finished run = bench(
+      "cpu", {"--csv",
+              "--shape=name=a,groups=2,stride=2x3,pad=2,dilation=2,dtype=f16+f64,layout=nchw+chwn",
+              "--shape=name=b,local,r=2x3,stride=2,dtype=bf16"});
+  EXPECT_EQ(run.status, 0) << run.out << run.err;
+  EXPECT_TRUE(mentions(run.out,
+                       {"name,dtype,layout,pass,candidate,chosen,time_us,", "\na,f16,nchw,forward,",
+                        "\na,f64,chwn,backward_data,", "\nb,bf16,nhwc,backward_filter,", ",ok\n"}));
+}
+
+TEST(Command, FiltersCandidates) {
+  const Finished run = bench("cpu", {"--candidate=baseline", "--pass=forward"});
+  EXPECT_TRUE(
+      mentions(run.out, {"conv-n2-c4-hw7x6-k6-r3 f32 nhwc forward", "baseline", "% of floor"}));
+  EXPECT_FALSE(mentions(run.out, {"avx"}));
+}
+
+TEST(Command, NamesABadFlag) {
+  const std::vector<std::array<std::string, 2>> mistakes = {
+      {"--groups=0", "--groups"},     {"--groups=3", "groups: "},
+      {"--stride=0", "stride: "},     {"--r=9", "does not fit"},
+      {"--dtype=f8", "--dtype"},      {"--layout=hwcn", "--layout"},
+      {"--shape=q=1", "--shape q=1"}, {"--tflops=fast", "--tflops"},
+      {"--shape=n=0", "--shape n=0"}};
+  for (const auto& [flag, message] : mistakes) {
+    const Finished run = bench("cpu", {flag});
+    EXPECT_GT(run.status, 0) << flag;
+    EXPECT_TRUE(mentions(run.err, {message}));
+  }
+}
+
+class KernelCache : public testing::Test {
+ protected:
+  void SetUp() override {
+    for (const std::string& name : test_devices()) {
+      if (name != "cpu" && device.empty()) device = name;
+    }
+    if (device.empty()) GTEST_SKIP() << "no device compiles kernels";
+  }
+
+  // Runs and checks a convolution, and says whether that took the compiler.
+  bool compiles() const {
+    const Finished run = bench(device, {"--pass=forward", "--within=1"}, environment());
+    EXPECT_EQ(run.status, 0) << run.out << run.err;
+    return run.err.find("lamina: compiling") != std::string::npos;
+  }
+  std::vector<std::string> environment() const {
+    return {"LAMINA_LOG=1", "LAMINA_CACHE_DIR=" + cache.string()};
+  }
+  std::vector<fs::path> entries() const {
+    return {fs::directory_iterator(cache), fs::directory_iterator()};
+  }
+
+  std::string device;
+  ScratchFolder scratch;
+  fs::path cache = scratch.path() / "not yet" / "there";
+};
+
+TEST_F(KernelCache, IsFilledShownAndCleared) {
+  EXPECT_TRUE(
+      mentions(bench(device, {"--pass=forward", "--within=1", "--compile-only"}, environment()).out,
+               {"compiled"}));
+  EXPECT_FALSE(compiles());
+  EXPECT_TRUE(mentions(command({"cache"}, environment()).out,
+                       {cache.string() + ": " + std::to_string(entries().size()) + " kernels"}));
+
+  write_file(cache / "notes.txt", "not Lamina's");
+  EXPECT_TRUE(mentions(command({"cache", "clear"}, environment()).out, {": 0 kernels"}));
+  EXPECT_EQ(entries(), std::vector{cache / "notes.txt"});
+}
+
+TEST_F(KernelCache, ReplacesDamagedEntries) {
+  const std::array<void (*)(std::string&), 3> damages = {
+      [](std::string& bytes) { bytes[bytes.size() - 9] ^= 1; },
+      [](std::string& bytes) { bytes.resize(bytes.size() / 2); },
+      [](std::string& bytes) { bytes.clear(); }};
+  EXPECT_TRUE(compiles());
+  for (const auto damage : damages) {
+    for (const fs::path& entry : entries()) {
+      std::string bytes = read_file(entry);
+      damage(bytes);
+      write_file(entry, bytes);
+    }
+    EXPECT_TRUE(compiles());
+  }
+  EXPECT_FALSE(compiles());
+}
+
+TEST_F(KernelCache, IsNotNeeded) {
+  // Permissions do not bind root, but nobody can make a folder inside a file.
+  fs::create_directories(cache);
+  fs::permissions(cache, fs::perms::owner_read | fs::perms::owner_exec);
+  EXPECT_TRUE(compiles());
+  fs::permissions(cache, fs::perms::owner_all);
+
+  write_file(scratch.path() / "file", "");
+  cache = scratch.path() / "file" / "cache";
+  EXPECT_TRUE(compiles());
+  EXPECT_EQ(command({"cache", "clear"}, environment()).status, 0);
+}
+
+}  // namespace
+}  // namespace lamina::test
