@@ -9,8 +9,12 @@ target_compile_options(test_support PRIVATE $<$<CONFIG:Release>:-O2>)
 set_target_properties(test_support PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # Tests leave the user's caches alone.
-set(test_environment LAMINA_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache
-                     POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl-cache)
+set(release_environment LAMINA_CACHE_DIR=${PROJECT_BINARY_DIR}/caches/release
+                        POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/caches/release-pocl)
+# PoCL compiles four times faster without its optimiser, which only the release tests then use.
+set(test_environment LAMINA_CACHE_DIR=${PROJECT_BINARY_DIR}/caches/test
+                     POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/caches/test-pocl
+                     POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable POCL_WORK_GROUP_SPECIALIZATION=0)
 
 # A GoogleTest program. Its files compile as one, which saves parsing the headers for each.
 function(add_test_program name)
@@ -26,7 +30,7 @@ file(GLOB sources CONFIGURE_DEPENDS api/*.cpp)
 add_test_program(api_test ${sources} conformance/runner_test.cpp)
 add_test(NAME api_test_large CONFIGURATIONS release
          COMMAND api_test --gtest_also_run_disabled_tests --gtest_filter=*DISABLED_*)
-set_tests_properties(api_test_large PROPERTIES LABELS release ENVIRONMENT "${test_environment}")
+set_tests_properties(api_test_large PROPERTIES LABELS release ENVIRONMENT "${release_environment}")
 
 if(LAMINA_BUILD_PROGRAMS)
   find_package(ZLIB REQUIRED)
@@ -39,7 +43,7 @@ if(LAMINA_BUILD_PROGRAMS)
   # The main job, on the real data and the best device.
   add_test(NAME fashion_mnist CONFIGURATIONS release COMMAND train)
   set_tests_properties(fashion_mnist PROPERTIES LABELS release RUN_SERIAL ON
-                       ENVIRONMENT "${test_environment}" PASS_REGULAR_EXPRESSION "test accuracy 9[0-9]\\.")
+                       ENVIRONMENT "${release_environment}" PASS_REGULAR_EXPRESSION "test accuracy 9[0-9]\\.")
 endif()
 
 add_subdirectory(simulator)

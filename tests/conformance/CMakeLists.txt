@@ -8,14 +8,16 @@ target_compile_options(conformance PRIVATE -O0)
 # A run whose NEEDS is false is listed as disabled.
 function(add_conformance_run name)
   cmake_parse_arguments(PARSE_ARGV 1 run RELEASE "SHARDS;NEEDS" "LAUNCHER;FLAGS;ENVIRONMENT")
+  set(environment ${test_environment})
   if(run_RELEASE)
     set(only_for CONFIGURATIONS release)
+    set(environment ${release_environment})
   endif()
   foreach(shard RANGE 1 ${run_SHARDS})
     math(EXPR index "${shard} - 1")
     set(test conformance_${name}_${shard})
     add_test(NAME ${test} ${only_for} COMMAND ${run_LAUNCHER} $<TARGET_FILE:conformance> ${run_FLAGS})
-    set_property(TEST ${test} PROPERTY ENVIRONMENT ${test_environment} ${run_ENVIRONMENT}
+    set_property(TEST ${test} PROPERTY ENVIRONMENT ${environment} ${run_ENVIRONMENT}
                  GTEST_TOTAL_SHARDS=${run_SHARDS} GTEST_SHARD_INDEX=${index})
     set_tests_properties(${test} PROPERTIES TIMEOUT 7200 COST 100 FAIL_REGULAR_EXPRESSION
                          "Invalid (read|write)|[Dd]ata race|divergence|OCLGRIND FATAL")
