@@ -53,7 +53,9 @@ if(LAMINA_CUDA_HEADERS)
 endif()
 
 add_test(NAME simulator_faults COMMAND simulator_test --gtest_filter=Simulator.*)
-set_tests_properties(simulator_faults PROPERTIES
+add_test(NAME simulator_probes COMMAND sh -c "\"$0\" | diff \"$1\" -"
+         $<TARGET_FILE:simulator_probes> ${CMAKE_CURRENT_SOURCE_DIR}/checks/h100.txt)
+set_tests_properties(simulator_faults simulator_probes PROPERTIES
                      ENVIRONMENT "LD_LIBRARY_PATH=${folder};LAMINA_SIM_ARCH=90")
 add_test(NAME cuda_declarations COMMAND simulator_test --gtest_filter=CudaDeclarations.*)
 set_tests_properties(cuda_declarations PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")

@@ -21,7 +21,8 @@ struct MappedTensor {
   bool round_to_tf32 = false;  // loads round float32 to nearest
 };
 
-// Moves boxes of the tensor; what lies outside it reads as zero and is not written. steps is the
+// Moves boxes of the tensor; what lies outside it reads as zero and is not written, except that a
+// store finishes the 16 bytes in which a row ends. steps is the
 // distance between the elements taken along each axis, and box counts the elements passed over.
 struct TiledMap {
   MappedTensor tensor;

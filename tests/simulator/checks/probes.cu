@@ -82,7 +82,7 @@ KERNEL void wgmma(const u32* input, u32* output, u64 a, u64 b) {
   constexpr Format format = static_cast<Format>(FORMAT);
   const u32 start = fill_shared(input, 16384) >> 4;
   const u32* mine = input + 4 * threadIdx.x;
-  const u32 registers[4] = {mine[0], mine[1], mine[2], mine[3]};
+  [[maybe_unused]] const u32 registers[4] = {mine[0], mine[1], mine[2], mine[3]};
   float d[WGMMA_N / 2] = {};
   ptx::wgmma_fence();
   UNROLL

@@ -225,7 +225,7 @@ void commit_stores() { self().stores.commit(); }
 void await_stores(int pending) {
   for (const Transfer& store : self().stores.due(pending)) {
     for_each_chunk(store, [](const u8* shared, u8* global, int64_t bytes) {
-      if (bytes > 0) std::memcpy(global, shared, bytes);
+      if (bytes > 0) std::memcpy(global, shared, 16);  // even past the end of a row
     });
   }
   self().stores.drop_due(pending);
