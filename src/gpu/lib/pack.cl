@@ -108,30 +108,22 @@ FUNCTION void pack_float64_element(u32* pack, const real* values, int i, int wid
 }
 #endif
 
+#define PACK(type, pack, values, i, width) PASTE(pack_, type)(pack, values, i, width)
 #define UNPACK(type, pack, i) PASTE(unpack_, type)(pack, i)
 
 // ---- Whole packs
-
-#define FILL_PACK(type, pack, width, value)                                          \
-  do {                                                                               \
-    real same_[width];                                                               \
-    UNROLL                                                                           \
-    for (int i_ = 0; i_ < (width); ++i_) same_[i_] = (value);                        \
-    UNROLL                                                                           \
-    for (int i_ = 0; i_ < (width); ++i_) PASTE(pack_, type)(pack, same_, i_, width); \
-  } while (0)
 
 #define CLEAR_PACK(pack) \
   UNROLL                 \
   for (int i_ = 0; i_ < (int)(sizeof(pack) / 4); ++i_) (pack)[i_] = 0
 
 // values is an array of real, or of index_t for an integer type.
-#define STORE_VALUES(type, pointer, values, width)                                     \
-  do {                                                                                 \
-    u32 pack_[PACK_WORDS(type, width)];                                                \
-    UNROLL                                                                             \
-    for (int i_ = 0; i_ < (width); ++i_) PASTE(pack_, type)(pack_, values, i_, width); \
-    STORE_PACK(pointer, pack_, width);                                                 \
+#define STORE_VALUES(type, pointer, values, width)                             \
+  do {                                                                         \
+    u32 pack_[PACK_WORDS(type, width)];                                        \
+    UNROLL                                                                     \
+    for (int i_ = 0; i_ < (width); ++i_) PACK(type, pack_, values, i_, width); \
+    STORE_PACK(pointer, pack_, width);                                         \
   } while (0)
 
 // The old contents are not read when beta is 0, for they may be NaN.

@@ -6,7 +6,7 @@
 // terms is packed in the order of the work-items.
 KERNEL void lrn_direct(OUTPUT(T, result), INPUT(T, x), INPUT(T, dy), IN_PLACE(T, denominator),
                        IN_PLACE(real, terms), int writes_terms, Loops elements, LRN_PARAMETERS,
-                       index_t below, index_t above, index_t terms_stride) {
+                       int has_denominator, index_t below, index_t above, index_t terms_stride) {
   LOCATE(result);
   LOCATE(x);
   LOCATE(dy);

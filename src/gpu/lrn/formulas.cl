@@ -10,9 +10,9 @@
 
 enum { result_view, x_view, dy_view, denominator_view, channel_view };
 
-#define LRN_PARAMETERS                                                                          \
-  real alpha, real beta, real scale, real power, real k, index_t channels, int has_denominator, \
-      index_t result_stride, index_t x_stride, index_t dy_stride, index_t denominator_stride
+#define LRN_PARAMETERS                                                                            \
+  real alpha, real beta, real scale, real power, real k, index_t channels, index_t result_stride, \
+      index_t x_stride, index_t dy_stride, index_t denominator_stride
 
 // denominator^-power
 FUNCTION real gain_of(real denominator, real power) {

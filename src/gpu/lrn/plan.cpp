@@ -34,7 +34,7 @@ struct Setup {
         .define("FORWARD", forward)
         .define("EXACT_POWER", !stays_positive || problem.power == 0);
     arguments.real(problem.scale).real(problem.power).real(problem.k);
-    arguments.index(x.shape[channel_axis]).integer(static_cast<bool>(denominator));
+    arguments.index(x.shape[channel_axis]);
     for (const Layout& tensor : tensors) arguments.index(tensor.strides[channel_axis]);
   }
 
@@ -61,7 +61,8 @@ Executor prepare_runs(const ops::Lrn& problem, Accelerator& device) {
   const int run = width > 1 ? width : finest_axis(setup.result) == channel_axis ? 2 : 16;
   const auto kernel = setup.program.define("BELOW", problem.below)
                           .define("ABOVE", problem.above)
-                          .define("SAVED", !setup.forward && setup.denominator)
+                          .define("SAVED", static_cast<bool>(setup.denominator))
+                          .define("WHOLE_RUNS", setup.x.shape[channel_axis] % run == 0)
                           .define("WIDTH", width)
                           .define("RUN", run)
                           .compile();
@@ -83,6 +84,7 @@ Executor prepare_direct(const ops::Lrn& problem, Accelerator& device) {
   const int axis = finest_axis(views.back());
   const int64_t terms_stride =
       axis < 0 ? 0 : Layout::packed(setup.x.dtype, views[0].shape).strides[axis];
+  setup.arguments.integer(static_cast<bool>(setup.denominator));
   setup.arguments.index(problem.below).index(problem.above).index(terms_stride);
   const Grid grid{ceil_div(elements.count(), setup.group_size), setup.group_size};
   return [=](Stream& stream, const Call& call) {

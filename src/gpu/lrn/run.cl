@@ -4,7 +4,8 @@
 //
 // BELOW, ABOVE  the window
 // WIDTH         elements in a pack, along the channels
-// SAVED         the backward pass reads the denominators
+// WHOLE_RUNS    RUN divides the channels
+// SAVED         the forward pass writes the denominators, and the backward pass reads them
 #include "gpu/lrn/formulas.cl"
 
 // Each array of channels has this many on both sides of the run; what no result needs is dropped
@@ -12,16 +13,25 @@
 #define HALO (CEIL_DIV(2 * MAX(BELOW, ABOVE), WIDTH) * WIDTH)
 #define SPAN (HALO + RUN + HALO)
 
+#define READS_SAVED (SAVED && !FORWARD)
+
+// Whether the tensor has a channel at this distance from the start of a run.
+FUNCTION bool exists(int distance, index_t run_start, index_t channels) {
+  if (distance < 0) return run_start >= (WHOLE_RUNS ? CEIL_DIV(-distance, RUN) * RUN : -distance);
+  return distance < (WHOLE_RUNS ? RUN : 1) ||
+         channels - run_start > (WHOLE_RUNS ? distance / RUN * RUN : distance);
+}
+
 // Fills values from `below` channels under the run to `above` over it; 0 outside the tensor.
-FUNCTION void load_channels(real* values, GLOBAL const T* run, index_t stride, index_t channel,
-                            index_t channels, int below, int above) {
+FUNCTION void load_channels(real* values, GLOBAL const T* tensor, index_t offset, index_t stride,
+                            index_t run_start, index_t channels, int below, int above) {
   UNROLL
   for (int first = -HALO; first < RUN + HALO; first += WIDTH) {
     u32 pack[PACK_WORDS(T, WIDTH)];
     CLEAR_PACK(pack);
-    const bool is_needed = first + WIDTH > -below && first < RUN + above;
-    const bool exists = first < 0 ? channel >= -first : first == 0 || channels - channel > first;
-    if (is_needed && exists) LOAD_PACK(pack, run + (WIDTH > 1 ? first : first * stride), WIDTH);
+    if (first + WIDTH > -below && first < RUN + above && exists(first, run_start, channels)) {
+      LOAD_PACK(pack, tensor + (offset + (WIDTH > 1 ? first : first * stride)), WIDTH);
+    }
     UNROLL
     for (int i = 0; i < WIDTH; ++i) values[HALO + first + i] = UNPACK(T, pack, i);
   }
@@ -54,11 +64,11 @@ KERNEL void lrn_run(OUTPUT(T, result), INPUT(T, x), INPUT(T, dy), DENOMINATOR(T,
   const int terms_below = FORWARD ? 0 : ABOVE;
   const int terms_above = FORWARD ? 0 : BELOW;
   real xs[SPAN], dys[SPAN], denominators[SPAN];
-  load_channels(xs, x + at.of[x_view], x_stride, channel, channels,
-                terms_below + (SAVED ? 0 : BELOW), terms_above + (SAVED ? 0 : ABOVE));
-  if (!FORWARD) load_channels(dys, dy + at.of[dy_view], dy_stride, channel, channels, ABOVE, BELOW);
-  if (SAVED) {
-    load_channels(denominators, denominator + at.of[denominator_view], denominator_stride, channel,
+  load_channels(xs, x, at.of[x_view], x_stride, channel, channels,
+                terms_below + (READS_SAVED ? 0 : BELOW), terms_above + (READS_SAVED ? 0 : ABOVE));
+  if (!FORWARD) load_channels(dys, dy, at.of[dy_view], dy_stride, channel, channels, ABOVE, BELOW);
+  if (READS_SAVED) {
+    load_channels(denominators, denominator, at.of[denominator_view], denominator_stride, channel,
                   channels, ABOVE, BELOW);
   }
 
@@ -67,12 +77,11 @@ KERNEL void lrn_run(OUTPUT(T, result), INPUT(T, x), INPUT(T, dy), DENOMINATOR(T,
   for (int i = 0; i < SPAN; ++i) squares[i] = xs[i] * xs[i];
   UNROLL
   for (int i = HALO - (FORWARD ? 0 : ABOVE); i < HALO + RUN + (FORWARD ? 0 : BELOW); ++i) {
-    if (!SAVED) denominators[i] = k + scale * window_sum(squares + i, BELOW, ABOVE);
+    if (!READS_SAVED) denominators[i] = k + scale * window_sum(squares + i, BELOW, ABOVE);
     results[i] = (FORWARD ? xs[i] : dys[i]) * gain_of(denominators[i], power);
     // Outside the tensor a term is 0 times what may be infinite.
-    const bool exists =
-        i < HALO ? channel >= HALO - i : i < HALO + WIDTH || channels - channel > i - HALO;
-    terms[i] = exists ? term_of(results[i], xs[i], denominators[i]) : 0;
+    terms[i] =
+        exists(i - HALO, channel, channels) ? term_of(results[i], xs[i], denominators[i]) : 0;
   }
   UNROLL
   for (int i = HALO; i < HALO + RUN; ++i) {
@@ -81,15 +90,13 @@ KERNEL void lrn_run(OUTPUT(T, result), INPUT(T, x), INPUT(T, dy), DENOMINATOR(T,
 
   UNROLL
   for (int first = 0; first < RUN; first += WIDTH) {
-    if (first > 0 && channels - channel <= first) break;
+    if (!exists(first, channel, channels)) break;
     GLOBAL T* const destination =
         result + (at.of[result_view] + (WIDTH > 1 ? first : first * result_stride));
     STORE_SCALED_VALUES(T, destination, results + HALO + first, WIDTH, alpha, beta);
-#if FORWARD
-    if (has_denominator) {
-      GLOBAL T* const saved = denominator + (at.of[denominator_view] + first * denominator_stride);
-      STORE_VALUES(T, saved, denominators + HALO + first, WIDTH);
-    }
+#if FORWARD && SAVED
+    GLOBAL T* const saved = denominator + (at.of[denominator_view] + first * denominator_stride);
+    STORE_VALUES(T, saved, denominators + HALO + first, WIDTH);
 #endif
   }
 }

@@ -137,6 +137,11 @@ Executor prepare_tiled_backward(const ops::Pool& problem, Accelerator& device) {
 std::string why_not_tiled(const ops::Pool& problem) {
   for (const ops::Window& window : {problem.rows, problem.columns}) {
     if (window.dilation > 1 && window.taps > 1) return "takes no dilation";
+    const int64_t last_start = (window.output - 1) * window.stride - window.pad;
+    if (problem.pass == ops::Pass::forward &&
+        (window.pad >= window.taps || last_start >= window.input)) {
+      return "takes no window that lies wholly in the padding";
+    }
     if (window.taps > max_tiled_taps)
       return concat("takes at most ", max_tiled_taps, " taps along an axis");
     if (window.stride > max_tiled_stride)

@@ -30,34 +30,39 @@ KERNEL void pool_tiled(OUTPUT(T, dx), INPUT(T, dy), INPUT(INDEX, indices), Loops
   const index_t first_h = own_p * ROW_STRIDE - rows.pad;
   const index_t first_w = own_q * COLUMN_STRIDE + phase - columns.pad;
 
-  // A window that does not exist, or does not reach the tile, gets a gradient of 0.
+  // In place of a window that does not exist or reach the tile, the nearest one is loaded, which is
+  // cheaper than a branch, and all bits of its winners are set, which names no pixel.
   u32 gradients[WINDOW_ROWS][EARLIER_COLUMNS + 1][PACK_WORDS(T, WIDTH)];
   u32 winners[WINDOW_ROWS][EARLIER_COLUMNS + 1][PACK_WORDS(INDEX, WIDTH)];
   UNROLL
   for (int down = 0; down < WINDOW_ROWS; ++down) {
     UNROLL
     for (int back = EARLIER_COLUMNS; back >= 0; --back) {
-      const index_t p = own_p - EARLIER_ROWS + down;
-      const index_t q = own_q - back;
-      CLEAR_PACK(gradients[down][back]);
-      CLEAR_PACK(winners[down][back]);
-      if (is_within(p, rows.output) && is_within(q, columns.output) &&
-          phase + back * COLUMN_STRIDE < COLUMN_TAPS) {
-        LOAD_PACK(gradients[down][back],
-                  dy + (at.of[y_view] + p * rows.y_stride + q * columns.y_stride), WIDTH);
-        LOAD_PACK(
-            winners[down][back],
-            indices + (at.of[indices_view] + p * rows.indices_stride + q * columns.indices_stride),
-            WIDTH);
-      }
+      const index_t p = nearest_within(own_p - EARLIER_ROWS + down, rows.output);
+      const index_t q = nearest_within(own_q - back, columns.output);
+      LOAD_PACK(gradients[down][back],
+                dy + (at.of[y_view] + p * rows.y_stride + q * columns.y_stride), WIDTH);
+      LOAD_PACK(
+          winners[down][back],
+          indices + (at.of[indices_view] + p * rows.indices_stride + q * columns.indices_stride),
+          WIDTH);
+      const bool reaches = back * COLUMN_STRIDE + phase < COLUMN_TAPS;
+      const u32 bad_row = p == own_p - EARLIER_ROWS + down ? 0 : ~0U;
+      const u32 bad_column = q == own_q - back && reaches ? 0 : ~0U;
+      UNROLL
+      for (int i = 0; i < PACK_WORDS(INDEX, WIDTH); ++i)
+        winners[down][back][i] |= bad_row | bad_column;
     }
   }
 
+  const index_t dx_offset = at.of[x_view] + first_h * rows.x_stride + first_w * columns.x_stride;
   UNROLL
   for (int pixel = 0; pixel < TILE_ROWS * TILE_COLUMNS; ++pixel) {
     const int row = pixel / TILE_COLUMNS;
+    const int across = pixel % TILE_COLUMNS;
     const index_t h = first_h + row;
-    const index_t w = first_w + pixel % TILE_COLUMNS;
+    const index_t w = first_w + across;
+    if (h >= rows.input) break;
     real sums[WIDTH];
     UNROLL
     for (int i = 0; i < WIDTH; ++i) sums[i] = 0;
@@ -66,7 +71,7 @@ KERNEL void pool_tiled(OUTPUT(T, dx), INPUT(T, dy), INPUT(INDEX, indices), Loops
       UNROLL
       for (int back = EARLIER_COLUMNS; back >= 0; --back) {
         const int r = row + (EARLIER_ROWS - down) * ROW_STRIDE;
-        const int s = pixel % TILE_COLUMNS + back * COLUMN_STRIDE;
+        const int s = across + back * COLUMN_STRIDE;
         if (r < 0 || r >= ROW_TAPS || s >= COLUMN_TAPS) continue;
         const index_t index = INDEXES_TAPS ? r * COLUMN_TAPS + s + phase : h * columns.input + w;
         UNROLL
@@ -76,9 +81,11 @@ KERNEL void pool_tiled(OUTPUT(T, dx), INPUT(T, dy), INPUT(INDEX, indices), Loops
         }
       }
     }
-    if (is_within(h, rows.input) && is_within(w, columns.input)) {
-      GLOBAL T* const destination = dx + (at.of[x_view] + h * rows.x_stride + w * columns.x_stride);
-      STORE_SCALED_VALUES(T, destination, sums, WIDTH, alpha, beta);
-    }
+    // Only the first stride of a tile can lie before the image.
+    if (row < ROW_STRIDE - 1 && h < 0) continue;
+    if (TILE_COLUMNS > 1 && (w < 0 || w >= columns.input)) continue;
+    GLOBAL T* const destination =
+        dx + (dx_offset + row * rows.x_stride + across * columns.x_stride);
+    STORE_SCALED_VALUES(T, destination, sums, WIDTH, alpha, beta);
   }
 }

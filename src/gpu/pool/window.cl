@@ -24,7 +24,9 @@ typedef struct {
 
 #define INDEXES_TAPS (sizeof(INDEX) == 1)
 
-FUNCTION bool is_within(index_t position, index_t size) { return position >= 0 && position < size; }
+FUNCTION index_t nearest_within(index_t position, index_t size) {
+  return MIN(MAX(position, 0), size - 1);
+}
 
 FUNCTION index_t input_of(Axis axis, index_t output, index_t tap) {
   return output * axis.stride + tap * axis.dilation - axis.pad;

@@ -46,17 +46,19 @@ Executor prepare(const ops::Softmax& problem, Accelerator& device) {
                           .define("LOG", problem.log)
                           .define("WIDTH", width)
                           .define("PACKS", held / width)
+                          .define("WHOLE_CHUNKS", length == chunks * team_size * held)
                           .define("LONG_ROWS", chunks > 1)
                           .compile();
 
   const Grid grid{ceil_div(rows.count() * team_size, group_size), group_size};
-  Arguments arguments(result.dtype, wide);
-  arguments.index(length).index(chunks);
-  arguments.integer(std::countr_zero(static_cast<uint64_t>(team_size))).integer(along_rows);
-  for (const Layout& view : views) arguments.index(view.strides[axis]);
+  IndexFields row(wide);
+  row.add({length, chunks, std::countr_zero(static_cast<uint64_t>(team_size)), along_rows,
+           team_size * width});
+  for (const Layout& view : views) row.add({view.strides[axis]});
+  const Arguments arguments(result.dtype, wide);
   return [=](Stream& stream, const Call& call) {
-    arguments.launch(*kernel, stream, grid, {call[result], call[input], call[dy], rows}, call.alpha,
-                     call.beta);
+    arguments.launch(*kernel, stream, grid, {call[result], call[input], call[dy], rows, row},
+                     call.alpha, call.beta);
   };
 }
 

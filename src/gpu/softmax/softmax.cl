@@ -2,9 +2,10 @@
 // it in registers, PACKS packs to a member, so that memory is crossed once and its bandwidth is the
 // limit. A longer row (LONG_ROWS) goes through in chunks of that size, and is read twice.
 //
-// T      element type
-// WIDTH  elements in a pack, along the row
-// LOG    log-softmax
+// T             element type
+// WIDTH         elements in a pack, along the row
+// WHOLE_CHUNKS  the row fills every pack of every chunk
+// LOG           log-softmax
 #define LOOP_VIEWS 3
 #include "gpu/lib/loops.cl"
 #include "gpu/lib/pack.cl"
@@ -12,83 +13,115 @@
 #include "gpu/lib/team.cl"
 
 #define WORDS PACK_WORDS(T, WIDTH)
+#define HELD (PACKS * WIDTH)
 
 enum { result_view, input_view, dy_view };
 
-// One work-item's share of its row, counted in elements.
+typedef struct {
+  index_t length;
+  index_t chunks;
+  index_t team_size_log2;
+  index_t members_are_neighbours;
+  index_t step;  // the elements from one pack of a member to its next
+  index_t strides[LOOP_VIEWS];
+} Row;
+
+// One work-item's share of a row: packs 0, 1, ... that start `step` elements apart.
 typedef struct {
   Team team;
-  Offsets at;
-  index_t first;
-  index_t end;  // 0 in a team that has no row
-  int step;     // between its packs
+  index_t room;  // the elements from its first to the row's end; not positive if it has none
+  index_t step;
   index_t chunks;
+  index_t starts[LOOP_VIEWS];
+  index_t jumps[LOOP_VIEWS];
 } Share;
 
-FUNCTION Share share_row(Loops rows, index_t length, index_t chunks, int team_size_log2,
-                         int members_are_neighbours) {
+FUNCTION Share take_share(Loops rows, Row row) {
   Share share;
-  share.team = join_team(team_size_log2, members_are_neighbours);
-  const index_t row = (index_t)group_id() * (GROUP_SIZE >> team_size_log2) + share.team.in_group;
-  share.at = offsets_at(rows, MIN(row, rows.count - 1));
-  share.first = share.team.member * WIDTH;
-  share.end = row < rows.count ? length : 0;
-  share.step = share.team.size * WIDTH;
-  share.chunks = LONG_ROWS ? chunks : 1;
+  share.team = join_team((int)row.team_size_log2, row.members_are_neighbours != 0);
+  const index_t index =
+      (index_t)group_id() * (GROUP_SIZE >> row.team_size_log2) + share.team.in_group;
+  const index_t first = share.team.member * WIDTH;
+  share.room = index < rows.count ? row.length - first : 0;
+  share.step = row.step;
+  share.chunks = LONG_ROWS ? row.chunks : 1;
+  const Offsets at = offsets_at(rows, MIN(index, rows.count - 1));
+  UNROLL
+  for (int view = 0; view < LOOP_VIEWS; ++view) {
+    share.starts[view] = at.of[view] + first * row.strides[view];
+    share.jumps[view] = row.step * row.strides[view];
+  }
   return share;
 }
 
-FUNCTION index_t position(Share share, index_t chunk, int pack) {
-  return share.first + (chunk * PACKS + pack) * share.step;
+// For a work-item that has a first pack.
+FUNCTION bool has_pack(Share share, index_t pack) {
+  return WHOLE_CHUNKS || pack * share.step < share.room;
 }
 
-// Past the end of the row it gives padding.
-FUNCTION void load_chunk(u32 packs[PACKS][WORDS], GLOBAL const T* row, index_t stride, Share share,
+// Past the row's end it loads the first pack again, which is cheaper than a branch, and then puts
+// padding in its place.
+FUNCTION void load_chunk(u32 packs[PACKS][WORDS], GLOBAL const T* tensor, int view, Share share,
                          index_t chunk, real padding) {
+  real paddings[WIDTH];
+  u32 padding_pack[WORDS];
+  UNROLL
+  for (int i = 0; i < WIDTH; ++i) {
+    paddings[i] = padding;
+    PACK(T, padding_pack, paddings, i, WIDTH);
+  }
   UNROLL
   for (int pack = 0; pack < PACKS; ++pack) {
-    const index_t i = position(share, chunk, pack);
-    FILL_PACK(T, packs[pack], WIDTH, padding);
-    if (i < share.end) LOAD_PACK(packs[pack], row + (WIDTH > 1 ? i : i * stride), WIDTH);
+    const bool exists = has_pack(share, chunk * PACKS + pack);
+    LOAD_PACK(
+        packs[pack],
+        tensor + (share.starts[view] + (exists ? (chunk * PACKS + pack) * share.jumps[view] : 0)),
+        WIDTH);
+    UNROLL
+    for (int i = 0; i < WORDS; ++i) packs[pack][i] = exists ? packs[pack][i] : padding_pack[i];
   }
 }
 
-FUNCTION void store_pack(GLOBAL T* row, index_t stride, Share share, index_t chunk, int pack,
-                         const real* values, real alpha, real beta) {
-  const index_t i = position(share, chunk, pack);
-  if (i < share.end)
-    STORE_SCALED_VALUES(T, row + (WIDTH > 1 ? i : i * stride), values, WIDTH, alpha, beta);
+FUNCTION real element(u32 packs[PACKS][WORDS], int i) {
+  return UNPACK(T, packs[i / WIDTH], i % WIDTH);
+}
+
+FUNCTION void store_chunk(GLOBAL T* tensor, Share share, index_t chunk, const real* values,
+                          real alpha, real beta) {
+  UNROLL
+  for (int pack = 0; pack < PACKS; ++pack) {
+    if (!has_pack(share, chunk * PACKS + pack)) break;
+    GLOBAL T* const destination =
+        tensor + (share.starts[result_view] + (chunk * PACKS + pack) * share.jumps[result_view]);
+    STORE_SCALED_VALUES(T, destination, values + pack * WIDTH, WIDTH, alpha, beta);
+  }
 }
 
 #if FORWARD
 
 KERNEL void softmax(IN_PLACE(T, y), IN_PLACE(const T, x), IN_PLACE(const T, unused), Loops rows,
-                    real alpha, real beta, index_t length, index_t chunks, int team_size_log2,
-                    int members_are_neighbours, index_t y_stride, index_t x_stride,
-                    index_t unused_stride) {
+                    Row row, real alpha, real beta) {
   LOCATE(y);
   LOCATE(x);
   SHARED real scratch[GROUP_SIZE];
-  const Share share = share_row(rows, length, chunks, team_size_log2, members_are_neighbours);
-  x += share.at.of[input_view];
-  y += share.at.of[result_view];
+  const Share share = take_share(rows, row);
+  const index_t chunks = share.room > 0 ? share.chunks : 0;
 
   // Each member sums exp(x - peak) for its own peak, which is finite so that -inf gives 0.
   u32 packs[PACKS][WORDS];
-  real kept[PACKS][WIDTH];
+  real values[HELD];
   real peak = REAL_LOWEST;
   real sum = 0;
-  for (index_t chunk = 0; chunk < share.chunks; ++chunk) {
-    load_chunk(packs, x, x_stride, share, chunk, -REAL_INFINITY);
+  for (index_t chunk = 0; chunk < chunks; ++chunk) {
+    load_chunk(packs, x, input_view, share, chunk, -REAL_INFINITY);
     const real earlier_peak = peak;
     UNROLL
-    for (int i = 0; i < PACKS * WIDTH; ++i)
-      peak = fmax(peak, (real)UNPACK(T, packs[i / WIDTH], i % WIDTH));
+    for (int i = 0; i < HELD; ++i) peak = fmax(peak, element(packs, i));
     if (LONG_ROWS) sum *= real_exp(earlier_peak - peak);
     UNROLL
-    for (int i = 0; i < PACKS * WIDTH; ++i) {
-      kept[i / WIDTH][i % WIDTH] = real_exp(UNPACK(T, packs[i / WIDTH], i % WIDTH) - peak);
-      sum += kept[i / WIDTH][i % WIDTH];
+    for (int i = 0; i < HELD; ++i) {
+      values[i] = real_exp(element(packs, i) - peak);
+      sum += values[i];
     }
   }
 
@@ -99,68 +132,53 @@ KERNEL void softmax(IN_PLACE(T, y), IN_PLACE(const T, x), IN_PLACE(const T, unus
   COMBINE_IN_TEAM(COMBINE_SUM, share.team, &sum, 1, scratch);
   const real normaliser = LOG ? log(sum) : real_reciprocal(sum);
 
-  for (index_t chunk = 0; chunk < share.chunks; ++chunk) {
-    if (LONG_ROWS) load_chunk(packs, x, x_stride, share, chunk, 0);
+  for (index_t chunk = 0; chunk < chunks; ++chunk) {
+    if (LONG_ROWS) load_chunk(packs, x, input_view, share, chunk, 0);
     UNROLL
-    for (int pack = 0; pack < PACKS; ++pack) {
-      real results[WIDTH];
-      UNROLL
-      for (int i = 0; i < WIDTH; ++i) {
-        const real shifted = UNPACK(T, packs[pack], i) - row_peak;
-        results[i] = LOG         ? shifted - normaliser
-                     : LONG_ROWS ? real_exp(shifted) * normaliser
-                                 : kept[pack][i] * (rescaling * normaliser);
-      }
-      store_pack(y, y_stride, share, chunk, pack, results, alpha, beta);
+    for (int i = 0; i < HELD; ++i) {
+      const real shifted = element(packs, i) - row_peak;
+      values[i] = LOG         ? shifted - normaliser
+                  : LONG_ROWS ? real_exp(shifted) * normaliser
+                              : values[i] * (rescaling * normaliser);
     }
+    store_chunk(y, share, chunk, values, alpha, beta);
   }
 }
 
 #else
 
 KERNEL void softmax(IN_PLACE(T, dx), IN_PLACE(const T, y), IN_PLACE(const T, dy), Loops rows,
-                    real alpha, real beta, index_t length, index_t chunks, int team_size_log2,
-                    int members_are_neighbours, index_t dx_stride, index_t y_stride,
-                    index_t dy_stride) {
+                    Row row, real alpha, real beta) {
   LOCATE(dx);
   LOCATE(y);
   LOCATE(dy);
   SHARED real scratch[GROUP_SIZE];
-  const Share share = share_row(rows, length, chunks, team_size_log2, members_are_neighbours);
-  dx += share.at.of[result_view];
-  y += share.at.of[input_view];
-  dy += share.at.of[dy_view];
+  const Share share = take_share(rows, row);
+  const index_t chunks = share.room > 0 ? share.chunks : 0;
 
-  u32 y_packs[PACKS][WORDS];
-  u32 dy_packs[PACKS][WORDS];
+  u32 ys[PACKS][WORDS];
+  u32 dys[PACKS][WORDS];
   real sum = 0;
-  for (index_t chunk = 0; chunk < share.chunks; ++chunk) {
-    load_chunk(y_packs, y, y_stride, share, chunk, 0);
-    load_chunk(dy_packs, dy, dy_stride, share, chunk, 0);
+  for (index_t chunk = 0; chunk < chunks; ++chunk) {
+    load_chunk(ys, y, input_view, share, chunk, 0);
+    load_chunk(dys, dy, dy_view, share, chunk, 0);
     UNROLL
-    for (int i = 0; i < PACKS * WIDTH; ++i) {
-      const real weight = LOG ? 1 : UNPACK(T, y_packs[i / WIDTH], i % WIDTH);
-      sum += weight * UNPACK(T, dy_packs[i / WIDTH], i % WIDTH);
-    }
+    for (int i = 0; i < HELD; ++i) sum += (LOG ? 1 : element(ys, i)) * element(dys, i);
   }
   COMBINE_IN_TEAM(COMBINE_SUM, share.team, &sum, 1, scratch);
 
-  for (index_t chunk = 0; chunk < share.chunks; ++chunk) {
+  for (index_t chunk = 0; chunk < chunks; ++chunk) {
     if (LONG_ROWS) {
-      load_chunk(y_packs, y, y_stride, share, chunk, 0);
-      load_chunk(dy_packs, dy, dy_stride, share, chunk, 0);
+      load_chunk(ys, y, input_view, share, chunk, 0);
+      load_chunk(dys, dy, dy_view, share, chunk, 0);
     }
+    real values[HELD];
     UNROLL
-    for (int pack = 0; pack < PACKS; ++pack) {
-      real results[WIDTH];
-      UNROLL
-      for (int i = 0; i < WIDTH; ++i) {
-        const real value = UNPACK(T, y_packs[pack], i);
-        const real gradient = UNPACK(T, dy_packs[pack], i);
-        results[i] = LOG ? gradient - real_exp(value) * sum : value * (gradient - sum);
-      }
-      store_pack(dx, dx_stride, share, chunk, pack, results, alpha, beta);
+    for (int i = 0; i < HELD; ++i) {
+      values[i] = LOG ? element(dys, i) - real_exp(element(ys, i)) * sum
+                      : element(ys, i) * (element(dys, i) - sum);
     }
+    store_chunk(dx, share, chunk, values, alpha, beta);
   }
 }
 
