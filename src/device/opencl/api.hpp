@@ -49,36 +49,37 @@ using Status = int32_t;
   X(invalid_work_group_size, CL_INVALID_WORK_GROUP_SIZE, -54) \
   X(invalid_buffer_size, CL_INVALID_BUFFER_SIZE, -61)
 
-#define LAMINA_OPENCL_CONSTANTS(X)                                    \
-  X(platform_name, CL_PLATFORM_NAME, 0x0902)                          \
-  X(platform_version, CL_PLATFORM_VERSION, 0x0901)                    \
-  X(device_type_cpu, CL_DEVICE_TYPE_CPU, 2)                           \
-  X(device_type_gpu, CL_DEVICE_TYPE_GPU, 4)                           \
-  X(device_type_all, CL_DEVICE_TYPE_ALL, 0xffffffff)                  \
-  X(device_type, CL_DEVICE_TYPE, 0x1000)                              \
-  X(device_compute_units, CL_DEVICE_MAX_COMPUTE_UNITS, 0x1002)        \
-  X(device_max_group_size, CL_DEVICE_MAX_WORK_GROUP_SIZE, 0x1004)     \
-  X(device_max_item_sizes, CL_DEVICE_MAX_WORK_ITEM_SIZES, 0x1005)     \
-  X(device_max_allocation, CL_DEVICE_MAX_MEM_ALLOC_SIZE, 0x1010)      \
-  X(device_cache_bytes, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, 0x101e)      \
-  X(device_memory_bytes, CL_DEVICE_GLOBAL_MEM_SIZE, 0x101f)           \
-  X(device_local_memory_bytes, CL_DEVICE_LOCAL_MEM_SIZE, 0x1023)      \
-  X(device_available, CL_DEVICE_AVAILABLE, 0x1027)                    \
-  X(device_has_compiler, CL_DEVICE_COMPILER_AVAILABLE, 0x1028)        \
-  X(device_name, CL_DEVICE_NAME, 0x102b)                              \
-  X(driver_version, CL_DRIVER_VERSION, 0x102d)                        \
-  X(device_version, CL_DEVICE_VERSION, 0x102f)                        \
-  X(device_extensions, CL_DEVICE_EXTENSIONS, 0x1030)                  \
-  X(device_shares_host_memory, CL_DEVICE_HOST_UNIFIED_MEMORY, 0x1035) \
-  X(context_platform, CL_CONTEXT_PLATFORM, 0x1084)                    \
-  X(queue_context, CL_QUEUE_CONTEXT, 0x1090)                          \
-  X(queue_properties, CL_QUEUE_PROPERTIES, 0x1093)                    \
-  X(queue_out_of_order, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 1)    \
-  X(memory_read_write, CL_MEM_READ_WRITE, 1)                          \
-  X(memory_bytes, CL_MEM_SIZE, 0x1102)                                \
-  X(program_binary_sizes, CL_PROGRAM_BINARY_SIZES, 0x1165)            \
-  X(program_binaries, CL_PROGRAM_BINARIES, 0x1166)                    \
-  X(program_build_log, CL_PROGRAM_BUILD_LOG, 0x1183)                  \
+#define LAMINA_OPENCL_CONSTANTS(X)                                      \
+  X(platform_name, CL_PLATFORM_NAME, 0x0902)                            \
+  X(platform_version, CL_PLATFORM_VERSION, 0x0901)                      \
+  X(device_type_cpu, CL_DEVICE_TYPE_CPU, 2)                             \
+  X(device_type_gpu, CL_DEVICE_TYPE_GPU, 4)                             \
+  X(device_type_all, CL_DEVICE_TYPE_ALL, 0xffffffff)                    \
+  X(device_type, CL_DEVICE_TYPE, 0x1000)                                \
+  X(device_compute_units, CL_DEVICE_MAX_COMPUTE_UNITS, 0x1002)          \
+  X(device_max_group_size, CL_DEVICE_MAX_WORK_GROUP_SIZE, 0x1004)       \
+  X(device_max_item_sizes, CL_DEVICE_MAX_WORK_ITEM_SIZES, 0x1005)       \
+  X(device_max_allocation, CL_DEVICE_MAX_MEM_ALLOC_SIZE, 0x1010)        \
+  X(device_cache_bytes, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, 0x101e)        \
+  X(device_memory_bytes, CL_DEVICE_GLOBAL_MEM_SIZE, 0x101f)             \
+  X(device_local_memory_bytes, CL_DEVICE_LOCAL_MEM_SIZE, 0x1023)        \
+  X(device_available, CL_DEVICE_AVAILABLE, 0x1027)                      \
+  X(device_has_compiler, CL_DEVICE_COMPILER_AVAILABLE, 0x1028)          \
+  X(device_name, CL_DEVICE_NAME, 0x102b)                                \
+  X(driver_version, CL_DRIVER_VERSION, 0x102d)                          \
+  X(device_version, CL_DEVICE_VERSION, 0x102f)                          \
+  X(device_extensions, CL_DEVICE_EXTENSIONS, 0x1030)                    \
+  X(device_shares_host_memory, CL_DEVICE_HOST_UNIFIED_MEMORY, 0x1035)   \
+  X(device_nvidia_major, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, 0x4000) \
+  X(context_platform, CL_CONTEXT_PLATFORM, 0x1084)                      \
+  X(queue_context, CL_QUEUE_CONTEXT, 0x1090)                            \
+  X(queue_properties, CL_QUEUE_PROPERTIES, 0x1093)                      \
+  X(queue_out_of_order, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 1)      \
+  X(memory_read_write, CL_MEM_READ_WRITE, 1)                            \
+  X(memory_bytes, CL_MEM_SIZE, 0x1102)                                  \
+  X(program_binary_sizes, CL_PROGRAM_BINARY_SIZES, 0x1165)              \
+  X(program_binaries, CL_PROGRAM_BINARIES, 0x1166)                      \
+  X(program_build_log, CL_PROGRAM_BUILD_LOG, 0x1183)                    \
   X(blocking, CL_TRUE, 1)
 
 // X(name, result, parameters...)

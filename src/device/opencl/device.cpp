@@ -46,12 +46,14 @@ class PlatformDevice final : public Accelerator {
   }
 
  private:
-  std::string compiler_identity() override { return concat(info_.driver, " ", build_options); }
+  std::string compiler_identity() override {
+    return concat(info_.driver, " ", info_.build_options);
+  }
   std::string compile(const KernelSource& source) override {
-    return compile_binary(context(), info_.id, source);
+    return compile_binary({context(), info_.id, info_.build_options}, source);
   }
   std::unique_ptr<Kernel> load(const std::string& binary, const std::string& entry) override {
-    return load_binary(context(), info_.id, binary, entry);
+    return load_binary({context(), info_.id, info_.build_options}, binary, entry);
   }
 
   Context context() {

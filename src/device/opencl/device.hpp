@@ -11,6 +11,7 @@ struct DeviceInfo {
   DeviceId id;
   std::string description;
   std::string driver;  // names and versions: a binary is good only for the same ones
+  std::string build_options;
   Capabilities capabilities;
   int64_t max_allocation_bytes;
   bool shares_host_memory;

@@ -22,6 +22,21 @@ std::vector<Id> list(auto get_ids, auto... subject) {
   return ids;
 }
 
+bool has_extension(DeviceId id, const std::string& name) {
+  const std::string names = query_text(api().clGetDeviceInfo, id, device_extensions);
+  return concat(" ", names, " ").find(concat(" ", name, " ")) != std::string::npos;
+}
+
+std::string build_options_for(DeviceId id) {
+  // Without -w, some drivers count their warnings on standard error.
+  std::string options = "-cl-std=CL1.2 -w";
+  if (has_extension(id, "cl_nv_device_attribute_query")) {
+    options += concat(" -DNVIDIA_GENERATION=",
+                      query<uint32_t>(api().clGetDeviceInfo, id, device_nvidia_major));
+  }
+  return options;
+}
+
 Capabilities capabilities_of(DeviceId id) {
   const auto get_info = api().clGetDeviceInfo;
   size_t max_items = 0;  // along the first of the device's dimensions
@@ -29,12 +44,11 @@ Capabilities capabilities_of(DeviceId id) {
       .copy(reinterpret_cast<char*>(&max_items), sizeof max_items);
   max_items = std::min(max_items, query<size_t>(get_info, id, device_max_group_size));
   const auto type = query<uint64_t>(get_info, id, device_type);
-  const std::string extensions = query_text(get_info, id, device_extensions);
   return {
       .language = Language::opencl,
       // Simulators claim every type.
       .is_gpu = (type & device_type_gpu) != 0 && (type & device_type_cpu) == 0,
-      .has_float64 = extensions.find("cl_khr_fp64") != std::string::npos,
+      .has_float64 = has_extension(id, "cl_khr_fp64"),
       .compute_units = std::max(1, query<int32_t>(get_info, id, device_compute_units)),
       .max_group_size = static_cast<int>(std::min<size_t>(max_items, 1024)),
       .local_memory_bytes = query<int64_t>(get_info, id, device_local_memory_bytes),
@@ -68,6 +82,7 @@ DeviceInfo inspect(PlatformId platform, DeviceId id) {
                  query<int64_t>(get_info, id, device_memory_bytes) >> 20, " MiB (", vendor, ")"),
       .driver = concat(query_text(api().clGetPlatformInfo, platform, platform_version), " ", name,
                        " ", version, " ", query_text(get_info, id, driver_version)),
+      .build_options = build_options_for(id),
       .capabilities = capabilities,
       .max_allocation_bytes = query<int64_t>(get_info, id, device_max_allocation),
       .shares_host_memory = query<uint32_t>(get_info, id, device_shares_host_memory) != 0,

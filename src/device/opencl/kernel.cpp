@@ -7,11 +7,12 @@ namespace {
 
 using OwnedProgram = std::unique_ptr<_cl_program, Release<&Api::clReleaseProgram>>;
 
-void build(ProgramId program, DeviceId device, const std::string& entry) {
-  const Status status = api().clBuildProgram(program, 1, &device, build_options, nullptr, nullptr);
+void build(ProgramId program, const Target& target, const std::string& entry) {
+  const Status status = api().clBuildProgram(program, 1, &target.device,
+                                             target.build_options.c_str(), nullptr, nullptr);
   if (status == build_program_failure) {
     fail(LAMINA_DEVICE_ERROR, "OpenCL failed to build ", entry, ":\n",
-         query_text(api().clGetProgramBuildInfo, program, device, program_build_log));
+         query_text(api().clGetProgramBuildInfo, program, target.device, program_build_log));
   }
   check(status, "build a kernel");
 }
@@ -53,12 +54,13 @@ class ProgramKernel final : public Kernel {
 
 }  // namespace
 
-std::string compile_binary(Context context, DeviceId device, const KernelSource& source) {
+std::string compile_binary(const Target& target, const KernelSource& source) {
   const char* text = source.text.c_str();
   Status status = success;
-  const OwnedProgram program(api().clCreateProgramWithSource(context, 1, &text, nullptr, &status));
+  const OwnedProgram program(
+      api().clCreateProgramWithSource(target.context, 1, &text, nullptr, &status));
   check(status, "create a program");
-  build(program.get(), device, source.entry);
+  build(program.get(), target, source.entry);
 
   std::string binary(query<size_t>(api().clGetProgramInfo, program.get(), program_binary_sizes), 0);
   char* bytes = binary.data();
@@ -67,15 +69,15 @@ std::string compile_binary(Context context, DeviceId device, const KernelSource&
   return binary;
 }
 
-std::unique_ptr<Kernel> load_binary(Context context, DeviceId device, const std::string& binary,
+std::unique_ptr<Kernel> load_binary(const Target& target, const std::string& binary,
                                     const std::string& entry) {
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
   const size_t size = binary.size();
   Status status = success;
-  const OwnedProgram program(
-      api().clCreateProgramWithBinary(context, 1, &device, &size, &bytes, nullptr, &status));
+  const OwnedProgram program(api().clCreateProgramWithBinary(target.context, 1, &target.device,
+                                                             &size, &bytes, nullptr, &status));
   check(status, "load a kernel's binary");
-  build(program.get(), device, entry);
+  build(program.get(), target, entry);
 
   KernelId kernel = api().clCreateKernel(program.get(), entry.c_str(), &status);
   check(status, "create a kernel");

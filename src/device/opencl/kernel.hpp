@@ -6,12 +6,15 @@
 
 namespace lamina::opencl {
 
-// Without -w, some drivers count their warnings on standard error.
-inline constexpr const char* build_options = "-cl-std=CL1.2 -w";
+struct Target {
+  Context context;
+  DeviceId device;
+  std::string build_options;
+};
 
 // A failure's message holds the build log.
-std::string compile_binary(Context context, DeviceId device, const KernelSource& source);
-std::unique_ptr<Kernel> load_binary(Context context, DeviceId device, const std::string& binary,
+std::string compile_binary(const Target& target, const KernelSource& source);
+std::unique_ptr<Kernel> load_binary(const Target& target, const std::string& binary,
                                     const std::string& entry);
 
 }  // namespace lamina::opencl

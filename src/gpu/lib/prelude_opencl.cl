@@ -45,10 +45,27 @@ FUNCTION u16 to_bfloat16_element(float value) {
 FUNCTION u32 to_float16_pair(float low, float high) {
   return to_float16_element(low) | (u32)to_float16_element(high) << 16;
 }
+
+// NVIDIA's compiler takes PTX, which does in one instruction what otherwise takes four to twelve.
+#if NVIDIA_GENERATION >= 8
+FUNCTION u32 to_bfloat16_pair(float low, float high) {
+  u32 pair;
+  __asm__("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+#define QUICK_FUNCTION(name, standard_name, instruction)          \
+  FUNCTION float name(float value) {                              \
+    __asm__(instruction ".approx.ftz.f32 %0, %0;" : "+f"(value)); \
+    return value;                                                 \
+  }
+#else
 FUNCTION u32 to_bfloat16_pair(float low, float high) {
   return to_bfloat16_element(low) | (u32)to_bfloat16_element(high) << 16;
 }
+#define QUICK_FUNCTION(name, standard_name, instruction) \
+  FUNCTION float name(float value) { return standard_name(value); }
+#endif
 
-FUNCTION float quick_exp2(float value) { return native_exp2(value); }
-FUNCTION float quick_log2(float value) { return native_log2(value); }
-FUNCTION float quick_reciprocal(float value) { return native_recip(value); }
+QUICK_FUNCTION(quick_exp2, native_exp2, "ex2")
+QUICK_FUNCTION(quick_log2, native_log2, "lg2")
+QUICK_FUNCTION(quick_reciprocal, native_recip, "rcp")
