@@ -1,5 +1,5 @@
 // The part of OpenCL 1.2 that Lamina calls, declared here so that building needs no OpenCL headers.
-// tests/device/opencl_api_test.cpp holds every line to the real ones.
+// tests/opencl/declarations_test.cpp holds every line to the real ones.
 #pragma once
 
 #include <cstddef>

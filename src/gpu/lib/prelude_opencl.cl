@@ -11,10 +11,10 @@
 #define SHARED __local __attribute__((aligned(16)))
 
 // Buffer handles allow no arithmetic, so a tensor arrives as a buffer and a byte offset.
-#define INPUT(type, name) __global const type *restrict name, long name##_offset
-#define OUTPUT(type, name) __global type *restrict name, long name##_offset
-#define IN_PLACE(type, name) __global type *name, long name##_offset
-#define LOCATE(name) name += name##_offset / (long)sizeof(*name)
+#define INPUT(type, name) __global const type *restrict name, long byte_offset_of_##name
+#define OUTPUT(type, name) __global type *restrict name, long byte_offset_of_##name
+#define IN_PLACE(type, name) __global type *name, long byte_offset_of_##name
+#define LOCATE(name) name += byte_offset_of_##name / (long)sizeof(*name)
 
 typedef uchar u8;
 typedef ushort u16;
