@@ -48,4 +48,5 @@ endif()
 
 add_subdirectory(simulator)
 add_subdirectory(conformance)
+add_subdirectory(opencl)
 add_subdirectory(package)

@@ -54,6 +54,25 @@ void add(CaseList& list, const std::string& name, const Step& step, const Varian
   list.add(name, variants, {{"forward", std::bind_front(problem_for, step)}});
 }
 
+Layout to_planar() { return {"nhwc_to_nchw", {nhwc}, {nchw}}; }
+Layout to_batch_last() { return {"nhwc_to_chwn", {nhwc}, {chwn}}; }
+Layout to_padded() { return {"nchw_to_padded", {nchw}, {.order = nhwc, .gap = 5}}; }
+Layout from_reversed() { return {"reversed_to_nhwc", {.order = nchw, .reversed = true}, {nhwc}}; }
+
+// Shapes in which both, one or neither of the two finest axes divide into vectors and tiles.
+void add_transpositions(CaseList& list) {
+  const auto add_shape = [&](const char* name, const Shape& shape, const Variants& variants) {
+    add(list, std::string("transpose_") + name, {{LAMINA_COPY}, {shape}, shape}, variants);
+  };
+  add_shape("13x13", {8, 96, 13, 13},
+            {{bf16, mixed}, {bf16, to_planar, Tier::quick}, {f32, to_batch_last}});
+  add_shape("8x8", {3, 72, 8, 8},
+            {{f16, mixed}, {f32, to_planar}, {f64, to_planar}, {f32, from_reversed}});
+  add_shape("rgb", {3, 3, 24, 24}, {{bf16, to_padded}, {f32, mixed}, {f16, to_planar}});
+  add_shape("narrow", {5, 8, 20, 18}, {{bf16, mixed}, {f32, to_planar}});
+  add_shape("filters", {40, 300, 3, 3}, {{f16, mixed}, {f32, to_planar}});
+}
+
 }  // namespace
 
 void add_elementwise_cases(CaseList list) {
@@ -85,6 +104,7 @@ void add_elementwise_cases(CaseList list) {
       {{f32, planar}, {bf16, planar}});
   add(list, "transpose", {{LAMINA_COPY}, {{3, 70, 9, 11}}, {3, 70, 9, 11}},
       {{f32, mixed}, {f16, mixed}, {f64, mixed}});
+  add_transpositions(list);
   add(list, "from_channels", {{LAMINA_COPY}, {{9, 1, 1}}, image},
       {{f32, planar}, {f32, interleaved}});
   add(list, "from_scalar", {{LAMINA_COPY}, {{}}, image}, {{f32, planar}});

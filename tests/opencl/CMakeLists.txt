@@ -1,0 +1,15 @@
+# What only the OpenCL back end does. It needs the real headers, which the library does not.
+find_path(LAMINA_OPENCL_HEADERS CL/cl.h)
+find_library(LAMINA_OPENCL_LOADER NAMES OpenCL libOpenCL.so.1)
+if(NOT LAMINA_OPENCL_HEADERS OR NOT LAMINA_OPENCL_LOADER)
+  message(STATUS "No OpenCL headers or loader: opencl_test is left out")
+  return()
+endif()
+
+add_executable(opencl_test declarations_test.cpp device_test.cpp)
+target_include_directories(opencl_test PRIVATE ${PROJECT_SOURCE_DIR}/src ${LAMINA_OPENCL_HEADERS})
+target_compile_definitions(opencl_test PRIVATE CL_TARGET_OPENCL_VERSION=120)
+target_compile_options(opencl_test PRIVATE -O0 -Wno-ignored-attributes)
+target_link_libraries(opencl_test PRIVATE lamina::lamina ${LAMINA_OPENCL_LOADER} GTest::gtest_main)
+add_test(NAME opencl COMMAND opencl_test)
+set_property(TEST opencl PROPERTY ENVIRONMENT ${test_environment})

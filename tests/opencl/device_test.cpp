@@ -1,0 +1,123 @@
+// Sharing a context with a caller's own OpenCL code, and the back end's refusals.
+#include <CL/cl.h>
+#include <gtest/gtest.h>
+#include <lamina/lamina.hpp>
+
+#include <cstdlib>
+#include <iostream>
+
+namespace lamina {
+namespace {
+
+void expect_failure(lamina_status status, const std::string& words,
+                    const std::function<void()>& call) {
+  try {
+    call();
+    ADD_FAILURE() << "expected a failure that says: " << words;
+  } catch (const Error& error) {
+    EXPECT_EQ(error.status(), status);
+    EXPECT_NE(std::string(error.what()).find(words), std::string::npos) << error.what();
+  }
+}
+
+class OpenCl : public testing::Test {
+ protected:
+  void SetUp() override {
+    lamina_device* handle = nullptr;
+    if (lamina_device_get("opencl", &handle) != LAMINA_OK) GTEST_SKIP() << lamina_last_error();
+    device = Device(handle);
+    void* native = nullptr;
+    check(lamina_device_native(handle, &native));
+    context = static_cast<cl_context>(native);
+    ASSERT_EQ(clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof(cl_device_id), &id, nullptr),
+              CL_SUCCESS);
+  }
+
+  Device device{"cpu"};
+  cl_context context = nullptr;
+  cl_device_id id = nullptr;
+};
+
+TEST_F(OpenCl, RunsOnTheCallersQueueAndBuffer) {
+  cl_command_queue queue = clCreateCommandQueue(context, id, 0, nullptr);
+  std::vector<float> values = {-1, -2, 3, -4};
+  const size_t bytes = values.size() * sizeof(float);
+  cl_mem memory = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, values.data(), nullptr);
+  {
+    Stream stream(device, queue);
+    EXPECT_EQ(lamina_stream_native(stream.handle()), queue);
+    const Tensor tail = Tensor::wrap(memory, {4}).narrow(0, 1, 3);
+    stream.run(relu_forward(tail, tail));
+  }
+  // The queue outlives the stream that borrowed it.
+  ASSERT_EQ(
+      clEnqueueReadBuffer(queue, memory, CL_TRUE, 0, bytes, values.data(), 0, nullptr, nullptr),
+      CL_SUCCESS);
+  EXPECT_EQ(values, (std::vector<float>{-1, 0, 3, 0}));
+  clReleaseMemObject(memory);
+  clReleaseCommandQueue(queue);
+}
+
+TEST_F(OpenCl, RefusesANullQueue) {
+  expect_failure(LAMINA_INVALID_ARGUMENT, "native: must not be NULL",
+                 [&] { Stream(device, nullptr); });
+}
+
+TEST_F(OpenCl, RefusesAnOutOfOrderQueue) {
+  cl_command_queue queue =
+      clCreateCommandQueue(context, id, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, nullptr);
+  if (queue == nullptr) GTEST_SKIP() << "the device has no out-of-order queues";
+  expect_failure(LAMINA_INVALID_ARGUMENT, "out-of-order", [&] { Stream(device, queue); });
+  clReleaseCommandQueue(queue);
+}
+
+TEST_F(OpenCl, RefusesAQueueOfAnotherContext) {
+  cl_context other = clCreateContext(nullptr, 1, &id, nullptr, nullptr, nullptr);
+  cl_command_queue queue = clCreateCommandQueue(other, id, 0, nullptr);
+  expect_failure(LAMINA_INVALID_ARGUMENT, "not in the context", [&] { Stream(device, queue); });
+  clReleaseCommandQueue(queue);
+  clReleaseContext(other);
+}
+
+TEST_F(OpenCl, RefusesATransferPastTheBuffer) {
+  Stream stream(device);
+  const Tensor four = Tensor::empty(device, {4});
+  const Tensor five = Tensor::wrap(four.view().address.base, {5});
+  expect_failure(LAMINA_INVALID_ARGUMENT, "destination: 20 bytes",
+                 [&] { stream.upload(five, std::vector<float>(5)); });
+  expect_failure(LAMINA_INVALID_ARGUMENT, "source: 20 bytes",
+                 [&] { stream.download<float>(five); });
+}
+
+TEST_F(OpenCl, ReportsAnOversizedBufferAsOutOfMemory) {
+  expect_failure(LAMINA_OUT_OF_MEMORY, "cannot allocate",
+                 [&] { Tensor::empty(device, {int64_t{1} << 44}); });
+}
+
+[[noreturn]] void exit_with(lamina_status status) {
+  std::cerr << lamina_last_error();
+  std::_Exit(status);
+}
+
+TEST_F(OpenCl, FailsInAForkedChildInsteadOfHanging) {
+  GTEST_FLAG_SET(death_test_style, "fast");
+  const Stream stream(device);
+  EXPECT_EXIT(exit_with(lamina_stream_synchronize(stream.handle())),
+              testing::ExitedWithCode(LAMINA_DEVICE_UNAVAILABLE), "forked");
+}
+
+TEST(OpenClAbsence, SaysThatThereIsNoPlatform) {
+  // This style starts the program afresh, so the loader reads the variables.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto ask_without_drivers = [] {
+    setenv("OCL_ICD_VENDORS", "/nonexistent", 1);
+    unsetenv("OCL_ICD_FILENAMES");
+    lamina_device* device = nullptr;
+    exit_with(lamina_device_get("opencl", &device));
+  };
+  EXPECT_EXIT(ask_without_drivers(), testing::ExitedWithCode(LAMINA_DEVICE_UNAVAILABLE),
+              "opencl is absent: no platform");
+}
+
+}  // namespace
+}  // namespace lamina
