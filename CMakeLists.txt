@@ -8,6 +8,7 @@ project(lamina VERSION ${version} LANGUAGES C CXX
 
 option(BUILD_TESTING "Build the tests (needs GoogleTest)" OFF)
 option(LAMINA_BUILD_PROGRAMS "Build the command and the examples (needs CLI11 and zlib)" OFF)
+option(LAMINA_BUILD_PYTHON "Build the Python extension (needs nanobind)" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -26,6 +27,9 @@ add_compile_options(-Wall -Wextra)
 
 include(GNUInstallDirs)
 add_subdirectory(src)
+if(LAMINA_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 include(cmake/install.cmake)
 
 if(LAMINA_BUILD_PROGRAMS)

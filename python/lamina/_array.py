@@ -1,0 +1,266 @@
+"""Arrays on any device, and running a pass on them."""
+
+import math
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lamina import _core
+from lamina._devices import get_device
+from lamina._passes import elementwise
+from lamina._passes.call import Call
+from lamina._passes.layout import DTYPES, Layout, require_dtype
+
+_DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "opencl": 4}
+_DLPACK_PINNED_HOST = 3
+
+_per_thread = threading.local()
+
+
+def _stream(device: str) -> _core.Stream:
+    """Each thread has its own streams, and so its own scratch memory."""
+    streams = vars(_per_thread)
+    if device not in streams:
+        streams[device] = _core.Stream(get_device(device))
+    return streams[device]
+
+
+class Array:
+    """A strided array on one device, as `asarray` and the operations return it."""
+
+    def __init__(
+        self, layout: Layout, device: str, address: tuple[int, int], owner: Any, writable: bool
+    ) -> None:
+        self._layout = layout
+        self._device = device
+        self._address = address
+        self._owner = owner
+        self._writable = writable
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @property
+    def dtype(self) -> np.dtype[Any] | str:
+        """A NumPy type, or "bfloat16", which NumPy lacks."""
+        name = self._layout.dtype
+        return name if name == "bfloat16" else np.dtype(name)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._layout.shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes, as in NumPy."""
+        return _byte_strides(self._layout)
+
+    @property
+    def ndim(self) -> int:
+        return self._layout.rank
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """The values on the host: a view if they are there already. bfloat16 becomes float32."""
+        if self._layout.dtype == "bfloat16":
+            return _converted(self, "float32").numpy()
+        return np.from_dlpack(_moved(self, "cpu"))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False and (self.device != "cpu" or self._layout.dtype == "bfloat16"):
+            raise ValueError(f"copy: NumPy cannot view {self!r}")
+        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        kind, _, index = self.device.partition(":")
+        return _DLPACK_DEVICES[kind], int(index or 0)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,  # no work on an array is ever pending, so no stream has to wait
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        array = self
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if copy is False or dl_device[0] != _DLPACK_DEVICES["cpu"]:
+                raise BufferError(f"dl_device: the array is on {self.device}")
+            array = _moved(self, "cpu")
+        elif copy:
+            array = _converted(self, self._layout.dtype)
+        _, dtype, shape, strides = array._layout
+        export = _core.export_writable if array._writable else _core.export_read_only
+        place = array.__dlpack_device__()
+        exported = export(array, sum(array._address), shape, strides, DTYPES[dtype].dlpack, place)
+        return exported.__dlpack__(max_version=max_version)
+
+    def __repr__(self) -> str:
+        return f"lamina.Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+def _byte_strides(layout: Layout) -> tuple[int, ...]:
+    return tuple(stride * DTYPES[layout.dtype].size for stride in layout.strides)
+
+
+def _byte_count(layout: Layout) -> int:
+    return math.prod(int(size) for size in layout.shape) * DTYPES[layout.dtype].size
+
+
+def _empty(layout: Layout, device: str) -> Array:
+    try:
+        if device != "cpu":
+            buffer = _core.Buffer(get_device(device), _byte_count(layout))
+            return Array(layout, device, buffer.address, buffer, writable=True)
+        # NumPy's allocator asks for huge pages, and its arrays keep it alive through `base`.
+        memory = np.empty(_byte_count(layout), np.uint8)
+    except MemoryError:
+        raise MemoryError(f"{layout.name}: {device} has no room for {layout.shape}") from None
+    return Array(layout, device, (memory.ctypes.data, 0), memory, writable=True)
+
+
+def _from_numpy(values: np.ndarray[Any, Any], name: str) -> Array:
+    dtype = values.dtype.name
+    size = require_dtype(dtype, name).size
+    address = values.ctypes.data
+    if values.dtype.isnative and not any(place % size for place in (address, *values.strides)):
+        strides = tuple(stride // size for stride in values.strides)
+        layout = Layout(name, dtype, values.shape, strides)
+        return Array(layout, "cpu", (address, 0), values, values.flags.writeable)
+    # Writing to this stand-in would not reach the caller's array.
+    readable = _from_numpy(values.astype(values.dtype.newbyteorder("="), order="C"), name)
+    readable._writable = False
+    return readable
+
+
+def _from_dlpack(producer: Any, name: str) -> Array:
+    kind, index = producer.__dlpack_device__()
+    options = {}
+    if kind in (_DLPACK_DEVICES["cpu"], _DLPACK_PINNED_HOST):
+        device = "cpu"
+    elif kind == _DLPACK_DEVICES["cuda"]:
+        device = f"cuda:{index}"
+        options["stream"] = _stream(device).native  # the producer makes it wait for its own work
+    else:
+        raise ValueError(f"{name}: is on a device of DLPack type {kind}, not the CPU or CUDA")
+    try:
+        try:
+            capsule = producer.__dlpack__(max_version=(1, 0), **options)
+        except TypeError:
+            capsule = producer.__dlpack__(**options)
+    except BufferError as error:
+        raise ValueError(f"{name}: {error}") from error
+    imported = _core.import_capsule(capsule)
+    names = {dtype.dlpack: dtype_name for dtype_name, dtype in DTYPES.items()}
+    dtype = names.get(imported.type) or str(getattr(producer, "dtype", imported.type))
+    require_dtype(dtype, name)
+    layout = Layout(name, dtype, tuple(imported.shape), tuple(imported.strides))
+    return Array(layout, device, (imported.data, 0), imported, imported.writable)
+
+
+def view(value: Any, name: str) -> Array:
+    """An argument as an Array, without a copy."""
+    if isinstance(value, Array):
+        return value
+    if isinstance(value, (np.ndarray, np.generic)):
+        return _from_numpy(np.asarray(value), name)
+    if not hasattr(value, "__dlpack__"):
+        raise TypeError(f"{name}: expected a NumPy or DLPack array, got {type(value).__name__}")
+    # DLPack has no lazy negation, and PyTorch exports such a view with the wrong sign.
+    return _from_dlpack(value.resolve_neg() if hasattr(value, "resolve_neg") else value, name)
+
+
+def _converted(array: Array, dtype: str) -> Array:
+    return run(elementwise.copy, {"input": array}, dtype)
+
+
+def _moved(array: Array, device: str) -> Array:
+    if array.device == device:
+        return array
+    if "cpu" not in (array.device, device):
+        return _moved(_moved(array, "cpu"), device)
+    packed = array._layout.similar(array._layout.name)
+    axes = zip(packed.shape, packed.strides, array._layout.strides, strict=True)
+    if array.size and any(size > 1 and wanted != stride for size, wanted, stride in axes):
+        array = _converted(array, packed.dtype)
+    moved = _empty(packed, device)
+    if device == "cpu":
+        _stream(array.device).download(sum(moved._address), array._address, _byte_count(packed))
+    else:
+        _stream(device).upload(moved._address, sum(array._address), _byte_count(packed))
+    return moved
+
+
+def dtype_name(dtype: Any) -> str:
+    try:
+        name = "bfloat16" if dtype == "bfloat16" else np.dtype(dtype).name
+    except TypeError:
+        name = repr(dtype)
+    require_dtype(name, "dtype")
+    return name
+
+
+def asarray(x: Any, dtype: Any = None, *, device: str | None = None) -> Array:
+    """x as an Array. It shares x's memory unless the type or the device has to change."""
+    wanted = None if dtype is None else dtype_name(dtype)
+    if isinstance(x, np.ndarray) or not hasattr(x, "__dlpack__"):
+        x = np.asarray(x, "float64" if wanted == "bfloat16" else wanted)
+    array = view(x, "x")
+    if wanted not in (None, array._layout.dtype):
+        array = _converted(array, str(wanted))
+    return array if device is None else _moved(array, get_device(device).name)
+
+
+def run(
+    describe: Callable[..., Call],
+    inputs: dict[str, Any],
+    *parameters: Any,
+    allow_tf32: bool = False,
+    alpha: float = 1,
+    beta: float = 0,
+) -> Any:
+    """Runs a pass to its end. The results are NumPy arrays if all the inputs are."""
+    arrays = {
+        name: view(value, name)
+        for name, value in inputs.items()
+        if value is not None or name != "bias"
+    }
+    first = next(iter(arrays))
+    device = arrays[first].device
+    for name, array in arrays.items():
+        if array.device != device:
+            raise ValueError(f"{name}: is on {array.device}, but {first} is on {device}")
+    layouts = {name: array._layout._replace(name=name) for name, array in arrays.items()}
+    call = describe(*map(layouts.get, inputs), *parameters)
+    addresses = {name: array._address for name, array in arrays.items()}
+    alignments = {name: sum(address) for name, address in addresses.items()}
+    plan = call.plan(get_device(device), alignments, allow_tf32)
+
+    outputs = [_empty(layout, device) for layout in call.outputs]
+    addresses.update({output._layout.name: output._address for output in outputs})
+    operands = [addresses[layout.name] if layout else (0, 0) for layout in call.operands.values()]
+    try:
+        _stream(device).run(plan, operands, alpha, beta)
+    except ValueError as error:
+        raise call.in_callers_words(error) from None
+
+    results: list[Any] = outputs
+    if all(isinstance(inputs[name], (np.ndarray, np.generic)) for name in arrays):
+        results = [_own_numpy(output) for output in outputs]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _own_numpy(output: Array) -> np.ndarray[Any, Any]:
+    try:
+        dtype = np.dtype(output._layout.dtype)
+    except TypeError:
+        raise TypeError("dtype: NumPy has no bfloat16; pass a lamina.Array") from None
+    strides = output.strides if output.size else None
+    return np.ndarray(output.shape, dtype, output._owner, strides=strides)

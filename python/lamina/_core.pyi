@@ -1,0 +1,102 @@
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
+
+_Address: TypeAlias = tuple[int, int]
+_Operand: TypeAlias = tuple[int, Sequence[int], Sequence[int], int]
+_Planner: TypeAlias = Callable[[Device, dict[str, Any], Sequence[_Operand | None]], Plan]
+_Exporter: TypeAlias = Callable[
+    [object, int, Sequence[int], Sequence[int], tuple[int, int], tuple[int, int]], Any
+]
+
+FLOAT32: int
+FLOAT64: int
+FLOAT16: int
+BFLOAT16: int
+COMPLEX64: int
+COMPLEX128: int
+UINT8: int
+INT32: int
+INT64: int
+MAX_RANK: int
+ROUND_FLOOR: int
+ROUND_CEIL: int
+COPY: int
+RELU: int
+RELU_BACKWARD: int
+DISPATCHER: int
+DIRECT: int
+DIRECT_WITH_GRAD: int
+
+conv_forward: _Planner
+conv_backward_data: _Planner
+conv_backward_filter: _Planner
+pool_forward: _Planner
+pool_backward: _Planner
+lrn_forward: _Planner
+lrn_backward: _Planner
+softmax_forward: _Planner
+softmax_backward: _Planner
+nll_loss_forward: _Planner
+nll_loss_backward: _Planner
+elementwise: _Planner
+reduce: _Planner
+
+export_writable: _Exporter
+export_read_only: _Exporter
+
+class Device:
+    name: str
+    description: str
+    def __init__(self, name: str, /) -> None: ...
+
+class Buffer:
+    address: _Address
+    def __init__(self, device: Device, size: int, /) -> None: ...
+
+class Plan:
+    name: str
+    workspace_bytes: int
+
+class Stream:
+    native: int
+    def __init__(self, device: Device, /) -> None: ...
+    def upload(self, destination: _Address, source: int, size: int, /) -> None: ...
+    def download(self, destination: int, source: _Address, size: int, /) -> None: ...
+    def run(
+        self, plan: Plan, operands: Sequence[_Address], alpha: float, beta: float, /
+    ) -> None: ...
+
+class Imported:
+    writable: bool
+    data: int
+    shape: list[int]
+    strides: list[int]
+    type: tuple[int, int]
+
+class Torch:
+    def __init__(self, torch: ModuleType, conv_precision: Callable[[], str], /) -> None: ...
+    def route(self, arguments: tuple[Any, ...], /) -> int: ...
+
+class Recipe:
+    def __init__(
+        self,
+        device: Device,
+        plan: Plan,
+        allocators: Sequence[Callable[[Any], Any]],
+        outputs: int,
+        sources: Sequence[int],
+        /,
+    ) -> None: ...
+
+class Launcher:
+    def __init__(self, torch: Torch, prepare: Callable[..., Recipe], /) -> None: ...
+    def launch(self, arguments: tuple[Any, ...], /) -> Any: ...
+
+def version() -> str: ...
+def devices() -> list[Device]: ...
+def device_report() -> str: ...
+def set_num_threads(count: int, /) -> None: ...
+def import_capsule(capsule: object, /) -> Imported: ...
+def use_torch_threads() -> bool: ...
+def use_own_threads() -> None: ...

@@ -1,0 +1,58 @@
+"""Finding devices, and the NVRTC that CUDA needs."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import sys
+from pathlib import Path
+
+from lamina import _core
+
+
+@functools.cache
+def _load_wheel_nvrtc() -> None:
+    """The library prefers an NVRTC that is already loaded, and cannot see into site-packages."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    # A driver cannot load what a newer major version compiles.
+    names = [f"libnvrtc.so.{major}" for major in range(version.value // 1000, 11, -1)]
+    for name in names:
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(name, os.RTLD_NOLOAD)
+            return
+    for name in names:
+        for folder in sys.path:
+            for path in Path(folder).glob(f"nvidia/*/lib/{name}"):
+                with contextlib.suppress(OSError):
+                    ctypes.CDLL(str(path))
+                    return
+
+
+@functools.cache
+def _open(name: str) -> _core.Device:
+    if name.startswith("cuda"):
+        _load_wheel_nvrtc()
+    return _core.Device(name)
+
+
+def get_device(name: str) -> _core.Device:
+    if not isinstance(name, str):
+        raise TypeError(f"device: expected a name such as 'cpu' or 'cuda:0', got {name!r}")
+    return _open(name)
+
+
+def devices() -> list[str]:
+    """The names of the devices present, best first."""
+    _load_wheel_nvrtc()
+    return [device.name for device in _core.devices()]
+
+
+def device_report() -> str:
+    """Lines for people: each device found, and why each other back end is off."""
+    _load_wheel_nvrtc()
+    return _core.device_report()

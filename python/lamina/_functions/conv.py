@@ -1,0 +1,203 @@
+"""Convolution, transposed convolution and locally connected layers, with their gradients.
+
+The gradient of a bias is `sum` of grad_output over the axes that the bias lacks.
+"""
+
+from dataclasses import dataclass
+
+from lamina._array import run
+from lamina._functions import ArrayLike, Result
+from lamina._passes import conv
+from lamina._passes.arguments import PerAxis, per_axis, require_integers, require_shape
+from lamina._passes.call import Call
+from lamina._passes.layout import Layout, Shape
+
+
+def _expect_shape(call: Call, name: str, shape: Shape) -> Call:
+    if call.outputs[0].shape != shape:
+        raise ValueError(f"{name}: the other arguments need {call.outputs[0].shape}, got {shape}")
+    return call
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """The three passes of one kind of layer. Its bound methods are the public functions."""
+
+    axes: int
+    local: bool = False
+
+    def forward(
+        self,
+        input: ArrayLike,
+        weight: ArrayLike,
+        bias: ArrayLike | None = None,
+        stride: PerAxis = 1,
+        padding: PerAxis | str = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        *,
+        allow_tf32: bool = False,
+    ) -> Result:
+        """Cross-correlates input (n, c, h, w) with weight (k, c / groups, r, s) and adds bias (k).
+
+        conv1d has one spatial axis. local_conv2d has a filter for each output position: its weight
+        is (p, q, k, c / groups, r, s) and its bias (k, p, q).
+        """
+        geometry = conv.geometry(self.axes, weight, stride, padding, dilation)
+        inputs = {"input": input, "weight": weight, "bias": bias}
+        return run(conv.forward, inputs, *geometry, groups, self.local, allow_tf32=allow_tf32)
+
+    def backward_data(
+        self,
+        grad_output: ArrayLike,
+        weight: ArrayLike,
+        input_shape: Shape,
+        stride: PerAxis = 1,
+        padding: PerAxis | str = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        *,
+        allow_tf32: bool = False,
+    ) -> Result:
+        """The gradient of the input, channels-last if grad_output or weight is."""
+        shape = require_shape("input_shape", input_shape)
+
+        def describe(dy: Layout, w: Layout) -> Call:
+            geometry = conv.geometry(self.axes, w, stride, padding, dilation)
+            Layout.packed("input_shape", dy.dtype, shape).as_nchw(self.axes)
+            size, channels_last = shape[-self.axes :], dy.channels_last or w.channels_last
+            call = conv.backward_data(dy, w, size, channels_last, *geometry, groups, self.local)
+            return _expect_shape(call, "input_shape", shape)
+
+        return run(describe, {"grad_output": grad_output, "weight": weight}, allow_tf32=allow_tf32)
+
+    def backward_filter(
+        self,
+        grad_output: ArrayLike,
+        input: ArrayLike,
+        weight_shape: Shape,
+        stride: PerAxis = 1,
+        padding: PerAxis | str = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        *,
+        allow_tf32: bool = False,
+    ) -> Result:
+        """The gradient of the weight; a convolution's is channels-last if the input is."""
+
+        def describe(dy: Layout, x: Layout) -> Call:
+            shape = _weight_shape(weight_shape, self.axes + (4 if self.local else 2))
+            weight = Layout.packed("weight", x.dtype, shape)
+            geometry = conv.geometry(self.axes, weight, stride, padding, dilation)
+            return _filter_gradient(x, dy, shape, geometry, groups, self.local)
+
+        return run(describe, {"grad_output": grad_output, "input": input}, allow_tf32=allow_tf32)
+
+
+def _weight_shape(shape: Shape, rank: int) -> Shape:
+    shape = require_shape("weight_shape", shape)
+    if len(shape) != rank:
+        raise ValueError(f"weight_shape: expected {rank} sizes, got {shape}")
+    return shape
+
+
+def _filter_gradient(
+    x: Layout,
+    dy: Layout,
+    shape: Shape,
+    geometry: tuple[Shape, Shape, Shape],
+    groups: int,
+    local: bool,
+) -> Call:
+    strides = x.images("weight", shape, x.channels_last).strides
+    kernel_size = shape[-len(geometry[0]) :]
+    call = conv.backward_filter(x, dy, kernel_size, strides, *geometry, groups, local)
+    return _expect_shape(call, "weight_shape", shape)
+
+
+conv1d = _Layer(1).forward
+conv1d_backward_data = _Layer(1).backward_data
+conv1d_backward_filter = _Layer(1).backward_filter
+conv2d = _Layer(2).forward
+conv2d_backward_data = _Layer(2).backward_data
+conv2d_backward_filter = _Layer(2).backward_filter
+local_conv2d = _Layer(2, local=True).forward
+local_conv2d_backward_data = _Layer(2, local=True).backward_data
+local_conv2d_backward_filter = _Layer(2, local=True).backward_filter
+
+
+def conv_transpose2d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    allow_tf32: bool = False,
+) -> Result:
+    """The transpose of conv2d. weight is (c, k / groups, r, s)."""
+    return run(
+        conv.transposed,
+        {"input": input, "weight": weight, "bias": bias},
+        per_axis(stride, 2, "stride"),
+        per_axis(padding, 2, "padding"),
+        per_axis(output_padding, 2, "output_padding"),
+        per_axis(dilation, 2, "dilation"),
+        groups,
+        allow_tf32=allow_tf32,
+    )
+
+
+def _untransposed(
+    stride: PerAxis, padding: PerAxis, output_padding: PerAxis, dilation: PerAxis
+) -> tuple[Shape, Shape, Shape]:
+    padding = per_axis(padding, 2, "padding")
+    output_padding = per_axis(output_padding, 2, "output_padding")
+    require_integers("padding", padding, 0)
+    require_integers("output_padding", output_padding, 0)
+    padding = conv.transposed_padding(padding, output_padding)
+    return per_axis(stride, 2, "stride"), padding, per_axis(dilation, 2, "dilation")
+
+
+def conv_transpose2d_backward_data(
+    grad_output: ArrayLike,
+    weight: ArrayLike,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    allow_tf32: bool = False,
+) -> Result:
+    """The gradient of conv_transpose2d's input."""
+    geometry = _untransposed(stride, padding, output_padding, dilation)
+    inputs = {"grad_output": grad_output, "weight": weight, "bias": None}
+    return run(conv.forward, inputs, *geometry, groups, False, allow_tf32=allow_tf32)
+
+
+def conv_transpose2d_backward_filter(
+    grad_output: ArrayLike,
+    input: ArrayLike,
+    weight_shape: Shape,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    allow_tf32: bool = False,
+) -> Result:
+    """The gradient of conv_transpose2d's weight."""
+    return run(
+        _filter_gradient,
+        {"grad_output": grad_output, "input": input},
+        _weight_shape(weight_shape, 4),
+        _untransposed(stride, padding, output_padding, dilation),
+        groups,
+        False,
+        allow_tf32=allow_tf32,
+    )

@@ -1,0 +1,24 @@
+"""Local response normalisation and its gradient."""
+
+from lamina._array import run
+from lamina._functions import ArrayLike, Result
+from lamina._passes import lrn
+
+
+def local_response_norm(
+    input: ArrayLike, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Result:
+    """input * (k + alpha * mean of input^2 over size channels) ^ -beta, for 3 or 4 axes."""
+    return run(lrn.forward, {"input": input}, size, alpha, beta, k)
+
+
+def local_response_norm_backward(
+    grad_output: ArrayLike,
+    input: ArrayLike,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+) -> Result:
+    """The gradient of local_response_norm's input."""
+    return run(lrn.backward, {"grad_output": grad_output, "input": input}, size, alpha, beta, k)

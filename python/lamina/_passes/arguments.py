@@ -1,0 +1,46 @@
+"""Checking and spreading the numeric arguments that several passes share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+PerAxis = int | Sequence[int]
+
+_LIMIT = 2**31 - 1
+
+
+def per_axis(value: Any, axes: int, name: str) -> tuple[int, ...]:
+    """One number for each spatial axis. This runs on every call, so the pass checks the numbers."""
+    if type(value) is int:
+        return (value,) * axes
+    if not isinstance(value, (tuple, list)):
+        return (value,) * axes
+    if len(value) == axes:
+        return tuple(value)
+    if len(value) == 1:
+        return tuple(value) * axes
+    raise ValueError(f"{name}: expected one number or {axes}, got {value!r}")
+
+
+def require_integers(name: str, values: Sequence[Any], lowest: int, highest: int = _LIMIT) -> None:
+    for value in values:
+        if not hasattr(type(value), "__index__"):
+            raise TypeError(f"{name}: expected an integer, got {value!r}")
+        if value < lowest or value > highest:
+            raise ValueError(f"{name}: must be from {lowest} to {highest}, got {value}")
+
+
+def require_shape(name: str, shape: Any) -> tuple[int, ...]:
+    if not isinstance(shape, (tuple, list)):
+        raise TypeError(f"{name}: expected a tuple of sizes, got {shape!r}")
+    require_integers(name, shape, 0, 2**62)
+    return tuple(shape)
+
+
+def span(taps: int, dilation: int) -> int:
+    """The pixels from a window's first tap to its last."""
+    return (taps - 1) * dilation + 1
+
+
+def as_pair(values: Sequence[int], height: int) -> tuple[int, ...]:
+    """A 1-D operation is a 2-D one on images of height 1."""
+    return tuple(values) if len(values) == 2 else (height, *values)

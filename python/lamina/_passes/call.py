@@ -1,0 +1,45 @@
+"""A pass bound to the layouts of its operands."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from lamina import _core
+from lamina._passes.layout import Layout, require_dtype
+
+# The places where the library's messages name an operand.
+_OPERAND = re.compile(r"(?:^|(?<=like )|(?<=but )|(?<=of )|(?<=overlaps ))\w+(?=[:,]| has|$)")
+
+
+class Call(NamedTuple):
+    planner: Callable[..., _core.Plan]
+    fields: dict[str, Any]  # of the descriptor
+    operands: Mapping[str, Layout | None]  # under the planner's names, in its order
+    outputs: tuple[Layout, ...]  # to be allocated, in the shapes that the caller sees
+
+    def plan(
+        self, device: _core.Device, addresses: Mapping[str, int], allow_tf32: bool = False
+    ) -> _core.Plan:
+        """addresses gives the alignment of operands by their names; others are new memory."""
+        operands = [
+            layout and _describe(layout, addresses.get(layout.name, 0))
+            for layout in self.operands.values()
+        ]
+        try:
+            return self.planner(device, {**self.fields, "allow_tf32": int(allow_tf32)}, operands)
+        except (TypeError, ValueError) as error:
+            raise self.in_callers_words(error) from None
+
+    def in_callers_words(self, error: Exception) -> Exception:
+        """The library calls an operand x or w, where the caller wrote input or weight."""
+        names = {name: layout.name for name, layout in self.operands.items() if layout}
+        return type(error)(_OPERAND.sub(lambda word: names.get(word[0], word[0]), str(error)))
+
+
+def _describe(layout: Layout, address: int) -> tuple[int, tuple[int, ...], tuple[int, ...], int]:
+    if layout.rank > _core.MAX_RANK:
+        raise ValueError(f"{layout.name}: has {layout.rank} axes; the limit is {_core.MAX_RANK}")
+    if math.prod(int(size) or 1 for size in layout.shape) >= 2**56:
+        raise MemoryError(f"{layout.name}: the shape {layout.shape} is too large for any memory")
+    return require_dtype(layout.dtype, layout.name).code, layout.shape, layout.strides, address % 16

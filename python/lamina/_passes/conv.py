@@ -1,0 +1,170 @@
+"""Convolution, transposed convolution and locally connected layers, in one or two dimensions.
+
+stride and dilation hold a number for each spatial axis. padding holds the zeros before each axis,
+then those after each.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lamina import _core
+from lamina._passes.arguments import as_pair, per_axis, require_integers, span
+from lamina._passes.call import Call
+from lamina._passes.layout import Layout, axis_order
+
+Ints = Sequence[int]
+
+
+def geometry(
+    axes: int, weight: Any, stride: Any, padding: Any, dilation: Any
+) -> tuple[Ints, Ints, Ints]:
+    """PyTorch's stride, padding and dilation arguments, in the form that the passes take."""
+    stride = per_axis(stride, axes, "stride")
+    dilation = per_axis(dilation, axes, "dilation")
+    if type(padding) is not str:
+        return stride, per_axis(padding, axes, "padding") * 2, dilation
+    if padding == "valid":
+        return stride, (0, 0) * axes, dilation
+    if padding != "same":
+        raise ValueError(f"padding: expected numbers, 'valid' or 'same', got {padding!r}")
+    if any(step != 1 for step in stride):
+        raise ValueError(f"padding: 'same' needs a stride of 1, got {stride}")
+    require_integers("dilation", dilation, 1)
+    taps = (1,) * axes + tuple(getattr(weight, "shape", ()))  # the pass refuses a bad weight
+    totals = [span(taps[axis - axes], dilation[axis]) - 1 for axis in range(axes)]
+    before = tuple([total // 2 for total in totals])
+    return stride, before + tuple([total - total // 2 for total in totals]), dilation
+
+
+def transposed_padding(padding: Ints, output_padding: Ints) -> tuple[int, ...]:
+    """The padding of the convolution that a transposed one is the gradient of."""
+    return (*padding, *[pad - extra for pad, extra in zip(padding, output_padding, strict=True)])
+
+
+def _fields(stride: Ints, padding: Ints, dilation: Ints, groups: int) -> dict[str, Any]:
+    axes = len(stride)
+    require_integers("stride", stride, 1)
+    require_integers("padding", padding[:axes], 0)
+    require_integers("dilation", dilation, 1)
+    require_integers("groups", [groups], 1)
+    return {
+        "stride": as_pair(stride, 1),
+        "pad_before": as_pair(padding[:axes], 0),
+        "pad_after": as_pair(padding[axes:], 0),
+        "dilation": as_pair(dilation, 1),
+        "groups": groups,
+    }
+
+
+def _as_filters(weight: Layout, axes: int, local: bool) -> Layout:
+    if weight.rank != axes + (4 if local else 2):
+        expected = ("p, q, " if local else "") + "k, c / groups, " + ("r, s" if axes == 2 else "s")
+        raise ValueError(f"{weight.name}: expected the shape ({expected}), got {weight.shape}")
+    return weight if axes == 2 else weight.with_axis(2)
+
+
+def _reshaped(images: Layout, name: str, channels: int, size: Ints, channels_last: bool) -> Layout:
+    """The images on the other side of the layer, batched if these are."""
+    return images.images(name, (*images.shape[: -len(size) - 1], channels, *size), channels_last)
+
+
+def forward(
+    input: Layout,
+    weight: Layout,
+    bias: Layout | None,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    groups: int,
+    local: bool,
+) -> Call:
+    axes = len(stride)
+    fields = _fields(stride, padding, dilation, groups)
+    x, w = input.as_nchw(axes), _as_filters(weight, axes, local)
+    if bias and bias.rank != 1 and not local:
+        raise ValueError(f"bias: expected the shape ({w.shape[0]},), got {bias.shape}")
+    size = []
+    for axis in range(axes):
+        padded = padding[axis] + input.shape[axis - axes] + padding[axes + axis]
+        window = span(weight.shape[axis - axes], dilation[axis])
+        if window > padded:
+            raise ValueError(
+                f"{weight.name}: a window that spans {window} does not fit {input.name}, "
+                f"padded to {padded}"
+            )
+        size.append((padded - window) // stride[axis] + 1)
+    y = _reshaped(input, "output", w.shape[-4], size, input.channels_last or weight.channels_last)
+    return Call(_core.conv_forward, fields, dict(x=x, w=w, bias=bias, y=y.as_nchw(axes)), (y,))
+
+
+def backward_data(
+    grad_output: Layout,
+    weight: Layout,
+    input_size: Ints,
+    channels_last: bool,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    groups: int,
+    local: bool,
+) -> Call:
+    axes = len(stride)
+    fields = _fields(stride, padding, dilation, groups)
+    dy, w = grad_output.as_nchw(axes), _as_filters(weight, axes, local)
+    dx = _reshaped(grad_output, "grad_input", w.shape[-3] * groups, input_size, channels_last)
+    operands = dict(dy=dy, w=w, bias=None, dx=dx.as_nchw(axes))
+    return Call(_core.conv_backward_data, fields, operands, (dx,))
+
+
+def backward_filter(
+    input: Layout,
+    grad_output: Layout,
+    kernel_size: Ints,
+    weight_strides: Ints,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    groups: int,
+    local: bool,
+) -> Call:
+    """The gradient takes the memory order of weight_strides, which optimisers and DDP count on."""
+    axes = len(stride)
+    fields = _fields(stride, padding, dilation, groups)
+    x, dy = input.as_nchw(axes), grad_output.as_nchw(axes)
+    positions = dy.shape[2:] if local else ()
+    shape = (*positions, dy.shape[1], x.shape[1] // groups, *kernel_size)
+    dw = Layout.packed("grad_weight", x.dtype, shape, axis_order(shape, weight_strides))
+    operands = dict(x=x, dy=dy, dw=_as_filters(dw, axes, local))
+    return Call(_core.conv_backward_filter, fields, operands, (dw,))
+
+
+def transposed(
+    input: Layout,
+    weight: Layout,
+    bias: Layout | None,
+    stride: Ints,
+    padding: Ints,
+    output_padding: Ints,
+    dilation: Ints,
+    groups: int,
+) -> Call:
+    axes = len(stride)
+    require_integers("padding", padding, 0)
+    require_integers("output_padding", output_padding, 0)
+    fields = _fields(stride, transposed_padding(padding, output_padding), dilation, groups)
+    dy, w = input.as_nchw(axes), _as_filters(weight, axes, False)
+    if bias and bias.rank != 1:
+        raise ValueError(f"bias: expected the shape ({w.shape[1] * groups},), got {bias.shape}")
+    size = []
+    for axis in range(axes):
+        if output_padding[axis] >= max(stride[axis], dilation[axis]):
+            raise ValueError("output_padding: must be smaller than the stride or the dilation")
+        covered = (input.shape[axis - axes] - 1) * stride[axis]
+        covered += span(weight.shape[axis - axes], dilation[axis]) + output_padding[axis]
+        if covered <= 2 * padding[axis]:
+            raise ValueError(f"padding: {padding[axis]} leaves nothing of an output of {covered}")
+        size.append(covered - 2 * padding[axis])
+    channels_last = input.channels_last or weight.channels_last
+    y = _reshaped(input, "output", w.shape[1] * groups, size, channels_last)
+    operands = dict(dy=dy, w=w, bias=bias, dx=y.as_nchw(axes))
+    return Call(_core.conv_backward_data, fields, operands, (y,))

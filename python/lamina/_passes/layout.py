@@ -1,0 +1,114 @@
+"""Types, shapes and strides, and the memory order that results take."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lamina import _core
+
+Shape = Sequence[int]
+
+
+class DType(NamedTuple):
+    code: int
+    dlpack: tuple[int, int]  # the kind and the bits
+
+    @property
+    def size(self) -> int:
+        return self.dlpack[1] // 8
+
+
+DTYPES = {
+    "float16": DType(_core.FLOAT16, (2, 16)),
+    "bfloat16": DType(_core.BFLOAT16, (4, 16)),
+    "float32": DType(_core.FLOAT32, (2, 32)),
+    "float64": DType(_core.FLOAT64, (2, 64)),
+    "complex64": DType(_core.COMPLEX64, (5, 64)),
+    "complex128": DType(_core.COMPLEX128, (5, 128)),
+    "uint8": DType(_core.UINT8, (1, 8)),
+    "int32": DType(_core.INT32, (0, 32)),
+    "int64": DType(_core.INT64, (0, 64)),
+}
+
+NHWC = (0, 2, 3, 1)
+
+
+def require_dtype(dtype: object, name: str) -> DType:
+    if dtype not in DTYPES:
+        raise TypeError(f"{name}: the type must be one of {', '.join(DTYPES)}, got {dtype}")
+    return DTYPES[str(dtype)]
+
+
+def axis_order(shape: Shape, strides: Shape) -> list[int]:
+    """The axes from outermost to innermost in memory. A broadcast view counts as row-major."""
+    axes = list(range(len(shape)))
+    if any(strides[axis] == 0 and shape[axis] > 1 for axis in axes):
+        return axes
+    return sorted(axes, key=lambda axis: (-abs(strides[axis]), bool(shape[axis] == 1)))
+
+
+def is_channels_last(shape: Shape, strides: Shape) -> bool:
+    """Whether a batch of images, or a bank of filters, is stored as NHWC.
+
+    Strides that also fit NCHW count as NCHW, as they do in PyTorch.
+    """
+    if len(shape) != 4 or strides[1] == 0:
+        return False
+    reach = 0
+    for axis in reversed(NHWC):
+        if shape[axis] == 0 or strides[axis] < reach or (axis == 0 and reach == strides[1]):
+            return False
+        reach = strides[axis] * shape[axis]
+    return True
+
+
+class Layout(NamedTuple):
+    name: str  # of the argument or result, for messages and for finding its address
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+
+    @staticmethod
+    def packed(name: str, dtype: str, shape: Shape, order: Shape | None = None) -> "Layout":
+        """Memory without gaps; order lists the axes from the outermost, and None is row-major."""
+        strides = [0] * len(shape)
+        stride = 1
+        for axis in reversed(order or range(len(shape))):
+            strides[axis] = stride
+            if shape[axis] != 0:
+                stride = stride * shape[axis]
+        return Layout(name, dtype, tuple(shape), tuple(strides))
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def channels_last(self) -> bool:
+        return is_channels_last(self.shape, self.strides)
+
+    def similar(self, name: str, dtype: str | None = None) -> "Layout":
+        """A packed result of this shape, with its axes in the same order in memory."""
+        order = axis_order(self.shape, self.strides)
+        return Layout.packed(name, dtype or self.dtype, self.shape, order)
+
+    def images(self, name: str, shape: Shape, channels_last: bool) -> "Layout":
+        """A result of this type: NHWC if asked for and of four axes, or else row-major."""
+        order = NHWC if channels_last and len(shape) == 4 else None
+        return Layout.packed(name, self.dtype, shape, order)
+
+    def with_axis(self, axis: int) -> "Layout":
+        """The same memory with a new axis of size 1 before the given one."""
+        shape, strides = list(self.shape), list(self.strides)
+        shape.insert(axis, 1)
+        strides.insert(axis, 0)
+        return self._replace(shape=tuple(shape), strides=tuple(strides))
+
+    def as_nchw(self, axes: int) -> "Layout":
+        """Images of one or two spatial axes, batched or not, as the library takes them."""
+        if self.rank not in (axes + 1, axes + 2):
+            image = "c, h, w" if axes == 2 else "c, length"
+            raise ValueError(
+                f"{self.name}: expected the shape (n, {image}) or ({image}), got {self.shape}"
+            )
+        batched = self if self.rank == axes + 2 else self.with_axis(0)
+        return batched if axes == 2 else batched.with_axis(2)

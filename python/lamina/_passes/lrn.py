@@ -1,0 +1,35 @@
+"""Local response normalisation across channels, of (n, c, h, w) or (n, c, length)."""
+
+from typing import Any
+
+from lamina import _core
+from lamina._passes.arguments import require_integers
+from lamina._passes.call import Call
+from lamina._passes.layout import Layout
+
+
+def _as_nchw(layout: Layout) -> Layout:
+    if layout.rank not in (3, 4):
+        raise ValueError(
+            f"{layout.name}: expected the shape (n, c, h, w) or (n, c, length), got {layout.shape}"
+        )
+    return layout.as_nchw(layout.rank - 2)
+
+
+def _fields(size: int, alpha: float, beta: float, k: float) -> dict[str, Any]:
+    require_integers("size", [size], 1)
+    return {"size": size, "alpha": alpha, "beta": beta, "k": k}
+
+
+def forward(input: Layout, size: int, alpha: float, beta: float, k: float) -> Call:
+    y = input.similar("output")
+    operands = dict(x=_as_nchw(input), y=_as_nchw(y), denominator=None)
+    return Call(_core.lrn_forward, _fields(size, alpha, beta, k), operands, (y,))
+
+
+def backward(
+    grad_output: Layout, input: Layout, size: int, alpha: float, beta: float, k: float
+) -> Call:
+    dx = input.similar("grad_input")
+    operands = dict(x=_as_nchw(input), denominator=None, dy=_as_nchw(grad_output), dx=_as_nchw(dx))
+    return Call(_core.lrn_backward, _fields(size, alpha, beta, k), operands, (dx,))

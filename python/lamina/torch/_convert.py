@@ -1,0 +1,73 @@
+"""Swapping a model's layers for Lamina's."""
+
+import json
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any, TypeVar
+
+import torch
+
+from lamina._passes.layout import is_channels_last
+from lamina.torch import nn
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+
+# For each device type and layout, the shape classes where the published benchmark shows a loss.
+# `python -m bench.report` writes the file.
+LOSSES = json.loads(resources.files(__package__).joinpath("losses.json").read_text())
+
+_REPLACEMENTS = {
+    getattr(torch.nn, name): getattr(nn, name) for name in nn.__all__ if hasattr(torch.nn, name)
+}
+_MAP_CLASSES = {
+    torch.nn.LocalResponseNorm: "lrn",
+    torch.nn.LogSoftmax: "softmax",
+    torch.nn.MaxPool2d: "max_pool",
+    torch.nn.ReLU: "relu",
+    torch.nn.Softmax: "softmax",
+}
+
+
+def conv_class(weight_shape: Sequence[int], stride: Sequence[int], groups: int) -> str:
+    """The shape class of a convolution, by which the benchmark's wins and losses are summed up."""
+    _, group_channels, *taps = weight_shape
+    if groups > 1 and group_channels == 1:
+        return "depthwise_large" if max(taps) > 7 else "depthwise"
+    if groups > 1 and group_channels <= 32:
+        return "narrow_groups"
+    if group_channels <= 4:
+        return "few_channels"
+    if max(stride) > 1:
+        return "strided"
+    return "pointwise" if max(taps) == 1 else "dense"
+
+
+def _shape_class(layer: Any) -> str:
+    if type(layer) in _MAP_CLASSES:
+        return _MAP_CLASSES[type(layer)]
+    return conv_class(layer.weight.shape, layer.stride, layer.groups)
+
+
+def _losses(model: torch.nn.Module) -> list[str]:
+    weights = [one for one in model.parameters() if not torch.nn.parameter.is_lazy(one)]
+    device = weights[0].device.type if weights else "cpu"
+    channels_last = any(is_channels_last(one.shape, one.stride()) for one in weights)
+    return LOSSES.get(device, {}).get("nhwc" if channels_last else "nchw", [])
+
+
+def convert(model: Model, force: bool = False) -> Model:
+    """Swaps the supported layers in place and returns the model.
+
+    Parameters, hooks and `state_dict` keys stay as they are. Subclasses of the stock layers are
+    left alone, as are, unless force is set, the shape classes that lose in the published benchmark
+    on the device and in the memory format that the model's parameters have now.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"model: expected a torch.nn.Module, got {type(model).__name__}")
+    losses = [] if force else _losses(model)
+    for layer in model.modules():
+        if type(layer) not in _REPLACEMENTS or _shape_class(layer) in losses:
+            continue
+        if not any(one.is_complex() for one in layer.parameters()):
+            layer.__class__ = _REPLACEMENTS[type(layer)]
+    return model

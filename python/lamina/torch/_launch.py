@@ -1,0 +1,93 @@
+"""Running a pass on tensors, with PyTorch's allocator, stream, threads and TF32 flags."""
+
+import inspect
+import os
+from collections.abc import Callable
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+import torch
+
+from lamina import _core
+from lamina._devices import get_device
+from lamina._passes.call import Call
+from lamina._passes.layout import Layout
+
+if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    raise ImportError(f"lamina.torch needs PyTorch 2.11 or later, not {torch.__version__}")
+
+# This is torch.backends.cudnn.conv.fp32_precision at a tenth of the cost. It also follows the older
+# allow_tf32 flag.
+_conv_precision = partial(torch._C._get_fp32_precision_getter, "cuda", "conv")
+bridge = _core.Torch(torch, _conv_precision)
+
+if _core.use_torch_threads():
+    # OpenMP's threads do not survive a fork, and Lamina's own do.
+    os.register_at_fork(after_in_child=_core.use_own_threads)
+
+
+def layout_of(tensor: torch.Tensor, name: str) -> Layout:
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    return Layout(name, dtype, tuple(tensor.shape), tensor.stride())
+
+
+class Pass:
+    """A function of `lamina._passes`, whose leading parameters are the tensors."""
+
+    def __init__(self, describe: Callable[..., Call]) -> None:
+        self._describe = describe
+        parameters = inspect.signature(describe).parameters.values()
+        self.types = {parameter.name: parameter.annotation for parameter in parameters}
+        self.tensors = [
+            name for name, kind in self.types.items() if kind in (Layout, Layout | None)
+        ]
+        self.launch = _core.Launcher(bridge, self._prepare).launch
+
+    def describe(self, *arguments: Any) -> Call:
+        layouts: list[Layout | None] = []
+        for name, tensor in zip(self.tensors, arguments, strict=False):
+            if tensor is None and self.types[name] is not Layout:
+                layouts.append(None)
+                continue
+            if not isinstance(tensor, torch.Tensor):
+                raise TypeError(f"{name}: expected a tensor, got {type(tensor).__name__}")
+            if tensor.device != arguments[0].device:
+                first = f"{self.tensors[0]} is on {arguments[0].device}"
+                raise ValueError(f"{name}: is on {tensor.device}, but {first}")
+            layouts.append(layout_of(tensor, name))
+        return self._describe(*layouts, *arguments[len(layouts) :])
+
+    def fake(self, *arguments: Any) -> Any:
+        first = arguments[0]
+        outputs = [_allocator(out, first)(first) for out in self.describe(*arguments).outputs]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def plan(self, *arguments: Any) -> _core.Plan:
+        call, device = self.describe(*arguments), arguments[0].device
+        if device.type not in ("cpu", "cuda"):
+            raise ValueError(f"{self.tensors[0]}: is on {device}, not the CPU or CUDA")
+        if device.type == "cpu":
+            _core.set_num_threads(torch.get_num_threads())
+        tensors = zip(self.tensors, arguments, strict=False)
+        addresses = {name: tensor.data_ptr() for name, tensor in tensors if tensor is not None}
+        allow_tf32 = device.type == "cuda" and _conv_precision() == "tf32"
+        return call.plan(get_device(str(device)), addresses, allow_tf32)
+
+    def _prepare(self, *arguments: Any) -> _core.Recipe:
+        """Runs when the launcher meets new arguments or settings."""
+        call, plan, first = self.describe(*arguments), self.plan(*arguments), arguments[0]
+        allocators = [_allocator(output, first) for output in call.outputs]
+        if plan.workspace_bytes:
+            elements = -(-plan.workspace_bytes // first.element_size())
+            allocators.append(methodcaller("new_empty_strided", (elements,), (1,)))
+        places = [*self.types, *(output.name for output in call.outputs)]
+        sources = [places.index(layout.name) if layout else -1 for layout in call.operands.values()]
+        device = get_device(str(first.device))
+        return _core.Recipe(device, plan, allocators, len(call.outputs), sources)
+
+
+def _allocator(output: Layout, model: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    dtype = getattr(torch, output.dtype)
+    options = {} if dtype == model.dtype else {"dtype": dtype}  # a keyword costs a microsecond
+    return methodcaller("new_empty_strided", output.shape, output.strides, **options)

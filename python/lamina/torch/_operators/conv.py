@@ -1,0 +1,136 @@
+"""Convolution's passes. Each is bilinear, so its derivatives are the other two, to any order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from lamina._passes import conv
+from lamina._passes.layout import is_channels_last
+from lamina.torch._operators import batching, reduce
+from lamina.torch._operators.registry import Rules, define
+
+Gradients = tuple[Tensor | None, ...]
+Geometry = Sequence[Any]  # stride, padding, dilation, groups, local
+
+
+def _data_gradient(dy: Tensor, w: Tensor, like: Tensor, geometry: Geometry) -> Tensor:
+    size = like.shape[-len(geometry[0]) :]
+    return backward_data(dy, w, size, is_channels_last(like.shape, like.stride()), *geometry)
+
+
+def _filter_gradient(x: Tensor, dy: Tensor, like: Tensor, geometry: Geometry) -> Tensor:
+    return backward_filter(x, dy, like.shape[-len(geometry[0]) :], like.stride(), *geometry)
+
+
+def _bias_gradient(dy: Tensor, bias_rank: int, axes: int) -> Tensor:
+    batch = [0] if dy.dim() == axes + 2 else []
+    return reduce.sum(dy, batch + (list(range(-axes, 0)) if bias_rank == 1 else []), False)
+
+
+def _over_groups(
+    size: int, dims: Any, x: Tensor, w: Tensor, bias: Tensor | None, axes: int
+) -> Gradients:
+    """With a filter for each mapped index, the mapped axis becomes more groups."""
+    if bias is not None:
+        bias = batching.in_front(bias, dims[2], size).flatten(0, 1)
+    x, w = batching.fold(x, dims[0], size, -axes - 1), batching.fold(w, dims[1], size, -axes - 2)
+    return x, w, bias
+
+
+class _Forward(Rules):
+    @staticmethod
+    def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(arguments[0], arguments[1])
+        ctx.bias_rank = 0 if arguments[2] is None else arguments[2].dim()
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Gradients:
+        (x, w), geometry, needed = ctx.saved_tensors, ctx.parameters, ctx.needs_input_grad
+        return (
+            _data_gradient(dy, w, x, geometry) if needed[0] else None,
+            _filter_gradient(x, dy, w, geometry) if needed[1] else None,
+            _bias_gradient(dy, ctx.bias_rank, len(geometry[0])) if needed[2] else None,
+        )
+
+    @staticmethod
+    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
+        x, w, bias, stride, padding, dilation, groups, local = arguments
+        axes = len(stride)
+        if dims[1] is None and dims[2] is None:
+            return batching.over_images(operator, size, dims, arguments, 1, axes + 1)
+        tensors = _over_groups(size, dims, x, w, bias, axes)
+        y = operator(*tensors, stride, padding, dilation, groups * size, local)
+        return batching.unfold(y, size, -axes - 1)
+
+
+class _Transposed(_Forward):
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        (x, w), needed = ctx.saved_tensors, ctx.needs_input_grad
+        stride, padding, output_padding, dilation, groups = ctx.parameters
+        padding = conv.transposed_padding(padding, output_padding)
+        geometry = (stride, padding, dilation, groups, False)
+        return (
+            forward(grad, w, None, *geometry) if needed[0] else None,
+            _filter_gradient(grad, x, w, geometry) if needed[1] else None,
+            _bias_gradient(grad, 1, len(stride)) if needed[2] else None,
+        )
+
+    @staticmethod
+    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
+        x, w, bias, *window, groups = arguments
+        axes = len(window[0])
+        if dims[1] is None and dims[2] is None:
+            return batching.over_images(operator, size, dims, arguments, 1, axes + 1)
+        y = operator(*_over_groups(size, dims, x, w, bias, axes), *window, groups * size)
+        return batching.unfold(y, size, -axes - 1)
+
+
+class _BackwardData(Rules):
+    @staticmethod
+    def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(arguments[0], arguments[1])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        (dy, w), geometry, needed = ctx.saved_tensors, ctx.parameters[2:], ctx.needs_input_grad
+        return (
+            forward(grad, w, None, *geometry) if needed[0] else None,
+            _filter_gradient(grad, dy, w, geometry) if needed[1] else None,
+        )
+
+    @staticmethod
+    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
+        dy, w, input_size, *others, groups, local = arguments
+        axes = len(input_size)
+        if dims[1] is None:
+            return batching.over_images(operator, size, dims, arguments, 1, axes + 1)
+        tensors = _over_groups(size, dims, dy, w, None, axes)[:2]
+        dx = operator(*tensors, input_size, *others, groups * size, local)
+        return batching.unfold(dx, size, -axes - 1)
+
+
+class _BackwardFilter(_BackwardData):
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        (x, dy), geometry, needed = ctx.saved_tensors, ctx.parameters[2:], ctx.needs_input_grad
+        return (
+            _data_gradient(dy, grad, x, geometry) if needed[0] else None,
+            forward(x, grad, None, *geometry) if needed[1] else None,
+        )
+
+    @staticmethod
+    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
+        x, dy, kernel_size, *others, groups, local = arguments
+        channels = -len(kernel_size) - 1
+        x = batching.fold(x, dims[0], size, channels)
+        dy = batching.fold(dy, dims[1], size, channels)
+        dw = operator(x, dy, kernel_size, *others, groups * size, local)
+        return batching.unfold(dw, size, channels - 1)
+
+
+forward = define("conv", conv.forward, _Forward)
+transposed = define("conv_transpose", conv.transposed, _Transposed)
+backward_data = define("conv_backward_data", conv.backward_data, _BackwardData)
+backward_filter = define("conv_backward_filter", conv.backward_filter, _BackwardFilter)

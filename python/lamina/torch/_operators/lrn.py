@@ -1,0 +1,38 @@
+"""The passes of local response normalisation."""
+
+from typing import Any
+
+from torch import Tensor
+
+from lamina._passes import lrn
+from lamina.torch._operators import batching
+from lamina.torch._operators.registry import Rules, define
+
+
+def _over_images(operator: Any, size: int, dims: Any, arguments: Any, tensors: int) -> Any:
+    image_rank = arguments[0].dim() - (1 if dims[0] is None else 2)
+    return batching.over_images(operator, size, dims, arguments, tensors, image_rank)
+
+
+class _Forward(Rules):
+    @staticmethod
+    def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(arguments[0])
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor]:
+        return (backward(dy, *ctx.saved_tensors, *ctx.parameters),)
+
+    @staticmethod
+    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
+        return _over_images(operator, size, dims, arguments, 1)
+
+
+class _Backward(Rules):
+    @staticmethod
+    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
+        return _over_images(operator, size, dims, arguments, 2)
+
+
+forward = define("lrn", lrn.forward, _Forward)
+backward = define("lrn_backward", lrn.backward, _Backward)

@@ -1,0 +1,57 @@
+"""Max pooling's passes."""
+
+from typing import Any
+
+from torch import Tensor
+
+from lamina._passes import pool
+from lamina._passes.layout import is_channels_last
+from lamina.torch._operators import batching
+from lamina.torch._operators.registry import Rules, define
+
+
+class _Forward(Rules):
+    """Meant for inference, but a transform or an export can hide that a gradient will be wanted."""
+
+    @staticmethod
+    def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(arguments[0])
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor]:
+        (x,), window = ctx.saved_tensors, ctx.parameters
+        _, indices = forward_with_indices(x.detach(), True, *window)
+        channels_last = is_channels_last(x.shape, x.stride())
+        return (backward(dy, indices, x.shape[-2:], channels_last, *window),)
+
+    @staticmethod
+    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
+        return batching.over_images(operator, size, dims, arguments, 1, 3)
+
+
+class _ForwardWithIndices(_Forward):
+    results = "(Tensor, Tensor)"
+
+    @staticmethod
+    def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(output[1])
+        ctx.set_materialize_grads(False)  # or the indices would get a gradient of zeros
+        ctx.input = arguments[0].shape, arguments[0].stride()
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor]:
+        (indices,), (shape, strides), window = ctx.saved_tensors, ctx.input, ctx.parameters[1:]
+        return (backward(dy, indices, shape[-2:], is_channels_last(shape, strides), *window),)
+
+
+class _Backward(Rules):
+    @staticmethod
+    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
+        return batching.over_images(operator, size, dims, arguments, 2, 3)
+
+
+forward = define("max_pool", pool.forward, _Forward)
+forward_with_indices = define(
+    "max_pool_with_indices", pool.forward_with_indices, _ForwardWithIndices
+)
+backward = define("max_pool_backward", pool.backward, _Backward)

@@ -1,0 +1,156 @@
+"""Turns a pass into an operator, `torch.ops.lamina.NAME`, and a function that calls it cheaply.
+
+The dispatcher costs tens of microseconds for an operator written in Python. So a plain eager call
+goes straight to the launcher, and only what needs the operator takes it: compilation, tracing,
+function transforms, modes, subclasses and lazy views.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_torch_function_mode_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
+from torch.compiler import is_compiling
+
+from lamina._core import DIRECT, DISPATCHER
+from lamina._passes.call import Call
+from lamina._passes.layout import Layout
+from lamina.torch._launch import Pass, bridge
+
+_library = torch.library.Library("lamina", "DEF")
+
+_SCHEMA_TYPES = {
+    Layout: "Tensor",
+    Layout | None: "Tensor?",
+    Sequence[int]: "SymInt[]",
+    int: "SymInt",
+    float: "float",
+    bool: "bool",
+}
+
+_route = bridge.route
+
+
+def choose_route(arguments: tuple[Any, ...]) -> int:
+    if (
+        is_compiling()
+        or _len_torch_dispatch_stack()
+        or _are_functorch_transforms_active()
+        or _is_torch_function_mode_enabled()
+        or _is_tracing()
+        or forward_ad._current_level >= 0
+    ):
+        return DISPATCHER
+    return _route(arguments)
+
+
+class Rules:
+    """What an operator needs besides its pass. By default it has no derivative."""
+
+    results = "Tensor"
+
+    @staticmethod
+    def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
+        """Keeps what backward needs, besides ctx.parameters: the arguments after the tensors."""
+
+    # Takes ctx and the gradient of the first output. Returns the gradients of the leading inputs.
+    backward: Callable[..., tuple[torch.Tensor | None, ...]] | None = None
+    # Takes the operator, the mapped axis's size, its place in each argument, and the arguments.
+    vmap: Callable[..., tuple[Any, Any]]
+
+
+def _autograd_function(
+    name: str, base: type, run: Callable[[tuple[Any, ...]], Any], tensors: int, rules: type[Rules]
+) -> Callable[..., Any]:
+    save = rules.save
+
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        output = run(arguments)
+        ctx.parameters = arguments[tensors:]
+        save(ctx, arguments, output)
+        return output
+
+    def backward(ctx: Any, grad: torch.Tensor | None, *_: Any) -> tuple[Any, ...]:
+        if rules.backward is None:
+            raise NotImplementedError(f"lamina: {name} has no derivative")
+        grads = () if grad is None else rules.backward(ctx, grad)
+        return grads + (None,) * (len(ctx.needs_input_grad) - len(grads))
+
+    def jvp(ctx: Any, *_: Any) -> Any:
+        raise NotImplementedError(f"lamina: {name} has no forward-mode derivative")
+
+    methods = {method.__name__: staticmethod(method) for method in (forward, backward, jvp)}
+    function: Any = type("Lamina" + name.title().replace("_", ""), (base,), methods)
+    # The base class's own apply would repeat the checks of choose_route.
+    return super(_SingleLevelFunction, function).apply
+
+
+def _register_autograd(name: str, operator: Any, tensors: int, rules: type[Rules]) -> None:
+    """`torch.library.register_autograd` fails under `torch.func.grad`, and gives zeros under `jvp`.
+
+    This kernel records one level at a time instead, as those of PyTorch's own operators do.
+    """
+
+    def below_autograd(arguments: tuple[Any, ...]) -> Any:
+        # A Function turns both modes off, but outer transforms still have to record.
+        *arguments, (keys, reverse_mode, forward_mode) = arguments  # type: ignore[assignment]
+        with (
+            torch.set_grad_enabled(reverse_mode),
+            forward_ad._set_fwd_grad_enabled(forward_mode),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+
+    class WithoutState(rules):  # type: ignore[valid-type, misc]
+        @staticmethod
+        def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
+            ctx.parameters = ctx.parameters[:-1]
+            rules.save(ctx, arguments[:-1], output)
+
+    apply = _autograd_function(name, _SingleLevelFunction, below_autograd, tensors, WithoutState)
+
+    def kernel(keys: Any, *arguments: Any) -> Any:
+        state = (keys, torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled())
+        with enable_single_level_autograd_function():
+            return apply(*arguments, state)
+
+    _library.impl(name, kernel, "Autograd", with_keyset=True)
+
+
+def define(name: str, describe: Callable[..., Call], rules: type[Rules]) -> Callable[..., Any]:
+    kernel = Pass(describe)
+    launch, tensors = kernel.launch, len(kernel.tensors)
+    parameters = ", ".join(f"{_SCHEMA_TYPES[kind]} {one}" for one, kind in kernel.types.items())
+    _library.define(f"{name}({parameters}) -> {rules.results}", tags=[torch.Tag.pt2_compliant_tag])
+    operator = getattr(torch.ops.lamina, name).default
+
+    for key in ("CPU", "CUDA"):
+        _library.impl(name, lambda *arguments: launch(arguments), key)
+    torch.library.register_fake(operator, kernel.fake, lib=_library)
+    torch.library.register_vmap(operator, partial(_map, operator, rules), lib=_library)
+    _register_autograd(name, operator, tensors, rules)
+    record = _autograd_function(name, torch.autograd.Function, launch, tensors, rules)
+    is_grad_enabled = torch.is_grad_enabled
+
+    def call(*arguments: Any) -> Any:
+        route = choose_route(arguments)
+        if route == DISPATCHER:
+            return operator(*arguments)
+        if route == DIRECT or not is_grad_enabled():
+            return launch(arguments)
+        return record(*arguments)
+
+    return call
+
+
+def _map(operator: Any, rules: type[Rules], info: Any, dims: Any, *arguments: Any) -> Any:
+    return rules.vmap(operator, info.batch_size, dims, *arguments)

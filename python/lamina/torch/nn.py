@@ -1,0 +1,147 @@
+"""Modules. Each subclasses the `torch.nn` module of its name and adds no state to it."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lamina._passes import conv
+from lamina._passes.arguments import PerAxis, per_axis, require_integers
+from lamina._passes.layout import Layout
+from lamina.torch import functional
+
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "ConvTranspose2d",
+    "LocalResponseNorm",
+    "LocallyConnected2d",
+    "LogSoftmax",
+    "MaxPool2d",
+    "ReLU",
+    "Softmax",
+]
+
+
+def _convolve(layer: Any, function: Any, input: Tensor, weight: Tensor, bias: Any) -> Tensor:
+    padding = layer.padding
+    if layer.padding_mode != "zeros":
+        input = nn.functional.pad(input, layer._reversed_padding_repeated_twice, layer.padding_mode)
+        padding = 0
+    return function(input, weight, bias, layer.stride, padding, layer.dilation, layer.groups)
+
+
+class Conv1d(nn.Conv1d):
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return _convolve(self, functional.conv1d, input, weight, bias)
+
+
+class Conv2d(nn.Conv2d):
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return _convolve(self, functional.conv2d, input, weight, bias)
+
+
+class ConvTranspose2d(nn.ConvTranspose2d):
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        window: tuple[Any, ...] = self.stride, self.padding, self.kernel_size, 2, self.dilation
+        extra = self._output_padding(input, output_size, *window)
+        stride, padding, _, _, dilation = window
+        return functional.conv_transpose2d(
+            input, self.weight, self.bias, stride, padding, extra, self.groups, dilation
+        )
+
+
+class LocallyConnected2d(nn.Module):
+    """A convolution with a filter and a bias of its own at each output position.
+
+    input_size is the height and width of the input. weight is (oH, oW, out_channels,
+    in_channels / groups, kH, kW) and bias is (out_channels, oH, oW); both start as a Conv2d's do.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        input_size: PerAxis,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis | str = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: bool = True,
+        device: Any = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.input_size = per_axis(input_size, 2, "input_size")
+        self.kernel_size = per_axis(kernel_size, 2, "kernel_size")
+        self.stride = per_axis(stride, 2, "stride")
+        self.padding = padding if isinstance(padding, str) else per_axis(padding, 2, "padding")
+        self.dilation = per_axis(dilation, 2, "dilation")
+        self.groups = groups
+        require_integers("groups", [groups], 1)
+        require_integers("input_size", self.input_size, 1)
+        require_integers("kernel_size", self.kernel_size, 1)
+        for name, channels in (("in_channels", in_channels), ("out_channels", out_channels)):
+            require_integers(name, [channels], 1)
+            if channels % groups:
+                raise ValueError(f"{name}: {channels} is not a multiple of groups, {groups}")
+
+        filters = (out_channels, in_channels // groups, *self.kernel_size)
+        x = Layout.packed("input_size", "float32", (in_channels, *self.input_size))
+        w = Layout.packed("kernel_size", "float32", filters)
+        geometry = conv.geometry(2, w, stride, padding, dilation)
+        output = conv.forward(x, w, None, *geometry, groups, False).outputs[0].shape
+        self.output_size = output[1:]
+
+        def parameter(*shape: int) -> nn.Parameter:
+            return nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+
+        self.weight = parameter(*self.output_size, *filters)
+        self.bias: nn.Parameter | None
+        self.register_parameter("bias", parameter(*output) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        bound = math.prod(self.weight.shape[3:]) ** -0.5
+        for parameter in self.parameters(recurse=False):
+            nn.init.uniform_(parameter, -bound, bound)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.local_conv2d(
+            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+        )
+
+    def extra_repr(self) -> str:
+        names = ("input_size", "kernel_size", "stride", "padding", "dilation", "groups")
+        options = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"{self.in_channels}, {self.out_channels}, {options}, bias={self.bias is not None}"
+
+
+class MaxPool2d(nn.MaxPool2d):
+    def forward(self, input: Tensor) -> Any:
+        window = self.kernel_size, self.stride, self.padding, self.dilation
+        return functional.max_pool2d(input, *window, self.ceil_mode, self.return_indices)
+
+
+class LocalResponseNorm(nn.LocalResponseNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+
+class Softmax(nn.Softmax):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.softmax(input, self.dim, _stacklevel=5)
+
+
+class LogSoftmax(nn.LogSoftmax):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.log_softmax(input, self.dim, _stacklevel=5)
+
+
+class ReLU(nn.ReLU):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.relu(input, self.inplace)

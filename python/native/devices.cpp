@@ -1,0 +1,70 @@
+// Devices, streams and memory.
+#include "bindings.hpp"
+
+namespace lamina::python {
+namespace {
+
+class Buffer {
+ public:
+  Buffer(const Device& device, int64_t bytes) {
+    lamina_buffer* buffer = nullptr;
+    check(lamina_buffer_create(device.handle(), bytes, &buffer));
+    handle_.reset(buffer, lamina_buffer_destroy);
+  }
+
+  Address address() const {
+    const lamina_address address = lamina_buffer_address(handle_.get());
+    return {reinterpret_cast<uintptr_t>(address.base), address.offset};
+  }
+
+ private:
+  std::shared_ptr<lamina_buffer> handle_;
+};
+
+uintptr_t native(const Stream& stream) {
+  return reinterpret_cast<uintptr_t>(lamina_stream_native(stream.handle()));
+}
+
+void upload(Stream& stream, Address destination, uintptr_t source, int64_t bytes) {
+  check(lamina_upload(stream.handle(), to_c(destination), to_pointer(source), bytes));
+  stream.synchronize();
+}
+
+void download(Stream& stream, uintptr_t destination, Address source, int64_t bytes) {
+  check(lamina_download(stream.handle(), to_pointer(destination), to_c(source), bytes));
+}
+
+void run(Stream& stream, const SharedPlan& plan, const std::vector<Address>& operands, double alpha,
+         double beta) {
+  std::vector<lamina_address> addresses(operands.size());
+  std::ranges::transform(operands, addresses.begin(), to_c);
+  check(lamina_plan_execute(plan.handle.get(), stream.handle(), addresses.data(), addresses.size(),
+                            alpha, beta, nullptr));
+  stream.synchronize();
+}
+
+}  // namespace
+
+void bind_devices(nb::module_& module) {
+  nb::class_<Device>(module, "Device")
+      .def(nb::init<const std::string&>())
+      .def_prop_ro("name", &Device::name)
+      .def_prop_ro("description", &Device::description);
+  module.def("devices", devices, WithoutGil());
+  module.def("device_report", device_report, WithoutGil());
+  module.def("set_num_threads", [](int32_t count) { check(lamina_set_num_threads(count)); });
+
+  nb::class_<Buffer>(module, "Buffer")
+      .def(nb::init<const Device&, int64_t>())
+      .def_prop_ro("address", &Buffer::address);
+
+  // Each call is complete on return, so that no borrowed array is freed under a queued kernel.
+  nb::class_<Stream>(module, "Stream")
+      .def(nb::init<const Device&>())
+      .def_prop_ro("native", native)
+      .def("upload", upload, WithoutGil())
+      .def("download", download, WithoutGil())
+      .def("run", run, WithoutGil());
+}
+
+}  // namespace lamina::python

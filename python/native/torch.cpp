@@ -1,0 +1,284 @@
+// The eager path for PyTorch tensors: one call finds the cached plan, has PyTorch allocate the
+// outputs and queues the kernel on the current stream. Nothing here links to libtorch; tensors are
+// read through DLPack's C exchange table.
+#include <dlfcn.h>
+#include <nanobind/ndarray.h>
+
+#include <map>
+#include <unordered_map>
+
+#include "bindings.hpp"
+
+namespace lamina::python {
+namespace {
+
+using nb::dlpack::dltensor;
+
+constexpr int32_t cpu = nb::device::cpu::value;
+constexpr int32_t cuda = nb::device::cuda::value;
+
+// DLPackExchangeAPI, major version 1. The functions return 0, or set a Python error.
+struct ExchangeTable {
+  uint32_t major_version;
+  uint32_t minor_version;
+  void* older_table;
+  std::array<void*, 3> owning_conversions;
+  int (*view)(void* object, dltensor* view);
+  int (*current_stream)(int32_t device_type, int32_t index, void** stream);
+};
+
+// What the launchers need from PyTorch. The GIL guards it.
+class Torch {
+ public:
+  enum Route { dispatcher, direct, direct_with_grad };
+
+  Torch(const nb::module_& torch, nb::callable conv_precision)
+      : tensor_type_(torch.attr("Tensor")),
+        parameter_type_(torch.attr("nn").attr("Parameter")),
+        is_neg_(tensor_type_.attr("is_neg")),
+        thread_count_(torch.attr("get_num_threads")),
+        conv_precision_(std::move(conv_precision)),
+        table_(static_cast<const ExchangeTable*>(PyCapsule_GetPointer(
+            tensor_type_.attr("__dlpack_c_exchange_api__").ptr(), "dlpack_exchange_api"))) {
+    if (table_ == nullptr) throw nb::python_error();
+    if (table_->major_version != 1) throw nb::import_error("torch: unknown DLPack major version");
+  }
+
+  bool is_tensor(nb::handle object) const {
+    return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor_type_.ptr()));
+  }
+
+  dltensor view(nb::handle tensor) const {
+    dltensor view;
+    if (table_->view(tensor.ptr(), &view) != 0) throw nb::python_error();
+    return view;
+  }
+
+  // Only the dispatcher can give a meaning to subclasses, lazy views and tensors without memory.
+  int route(const nb::tuple& arguments) const {
+    Route route = direct;
+    for (const nb::handle argument : arguments) {
+      if (!argument.type().is(tensor_type_) && !argument.type().is(parameter_type_)) {
+        if (is_tensor(argument)) return dispatcher;
+        continue;
+      }
+      dltensor view;
+      if (table_->view(argument.ptr(), &view) != 0) {
+        PyErr_Clear();
+        return dispatcher;
+      }
+      if (view.data == nullptr || is_neg_(argument).is(Py_True)) return dispatcher;
+      if (nb::getattr(argument, requires_grad_).is(Py_True)) route = direct_with_grad;
+    }
+    return route;
+  }
+
+  // The one setting of PyTorch's that a plan for this kind of device depends on.
+  nb::object setting(int32_t device_type) const {
+    return device_type == cpu ? thread_count_() : conv_precision_();
+  }
+
+  lamina_stream* current_stream(const Device& device, nb::dlpack::device place) {
+    void* native = nullptr;
+    if (place.device_type == cuda && table_->current_stream(cuda, place.device_id, &native) != 0) {
+      throw nb::python_error();
+    }
+    const std::pair key(device.handle(), native);
+    auto found = streams_.find(key);
+    if (found == streams_.end()) {
+      Stream stream = place.device_type == cuda ? Stream(device, native) : Stream(device);
+      found = streams_.emplace(key, std::move(stream)).first;
+    }
+    return found->second.handle();
+  }
+
+ private:
+  nb::object tensor_type_;
+  nb::object parameter_type_;
+  nb::object is_neg_;
+  nb::object thread_count_;
+  nb::object conv_precision_;
+  nb::object requires_grad_ = nb::steal(PyUnicode_InternFromString("requires_grad"));
+  const ExchangeTable* table_;
+  std::map<std::pair<lamina_device*, void*>, Stream> streams_;
+};
+
+// How to run one pass on arguments of one description.
+struct Recipe {
+  Device device;
+  SharedPlan plan;
+  // Each is called with the first argument. They make the outputs, then any workspace.
+  std::vector<nb::object> allocators;
+  size_t outputs;
+  // For each operand, its place among the arguments followed by the outputs; -1 if absent.
+  std::vector<int> sources;
+};
+
+lamina_address address_of(const dltensor& view) {
+  return {static_cast<char*>(view.data) + view.byte_offset, 0};
+}
+
+// The bytes that tell one call's arguments from another's, addresses apart.
+class Key {
+ public:
+  Key() { bytes_.reserve(512); }
+
+  void add(const dltensor& view) {
+    const auto alignment = reinterpret_cast<uintptr_t>(address_of(view).base) % 16;
+    append('t', view.device, view.dtype, view.ndim, static_cast<char>(alignment));
+    for (const int64_t* values : {view.shape, view.strides}) {
+      bytes_.append(reinterpret_cast<const char*>(values), view.ndim * sizeof *values);
+    }
+  }
+
+  void add(nb::handle value) {
+    PyObject* object = value.ptr();
+    if (PyLong_Check(object)) {
+      int overflow = 0;
+      append('i', PyLong_AsLongLongAndOverflow(object, &overflow));
+      complete_ &= overflow == 0;
+    } else if (PyTuple_Check(object) || PyList_Check(object)) {
+      append('(');
+      for (size_t i = 0, count = nb::len(value); i < count; ++i) add_item(value, i);
+      append(')');
+    } else if (value.is_none()) {
+      append('n');
+    } else if (PyFloat_Check(object)) {
+      append('f', PyFloat_AsDouble(object));
+    } else if (PyUnicode_Check(object)) {
+      append('s', nb::len(value));
+      bytes_.append(nb::borrow<nb::str>(value).c_str());
+    } else {
+      complete_ = false;
+    }
+  }
+
+  // Whether every argument was of a kind that has a key.
+  bool complete() const { return complete_; }
+  const std::string& bytes() const { return bytes_; }
+
+ private:
+  void add_item(nb::handle sequence, size_t index) {
+    const auto get = PyTuple_Check(sequence.ptr()) ? PyTuple_GetItem : PyList_GetItem;
+    PyObject* item = get(sequence.ptr(), static_cast<Py_ssize_t>(index));
+    if (PyLong_Check(item)) {
+      add(item);
+    } else {
+      complete_ = false;
+    }
+  }
+
+  template <class... Values>
+  void append(const Values&... values) {
+    (bytes_.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
+  }
+
+  std::string bytes_;
+  bool complete_ = true;
+};
+
+class Launcher {
+ public:
+  // prepare(*arguments) checks the arguments and returns their Recipe.
+  Launcher(Torch& torch, nb::callable prepare) : torch_(torch), prepare_(std::move(prepare)) {}
+
+  nb::object launch(const nb::tuple& arguments) {
+    std::array<lamina_address, max_addresses> addresses{};
+    size_t count = 0;
+    Key key;
+    nb::dlpack::device place{cpu, 0};
+    for (const nb::handle argument : arguments) {
+      if (torch_.is_tensor(argument)) {
+        const dltensor view = torch_.view(argument);
+        key.add(view);
+        place = view.device;
+        addresses.at(count) = address_of(view);
+      } else {
+        key.add(argument);
+      }
+      ++count;
+    }
+    key.add(torch_.setting(place.device_type));
+    const nb::object held = find_recipe(key, arguments);
+    const Recipe& recipe = *nb::inst_ptr<Recipe>(held);
+
+    std::array<nb::object, max_allocations> allocated;
+    for (size_t i = 0; i < recipe.allocators.size(); ++i) {
+      allocated.at(i) = recipe.allocators[i](arguments[0]);
+      addresses.at(count++) = address_of(torch_.view(allocated[i]));
+    }
+    std::array<lamina_address, max_addresses> operands{};
+    for (size_t i = 0; i < recipe.sources.size(); ++i) {
+      if (recipe.sources[i] >= 0) operands.at(i) = addresses.at(recipe.sources[i]);
+    }
+    const lamina_plan* plan = recipe.plan.handle.get();
+    const lamina_workspace workspace{addresses[count - 1], lamina_plan_workspace_bytes(plan)};
+    lamina_stream* stream = torch_.current_stream(recipe.device, place);
+    {
+      const nb::gil_scoped_release released;
+      check(lamina_plan_execute(plan, stream, operands.data(), recipe.sources.size(), 1, 0,
+                                &workspace));
+    }
+    if (recipe.outputs == 1) return allocated[0];
+    nb::list outputs;
+    for (size_t i = 0; i < recipe.outputs; ++i) outputs.append(allocated[i]);
+    return nb::tuple(outputs);
+  }
+
+ private:
+  static constexpr size_t max_addresses = 20;
+  static constexpr size_t max_allocations = 6;
+  static constexpr size_t max_recipes = 1024;
+
+  nb::object find_recipe(const Key& key, const nb::tuple& arguments) {
+    if (const auto found = recipes_.find(key.bytes()); key.complete() && found != recipes_.end()) {
+      return found->second;
+    }
+    nb::object recipe = prepare_(*arguments);
+    if (!nb::isinstance<Recipe>(recipe)) throw nb::type_error("prepare: must return a Recipe");
+    if (recipes_.size() == max_recipes) recipes_.clear();
+    if (key.complete()) recipes_.emplace(key.bytes(), recipe);
+    return recipe;
+  }
+
+  Torch& torch_;
+  nb::callable prepare_;
+  std::unordered_map<std::string, nb::object> recipes_;
+};
+
+using TorchParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain,
+                                     lamina_range_body body, void* argument);
+
+void run_on_torch_threads(void* function, int64_t count, lamina_range_body body, void* argument) {
+  reinterpret_cast<TorchParallelFor>(function)(0, count, 1, body, argument);
+}
+
+// Two thread pools in one process would fight for the cores. Says whether PyTorch's was found.
+bool use_torch_threads() {
+  void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  void* function = library != nullptr ? dlsym(library, "torch_parallel_for") : nullptr;
+  if (function != nullptr) lamina_set_parallel_for(run_on_torch_threads, function);
+  return function != nullptr;
+}
+
+}  // namespace
+
+void bind_torch(nb::module_& module) {
+  nb::class_<Torch>(module, "Torch")
+      .def(nb::init<const nb::module_&, nb::callable>())
+      .def("route", &Torch::route);
+  module.attr("DISPATCHER") = static_cast<int>(Torch::dispatcher);
+  module.attr("DIRECT") = static_cast<int>(Torch::direct);
+  module.attr("DIRECT_WITH_GRAD") = static_cast<int>(Torch::direct_with_grad);
+
+  nb::class_<Recipe>(module, "Recipe")
+      .def(nb::init<Device, SharedPlan, std::vector<nb::object>, size_t, std::vector<int>>());
+  nb::class_<Launcher>(module, "Launcher")
+      .def(nb::init<Torch&, nb::callable>(), nb::keep_alive<1, 2>())
+      .def("launch", &Launcher::launch);
+
+  module.def("use_torch_threads", use_torch_threads);
+  module.def("use_own_threads", [] { lamina_set_parallel_for(nullptr, nullptr); });
+}
+
+}  // namespace lamina::python
