@@ -1,0 +1,1 @@
+"""Lamina beside its peers. docs/performance.md has the rules and the commands."""

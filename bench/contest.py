@@ -1,0 +1,134 @@
+"""What a suite hands to the harness."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+WORKLOADS = json.loads(Path(__file__).with_name("workloads.json").read_text())
+
+# tf32 is float32 with TF32 products allowed, on both sides.
+DTYPES = {
+    "bf16": torch.bfloat16,
+    "fp16": torch.float16,
+    "tf32": torch.float32,
+    "fp32": torch.float32,
+    "fp64": torch.float64,
+}
+LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
+
+Form = Callable[[], Any]
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of a suite, in one type and layout."""
+
+    suite: str
+    row: Row
+    type: str
+    layout: str
+    device: str
+    recorded: bool  # take the peers' times from bench/recorded
+    compile: bool  # count torch.compile among the peers
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device != "cpu"
+
+    @property
+    def batch(self) -> int:
+        return self.row["n"] if self.on_gpu else max(self.row["n"] // 16, 1)
+
+    def random(self, *shape: int) -> Tensor:
+        layout = LAYOUTS[self.layout] if len(shape) == 4 else torch.contiguous_format
+        options: dict[str, Any] = {"device": self.device, "dtype": DTYPES[self.type]}
+        return torch.empty(shape, memory_format=layout, **options).normal_()
+
+    def __str__(self) -> str:
+        return f"{self.suite} {self.row['name']} {self.type} {self.layout}"
+
+
+@dataclass
+class Contest:
+    """One figure: Lamina against the fastest of the peer's forms."""
+
+    op: str
+    ours: Form
+    peers: dict[str, Form]
+    check: Callable[[], float]  # the error of our result
+    flops: float = 0
+    bytes: float = 0
+    shape_class: str = ""  # as `lamina.torch.convert` knows it
+    kernel: str = ""
+    tolerance_scale: float = 1  # for results that pass through many layers
+    # Forms that take long to build, and may be run ahead while other processes use the GPU.
+    ahead: list[Form] = field(default_factory=list)
+    # Above 0, this many calls in a row are timed by the host's clock, without graphs or flushes.
+    eager_calls: int = 0
+    report_each_call: bool = False
+
+
+@dataclass(frozen=True)
+class Suite:
+    rows: Callable[[bool], list[Row]]  # takes whether the device is a GPU
+    contests: Callable[[Case], Iterator[Contest]]
+
+
+def error_between(results: Any, references: Any) -> float:
+    """The largest difference, relative to the largest value of its tensor."""
+    if isinstance(results, Tensor):
+        results, references = [results], [references]
+    errors = [
+        (result.double() - reference).abs().max() / reference.abs().max()
+        for result, reference in zip(results, references, strict=True)
+    ]
+    return torch.stack(errors).max().item()
+
+
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def layer_contests(
+    case: Case,
+    name: str,
+    ours: Callable[..., Tensor],
+    peers: dict[str, Callable[..., Tensor]],
+    inputs: list[Tensor],
+    output_shape: tuple[int, ...],
+) -> tuple[Contest, Contest]:
+    """A layer's forward pass, and both passes through autograd.
+
+    The first peer is also the reference, in at least float32, and the one that is compiled.
+    """
+    first = next(iter(peers.values()))
+    if case.compile:
+        peers = {**peers, "torch.compile": torch.compile(first, dynamic=False)}
+    grad = case.random(*output_shape)
+
+    def forward(function: Callable[..., Tensor], tensors: list[Tensor]) -> Form:
+        return lambda: function(*tensors)
+
+    def both(function: Callable[..., Tensor], tensors: list[Tensor]) -> Form:
+        leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+        cast = grad.to(leaves[0].dtype)
+        return lambda: torch.autograd.grad(function(*leaves), leaves, cast)
+
+    def contest(op: str, bind: Callable[..., Form]) -> Contest:
+        form = bind(ours, inputs)
+        forms = {peer: bind(function, inputs) for peer, function in peers.items()}
+        return Contest(
+            f"{name} {op}".strip(),
+            form,
+            forms,
+            lambda: error_between(form(), bind(first, [widened(one) for one in inputs])()),
+            ahead=[forms["torch.compile"]] if case.compile else [],
+        )
+
+    return contest("forward", forward), contest("forward+backward", both)

@@ -1,0 +1,93 @@
+"""From a case to its figures."""
+
+import csv
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bench.contest import Case, Contest
+from bench.machine import set_precision
+from bench.results import Figure
+from bench.suites import SUITES
+from bench.timing import peak_bytes, race
+
+# The largest error allowed, relative to the largest value. Both sides' rounding counts towards it.
+_TOLERANCES = {"bf16": 2e-2, "fp16": 4e-3, "tf32": 4e-3, "fp32": 2e-4, "fp64": 1e-10}
+
+
+@functools.cache
+def _recorded_times() -> list[dict[str, str]]:
+    with (Path(__file__).parent / "recorded" / "h100-peers.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def _recorded_peers(figure: Figure) -> dict[str, float]:
+    return {
+        line["peer"]: float(line["us"]) / 1e6
+        for line in _recorded_times()
+        if figure.key == tuple(line[column] for column in ("suite", "name", "op", "type", "layout"))
+    }
+
+
+def is_recorded(suite: str, name: str, type: str, layout: str) -> bool:
+    columns = ("suite", "name", "type", "layout")
+    wanted = [suite, name, type, layout]
+    return any([line[column] for column in columns] == wanted for line in _recorded_times())
+
+
+def _contests(case: Case) -> Iterator[Contest]:
+    torch.manual_seed(0)
+    set_precision(case.type)
+    torch.backends.cudnn.benchmark = not case.recorded
+    if case.compile:
+        torch._dynamo.config.recompile_limit = 1000  # the rows share their functions
+    return SUITES[case.suite].contests(case)
+
+
+def prepare(case: Case) -> None:
+    """Compiles what the case needs. It times nothing, so other processes may use the device."""
+    for contest in _contests(case):
+        for form in (contest.ours, *contest.ahead):
+            form()
+
+
+def _measure(case: Case, contest: Contest, figure: Figure, machine: dict[str, Any]) -> None:
+    error = contest.check()
+    if not error <= _TOLERANCES[case.type] * contest.tolerance_scale:
+        raise ArithmeticError(f"wrong result: the relative error is {error:.2g}")
+    recorded = _recorded_peers(figure) if case.recorded else {}
+    peers = {} if recorded else contest.peers
+    forms = [contest.ours, *peers.values()]
+    for form in forms:
+        form()
+    scale = 1e6 / (contest.eager_calls if contest.report_each_call else 1)
+    ours, *others = race(forms, case.device, contest.eager_calls)
+    times = recorded or dict(zip(peers, others, strict=True))
+
+    figure.us = ours * scale
+    figure.peer = min(times, key=times.__getitem__)
+    figure.peer_us = times[figure.peer] * scale
+    figure.peer_timing = "recorded" if recorded else "side by side"
+    figure.floor_us = 1e6 * max(
+        contest.bytes / machine["bytes_per_second"],
+        contest.flops / machine["flops_per_second"][case.type],
+    )
+    figure.peak_mib = peak_bytes(contest.ours, case.device) / 2**20
+    if peers:
+        figure.peer_peak_mib = peak_bytes(peers[figure.peer], case.device) / 2**20
+
+
+def measure(case: Case, machine: dict[str, Any]) -> Iterator[Figure]:
+    for contest in _contests(case):
+        figure = Figure(case.suite, case.row["name"], contest.op, case.type, case.layout)
+        figure.shape_class, figure.kernel = contest.shape_class, contest.kernel
+        if case.recorded and not _recorded_peers(figure):
+            continue
+        try:
+            _measure(case, contest, figure, machine)
+        except (ArithmeticError, ValueError) as error:
+            figure.failure = str(error).splitlines()[0]
+        yield figure

@@ -1,0 +1,171 @@
+"""Turns the current results into the tables and the chart of docs/performance.md, and into the
+list of shape classes that `lamina.torch.convert` leaves alone."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from bench.results import RESULTS, Figure, Results
+from bench.targets import TARGETS, Target
+
+ROOT = Path(__file__).parent.parent
+PAGE = ROOT / "docs" / "performance.md"
+CHART = PAGE.with_suffix(".svg")
+LOSSES = ROOT / "python" / "lamina" / "torch" / "losses.json"
+
+BEGIN = "<!-- python -m bench.report writes from here -->"
+END = "<!-- to here -->"
+
+
+def _grouped(figures: Iterable[Figure], key: Callable[[Figure], Any]) -> dict[Any, list[Figure]]:
+    groups = defaultdict(list)
+    for figure in figures:
+        groups[key(figure)].append(figure)
+    return groups
+
+
+def _mean(figures: list[Figure]) -> float:
+    return geometric_mean(figure.ratio for figure in figures)
+
+
+def losses(machines: list[Results]) -> dict[str, dict[str, list[str]]]:
+    """A class loses if it fails, or its mean is under 1, in any type on any machine."""
+    found: dict[str, dict[str, list[str]]] = {}
+    for results in machines:
+        classed = (figure for figure in results.figures if figure.shape_class)
+        groups = _grouped(classed, lambda one: (one.layout, one.shape_class, one.type))
+        for (layout, shape_class, _), figures in groups.items():
+            if any(figure.failure for figure in figures) or _mean(figures) < 1:
+                layouts = found.setdefault(results.machine["device"], {})
+                layouts[layout] = sorted({shape_class, *layouts.get(layout, [])})
+    return found
+
+
+def _table(heading: list[str], lines: list[list[str]]) -> str:
+    return "".join(
+        f"| {' | '.join(line)} |\n" for line in [heading, ["---"] * len(heading), *lines]
+    )
+
+
+def _number(value: float) -> str:
+    return "" if not value else f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+
+
+def _ratio(ratio: float) -> str:
+    return f"{ratio:.2f}x" if ratio >= 1 else f"*{ratio:.2f}x*"
+
+
+def _measured(results: Results, target: Target) -> list[Figure]:
+    return [figure for figure in results.figures if target.covers(figure) and figure.us]
+
+
+def _summary_line(results: Results, target: Target) -> list[str]:
+    goal = f"{target.mean:g}x" if target.mean else ""
+    if target.worst_row:
+        goal += f", no row under {target.worst_row:g}x"
+    line = [target.label, f"{target.type} {target.layout.upper()}"]
+    figures = _measured(results, target)
+    if not figures:
+        return [*line, "not measured", "", goal, "", ""]
+    worst = min(map(_mean, _grouped(figures, lambda one: one.name).values()))
+    failed = sum(target.covers(figure) and not figure.us for figure in results.figures)
+    met = not failed and _mean(figures) >= (target.mean or 0) and worst >= (target.worst_row or 0)
+    recorded = sum(figure.peer_timing == "recorded" for figure in figures)
+    basis = f"{len(figures)}" + (f", {recorded} against recorded times" if recorded else "")
+    basis += f", and {failed} failed" if failed else ""
+    verdict = ("met" if met else "missed") if goal else ""
+    return [*line, _ratio(_mean(figures)), _ratio(worst), goal, verdict, basis]
+
+
+def _detail_line(figure: Figure) -> list[str]:
+    if figure.failure:
+        return [figure.name, figure.op, f"failed: {figure.failure}", *[""] * 6]
+    peer = figure.peer + (" (recorded)" if figure.peer_timing == "recorded" else "")
+    times = [_number(figure.us), _number(figure.peer_us), _ratio(figure.ratio)]
+    others = map(_number, (figure.floor_us, figure.peak_mib, figure.peer_peak_mib))
+    return [figure.name, figure.op, *times, *others, peer]
+
+
+def _section(results: Results) -> str:
+    machine = results.machine
+    rates = [f"{rate / 1e12:.3g} in {type}" for type, rate in machine["flops_per_second"].items()]
+    text = (
+        f"### {machine['hardware']}\n\n{machine['software']}. Measured ceilings: "
+        f"{machine['bytes_per_second'] / 1e9:,.0f} GB/s; TFLOP/s {', '.join(rates)}.\n\n"
+    )
+    heading = ["Suite", "Type, layout", "Mean", "Worst row", "Target", "", "Figures"]
+    text += _table(heading, [_summary_line(results, one) for one in TARGETS[machine["device"]]])
+    heading = [
+        "Row",
+        "Pass",
+        "Lamina µs",
+        "Peer µs",
+        "Ratio",
+        "Floor µs",
+        "MiB",
+        "Peer MiB",
+        "Peer",
+    ]
+    groups = _grouped(results.figures, lambda one: (one.suite, one.type, one.layout.upper()))
+    for title, figures in sorted(groups.items()):
+        table = _table(heading, [_detail_line(figure) for figure in figures])
+        text += f"\n<details><summary>{', '.join(title)}</summary>\n\n{table}\n</details>\n"
+    return text
+
+
+def page(text: str, machines: list[Results]) -> str:
+    """The page with its generated part renewed."""
+    before, after = text[: text.index(BEGIN)], text[text.index(END) :]
+    chart = f"![Peer time over Lamina's time, by suite]({CHART.name})\n"
+    sections = [chart, *map(_section, machines)] if machines else ["No results yet.\n"]
+    return "\n".join([f"{before}{BEGIN}\n", *sections, after])
+
+
+def draw(machines: list[Results], path: Path) -> None:
+    import matplotlib.figure
+
+    panels = [
+        (results, [one for one in TARGETS[results.machine["device"]] if _measured(results, one)])
+        for results in machines
+    ]
+    heights = [len(targets) + 2.5 for _, targets in panels]
+    chart = matplotlib.figure.Figure(figsize=(9, 0.27 * sum(heights) + 0.7), layout="constrained")
+    grid = chart.subplots(len(panels), squeeze=False, sharex=True, height_ratios=heights)
+    for (axes,), (results, targets) in zip(grid, panels, strict=True):
+        for place, target in enumerate(targets):
+            figures = _measured(results, target)
+            mean, ratios = _mean(figures), [figure.ratio for figure in figures]
+            axes.barh(place, mean - 1, 0.7, left=1, color="#6ba3d6" if mean >= 1 else "#e8935e")
+            axes.plot(ratios, [place] * len(ratios), ".", color="#333333", markersize=3)
+            axes.text(
+                1.01, place, f"{mean:.2f}x", transform=axes.get_yaxis_transform(), va="center"
+            )
+        labels = [f"{one.label} ({one.type} {one.layout.upper()})" for one in targets]
+        axes.set_yticks(range(len(targets)), labels)
+        axes.set_ylim(len(targets) - 0.4, -0.6)
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:g}x")
+        axes.axvline(1, color="black", linewidth=0.8)
+        axes.set_title(results.machine["hardware"], loc="left", fontsize=11)
+        axes.spines[["top", "right"]].set_visible(False)
+    chart.supxlabel(
+        "PyTorch's fastest time / Lamina's. Bars are geometric means; dots are single passes.",
+        fontsize=10,
+    )
+    with matplotlib.rc_context({"svg.hashsalt": "lamina", "svg.fonttype": "none"}):
+        chart.savefig(path, metadata={"Date": None})
+
+
+def main() -> None:
+    machines = Results.all_in(RESULTS)
+    PAGE.write_text(page(PAGE.read_text(), machines))
+    LOSSES.write_text(json.dumps(losses(machines), indent=2, sort_keys=True) + "\n")
+    if machines:
+        draw(machines, CHART)
+
+
+if __name__ == "__main__":
+    main()

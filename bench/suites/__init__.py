@@ -1,0 +1,44 @@
+"""The suites, and the order in which a run takes them."""
+
+from bench.contest import Suite
+from bench.suites import calls, conv, local, maps, networks
+
+SUITES: dict[str, Suite] = {
+    "conv_dense": conv.DENSE,
+    "conv_grouped": conv.GROUPED,
+    "local": local.SUITE,
+    "maps": maps.SUITE,
+    "sample": conv.SAMPLE,
+    "networks": networks.STEPS,
+    "epoch": networks.EPOCH,
+    "calls": calls.SUITE,
+}
+
+# (suite, type, layout), the most important first, since a time limit cuts off the end.
+GPU_ORDER = [
+    ("conv_dense", "bf16", "nhwc"),
+    ("conv_grouped", "bf16", "nhwc"),
+    ("local", "bf16", "nchw"),
+    ("maps", "bf16", "nhwc"),
+    ("calls", "fp32", "nchw"),
+    ("conv_dense", "bf16", "nchw"),
+    ("conv_grouped", "bf16", "nchw"),
+    ("networks", "bf16", "nhwc"),
+    ("sample", "fp16", "nhwc"),
+    ("local", "tf32", "nchw"),
+    ("maps", "fp32", "nchw"),
+    ("epoch", "tf32", "nchw"),
+    ("conv_dense", "tf32", "nchw"),
+    ("conv_grouped", "tf32", "nchw"),
+]
+CPU_ORDER = [
+    ("calls", "fp32", "nchw"),
+    *[
+        (suite, "fp32", layout)
+        for suite in ("conv_dense", "conv_grouped", "maps", "networks")
+        for layout in ("nchw", "nhwc")
+    ],
+    ("local", "fp32", "nchw"),
+    ("sample", "fp32", "nchw"),
+    ("epoch", "fp32", "nchw"),
+]

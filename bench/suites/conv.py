@@ -1,0 +1,135 @@
+"""Convolution in its three passes, against cuDNN or oneDNN."""
+
+import random
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bench.contest import WORKLOADS, Case, Contest, Form, Row, Suite, error_between
+from lamina._passes import conv
+from lamina.torch._convert import conv_class
+from lamina.torch._launch import Pass
+
+PASSES = {
+    "forward": Pass(conv.forward),
+    "backward_data": Pass(conv.backward_data),
+    "backward_filter": Pass(conv.backward_filter),
+}
+
+_SAMPLE_SEED = 1
+_SAMPLE_SIZE = 12
+_SAMPLED_NETWORKS = (
+    "convnext_small",
+    "densenet121",
+    "efficientnet_b0",
+    "mobilenet_v3_large",
+    "regnet_y_1_6gf",
+    "resnet34",
+    "shufflenet_v2_x1_0",
+    "squeezenet1_1",
+    "vgg11",
+    "wide_resnet50_2",
+)
+
+
+def output_size(row: Row) -> int:
+    return (row["hw"] + 2 * row["pad"] - row["r"]) // row["stride"] + 1
+
+
+def arguments(row: Row, x: Tensor, w: Tensor, dy: Tensor) -> dict[str, tuple[Any, ...]]:
+    """Those of each of Lamina's passes."""
+    local = w.dim() == 6
+    geometry = ((row["stride"],) * 2, (row["pad"],) * 4, (1, 1), row.get("groups", 1), local)
+    return {
+        "forward": (x, w, None, *geometry),
+        "backward_data": (dy, w, x.shape[2:], not x.is_contiguous(), *geometry),
+        "backward_filter": (x, dy, w.shape[-2:], w.stride(), *geometry),
+    }
+
+
+def _pytorch(op: str, row: Row, x: Tensor, w: Tensor, dy: Tensor) -> Form:
+    geometry = ([row["stride"]] * 2, [row["pad"]] * 2, [1, 1], False, [0, 0], row.get("groups", 1))
+    if op == "forward":
+        return lambda: torch.ops.aten.convolution.default(x, w, None, *geometry)
+    wanted = [op == "backward_data", op == "backward_filter", False]
+    backward = torch.ops.aten.convolution_backward.default
+    return lambda: backward(dy, x, w, None, *geometry, wanted)[wanted.index(True)]
+
+
+def _difference(ours: Form, peer: Form) -> float:
+    return error_between(ours(), peer())
+
+
+def _contests(case: Case) -> Iterator[Contest]:
+    row, n, groups = case.row, case.batch, case.row.get("groups", 1)
+
+    def operands(channels: int) -> tuple[Tensor, Tensor]:
+        filters = (row["k"], channels // groups, row["r"], row["r"])
+        return case.random(n, channels, row["hw"], row["hw"]), case.random(*filters)
+
+    x, w = operands(row["c"])
+    dy = case.random(n, row["k"], output_size(row), output_size(row))
+    forms = {"pytorch": (x, w)}
+    if case.on_gpu and case.layout == "nhwc" and row["c"] == 3 and groups == 1:
+        forms |= {f"pytorch padded to {channels}": operands(channels) for channels in (4, 8)}
+
+    for op, values in arguments(row, x, w, dy).items():
+        ours = partial(PASSES[op].launch, values)
+        peers = {name: _pytorch(op, row, *tensors, dy) for name, tensors in forms.items()}
+        yield Contest(
+            op,
+            ours,
+            peers,
+            partial(_difference, ours, peers["pytorch"]),
+            flops=2 * dy.numel() * w[0].numel(),
+            bytes=x.nbytes + w.nbytes + dy.nbytes,
+            shape_class=conv_class(w.shape, [row["stride"]], groups),
+            kernel=PASSES[op].plan(*values).name,
+        )
+
+
+def layers_of(network: torch.nn.Module, images: Tensor) -> list[Row]:
+    """The distinct convolutions of a network of square ones."""
+    rows: list[Row] = []
+
+    def record(layer: Any, inputs: tuple[Tensor, ...]) -> None:
+        (n, c, hw, _), (k, _, r, _) = inputs[0].shape, layer.weight.shape
+        row = dict(n=n, c=c, hw=hw, k=k, r=r, stride=layer.stride[0], pad=layer.padding[0])
+        row |= {"groups": layer.groups, "bias": layer.bias is not None}
+        if row not in rows:
+            rows.append(row)
+
+    layers = [layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d)]
+    hooks = [layer.register_forward_pre_hook(record) for layer in layers]
+    with torch.no_grad():
+        network(images)
+    for hook in hooks:
+        hook.remove()
+    return rows
+
+
+def _sample(_: bool) -> list[Row]:
+    """Layers that nobody tuned for: each is drawn from a network drawn from torchvision."""
+    import torchvision
+
+    generator = random.Random(_SAMPLE_SEED)
+    layers: dict[str, list[Row]] = {}
+    rows = []
+    for name in generator.choices(_SAMPLED_NETWORKS, k=_SAMPLE_SIZE):
+        if name not in layers:
+            with torch.device("cpu" if name.startswith("regnet") else "meta"):  # it reads a tensor
+                network = torchvision.models.get_model(name).to("meta").eval()
+            layers[name] = layers_of(network, torch.empty(1, 3, 224, 224, device="meta"))
+        row = layers[name].pop(generator.randrange(len(layers[name])))
+        row["n"] = generator.choice([32, 48, 64, 96, 128])
+        shape = "n{n}-c{c}-hw{hw}-k{k}-r{r}-s{stride}-g{groups}".format(**row)
+        rows.append({**row, "name": f"{name}-{shape}"})
+    return rows
+
+
+DENSE = Suite(lambda _: WORKLOADS["conv_dense"], _contests)
+GROUPED = Suite(lambda _: WORKLOADS["conv_grouped"], _contests)
+SAMPLE = Suite(_sample, _contests)

@@ -1,0 +1,78 @@
+"""The speeds that Lamina aims at: geometric means of peer time / our time."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bench.results import Figure
+
+
+class Target(NamedTuple):
+    label: str
+    suite: str
+    type: str
+    layout: str
+    mean: float | None = None
+    worst_row: float | None = None
+    chooses: Callable[[Figure], bool] = lambda _: True
+
+    def covers(self, figure: Figure) -> bool:
+        return self[1:4] == (figure.suite, figure.type, figure.layout) and self.chooses(figure)
+
+
+def _rgb(figure: Figure) -> bool:
+    return figure.shape_class == "few_channels"
+
+
+def _huge(figure: Figure) -> bool:
+    return figure.name == "replknet-dw31"
+
+
+def _op(name: str) -> Callable[[Figure], bool]:
+    return lambda figure: figure.op == name
+
+
+def _not(chooses: Callable[[Figure], bool]) -> Callable[[Figure], bool]:
+    return lambda figure: not chooses(figure)
+
+
+_GROUPED = "Grouped and depthwise to 7x7"
+_LOCAL = "Locally connected, both passes"
+_MAPS = "LRN, pooling, softmax, ReLU"
+_SAMPLE = "Random layers of real networks"
+_BOTH = _op("forward+backward")
+
+TARGETS = {
+    "cuda": [
+        Target("Dense, RGB input", "conv_dense", "bf16", "nhwc", 3, None, _rgb),
+        Target("Dense, the others", "conv_dense", "bf16", "nhwc", 1, 0.8, _not(_rgb)),
+        Target("Dense", "conv_dense", "bf16", "nchw", 1.6),
+        Target("Dense", "conv_dense", "tf32", "nchw", 1.25),
+        Target(_GROUPED, "conv_grouped", "bf16", "nhwc", 1.8, None, _not(_huge)),
+        Target(_GROUPED, "conv_grouped", "bf16", "nchw", 3.5, None, _not(_huge)),
+        Target("Depthwise 31x31", "conv_grouped", "bf16", "nhwc", 25, None, _huge),
+        Target(_LOCAL, "local", "bf16", "nchw", 5, None, _BOTH),
+        Target(_LOCAL, "local", "tf32", "nchw", 3, None, _BOTH),
+        Target(_MAPS, "maps", "bf16", "nhwc"),
+        Target(_MAPS, "maps", "fp32", "nchw"),
+        Target(_SAMPLE, "sample", "fp16", "nhwc"),
+        Target("Training steps of four networks", "networks", "bf16", "nhwc", 1.15, 1),
+    ],
+    "cpu": [
+        target._replace(layout=layout)
+        for target in (
+            Target("Dense", "conv_dense", "fp32", "", 1.1, 0.8),
+            Target(_GROUPED, "conv_grouped", "fp32", "", 1.5, None, _not(_huge)),
+            Target("Depthwise 31x31", "conv_grouped", "fp32", "", 8, None, _huge),
+            Target(_MAPS, "maps", "fp32", ""),
+            Target(
+                "ResNet-18 training step", "networks", "fp32", "", 1.1, None, _op("training step")
+            ),
+            Target("ResNet-18, one image", "networks", "fp32", "", 1.1, None, _op("inference")),
+        )
+        for layout in ("nchw", "nhwc")
+    ]
+    + [
+        Target("Locally connected", "local", "fp32", "nchw", 3),
+        Target(_SAMPLE, "sample", "fp32", "nchw"),
+    ],
+}

@@ -1,0 +1,109 @@
+"""Timing several forms of one job in turn, and weighing their memory."""
+
+import functools
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from bench.contest import Form
+
+# Starts one run, and returns the function that tells its seconds once the device is idle.
+Stopwatch = Callable[[], Callable[[], float]]
+
+_GPU_SECONDS = 0.003  # for each form
+_HOST_SECONDS = 0.2
+_FEWEST_ROUNDS = 3
+_MOST_ROUNDS = 25
+
+
+def _synchronize(device: str) -> None:
+    if device != "cpu":
+        torch.cuda.synchronize()
+
+
+@functools.cache
+def _flush_buffer(device: str) -> torch.Tensor:
+    if device != "cpu":
+        size = 4 * torch.cuda.get_device_properties(device).L2_cache_size
+    else:
+        caches = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+        size = 2048 * max((int(path.read_text().strip("K\n")) for path in caches), default=32768)
+    return torch.zeros(size // 4, device=device)
+
+
+def _replay(form: Form, device: str) -> Stopwatch:
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin()  # torch.cuda.graph would also collect garbage, which takes far longer
+    try:
+        form()
+    finally:
+        graph.capture_end()
+
+    def run() -> Callable[[], float]:
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        _flush_buffer(device).zero_()
+        start.record()
+        graph.replay()
+        end.record()
+        return lambda: start.elapsed_time(end) / 1e3
+
+    return run
+
+
+def _host_clock(form: Form, device: str, eager_calls: int) -> Stopwatch:
+    def run() -> Callable[[], float]:
+        if not eager_calls:
+            _flush_buffer(device).add_(1)
+        _synchronize(device)
+        start = time.perf_counter()
+        for _ in range(eager_calls or 1):
+            form()
+        _synchronize(device)
+        seconds = time.perf_counter() - start
+        return lambda: seconds
+
+    return run
+
+
+def race(forms: list[Form], device: str, eager_calls: int = 0) -> list[float]:
+    """The median seconds of each form, which must have run once already. The forms take turns."""
+    graphs = device != "cpu" and not eager_calls
+    watches = [_replay(f, device) if graphs else _host_clock(f, device, eager_calls) for f in forms]
+
+    def rounds(chosen: list[int], count: int) -> dict[int, float]:
+        readings = [[watches[index]() for index in chosen] for _ in range(count)]
+        _synchronize(device)
+        columns = zip(chosen, zip(*readings, strict=True), strict=True)
+        return {index: statistics.median(read() for read in column) for index, column in columns}
+
+    if graphs:
+        rounds(list(range(len(forms))), 1)  # the first replay uploads the graph
+    seconds = rounds(list(range(len(forms))), 1)
+    # One round settles runs that take seconds, and peers that are far from the best.
+    best = min(list(seconds.values())[1:], default=0)
+    close = [index for index in seconds if index == 0 or seconds[index] < 2 * best]
+    slowest = max(seconds[index] for index in close)
+    if slowest < 1:
+        count = round((_GPU_SECONDS if graphs else _HOST_SECONDS) / slowest)
+        seconds |= rounds(close, min(max(count, _FEWEST_ROUNDS), _MOST_ROUNDS))
+    return list(seconds.values())
+
+
+def peak_bytes(form: Form, device: str) -> int:
+    """Runs the form once: the most that it holds beyond its inputs, results included."""
+    if device != "cpu":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        form()
+        return torch.cuda.max_memory_allocated() - before
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        form()
+    events = [one for one in profile.kineto_results.events() if one.name() == "[memory]"]
+    held = peak = 0
+    for event in sorted(events, key=lambda one: one.start_ns()):
+        held += event.nbytes()
+        peak = max(peak, held)
+    return peak

@@ -1,0 +1,123 @@
+"""Trains the Fashion-MNIST network on several GPUs or machines with DistributedDataParallel.
+
+    torchrun --nproc-per-node 4 examples/train_distributed.py
+
+Each process takes one GPU, or the CPU if there is none, and an equal part of every batch.
+Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland Vollgraf, Zalando Research (MIT licence).
+"""
+
+import argparse
+import gzip
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+from torch.nn.parallel import DistributedDataParallel
+
+from lamina.torch import nn
+
+BATCH = 128
+
+
+def make_network() -> torch.nn.Sequential:
+    network = torch.nn.Sequential(
+        nn.Conv2d(1, 32, 5, padding=2),
+        nn.ReLU(),
+        nn.MaxPool2d(3, 2, ceil_mode=True),
+        nn.LocalResponseNorm(5, alpha=1e-3),
+        nn.Conv2d(32, 64, 5, padding=2),
+        nn.ReLU(),
+        nn.LocalResponseNorm(5, alpha=1e-3),
+        nn.MaxPool2d(3, 2, ceil_mode=True),
+        nn.LocallyConnected2d(64, 64, input_size=7, kernel_size=3, padding=1),
+        nn.ReLU(),
+        nn.LocallyConnected2d(64, 32, input_size=7, kernel_size=3, padding=1),
+        nn.ReLU(),
+        torch.nn.Flatten(),
+        torch.nn.Linear(32 * 7 * 7, 10),
+    )
+    for layer in network:
+        if isinstance(layer, (nn.Conv2d, nn.LocallyConnected2d)) and layer.bias is not None:
+            torch.nn.init.normal_(layer.weight, std=(2 / layer.weight.shape[-3:].numel()) ** 0.5)
+            torch.nn.init.zeros_(layer.bias)
+    return network
+
+
+def read_idx(folder: Path, name: str) -> Tensor:
+    path = folder / name if (folder / name).exists() else folder / f"{name}.gz"
+    try:
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
+        return torch.tensor(np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape))
+    except (OSError, EOFError, IndexError, ValueError) as error:
+        raise SystemExit(f"{path}: {error}") from None
+
+
+def load(folder: Path, split: str, device: torch.device) -> tuple[Tensor, Tensor]:
+    images = read_idx(folder, f"{split}-images-idx3-ubyte").to(device).unsqueeze(1)
+    labels = read_idx(folder, f"{split}-labels-idx1-ubyte").to(device).long()
+    return (images / 255 - 0.286) / 0.353, labels
+
+
+def backward(network: torch.nn.Module, images: Tensor, labels: Tensor, batch: Tensor) -> Tensor:
+    """Leaves the whole batch's gradients in every process, and returns this one's loss."""
+    mine = batch.tensor_split(distributed.get_world_size())[distributed.get_rank()]
+    loss = torch.nn.functional.cross_entropy(network(images[mine]), labels[mine], reduction="sum")
+    loss = loss * distributed.get_world_size() / len(batch)  # DDP averages over the processes
+    network.zero_grad()
+    loss.backward()
+    return loss.detach()
+
+
+def train(
+    network: torch.nn.Module, images: Tensor, labels: Tensor, epochs: int, rate: float
+) -> None:
+    optimiser = torch.optim.SGD(network.parameters(), 0.0, momentum=0.9, weight_decay=5e-4)
+    batches = len(images) // BATCH
+    for epoch in range(epochs):
+        start = time.perf_counter()
+        order = torch.randperm(len(images))[: batches * BATCH].to(images.device)
+        for index, batch in enumerate(order.view(batches, BATCH)):
+            done = (epoch * batches + index + 1) / (epochs * batches)
+            optimiser.param_groups[0]["lr"] = rate * min(done / 0.2, (1 - done) / 0.8)
+            loss = backward(network, images, labels, batch)
+            optimiser.step()
+        if distributed.get_rank() == 0:
+            print(f"epoch {epoch + 1}: loss {loss.item():.3f}, {time.perf_counter() - start:.1f} s")
+
+
+@torch.no_grad()
+def accuracy(network: torch.nn.Module, images: Tensor, labels: Tensor) -> float:
+    guesses = torch.cat([network(part).argmax(1) for part in images.split(500)])
+    return (guesses == labels).float().mean().item()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
+    parser.add_argument("--device", choices=["cpu", "cuda"])
+    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--rate", type=float, default=0.05, help="the highest learning rate")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    if "LOCAL_RANK" not in os.environ:
+        parser.error("start this script with torchrun")
+
+    device = torch.device(options.device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    if device.type == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    torch.manual_seed(options.seed)  # every process draws the same batches
+    network = make_network().to(device)
+    images, labels = load(options.data, "train", device)
+    train(DistributedDataParallel(network), images, labels, options.epochs, options.rate)
+    if distributed.get_rank() == 0:
+        print(f"test accuracy {accuracy(network, *load(options.data, 't10k', device)):.1%}")
+    distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
