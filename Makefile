@@ -4,6 +4,8 @@ make train [ARGS="--device cpu --epochs 1"]   train a network on Fashion-MNIST
 make build                                    the library, the lamina command and the trainer
 make test                                     the tests, on every device present
 make check-release                            the same, with every case and realistic layers
+make bench [ARGS="--suite conv_dense"]        Lamina beside PyTorch; see docs/performance.md
+make report                                   renew that page from the benchmark's results
 make lint                                     the formatters and linters
 endef
 
@@ -13,12 +15,13 @@ JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: help build train build-tests test test-cpp check-release \
-        lint lint-format lint-tidy lint-lua lint-ruff
+        build-python test-python bench report lint lint-format lint-tidy lint-lua lint-ruff lint-mypy
 
 configure = cmake -S . -B $(BUILD) -DLAMINA_BUILD_PROGRAMS=ON \
   $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(1) >/dev/null
 compile = cmake --build $(BUILD) -j $(JOBS)
 ctest = ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+python = PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/python
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1) 2>/dev/null))
 
 help:
@@ -42,7 +45,7 @@ build-tests:
 	@$(call configure,-DBUILD_TESTING=ON)
 	@$(compile)
 
-test: test-cpp
+test: test-cpp test-python
 
 test-cpp: build-tests
 	@$(ctest)
@@ -60,9 +63,27 @@ $(VENV)/bin/python:
 $(VENV)/bin/ruff: | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet ruff
 
+$(VENV)/requirements-dev.txt: python/requirements-dev.txt | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --no-compile -r $<
+	@cp $< $@
+
+build-python: $(VENV)/requirements-dev.txt
+	@scripts/setup programs python
+	@$(call configure,-DLAMINA_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python)
+	@$(compile) --target _core
+
+test-python: build-python
+	@$(python) -m pytest --quiet
+
+bench: build-python
+	@$(python) -m bench $(ARGS)
+
+report: build-python
+	@$(python) -m bench.report
+
 # ---- Linters. .ci/run counts each prerequisite of lint as a check.
 
-lint: lint-format lint-tidy lint-lua lint-ruff
+lint: lint-format lint-tidy lint-lua lint-ruff lint-mypy
 
 lint-format:
 	@scripts/setup clang-format
@@ -84,3 +105,6 @@ endif
 lint-ruff: | $(VENV)/bin/ruff
 	@$(VENV)/bin/ruff check --quiet .
 	@$(VENV)/bin/ruff format --check --quiet .
+
+lint-mypy: $(VENV)/requirements-dev.txt
+	@$(VENV)/bin/mypy

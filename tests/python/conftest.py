@@ -1,0 +1,31 @@
+import hypothesis
+import pytest
+import torch
+
+import lamina
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+def device(request):
+    """Each device that PyTorch and Lamina share."""
+    return request.param
+
+
+@pytest.fixture(params=lamina.devices())
+def any_device(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _seeded_and_strict():
+    torch.manual_seed(0)
+    torch.backends.cudnn.allow_tf32 = False

@@ -1,0 +1,154 @@
+"""Derivatives of every order and mode, and the function transforms."""
+
+import pytest
+import torch
+from torch import func
+from torch.autograd import forward_ad
+from torch.testing import assert_close
+
+from lamina.torch import functional
+from support import CONVOLUTIONS, EXAMPLES, example, output_and_gradients
+
+every_function = pytest.mark.parametrize("name", EXAMPLES)
+TWICE_DIFFERENTIABLE = [*CONVOLUTIONS, "relu"]
+
+
+@every_function
+def test_gradcheck(name, device):
+    ours, _, tensors = example(name, device, requires_grad=True)
+    assert torch.autograd.gradcheck(ours, tensors, check_batched_grad=name == "conv2d")
+
+
+@pytest.mark.parametrize("name", TWICE_DIFFERENTIABLE)
+def test_double_backward(name, device):
+    ours, _, tensors = example(name, device, requires_grad=True)
+    assert torch.autograd.gradgradcheck(ours, tensors)
+
+
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - TWICE_DIFFERENTIABLE))
+def test_a_missing_second_derivative_raises(name, device):
+    ours, _, (x,) = example(name, device, requires_grad=True)
+    (gradient,) = torch.autograd.grad(ours(x).square().sum(), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="has no derivative"):
+        gradient.sum().backward()
+    with pytest.raises(NotImplementedError, match="has no derivative"):
+        func.grad(lambda x: func.grad(lambda x: ours(x).square().sum())(x).sum())(x)
+
+
+@every_function
+def test_forward_mode_raises(name, device):
+    ours, _, (x, *others) = example(name, device)
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        func.jvp(lambda x: ours(x, *others), (x,), (x,))
+    with pytest.raises(NotImplementedError, match="forward-mode"), forward_ad.dual_level():
+        ours(forward_ad.make_dual(x, x), *others)
+
+
+def test_forward_mode_raises_under_another_transform_and_on_the_bare_operator():
+    x = torch.randn(2, 3)
+    gradient = func.grad(lambda x: functional.relu(x).square().sum())
+    for function in (torch.ops.lamina.relu, func.vmap(functional.relu), gradient):
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            func.jvp(function, (x,), (x,))
+
+
+def gradients_of(function, count):
+    return func.grad(lambda *inputs: function(*inputs).sin().sum(), tuple(range(count)))
+
+
+@every_function
+def test_func_grad(name, device):
+    ours, stock, tensors = example(name, device)
+    assert_close(*(gradients_of(one, len(tensors))(*tensors) for one in (ours, stock)))
+
+
+@pytest.mark.parametrize("name", TWICE_DIFFERENTIABLE)
+def test_nested_func_grad(name):
+    ours, stock, tensors = example(name, "cpu")
+
+    def second(function):
+        first = gradients_of(function, len(tensors))
+        return gradients_of(lambda *inputs: first(*inputs)[0], len(tensors))(*tensors)
+
+    assert_close(second(ours), second(stock))
+
+
+MAPPED_AXES = [(name, (1,)) for name in EXAMPLES if name not in CONVOLUTIONS] + [
+    (name, axes)
+    for name in CONVOLUTIONS
+    for axes in [(1, None, None), (None, 0, None), (None, None, 0), (0, 2, 1)]
+]
+
+
+@pytest.mark.filterwarnings("error:There is a performance drop.*lamina")
+@pytest.mark.parametrize(("name", "axes"), MAPPED_AXES)
+def test_vmap(name, axes, device):
+    ours, stock, _ = example(name, device)
+    samples = [example(name, device)[2] for _ in range(3)]
+    mapped = []
+    for place, axis in enumerate(axes):
+        if axis is None:
+            for sample in samples:
+                sample[place] = samples[0][place]
+        stacked = [sample[place] for sample in samples]
+        mapped.append(stacked[0] if axis is None else torch.stack(stacked, axis))
+
+    assert_close(func.vmap(ours, axes)(*mapped), torch.stack([stock(*one) for one in samples]))
+    each = [gradients_of(stock, len(axes))(*one) for one in samples]
+    expected = tuple(map(torch.stack, zip(*each, strict=True)))
+    assert_close(func.vmap(gradients_of(ours, len(axes)), axes)(*mapped), expected)
+
+
+@pytest.mark.parametrize("name", [*CONVOLUTIONS, "max_pool2d"])
+def test_per_sample_gradients_of_unbatched_images(name):
+    ours, stock, tensors = example(name, "cpu")
+    axes = (0, None, None)[: len(tensors)]
+    assert_close(
+        *(func.vmap(gradients_of(one, len(axes)), axes)(*tensors) for one in (ours, stock))
+    )
+
+
+@every_function
+def test_backward_through_vmap(name):
+    ours, stock, (x, *others) = example(name, "cpu", requires_grad=True)
+    tensors, axes = [torch.stack([x, -x]), *others], (0, *[None] * len(others))
+    assert_close(*(output_and_gradients(func.vmap(one, axes), tensors) for one in (ours, stock)))
+
+
+@every_function
+def test_lazy_views_are_honoured(name, device):
+    ours, stock, tensors = example(name, device)
+    views = [torch.complex(one, one).conj().imag.requires_grad_() for one in tensors]
+    assert all(view.is_neg() for view in views)
+    assert_close(output_and_gradients(ours, views), output_and_gradients(stock, views))
+
+    x = tensors[0].requires_grad_()
+    grad = torch._neg_view(torch.randn_like(ours(*tensors)))
+    assert_close(*(torch.autograd.grad(one(*tensors), x, grad) for one in (ours, stock)))
+
+
+def test_only_the_gradients_asked_for_are_computed():
+    ours, _, (x, w, bias) = example("conv2d", "cpu")
+    y = ours(x, w.requires_grad_(), bias)
+    assert [grad is not None for grad in y.grad_fn.apply(y)[:3]] == [False, True, False]
+
+
+def test_changing_a_saved_tensor_is_noticed():
+    ours, _, (x, w, bias) = example("conv2d", "cpu")
+    y = ours(x, w.requires_grad_(), bias)
+    functional.relu(x, inplace=True)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_relu_in_place(device):
+    x = torch.tensor([[-1.0, 2.0], [3.0, -4.0]], device=device, requires_grad=True)
+    for part, expected in [(lambda y: y, [[0, 2], [2, 0]]), (lambda y: y[0], [[0, 2], [2, 2]])]:
+        y = x * 2
+        target = part(y)
+        assert functional.relu(target, inplace=True) is target
+        assert y[0].tolist() == [0, 4]
+        assert torch.autograd.grad(y.sum(), x)[0].tolist() == expected
+    with pytest.raises(RuntimeError, match="leaf"):
+        functional.relu(x, inplace=True)
+    assert x[0, 0] == -1

@@ -1,0 +1,109 @@
+"""The benchmark's harness and report. Nothing here judges a time."""
+
+import json
+import os
+import time
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from bench import measure, report, timing
+from bench.contest import Case, Contest, Suite, error_between
+from bench.results import RESULTS, Figure, Results
+from bench.suites import SUITES, local
+from bench.workers import Worker
+from support import local_conv2d, run_python
+
+MACHINE = {
+    "device": "cpu",
+    "hardware": "Abacus, 2 threads",
+    "software": "Lamina",
+    "bytes_per_second": 1e9,
+    "flops_per_second": {"fp32": 1e9},
+}
+
+
+def test_a_run_measures_the_rows_asked_for(tmp_path):
+    options = "--device cpu --suite conv_dense local --row resnet-5b cifar-* --layout nchw"
+    run_python("-m", "bench", *options.split(), "--no-compile", "--results", tmp_path)
+    (results,) = Results.all_in(tmp_path)
+    assert [(one.name, one.op) for one in results.figures] == [
+        ("resnet-5b", "forward"),
+        ("resnet-5b", "backward_data"),
+        ("resnet-5b", "backward_filter"),
+        ("cifar-local3", "forward"),
+        ("cifar-local3", "forward+backward"),
+    ]
+    for one in results.figures:
+        assert min(one.us, one.peer_us, one.floor_us, one.peak_mib, one.peer_peak_mib) > 0
+        assert one.peer_timing == "side by side"
+
+
+@pytest.mark.parametrize("wrong", [1.01, float("nan")])
+def test_a_wrong_result_gets_no_time(wrong, monkeypatch):
+    def contests(_):
+        for op, value in (("wrong", wrong), ("right", 1.0)):
+            result = torch.tensor([1.0, value])
+            forms = result.clone, {"peer": result.clone}
+            yield Contest(op, *forms, lambda result=result: error_between(result, torch.ones(2)))
+
+    monkeypatch.setitem(SUITES, "trial", Suite(list, contests))
+    case = Case("trial", {"name": "row"}, "fp32", "nchw", "cpu", recorded=False, compile=False)
+    bad, good = measure.measure(case, MACHINE)
+    assert (bad.us, bad.failure[:12]) == (0, "wrong result")
+    assert good.us > 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_worker_outlives_errors_crashes_and_hangs():
+    worker = Worker("cpu", 1)
+    try:
+        for request, error, seconds in [
+            ((int, "x"), ChildProcessError, 60),
+            ((os._exit, 1), ChildProcessError, 60),
+            ((time.sleep, 100), TimeoutError, 0.1),
+        ]:
+            worker.ask(*request)
+            with pytest.raises(error):
+                list(worker.answers(time.monotonic() + seconds))
+        worker.ask(int, "7")
+        assert list(worker.answers(time.monotonic() + 60)) == [7]
+    finally:
+        worker.stop()
+
+
+def test_peak_memory_counts_what_is_freed_again():
+    assert timing.peak_bytes(lambda: len(torch.empty(1000)) + len(torch.empty(10)), "cpu") == 4000
+
+
+@pytest.mark.parametrize("form", [local.view_bmm, local.unfold_bmm, local.bmm_per_tap])
+def test_the_peers_are_locally_connected_layers(form):
+    x, w = torch.randn(2, 3, 7, 7), torch.randn(4, 4, 5, 3, 3, 3)
+    assert_close(form(x, w, 2, 1), local_conv2d(x, w, None, 2, 1))
+
+
+def test_runs_merge_and_the_report_sums_them_up(tmp_path):
+    def add(name, us, shape_class):
+        figure = Figure("conv_dense", name, "forward", "fp32", "nchw", us, 100.0)
+        figure.shape_class = shape_class
+        Results.for_machine(tmp_path, MACHINE).add(figure)
+
+    add("a", 1000.0, "dense")
+    add("b", 200.0, "pointwise")
+    add("a", 12.5, "dense")
+    machines = Results.all_in(tmp_path)
+    assert report.losses(machines) == {"cpu": {"nchw": ["pointwise"]}}
+    page = report.page(f"before\n{report.BEGIN}stale{report.END}\nafter", machines)
+    assert "| Dense | fp32 NCHW | 2.00x | *0.50x* | 1.1x, no row under 0.8x | missed | 2 |" in page
+    assert page.startswith("before\n")
+    assert page.endswith("\nafter")
+    assert "stale" not in page
+    report.draw(machines, tmp_path / "chart.svg")
+    assert "2.00x" in (tmp_path / "chart.svg").read_text()
+
+
+def test_the_page_and_convert_agree_with_the_results():
+    machines = Results.all_in(RESULTS)
+    assert json.loads(report.LOSSES.read_text()) == report.losses(machines), "run make report"
+    assert report.PAGE.read_text() == report.page(report.PAGE.read_text(), machines)

@@ -1,0 +1,119 @@
+"""The registered operators, under opcheck, torch.compile and export."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from lamina.torch import functional, nn
+from support import EXAMPLES, example, output_and_gradients
+
+WITHOUT_DERIVATIVE = ("max_pool_backward", "lrn_backward", "softmax_backward")
+
+
+@pytest.fixture(autouse=True)
+def _forget_compilations():
+    torch.compiler.reset()
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "lamina":
+            self.calls[operator] = args
+        return operator(*args, **(kwargs or {}))
+
+
+def operator_calls(name, device):
+    ours, _, tensors = example(name, device, requires_grad=True)
+    with Recorder() as recorder:
+        ours(*[tensor.detach() for tensor in tensors])
+        output_and_gradients(ours, tensors)
+    return recorder.calls
+
+
+def test_the_examples_reach_every_operator():
+    reached = {one.name() for name in EXAMPLES for one in operator_calls(name, "cpu")}
+    assert reached == {op for op in torch._C._dispatch_get_all_op_names() if "lamina::" in op}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_opcheck(name, device):
+    for operator, arguments in operator_calls(name, device).items():
+        differentiable = not operator.name().endswith(WITHOUT_DERIVATIVE)
+        fresh = [
+            one.detach().clone().requires_grad_(differentiable and one.is_floating_point())
+            if isinstance(one, torch.Tensor)
+            else one
+            for one in arguments
+        ]
+        assert set(torch.library.opcheck(operator, tuple(fresh)).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_one_graph_serves_every_size(name, device, monkeypatch):
+    ours, stock, (x, *others) = example(name, device, requires_grad=True)
+    monkeypatch.setattr(torch.fx.experimental._config, "use_duck_shape", False)
+    compiled = torch.compile(ours, fullgraph=True, dynamic=True, backend="aot_eager")
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for batch, extra in [(3, 6), (5, 8)]:
+            width = x.shape[-1] + (0 if name == "local_conv2d" else extra)
+            tensors = [
+                x.new_empty(batch, *x.shape[1:-1], width).normal_().requires_grad_(),
+                *others,
+            ]
+            assert_close(*(output_and_gradients(one, tensors) for one in (compiled, stock)))
+
+
+def small_network(device):
+    return torch.nn.Sequential(
+        nn.Conv2d(3, 8, 3, padding=1),
+        nn.ReLU(inplace=True),
+        nn.MaxPool2d(2),
+        nn.LocalResponseNorm(3),
+        nn.LocallyConnected2d(8, 4, 4, 3),
+        nn.ConvTranspose2d(4, 4, 2),
+        nn.LogSoftmax(1),
+    ).to(device)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_compiled_network_matches_the_eager_one(backend, device):
+    network = small_network(device)
+    compiled = torch.compile(network, fullgraph=True, dynamic=True, backend=backend)
+    for batch in (2, 5):
+        x = torch.randn(batch, 8, 8, 3, device=device).permute(0, 3, 1, 2)
+        parameters = list(network.parameters())
+        assert_close(
+            output_and_gradients(lambda *_, x=x: compiled(x), parameters),
+            output_and_gradients(lambda *_, x=x: network(x), parameters),
+        )
+
+
+def test_compiling_follows_autocast(device):
+    ours, _, tensors = example("conv2d", device, torch.float32)
+    with torch.autocast(device, torch.bfloat16):
+        assert_close(
+            torch.compile(ours, fullgraph=True, backend="aot_eager")(*tensors), ours(*tensors)
+        )
+
+
+def test_compiling_a_transform():
+    x = torch.randn(3, 4)
+    gradient = torch.func.vmap(torch.func.grad(lambda x: functional.softmax(x, 0)[0]))
+    assert_close(torch.compile(gradient, fullgraph=True, backend="aot_eager")(x), gradient(x))
+
+
+def test_export():
+    network, x = small_network("cpu"), torch.randn(2, 3, 8, 8)
+    program = torch.export.export(network, (x,))
+    assert "lamina.conv.default" in program.graph_module.code
+    assert_close(program.module()(x), network(x))
+
+
+def test_meta_tensors_give_shapes():
+    y = small_network("meta")(torch.empty(2, 3, 8, 8, device="meta"))
+    assert (y.shape, y.device.type) == ((2, 4, 3, 3), "meta")

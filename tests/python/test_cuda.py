@@ -1,0 +1,79 @@
+"""What only a GPU can show."""
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import lamina
+from lamina.torch import functional
+from support import EXAMPLES, example
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+A_WHILE = 200_000_000  # clock cycles
+
+
+def test_kernels_follow_the_current_stream():
+    x, w = torch.zeros(2, 8, 9, 9, device="cuda"), torch.ones(8, 8, 3, 3, device="cuda")
+    functional.conv2d(x, w)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(A_WHILE)
+        assert functional.conv2d(x.fill_(2), w).unique().tolist() == [144]
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_graph_capture(name):
+    ours, stock, tensors = example(name, "cuda", torch.float32, requires_grad=True)
+
+    def step(function):
+        output = function(*tensors)
+        return output.detach(), torch.autograd.grad(output, tensors, output.cos())
+
+    step(ours)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = step(ours)
+    for _ in range(2):
+        for tensor in tensors:
+            tensor.detach().normal_()
+        graph.replay()
+        assert_close(results, step(stock), rtol=1e-4, atol=1e-4)
+
+
+def test_the_tf32_flag_is_followed():
+    x = torch.full((8, 64, 32, 32), 1 + 2**-15, device="cuda")
+    w = torch.ones(64, 64, 3, 3, device="cuda")
+    for allowed, expected in [
+        (False, 576 * (1 + 2**-15)),
+        (True, 576),
+        (False, 576 * (1 + 2**-15)),
+    ]:
+        torch.backends.cudnn.allow_tf32 = allowed
+        assert_close(
+            functional.conv2d(x, w), torch.full_like(x, expected)[..., 2:, 2:], rtol=1e-5, atol=0
+        )
+
+
+def test_devices_are_not_mixed():
+    with pytest.raises(ValueError, match=r"^weight: is on cpu, but input is on cuda:0"):
+        functional.conv2d(torch.ones(1, 3, 3, device="cuda"), torch.ones(1, 1, 3, 3))
+
+
+def test_cupy_arrays_are_shared():
+    cupy = pytest.importorskip("cupy")
+    x = cupy.arange(-6, 6, dtype="float32").reshape(3, 4)[:, ::-2]
+    array = lamina.asarray(x)
+    assert array.device == "cuda:0"
+    assert cupy.from_dlpack(array).data.ptr == x.data.ptr
+    np.testing.assert_array_equal(array.numpy(), x.get())
+    np.testing.assert_array_equal(cupy.from_dlpack(lamina.relu(x)).get(), np.maximum(x.get(), 0))
+
+
+def test_arrays_wait_for_their_producers_stream():
+    x = torch.zeros(1000, device="cuda")
+    lamina.sum(x)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(A_WHILE)
+        assert lamina.sum(x.fill_(1)).numpy() == 1000

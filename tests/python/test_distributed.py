@@ -1,0 +1,63 @@
+"""The DistributedDataParallel example, as two CPU processes on loopback."""
+
+import gzip
+import re
+import socket
+import sys
+
+import numpy as np
+import torch
+from torch import distributed
+from torch.testing import assert_close
+
+from examples import train_distributed
+from support import run_python
+
+
+def torchrun(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launcher = (
+        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    )
+    return run_python(*launcher.split(), *arguments, GLOO_SOCKET_IFNAME="lo")
+
+
+def make_job():
+    torch.manual_seed(0)
+    return train_distributed.make_network(), torch.randn(7, 1, 28, 28), torch.arange(7)
+
+
+def test_two_processes_give_one_processs_gradients(tmp_path):
+    torchrun(__file__, tmp_path)
+    network, images, labels = make_job()
+    torch.nn.functional.cross_entropy(network(images), labels).backward()
+    for rank in range(2):
+        assert_close(
+            torch.load(tmp_path / f"{rank}.pt"), [one.grad for one in network.parameters()]
+        )
+
+
+def test_the_example_learns(tmp_path):
+    for split, count in (("train", 512), ("t10k", 50)):
+        labels = (np.arange(count) % 2).astype(np.uint8)
+        images = np.zeros((count, 28, 28), np.uint8)
+        images[labels == 0, :14] = images[labels == 1, 14:] = 200
+        for kind, values in (("images-idx3", images), ("labels-idx1", labels)):
+            header = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes()
+            path = tmp_path / f"{split}-{kind}-ubyte.gz"
+            path.write_bytes(gzip.compress(header + values.tobytes()))
+    output = torchrun(
+        train_distributed.__file__, "--data", tmp_path, "--device=cpu", "--rate=0.001"
+    )
+    assert re.fullmatch(r"epoch 1: .*\nepoch 2: .*\ntest accuracy 100.0%\n", output)
+
+
+if __name__ == "__main__":
+    distributed.init_process_group("gloo")
+    network, images, labels = make_job()
+    parallel = torch.nn.parallel.DistributedDataParallel(network)
+    train_distributed.backward(parallel, images, labels, torch.arange(len(images)))
+    gradients = [one.grad for one in network.parameters()]
+    torch.save(gradients, f"{sys.argv[1]}/{distributed.get_rank()}.pt")
+    distributed.destroy_process_group()

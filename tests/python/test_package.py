@@ -1,0 +1,53 @@
+"""What is installed, and the manual."""
+
+import ast
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import lamina
+from support import ROOT, run_python
+
+PACKAGE = Path(lamina.__file__).parent
+
+
+def test_importing_needs_only_numpy():
+    assert run_python("-c", "import sys, lamina; print('torch' in sys.modules)") == "False\n"
+
+
+def test_the_module_prints_the_device_report():
+    report = run_python("-m", "lamina")
+    assert report == lamina.device_report()
+    assert all(re.search(f"^{name} ", report, re.MULTILINE) for name in lamina.devices())
+
+
+def test_the_stub_lists_the_extensions_names():
+    tree = ast.parse((PACKAGE / "_core.pyi").read_text())
+    declared = {node.target.id for node in tree.body if isinstance(node, ast.AnnAssign)}
+    declared |= {node.name for node in tree.body if hasattr(node, "name")}
+    assert {name for name in declared ^ set(dir(lamina._core)) if name[0] != "_"} == set()
+    assert (PACKAGE / "py.typed").exists()
+
+
+def test_the_wheels_binaries_work_away_from_the_build(tmp_path):
+    build = PACKAGE.parents[1]
+    if not (build / "CMakeCache.txt").exists():
+        pytest.skip("needs the build tree")
+    install = ["cmake", "--install", build, "--component", "python", "--prefix", tmp_path]
+    subprocess.run(install, check=True, capture_output=True)
+    for source in (ROOT / "python" / "lamina").iterdir():
+        (tmp_path / "lamina" / source.name).symlink_to(source)
+    maps = run_python(
+        "-c", "import lamina; print(open('/proc/self/maps').read())", package=tmp_path
+    )
+    assert set(re.findall(r"\S*liblamina\S*", maps)) == {f"{tmp_path}/lamina/liblamina.so.0"}
+    assert "libtorch" not in maps
+
+
+def test_the_manuals_samples_run():
+    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    assert samples
+    for sample in samples:
+        exec(sample, {})

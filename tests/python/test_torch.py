@@ -1,0 +1,159 @@
+"""How `lamina.torch` follows PyTorch's conventions and settings."""
+
+import inspect
+import os
+import signal
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from lamina.torch import functional
+from support import CONVOLUTIONS, EXAMPLES, example, output_and_gradients, run_python
+
+
+@pytest.mark.parametrize("name", ["local_response_norm", "softmax", "log_softmax", "relu"])
+def test_signatures_are_pytorchs(name):
+    def defaults(module):
+        parameters = inspect.signature(getattr(module, name)).parameters
+        return [(one.name, one.default) for one in parameters.values()]
+
+    assert defaults(functional) == defaults(torch.nn.functional)
+
+
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - {"conv1d"}))
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_results_and_gradients_keep_the_layout(name, layout, device):
+    ours, _, tensors = example(name, device, torch.float32, requires_grad=True)
+    tensors = [one.contiguous(memory_format=layout) if one.dim() == 4 else one for one in tensors]
+    output, gradients = output_and_gradients(ours, tensors)
+    assert output.is_contiguous(memory_format=layout)
+    assert [one.stride() for one in gradients] == [one.stride() for one in tensors]
+
+
+@pytest.mark.parametrize("shape", [(4, 1, 3, 3), (4, 4, 1, 1), (1, 4, 3, 3), (4, 4, 1, 3)])
+def test_ambiguous_channels_last_weights(shape):
+    w = torch.empty(shape, memory_format=torch.channels_last).normal_().requires_grad_()
+    x, groups = torch.randn(2, 4, 5, 5), 4 // shape[1]
+    y = functional.conv2d(x, w, groups=groups)
+    assert y.stride() == torch.conv2d(x, w, groups=groups).stride()
+    assert torch.autograd.grad(y.sum(), w)[0].stride() == w.stride()
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_autocast(name, dtype, device):
+    ours, stock, tensors = example(name, device, torch.float32, requires_grad=True)
+    exact, exact_gradients = output_and_gradients(stock, tensors)
+    mixed = tensors if name in CONVOLUTIONS else [tensors[0].to(dtype)]
+    with torch.autocast(device, dtype):
+        output, expected = ours(*mixed), stock(*mixed)
+        assert ours(*[one.double() for one in tensors]).dtype == torch.float64
+    assert output.dtype == (dtype if name in CONVOLUTIONS else expected.dtype)
+    assert_close(output.float(), exact, rtol=0.03, atol=0.05)
+    if name in CONVOLUTIONS:
+        _, gradients = output_and_gradients(lambda *_: output, tensors)
+        assert_close(gradients, exact_gradients, rtol=0.03, atol=0.05)
+
+
+def test_softmax_options():
+    x = torch.randn(2, 3)
+    assert_close(functional.softmax(x, 0, dtype=torch.float64), x.softmax(0, torch.float64))
+    with pytest.warns(UserWarning, match="Implicit dimension") as caught:
+        assert_close(functional.log_softmax(x), x.log_softmax(1))
+    assert caught[0].filename == __file__
+
+
+def test_windows_too_large_for_compact_indices(device):
+    x = torch.randn(1, 2, 20, 20, device=device, requires_grad=True)
+    pools = [lambda x, f=f: f.max_pool2d(x, 17, 3) for f in (functional, torch.nn.functional)]
+    assert_close(*(output_and_gradients(pool, [x]) for pool in pools))
+
+
+def test_subclasses_and_inference_mode():
+    class Tagged(torch.Tensor):
+        pass
+
+    x = torch.tensor([-1.0, 2.0])
+    assert type(functional.relu(x.as_subclass(Tagged))) is Tagged
+    with torch.inference_mode():
+        assert functional.relu(x * 2, inplace=True).tolist() == [0, 4]
+
+
+def test_memory_comes_from_pytorch():
+    ours, _, tensors = example("conv2d", "cpu")
+    assert ours(*tensors).untyped_storage().resizable()
+
+
+def test_arguments_that_differ_only_slightly_get_their_own_plans():
+    x = torch.randn(1, 1, 6, 6)
+    for options in [((2, 3),), ((3, 2),), ([2, 3], 1), (torch.tensor(2),), (torch.tensor(3),)] * 2:
+        plain = [int(one) if isinstance(one, torch.Tensor) else one for one in options]
+        assert_close(functional.max_pool2d(x, *options), torch.max_pool2d(x, *plain))
+
+
+def test_the_cache_of_plans_can_overflow():
+    x = torch.randn(1100)
+    assert all(functional.relu(x[:size]).equal(x[:size].relu()) for size in range(1, len(x)))
+
+
+THREAD_COUNTS = """
+import os, torch
+from lamina.torch.functional import conv2d
+x, w = torch.ones(8, 16, 64, 64), torch.ones(16, 16, 3, 3)
+count = lambda: len(os.listdir("/proc/self/task"))
+for threads in (1, 3):
+    torch.set_num_threads(threads)
+    x.exp()
+    before = count()
+    conv2d(x, w)
+    print(count() - before)
+"""
+
+
+def test_kernels_run_on_pytorchs_threads():
+    assert run_python("-c", THREAD_COUNTS, LAMINA_NUM_THREADS="8").split() == ["0", "0"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_convolve():
+    x, w = torch.ones(8, 16, 64, 64), torch.ones(16, 16, 3, 3)
+    functional.conv2d(x, w)
+    if (child := os.fork()) == 0:
+        try:
+            signal.alarm(30)
+            os._exit(int((functional.conv2d(x, w).numpy() != 144).any()))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+X, W = torch.ones(1, 4, 5, 5), torch.ones(2, 4, 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("error", "name", "call"),
+    [
+        (TypeError, "input", lambda: functional.relu(X.numpy())),
+        (TypeError, "input", lambda: functional.relu(X.numpy(), inplace=True)),
+        (TypeError, "input", lambda: functional.relu(X.long())),
+        (TypeError, "input", lambda: functional.softmax(X.cfloat().conj(), 0)),
+        (TypeError, "input", lambda: functional.max_pool2d(None, 2)),
+        (TypeError, "weight", lambda: functional.conv2d(X, None, padding="same")),
+        (TypeError, "weight", lambda: functional.conv2d(X, W.double())),
+        (ValueError, "weight", lambda: functional.conv2d(X, W[:, :3])),
+        (ValueError, "weight", lambda: functional.conv2d(X, W.to("meta"))),
+        (ValueError, "weight", lambda: functional.local_conv2d(X, W)),
+        (ValueError, "bias", lambda: functional.conv2d(X, W, torch.ones(2, 3, 3))),
+        (ValueError, "groups", lambda: functional.conv2d(X, W, groups=0)),
+        (ValueError, "stride", lambda: functional.conv2d(X, W, stride=0)),
+        (TypeError, "stride", lambda: functional.conv2d(X, W, stride=1.0)),
+        (ValueError, "kernel_size", lambda: functional.max_pool2d(X, 0)),
+        (ValueError, "input", lambda: functional.local_response_norm(X[0, 0], 3)),
+        (ValueError, "dim", lambda: functional.softmax(X, -5)),
+    ],
+)
+def test_errors_name_the_argument(error, name, call):
+    functional.conv2d(X, W)  # a cached plan must not excuse a near miss
+    with pytest.raises(error, match=f"^{name}: "):
+        call()
