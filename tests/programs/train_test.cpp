@@ -88,13 +88,11 @@ class Trainer : public testing::Test {
   ScratchFolder data;
 };
 
-TEST_F(Trainer, LearnsOnEveryDevice) {
-  for (const std::string& device : test_devices()) {
-    const Finished run = train({"--device", device, "--epochs", "15"});
-    EXPECT_TRUE(mentions(run.out, {"device " + Device(device).name(), "epoch 15/15", "images/s"}));
-    EXPECT_EQ(run.out.find_first_of("\r\033"), std::string::npos);
-    EXPECT_EQ(results_of(run).back(), "test accuracy 100.0%\n") << device;
-  }
+TEST_F(Trainer, Learns) {
+  const Finished run = train({"--epochs", "15"});
+  EXPECT_TRUE(mentions(run.out, {"device cpu", "epoch 15/15", "images/s"}));
+  EXPECT_EQ(run.out.find_first_of("\r\033"), std::string::npos);
+  EXPECT_EQ(results_of(run).back(), "test accuracy 100.0%\n");
 }
 
 TEST_F(Trainer, TheSeedDecidesEveryBitOfTheLoss) {
@@ -112,12 +110,23 @@ TEST_F(Trainer, ReadsGzipAndTheOtherSpelling) {
   EXPECT_EQ(results_of(train()), plain);
 }
 
-TEST_F(Trainer, TakesTheSmallestDataSet) {
+TEST_F(Trainer, EveryDeviceAgreesOnTheSmallestDataSet) {
   put(images, idx_images(128, 4, 4));
   put(labels, idx_labels(128));
   put("t10k-images-idx3-ubyte", idx_images(1, 4, 4));
   put("t10k-labels-idx1-ubyte", idx_labels(1));
-  EXPECT_TRUE(results_of(train()).back().starts_with("test accuracy "));
+  const std::vector<std::string> on_cpu = results_of(train());
+  ASSERT_EQ(on_cpu.size(), 3U);
+  const auto progress = [](const auto& losses) {
+    return std::stod(losses[0]) - std::stod(losses[1]);
+  };
+  for (const std::string& device : test_devices()) {
+    const std::vector<std::string> losses = results_of(train({"--device", device}));
+    ASSERT_EQ(losses.size(), 3U) << device;
+    // tf32 keeps three digits, and a few ReLUs change sides.
+    EXPECT_NEAR(std::stod(losses[0]) / std::stod(on_cpu[0]), 1, 2e-3) << device;
+    EXPECT_NEAR(progress(losses) / progress(on_cpu), 1, 2e-2) << device;
+  }
 }
 
 TEST_F(Trainer, NamesAMissingFile) {
