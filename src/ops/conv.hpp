@@ -25,7 +25,8 @@ struct Conv {
   bool relu;
   bool allow_tf32;
 
-  DType dtype() const { return x.dtype; }
+  // Of the inputs. A step of a larger plan may write a wider result.
+  DType dtype() const { return pass == ConvPass::backward_data ? y.dtype : x.dtype; }
   int64_t batch() const { return x.shape[0]; }
   int64_t group_inputs() const { return x.shape[1] / groups; }
   int64_t group_outputs() const { return y.shape[1] / groups; }

@@ -166,6 +166,11 @@ void add_convolutions(CaseList& list) {
   add(list, "grey", {{3, 1, 12, 12}, 32, 5, {.padding = 2, .activation = relu}},
       {{f32, planar}, {tf32, interleaved}});
   add(list, "rgb_stride4", {{2, 3, 23, 24}, 24, 11, {.stride = 4, .padding = 2}}, common);
+  add(list, "rgb_stride2", {{1, 3, 32, 32}, 16, 7, {.stride = 2, .padding = 3}},
+      {{f16, interleaved, quick}, {bf16, planar}, {tf32, planar}});
+  add(list, "rgb_infinity", {.x = {1, 6, 12, 12}, .k = 8, .r = 3, .desc = {.stride = 2}, .one_infinity = true}, common);
+  add(list, "patches", {{6, 64, 16, 16}, 40, 3, {.padding = 1}}, {{f16, interleaved, quick}, {bf16, planar}});
+  add(list, "patches_dilated", {{3, 32, 16, 20}, 24, {2, 3}, {.stride = {2, 1}, .dilation = {1, 2}}}, {{f16, interleaved}});
   add(list, "stride2", {{2, 16, 10, 9}, 24, 3, {.stride = 2, .padding = 1}},
       {{f32, planar}, {f32, interleaved}, {f16, interleaved, quick}});
   add(list, "stride_past_filter", {{2, 8, 12, 10}, 8, 2, {.stride = {5, 3}}}, common);

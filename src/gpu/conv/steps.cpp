@@ -79,6 +79,27 @@ Candidate Steps::finish(const std::string& name, const Candidates& ending) const
   return whole;
 }
 
+Candidates rounding_once(DType dtype, const std::function<Candidates(DType)>& with_temporary) {
+  Candidates all = with_temporary(dtype);
+  if (!is_16_bit(dtype) || std::ranges::none_of(all, &Candidate::applies)) return all;
+  const Candidate wide = choose(with_temporary(DType::float32));
+  for (Candidate& candidate : all) {
+    if (!candidate.applies()) continue;
+    candidate.workspace_bytes = std::max(candidate.workspace_bytes, wide.workspace_bytes);
+    candidate.prepare = [prepare_plain = candidate.prepare, wide]() -> Executor {
+      // Few callers ever scale, so that form is compiled when first used.
+      const auto scaled = std::make_shared<std::pair<std::mutex, Executor>>();
+      return [plain = prepare_plain(), wide, scaled](Stream& stream, const Call& call) {
+        if (call.alpha == 1 && call.beta == 0) return plain(stream, call);
+        const std::lock_guard lock(scaled->first);
+        if (!scaled->second) scaled->second = wide.prepare();
+        scaled->second(stream, call);
+      };
+    };
+  }
+  return all;
+}
+
 Operand viewed_as(Operand operand, const Dims& shape, const Dims& strides) {
   operand.shape = shape;
   operand.strides = strides;

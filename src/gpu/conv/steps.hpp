@@ -35,6 +35,11 @@ class Steps {
   Candidates steps_;
 };
 
+// A 16-bit result that passes through a temporary would be rounded twice if a later step scaled it
+// or added to it. with_temporary lists the candidates for a type of temporary: those returned use
+// the result's own type for a plain call, and the best float32 form for any other.
+Candidates rounding_once(DType dtype, const std::function<Candidates(DType)>& with_temporary);
+
 // Runs both on the same call.
 inline Executor in_turn(const Executor& first, const Executor& second) {
   return [=](Stream& stream, const Call& call) {

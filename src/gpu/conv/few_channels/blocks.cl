@@ -19,20 +19,20 @@ KERNEL void conv_block_filter(INPUT(T, w), OUTPUT(T, blocked), real alpha, real 
   const int k = number % PADDED_FILTERS;
   const int tap = number / PADDED_FILTERS % (TAPS_H * TAPS_W);
   const int row = number / PADDED_FILTERS / (TAPS_H * TAPS_W);
-  const int pixel = row / CHANNELS;
+  const int pixel = row / GROUP_INPUTS;
   int r, s;
   const bool reaches_h =
       find_tap(pixel / BLOCK_W, tap / TAPS_W, PAD_H, LOWEST_H, STRIDE_H, DILATION_H, FILTER_H, &r);
   const bool reaches_w =
       find_tap(pixel % BLOCK_W, tap % TAPS_W, PAD_W, LOWEST_W, STRIDE_W, DILATION_W, FILTER_W, &s);
-  blocked[number] = k < FILTERS && reaches_h && reaches_w
-                        ? w[k * w_k + row % CHANNELS * w_c + r * w_r + s * w_s]
+  blocked[number] = k < GROUP_OUTPUTS && reaches_h && reaches_w
+                        ? w[k * w_k + row % GROUP_INPUTS * w_c + r * w_r + s * w_s]
                         : 0;
 }
 
 // Moves each pixel from its block to dx. The blocked filter's zeros turn an infinity in dy into
 // NaN for the whole block, so a value that is not finite is summed again directly.
-KERNEL void conv_unblock(INPUT(T, blocks), INPUT(T, dy), INPUT(T, w), INPUT(T, bias), OUTPUT(T, dx),
+KERNEL void conv_unblock(INPUT(STAGED, blocks), INPUT(T, dy), INPUT(T, w), INPUT(T, bias), OUTPUT(T, dx),
                          real alpha, real beta, index_t pixels, DIVISOR(width), DIVISOR(height),
                          int out_height, int out_width, index_t block_n, index_t block_h,
                          index_t block_w, index_t dx_n, index_t dx_c, index_t dx_h, index_t dx_w,
@@ -51,12 +51,12 @@ KERNEL void conv_unblock(INPUT(T, blocks), INPUT(T, dy), INPUT(T, w), INPUT(T, b
   const u32 row = line - n * height;
   const u32 column = number - line * width;
   blocks += n * block_n + row / BLOCK_H * block_h + column / BLOCK_W * block_w +
-            (row % BLOCK_H * BLOCK_W + column % BLOCK_W) * CHANNELS;
+            (row % BLOCK_H * BLOCK_W + column % BLOCK_W) * GROUP_INPUTS;
   dx += n * dx_n + (int)row * dx_h + (int)column * dx_w;
 
-  real values[CHANNELS];
-  UNROLL for (int c = 0; c < CHANNELS; ++c) values[c] = TO_REAL(T, blocks[c]);
-  UNROLL for (int c = 0; c < CHANNELS; ++c) {
+  real values[GROUP_INPUTS];
+  UNROLL for (int c = 0; c < GROUP_INPUTS; ++c) values[c] = TO_REAL(STAGED, blocks[c]);
+  UNROLL for (int c = 0; c < GROUP_INPUTS; ++c) {
     real sum = values[c];
     if (!isfinite(sum)) {
       sum = 0;
@@ -67,7 +67,7 @@ KERNEL void conv_unblock(INPUT(T, blocks), INPUT(T, dy), INPUT(T, w), INPUT(T, b
         if (down % STRIDE_H != 0 || across % STRIDE_W != 0 || (u32)p >= (u32)out_height ||
             (u32)q >= (u32)out_width)
           continue;
-        NO_UNROLL for (int k = 0; k < FILTERS; ++k) {
+        NO_UNROLL for (int k = 0; k < GROUP_OUTPUTS; ++k) {
           sum += TO_REAL(T, dy[n * dy_n + k * dy_k + p * dy_p + q * dy_q]) *
                  TO_REAL(T, w[k * w_k + c * w_c + tap / FILTER_W * w_r + tap % FILTER_W * w_s]);
         }

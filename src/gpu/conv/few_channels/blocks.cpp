@@ -4,6 +4,7 @@
 #include "core/error.hpp"
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/few_channels/rewrites.hpp"
+#include "gpu/conv/layer_constants.hpp"
 #include "gpu/conv/steps.hpp"
 #include "gpu/lib/arguments.hpp"
 #include "gpu/lib/program.hpp"
@@ -13,7 +14,6 @@ namespace {
 
 constexpr int group_size = 256;
 constexpr int64_t tile_rows = 64;
-constexpr int64_t max_step = 8;
 
 // The forward window over dy for blocks of `step` strides.
 ops::Window block_window(const ops::Window& window, int64_t step) {
@@ -28,8 +28,8 @@ struct Blocks {
   int64_t height, width;
 };
 
-// The blocks that leave the least arithmetic.
-Blocks choose_blocks(const ops::Conv& conv) {
+// The blocks that leave the least arithmetic, among those of at most so many strides.
+Blocks choose_blocks(const ops::Conv& conv, int64_t max_step_h, int64_t max_step_w) {
   const auto blocks_of = [&](int64_t step_h, int64_t step_w) {
     return Blocks{block_window(conv.rows, step_h), block_window(conv.columns, step_w),
                   step_h * conv.rows.stride, step_w * conv.columns.stride};
@@ -41,8 +41,8 @@ Blocks choose_blocks(const ops::Conv& conv) {
            static_cast<double>(blocks.w.output * blocks.w.taps);
   };
   Blocks best = blocks_of(1, 1);
-  for (int64_t step_h = 1; step_h <= max_step; ++step_h) {
-    for (int64_t step_w = 1; step_w <= max_step; ++step_w) {
+  for (int64_t step_h = 1; step_h <= max_step_h; ++step_h) {
+    for (int64_t step_w = 1; step_w <= max_step_w; ++step_w) {
       const Blocks blocks = blocks_of(step_h, step_w);
       // Whole vectors of results are worth a few more multiplications.
       const bool whole_vectors = blocks.height * blocks.width * conv.group_inputs() % 8 == 0;
@@ -54,13 +54,11 @@ Blocks choose_blocks(const ops::Conv& conv) {
 
 Program program_for(const ops::Conv& conv, const ops::Conv& forward, const Blocks& blocks,
                     const char* entry, Accelerator& device) {
-  return Program(device, "gpu/conv/few_channels/blocks.cl", entry, group_size)
-      .define("T", conv.dtype())
-      .define("CHANNELS", conv.group_inputs())
-      .define("FILTERS", conv.group_outputs())
+  Program program(device, "gpu/conv/few_channels/blocks.cl", entry, group_size);
+  return define_layer(program, conv)
+      .define("T", conv.dtype()).define("STAGED", forward.y.dtype)
       .define("PADDED_FILTERS",
               round_up(forward.group_inputs(), max_alignment / size_of(conv.dtype())))
-      .define("HAS_BIAS", static_cast<bool>(conv.bias))
       .define("BLOCK_H", blocks.height)
       .define("BLOCK_W", blocks.width)
       .define("TAPS_H", blocks.h.taps)
@@ -68,13 +66,7 @@ Program program_for(const ops::Conv& conv, const ops::Conv& forward, const Block
       .define("LOWEST_H", -blocks.h.pad)
       .define("LOWEST_W", -blocks.w.pad)
       .define("PAD_H", conv.rows.pad)
-      .define("PAD_W", conv.columns.pad)
-      .define("FILTER_H", conv.rows.taps)
-      .define("FILTER_W", conv.columns.taps)
-      .define("STRIDE_H", conv.rows.stride)
-      .define("STRIDE_W", conv.columns.stride)
-      .define("DILATION_H", conv.rows.dilation)
-      .define("DILATION_W", conv.columns.dilation);
+      .define("PAD_W", conv.columns.pad);
 }
 
 Executor block_filter(const ops::Conv& conv, const ops::Conv& forward, const Blocks& blocks,
@@ -114,13 +106,12 @@ Executor unblock(const ops::Conv& conv, const ops::Conv& forward, const Blocks& 
   };
 }
 
-}  // namespace
-
-Candidates blocked_candidates(const ops::Conv& conv, Accelerator& device, ConvFamily family) {
-  const Blocks blocks = choose_blocks(conv);
+Candidates with_blocks(const ops::Conv& conv, const Blocks& blocks, DType staged, Accelerator& device,
+                       ConvFamily family) {
+  const std::string name = concat("blocks", blocks.height, "x", blocks.width);
   const int64_t rows = blocks.height * blocks.width * conv.group_inputs();
   if (rows * blocks.h.taps * blocks.w.taps * conv.group_outputs() > ops::max_extent / 8) {
-    return {Candidate::refused("blocks", "the blocked filter would be too large")};
+    return {Candidate::refused(name, "the blocked filter would be too large")};
   }
 
   Steps steps(conv, device);
@@ -130,7 +121,7 @@ Candidates blocked_candidates(const ops::Conv& conv, Accelerator& device, ConvFa
       .w = steps.temporary(conv.dtype(),
                            {1, 1, rows, conv.group_outputs(), blocks.h.taps, blocks.w.taps},
                            {0, 1, 2, 4, 5, 3}),
-      .y = steps.temporary(conv.dtype(), {conv.batch(), rows, blocks.h.output, blocks.w.output},
+      .y = steps.temporary(staged, {conv.batch(), rows, blocks.h.output, blocks.w.output},
                            {0, 2, 3, 1}),
       .bias = {},
       .rows = blocks.h,
@@ -140,10 +131,23 @@ Candidates blocked_candidates(const ops::Conv& conv, Accelerator& device, ConvFa
       .allow_tf32 = conv.allow_tf32};
   steps.then({"block_filter", launch_seconds, 0,
               [=, &device] { return block_filter(conv, forward, blocks, device); }});
-  const double seconds = launch_seconds + memory_seconds(device.capabilities(), 2 * conv.x.bytes());
+  const double seconds = launch_seconds + memory_seconds(device.capabilities(), conv.x.bytes() + forward.y.bytes());
   return steps.ending_with(
-      "blocks+", family(forward, device),
+      name + "+", family(forward, device),
       {"unblock", seconds, 0, [=, &device] { return unblock(conv, forward, blocks, device); }});
+}
+
+}  // namespace
+
+Candidates blocked_candidates(const ops::Conv& conv, Accelerator& device, ConvFamily family) {
+  const Blocks squarest = choose_blocks(conv, 8, 8);
+  const auto with_temporary = [&](DType staged) {
+    Candidates all = with_blocks(conv, squarest, staged, device, family);
+    // Blocks one stride wide need more arithmetic, but let Hopper read dy in patches.
+    if (squarest.w.stride > 1) append(all, with_blocks(conv, choose_blocks(conv, 4, 1), staged, device, family));
+    return all;
+  };
+  return rounding_once(conv.bias ? DType::float32 : conv.dtype(), with_temporary);
 }
 
 }  // namespace lamina::gpu

@@ -147,15 +147,14 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
   const Stores stores = stores_for(problem, tiling.patches);
   // A patch's rows of eight pixels fill few memory sectors at a time.
   const double scatter = tiling.patches && !stores.along_rows ? 1.5 : 1;
-  const double seconds = pipeline.seconds(
+  return pipeline.seconds(
       device,
       {.tiles = tiling.tiles,
        .chunks = ceil_div(problem.depth * size, int64_t{pipeline.slices} * slice_bytes),
        .taps = static_cast<double>(problem.conv.taps()) / static_cast<double>(problem.phases()),
-       .right_lines = tiling.source_lines,
-       .store_cycles_per_column =
-           scatter * (3.0 * static_cast<double>(size) + 12.0 / stores.width)});
-  return overlapped(seconds, memory_seconds(device, problem.conv));
+       .right_cycles = tiling.source_lines * (tiling.patches ? 1 : 1.5),
+       .store_cycles_per_column = scatter * (3.0 * static_cast<double>(size_of(problem.conv.result().dtype)) + 12.0 / stores.width),
+       .memory_seconds = memory_seconds(device, problem.conv)});
 }
 
 Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& device) {
@@ -166,7 +165,7 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
   const auto kernel =
       pipeline.program(device, "gpu/conv/hopper/correlate.cu", "conv_correlate")
           .wide_indices(result.reach().highest - result.reach().lowest > ops::max_extent)
-          .define("BACKWARD", problem.backward)
+          .define("RESULT", result.dtype).define("BACKWARD", problem.backward)
           .define("GROUPS", conv.groups)
           .define("GROUP_ROWS", problem.rows)
           .define("GROUP_DEPTH", problem.depth)

@@ -26,9 +26,17 @@ struct Axis {
   int first = BACKWARD ? first_tap(phase + pad, filter, stride, dilation, tap_step) : 0;
 
   FUNCTION int taps() const { return CEIL_DIV(filter - first, tap_step); }
-  FUNCTION int filter_index(int tap) const { return first + tap * tap_step; }
+  // Forward taps that are a stride apart read the same pixels. Taking them together finds those in
+  // L2.
+  FUNCTION int filter_index(int tap) const {
+    if (step == 1 || PATCHES || filter <= stride) return first + tap * tap_step;
+    constexpr int few = MAX(1, filter / stride), longer = filter % stride;
+    const int rest = tap - longer * (few + 1);
+    return rest < 0 ? tap / (few + 1) + tap % (few + 1) * stride
+                    : longer + rest / few + rest % few * stride;
+  }
   FUNCTION int offset(int tap) const {
-    if (!BACKWARD) return tap * dilation;
+    if (!BACKWARD) return filter_index(tap) * dilation;
     return (phase + pad - first * dilation) / stride - lowest -
            tap * (tap_step * dilation / stride);
   }
@@ -63,8 +71,8 @@ struct Correlation {
   const ptx::TensorMap& filters;
   const ptx::TensorMap& source;
   const T* bias;
-  T* result;
-  float alpha, beta;
+  RESULT* result;
+ float alpha, beta;
   const Parameters& p;
 
   // Tiles that run together share their pixels.
@@ -121,14 +129,14 @@ struct Correlation {
   }
 
   struct Output {
-    using Element = T;
+    using Element = RESULT;
     static constexpr bool along_rows = RESULT_ALONG_ROWS;
     static constexpr int width = RESULT_WIDTH;
 
     const Parameters& p;
     const Tile& tile;
     const T* biases;
-    T* channels;
+    RESULT* channels;
     float alpha, beta;
     int rows;
     i64 row_stride;
@@ -140,7 +148,7 @@ struct Correlation {
       if (HAS_BIAS) sum += bias;
       return alpha * (RELU && sum < 0 ? 0 : sum);
     }
-    FUNCTION bool locate(int column, T*& top) const {
+    FUNCTION bool locate(int column, RESULT*& top) const {
       int n = tile.n, u = tile.u + column / 8, v = tile.v + column % 8;
       if (!PATCHES) n = p.down.divide(p.across.divide(tile.first_pixel + column, v), u);
       const int h = tile.h.result(u);
@@ -163,7 +171,7 @@ struct Correlation {
 
 PIPELINE_KERNEL void conv_correlate(const __grid_constant__ ptx::TensorMap filters,
                                     const __grid_constant__ ptx::TensorMap source, const T* bias,
-                                    T* result, float alpha, float beta,
+                                    RESULT* result, float alpha, float beta,
                                     const __grid_constant__ hopper::Parameters parameters) {
   hopper::run_pipeline(hopper::Correlation{filters, source, bias, result, alpha, beta, parameters},
                        parameters.tiles);

@@ -1,17 +1,20 @@
-#include <numeric>
+
 #include <variant>
 
 #include "core/error.hpp"
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/hopper/pipeline.hpp"
 #include "gpu/conv/hopper/tasks.hpp"
+#include "gpu/conv/layer_constants.hpp"
 #include "gpu/conv/product/product.hpp"
 #include "gpu/lib/divisor.hpp"
 
 namespace lamina::gpu::hopper {
 namespace {
 
-constexpr int slices = 4;
+// As in filter_gradient.cu.
+enum class Chunks { pixels, patch, images };
+
 const Dims channels_innermost = {1, 3, 2, 0};
 const Dims batch_innermost = {0, 3, 2, 1};
 
@@ -36,144 +39,192 @@ std::optional<cuda::MappedTensor> map_pixel_list(const Layout& dy) {
   return map_tensor(list, {0, 1, 2, 3});
 }
 
-struct Problem {
-  Product product;
-  bool batch_first;
-  int unit_channels;
+// One way to cut up the depth and the columns.
+struct Loads {
+  Chunks kind;
   int chunk_depth;
+  int64_t chunks;
+  int64_t low_digit, middle_digit;
+  int64_t column_tiles;
+  int64_t x_lines;  // of a stage
+  int line_bytes;
+  int64_t patch_width;
+  cuda::TiledMap dy_map;
   std::variant<cuda::TiledMap, cuda::Im2colMap> x_map;
-
-  const ops::Conv& conv() const { return product.conv; }
-  int64_t batch_chunks() const { return ceil_div(conv().batch(), chunk_depth); }
-  int64_t chunks() const {
-    return batch_first ? conv().positions() * batch_chunks() : ceil_div(product.depth, chunk_depth);
-  }
-  int64_t units() const { return conv().taps() * ceil_div(conv().group_inputs(), unit_channels); }
 };
+
+// Narrow units waste fewer columns, and wide ones need fewer loads.
+int unit_channels(const ops::Conv& conv) {
+  const int64_t channels = conv.group_inputs();
+  if (channels <= 16) return 16;
+  return round_up(channels, 32) * 5 <= round_up(channels, 64) * 4 ? 32 : 64;
+}
+
+int64_t packed_column_tiles(const ops::Conv& conv, const TileShape& shape) {
+  return ceil_div(conv.taps() * round_up(conv.group_inputs(), unit_channels(conv)), shape.columns);
+}
+
+cuda::MappedTensor map_units(const ops::Conv& conv) {
+  cuda::MappedTensor x = map_tensor(conv.x, channels_innermost).value();
+  x.swizzle_bytes = 2 * unit_channels(conv);
+  return x;
+}
+
+std::optional<Loads> by_pixels(const ops::Conv& conv, const TileShape& shape) {
+  constexpr int depth = 64;
+  const int unit = unit_channels(conv);
+  const auto walk = [](const ops::Window& window) {
+    return Walk{-window.pad, window.output, window.stride, window.span() - 1};
+  };
+  const auto x_map = map_windows(map_units(conv), walk(conv.rows), walk(conv.columns), unit, depth);
+  if (!x_map) return std::nullopt;
+  return Loads{.kind = Chunks::pixels,
+               .chunk_depth = depth,
+               .chunks = ceil_div(conv.batch() * conv.positions(), depth),
+               .low_digit = conv.columns.output,
+               .middle_digit = conv.rows.output,
+               .column_tiles = packed_column_tiles(conv, shape),
+               .x_lines = int64_t{shape.columns / unit} * depth,
+               .line_bytes = 2 * unit,
+               .patch_width = 0,
+               .dy_map = {map_pixel_list(conv.y).value(), {64, depth, 1, 1}},
+               .x_map = *x_map};
+}
+
+// Patches must tile the output exactly: past its edge, dy's zeros would meet real values of x.
+std::optional<Loads> by_patches(const ops::Conv& conv, const TileShape& shape) {
+  const ops::Window& h = conv.rows;
+  const ops::Window& w = conv.columns;
+  const int unit = unit_channels(conv);
+  const int tile_taps = shape.columns / unit;
+  int height = shape.rows() > 128 ? 8 : 16;
+  while (height > 0 && h.output % height != 0) height -= 2;
+  if (tile_taps == 1 || height < 4 || w.output % 8 != 0 || w.stride != 1) return std::nullopt;
+
+  const bool down = w.taps == 1;
+  const int64_t reach = (tile_taps - 1) * (down ? h : w).dilation;
+  const Dims box = {unit, 8 + (down ? 0 : reach), (height - 1) * h.stride + 1 + (down ? reach : 0),
+                    1};
+  if (std::max(box[1], box[2]) > 256 || h.stride > 8) return std::nullopt;
+  const int64_t lines_of_taps = (down ? 1 : h.taps) * ceil_div(conv.group_inputs(), unit);
+  return Loads{.kind = Chunks::patch,
+               .chunk_depth = 8 * height,
+               .chunks = conv.batch() * conv.positions() / 8 / height,
+               .low_digit = w.output / 8,
+               .middle_digit = h.output / height,
+               .column_tiles = lines_of_taps * ceil_div((down ? h : w).taps, tile_taps),
+               .x_lines = box[1] * box[2],
+               .line_bytes = 2 * unit,
+               .patch_width = box[1],
+               .dy_map = {map_tensor(conv.y, channels_innermost).value(), {64, 8, height, 1}},
+               .x_map = cuda::TiledMap{map_units(conv), box}};
+}
+
+std::optional<Loads> by_images(const ops::Conv& conv, const TileShape& shape) {
+  const int depth = static_cast<int>(128 / size_of(conv.dtype()));
+  const int64_t batch_chunks = ceil_div(conv.batch(), depth);
+  return Loads{.kind = Chunks::images,
+               .chunk_depth = depth,
+               .chunks = conv.positions() * batch_chunks,
+               .low_digit = batch_chunks,
+               .middle_digit = conv.columns.output,
+               .column_tiles = packed_column_tiles(conv, shape),
+               .x_lines = shape.columns,
+               .line_bytes = 128,
+               .patch_width = 0,
+               .dy_map = {map_tensor(conv.y, batch_innermost).value(), {depth, 1, 1, shape.rows()}},
+               .x_map = cuda::TiledMap{map_tensor(conv.x, batch_innermost).value(),
+                                       {depth, 1, 1, unit_channels(conv)}}};
+}
 
 struct Tiling {
   Pipeline pipeline;
+  Loads loads;
   int64_t split_chunks;
   int64_t splits;
   int64_t tiles;
-  bool partial_sums;
+  int64_t partial_bytes;  // 0 when the result is written directly
   double seconds;
-
-  int64_t workspace_bytes(const Problem& problem) const {
-    return partial_sums ? splits * problem.product.results() * 4 : 0;
-  }
 };
 
-std::optional<Tiling> tile(const Problem& problem, const TileShape& shape,
+std::optional<Tiling> tile(const ops::Conv& conv, const Loads& loads, const TileShape& shape,
                            const Capabilities& device) {
-  const ops::Conv& conv = problem.conv();
-  Pipeline pipeline{conv.dtype(), shape, slices, slices, shape.columns * slices * slice_bytes};
+  const int slices = static_cast<int>(loads.chunk_depth * size_of(conv.dtype()) / slice_bytes);
+  Pipeline pipeline{conv.dtype(), shape, slices, slices,
+                    static_cast<int>(loads.x_lines * loads.line_bytes)};
   if (!pipeline.fit(device, 0)) return std::nullopt;
-  const int tile_units = shape.columns / problem.unit_channels;
-  const int64_t whole_tiles = conv.groups * ceil_div(conv.group_outputs(), shape.rows()) *
-                              ceil_div(problem.units(), tile_units);
+  const int64_t whole_tiles =
+      conv.groups * ceil_div(conv.group_outputs(), shape.rows()) * loads.column_tiles;
+  // Short im2col loads are slow, above all those of narrow lines.
+  const double line_cycles = loads.kind != Chunks::pixels ? 1 : loads.line_bytes == 128 ? 2 : 4;
 
   std::optional<Tiling> best;
   for (int turns = 0; turns <= 4; ++turns) {
     const int64_t wanted =
         std::max<int64_t>(1, int64_t{turns} * device.compute_units / whole_tiles);
-    const int64_t split_chunks = ceil_div(problem.chunks(), wanted);
-    const int64_t splits = ceil_div(problem.chunks(), split_chunks);
+    const int64_t split_chunks = ceil_div(loads.chunks, wanted);
+    const int64_t splits = ceil_div(loads.chunks, split_chunks);
     // The second kernel also puts right a filter whose channels are not innermost.
-    const bool partial_sums = splits > 1 || conv.w.strides[3] != 1;
-    Tiling tiling{pipeline, split_chunks, splits, splits * whole_tiles, partial_sums, 0};
-    const double products = pipeline.seconds(
-        device,
-        {.tiles = tiling.tiles,
-         .chunks = split_chunks,
-         .taps = 1,
-         .right_lines = problem.batch_first ? shape.columns : tile_units * problem.chunk_depth,
-         .store_cycles_per_column = partial_sums ? 14.0 : 8.0});
+    const bool partial = splits > 1 || conv.w.strides[3] != 1;
+    Tiling tiling{pipeline,
+                  loads,
+                  split_chunks,
+                  splits,
+                  splits * whole_tiles,
+                  partial ? splits * conv.w.count() * 4 : 0,
+                  0};
     tiling.seconds =
-        overlapped(products, memory_seconds(device, conv)) +
-        (partial_sums ? launch_seconds + memory_seconds(device, tiling.workspace_bytes(problem))
-                      : 0);
+        pipeline.seconds(device, {.tiles = tiling.tiles,
+                                  .chunks = split_chunks,
+                                  .taps = 1,
+                                  .right_cycles = line_cycles * static_cast<double>(loads.x_lines),
+                                  .store_cycles_per_column = partial ? 20.0 : 8.0,
+                                  .memory_seconds = memory_seconds(device, conv)});
+    if (partial) tiling.seconds += launch_seconds + memory_seconds(device, tiling.partial_bytes);
     if (!best || tiling.seconds < best->seconds) best = tiling;
   }
   return best;
 }
 
-Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& device) {
-  const ops::Conv& conv = problem.conv();
-  const Layout sums = tiling.partial_sums
-                          ? Layout::packed(DType::float32, conv.w.shape, {0, 1, 2, 4, 5, 3})
-                          : Layout(conv.w);
-  const auto kernel =
-      tiling.pipeline.program(device, "gpu/conv/hopper/filter_gradient.cu", "conv_filter_gradient")
-          .define("RESULT", sums.dtype)
-          .define("RESULT_WIDTH", sums.vector_width(3))
-          .define("PARTIAL_SUMS", tiling.partial_sums)
-          .define("BATCH_INNERMOST", problem.batch_first)
-          .define("UNIT_CHANNELS", problem.unit_channels)
-          .define("GROUPS", conv.groups)
-          .define("GROUP_INPUTS", conv.group_inputs())
-          .define("GROUP_OUTPUTS", conv.group_outputs())
-          .define("FILTER_H", conv.rows.taps)
-          .define("FILTER_W", conv.columns.taps)
-          .define("STRIDE_H", conv.rows.stride)
-          .define("STRIDE_W", conv.columns.stride)
-          .define("DILATION_H", conv.rows.dilation)
-          .define("DILATION_W", conv.columns.dilation)
-          .compile();
+Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& device) {
+  const Loads& loads = tiling.loads;
+  const bool partial = tiling.partial_bytes > 0;
+  const Layout sums =
+      partial ? Layout::packed(DType::float32, conv.w.shape, {0, 1, 2, 4, 5, 3}) : Layout(conv.w);
+  Program program =
+      tiling.pipeline.program(device, "gpu/conv/hopper/filter_gradient.cu", "conv_filter_gradient");
+  const auto kernel = define_layer(program, conv)
+                          .define("RESULT", sums.dtype)
+                          .define("RESULT_WIDTH", sums.vector_width(3))
+                          .define("PARTIAL_SUMS", partial)
+                          .define("CHUNKS", static_cast<int>(loads.kind))
+                          .define("UNIT_CHANNELS", unit_channels(conv))
+                          .define("COLUMN_TILES", loads.column_tiles)
+                          .define("PATCH_WIDTH", loads.patch_width)
+                          .compile();
 
-  const cuda::TiledMap dy_map =
-      problem.batch_first
-          ? cuda::TiledMap{map_tensor(conv.y, batch_innermost).value(),
-                           {problem.chunk_depth, 1, 1, tiling.pipeline.shape.rows()}}
-          : cuda::TiledMap{map_pixel_list(conv.y).value(), {64, problem.chunk_depth, 1, 1}};
-  const Parameters parameters{
-      static_cast<int32_t>(tiling.tiles),
-      static_cast<int32_t>(problem.chunks()),
-      static_cast<int32_t>(tiling.split_chunks),
-      static_cast<int32_t>(conv.rows.pad),
-      static_cast<int32_t>(conv.columns.pad),
-      Divisor(problem.batch_first ? problem.batch_chunks() : conv.columns.output),
-      Divisor(problem.batch_first ? conv.columns.output : conv.rows.output),
-      sums.count(),
-      sums.strides[2],
-      sums.strides[3],
-      sums.strides[4],
-      sums.strides[5]};
+  const Parameters parameters{static_cast<int32_t>(tiling.tiles),
+                              static_cast<int32_t>(loads.chunks),
+                              static_cast<int32_t>(tiling.split_chunks),
+                              static_cast<int32_t>(conv.rows.pad),
+                              static_cast<int32_t>(conv.columns.pad),
+                              Divisor(loads.low_digit),
+                              Divisor(loads.middle_digit),
+                              sums.count(),
+                              sums.strides[2],
+                              sums.strides[3],
+                              sums.strides[4],
+                              sums.strides[5]};
   const Grid grid = tiling.pipeline.grid(device.capabilities(), tiling.tiles);
-  Executor multiply = [=, x_map = problem.x_map, partial_sums = tiling.partial_sums](
-                          Stream& stream, const Call& call) {
+  Executor multiply = [=](Stream& stream, const Call& call) {
     const auto encode = [&](const auto& map) { return map.encode(call[conv.x]); };
     (*kernel)(stream, grid,
-              {dy_map.encode(call[conv.y]), std::visit(encode, x_map),
-               partial_sums ? call.workspace : call[conv.w], static_cast<float>(call.alpha),
+              {loads.dy_map.encode(call[conv.y]), std::visit(encode, loads.x_map),
+               partial ? call.workspace : call[conv.w], static_cast<float>(call.alpha),
                static_cast<float>(call.beta), parameters});
   };
-  return tiling.partial_sums
-             ? in_turn(multiply, problem.product.sum_splits(device, tiling.splits, true))
-             : multiply;
-}
-
-std::optional<Problem> describe(const ops::Conv& conv, bool batch_first) {
-  const int size = static_cast<int>(size_of(conv.dtype()));
-  const int chunk_depth = slices * slice_bytes / size;
-  // Narrow units waste fewer columns, and wide ones need fewer loads.
-  const int64_t channels = conv.group_inputs();
-  const int unit = channels <= 16                                             ? 16
-                   : round_up(channels, 32) * 5 <= round_up(channels, 64) * 4 ? 32
-                                                                              : 64;
-  cuda::MappedTensor x =
-      map_tensor(conv.x, batch_first ? batch_innermost : channels_innermost).value();
-  if (batch_first)
-    return Problem{Product(conv), true, unit, chunk_depth,
-                   cuda::TiledMap{x, {chunk_depth, 1, 1, unit}}};
-
-  x.swizzle_bytes = unit * size;
-  const auto walk = [](const ops::Window& window) {
-    return Walk{-window.pad, window.output, window.stride, window.span() - 1};
-  };
-  const auto map = map_windows(x, walk(conv.rows), walk(conv.columns), unit, chunk_depth);
-  if (!map) return std::nullopt;
-  return Problem{Product(conv), false, unit, chunk_depth, *map};
+  return partial ? in_turn(multiply, Product(conv).sum_splits(device, tiling.splits, true))
+                 : multiply;
 }
 
 }  // namespace
@@ -187,17 +238,18 @@ Candidates filter_gradient(ops::Conv conv, Steps& steps, Accelerator& device) {
   if (!(batch_first ? map_tensor(conv.y, batch_innermost) : map_pixel_list(conv.y)))
     conv.y = steps.copy_of(conv.y, order);
 
-  const std::optional<Problem> problem = describe(conv, batch_first);
-  if (!problem) return {};
   Candidates all;
-  for (const TileShape& shape : tile_shapes(problem->unit_channels)) {
-    const std::optional<Tiling> tiling = tile(*problem, shape, device.capabilities());
-    if (!tiling) continue;
-    all.push_back({concat("wgmma/", shape.name()), tiling->seconds,
-                   tiling->workspace_bytes(*problem),
-                   [problem = *problem, tiling = *tiling, &device] {
-                     return prepare(problem, tiling, device);
-                   }});
+  const auto offer = [&](const std::optional<Loads>& loads, const TileShape& shape) {
+    const std::optional<Tiling> tiling =
+        loads ? tile(conv, *loads, shape, device.capabilities()) : std::nullopt;
+    if (!tiling) return;
+    all.push_back({concat("wgmma/", loads->kind == Chunks::patch ? "patch-" : "", shape.name()),
+                   tiling->seconds, tiling->partial_bytes,
+                   [conv, tiling = *tiling, &device] { return prepare(conv, tiling, device); }});
+  };
+  for (const TileShape& shape : tile_shapes(unit_channels(conv))) {
+    offer(batch_first ? by_images(conv, shape) : by_pixels(conv, shape), shape);
+    if (!batch_first) offer(by_patches(conv, shape), shape);
   }
   return all;
 }

@@ -1,30 +1,44 @@
 // backward_filter on the Hopper pipeline: filters (rows) times taps and channels (columns), over a
-// depth of output pixels that is split among the blocks.
+// depth of output pixels that is split among the blocks. With PARTIAL_SUMS, the result is a float32
+// (split, k, r, s, c) array.
 //
-// The columns come in units of UNIT_CHANNELS channels of one tap, each loaded by one TMA
-// instruction. With channels innermost, a chunk is a run of consecutive pixels, gathered in im2col
-// mode. With BATCH_INNERMOST, which tf32 needs because wgmma cannot transpose it, a chunk is a run
-// of images at one position. With PARTIAL_SUMS, the result is a float32 (split, k, r, s, c) array.
+// The columns come in units of UNIT_CHANNELS channels of one tap. A chunk of the depth is one of:
+//   pixels    consecutive pixels, gathered for each unit in TMA's im2col mode.
+//   patch     pixels 8 wide. A tile's units are neighbouring taps, which all read one patch of x.
+//   images    consecutive images at one position, from tensors whose batch is innermost. tf32 needs
+//             this, because wgmma cannot transpose it.
 #include "gpu/conv/hopper/pipeline.cuh"
 #include "gpu/lib/divisor.cuh"
 
 namespace hopper {
 
+enum class Chunks { pixels, patch, images };
+constexpr auto chunks_of = static_cast<Chunks>(CHUNKS);
+
 constexpr int chunk_depth = SLICES * slice_depth;
-constexpr int unit_bytes = UNIT_CHANNELS * chunk_depth * sizeof(T);
+constexpr int line_bytes = UNIT_CHANNELS * sizeof(T);
 constexpr int units_per_tap = CEIL_DIV(GROUP_INPUTS, UNIT_CHANNELS);
-constexpr int units = FILTER_H * FILTER_W * units_per_tap;
 constexpr int tile_units = WGMMA_N / UNIT_CHANNELS;
-constexpr int column_tiles = CEIL_DIV(units, tile_units);
 constexpr int row_tiles = CEIL_DIV(GROUP_OUTPUTS, tile_rows);
+
+// In a patch, the units follow a filter row, or the only column. Each line of taps has whole tiles.
+constexpr bool taps_run_down = FILTER_W == 1;
+constexpr int line_units = CEIL_DIV(taps_run_down ? FILTER_H : FILTER_W, tile_units) * tile_units;
 
 struct Unit {
   int r, s, first_channel;
 
-  FUNCTION explicit Unit(u32 number)
-      : r(number / units_per_tap / FILTER_W),
-        s(number / units_per_tap % FILTER_W),
-        first_channel(number % units_per_tap * UNIT_CHANNELS) {}
+  static FUNCTION Unit numbered(u32 number) {
+    if constexpr (chunks_of == Chunks::patch) {
+      const int tap = number % line_units;
+      const int line = number / line_units / units_per_tap;
+      const int channel = number / line_units % units_per_tap * UNIT_CHANNELS;
+      return taps_run_down ? Unit{tap, 0, channel} : Unit{line, tap, channel};
+    } else {
+      const int tap = number / units_per_tap;
+      return {tap / FILTER_W, tap % FILTER_W, int(number % units_per_tap) * UNIT_CHANNELS};
+    }
+  }
 };
 
 struct Tile {
@@ -37,14 +51,17 @@ struct Parameters {
   int tiles;
   int chunks, split_chunks;
   int pad_h, pad_w;
-  Divisor low_digit, middle_digit;  // of (n, p, q), or of (p, q, chunk of the batch)
+  Divisor low_digit, middle_digit;  // of a pixel's or a chunk's number
   i64 result_split, result_k, result_c, result_r, result_s;
 };
 
 struct FilterGradient {
-  using Left = Either<BATCH_INNERMOST, DepthMajor<128>, SideMajor<128, chunk_depth>>;
-  using Right =
-      Either<BATCH_INNERMOST, DepthMajor<128>, SideMajor<UNIT_CHANNELS * sizeof(T), chunk_depth>>;
+  using PatchLayout = SideMajor<line_bytes, (taps_run_down ? DILATION_H * PATCH_WIDTH : DILATION_W),
+                                STRIDE_H * PATCH_WIDTH>;
+  using UnitsLayout =
+      Either<chunks_of == Chunks::patch, PatchLayout, SideMajor<line_bytes, chunk_depth>>;
+  using Left = Either<chunks_of == Chunks::images, DepthMajor<128>, SideMajor<128, chunk_depth>>;
+  using Right = Either<chunks_of == Chunks::images, DepthMajor<128>, UnitsLayout>;
 
   const ptx::TensorMap& dy;
   const ptx::TensorMap& x;
@@ -55,10 +72,10 @@ struct FilterGradient {
   // Tiles that run together share their pixels.
   FUNCTION Tile tile(u32 number) const {
     Tile tile;
-    tile.first_unit = number % column_tiles * tile_units;
-    tile.first_row = number / column_tiles % row_tiles * tile_rows;
-    tile.group = number / (column_tiles * row_tiles) % GROUPS;
-    tile.split = number / (column_tiles * row_tiles * GROUPS);
+    tile.first_unit = number % COLUMN_TILES * tile_units;
+    tile.first_row = number / COLUMN_TILES % row_tiles * tile_rows;
+    tile.group = number / (COLUMN_TILES * row_tiles) % GROUPS;
+    tile.split = number / (COLUMN_TILES * row_tiles * GROUPS);
     tile.first_chunk = tile.split * p.split_chunks;
     tile.chunks = MIN(p.split_chunks, p.chunks - tile.first_chunk);
     return tile;
@@ -70,39 +87,45 @@ struct FilterGradient {
 
   FUNCTION Pixel first_pixel(int chunk) const {
     int low, middle;
-    const int number = BATCH_INNERMOST ? chunk : chunk * chunk_depth;
+    const int number = chunks_of == Chunks::pixels ? chunk * chunk_depth : chunk;
     const int high = p.middle_digit.divide(p.low_digit.divide(number, low), middle);
-    return BATCH_INNERMOST ? Pixel{low * chunk_depth, high, middle} : Pixel{high, middle, low};
+    if (chunks_of == Chunks::images) return {low * chunk_depth, high, middle};
+    return chunks_of == Chunks::patch ? Pixel{high, middle * (chunk_depth / 8), low * 8}
+                                      : Pixel{high, middle, low};
   }
 
   FUNCTION void load_left(const Tile& tile, Step step, u32 stage, u32 barrier) const {
     const int chunk = tile.first_chunk + step.chunk;
+    const Pixel at =
+        chunks_of == Chunks::pixels ? Pixel{0, 0, chunk * chunk_depth} : first_pixel(chunk);
     const int k = tile.group * GROUP_OUTPUTS + tile.first_row;
-    if (BATCH_INNERMOST) {
-      const Pixel pixel = first_pixel(chunk);
-      ptx::load_tile(stage, dy, barrier, pixel.n, pixel.q, pixel.p, k);
+    if constexpr (chunks_of == Chunks::images) {
+      ptx::load_tile(stage, dy, barrier, at.n, at.q, at.p, k);
     } else {
       UNROLL for (int block = 0; block < tile_rows / 64; ++block) {
-        ptx::load_tile(stage + block * Left::block_bytes, dy, barrier, k + 64 * block,
-                       chunk * chunk_depth, 0, 0);
+        ptx::load_tile(stage + block * Left::block_bytes, dy, barrier, k + 64 * block, at.q, at.p,
+                       at.n);
       }
     }
   }
 
   FUNCTION void load_right(const Tile& tile, Step step, u32 stage, u32 barrier) const {
-    const Pixel pixel = first_pixel(tile.first_chunk + step.chunk);
-    const int h = pixel.p * STRIDE_H - p.pad_h;
-    const int w = pixel.q * STRIDE_W - p.pad_w;
-    UNROLL for (int i = 0; i < tile_units; ++i) {
-      // The last tile may overhang; what it loads there is not stored.
-      const Unit unit(MIN(tile.first_unit + i, units - 1));
+    const Pixel at = first_pixel(tile.first_chunk + step.chunk);
+    const int h = at.p * STRIDE_H - p.pad_h;
+    const int w = at.q * STRIDE_W - p.pad_w;
+    UNROLL for (int i = 0; i < (chunks_of == Chunks::patch ? 1 : tile_units); ++i) {
+      // The last tile may overhang the filter; what it loads there is not stored.
+      const Unit unit = Unit::numbered(tile.first_unit + i);
       const int c = tile.group * GROUP_INPUTS + unit.first_channel;
-      const int down = unit.r * DILATION_H;
+      const int down = MIN(unit.r, FILTER_H - 1) * DILATION_H;
       const int across = unit.s * DILATION_W;
-      if (BATCH_INNERMOST) {
-        ptx::load_tile(stage + i * unit_bytes, x, barrier, pixel.n, w + across, h + down, c);
+      const u32 destination = stage + i * chunk_depth * line_bytes;
+      if constexpr (chunks_of == Chunks::pixels) {
+        ptx::load_im2col(destination, x, barrier, c, w, h, at.n, across, down);
+      } else if constexpr (chunks_of == Chunks::patch) {
+        ptx::load_tile(destination, x, barrier, c, w + across, h + down, at.n);
       } else {
-        ptx::load_im2col(stage + i * unit_bytes, x, barrier, c, w, h, pixel.n, across, down);
+        ptx::load_tile(destination, x, barrier, at.n, w + across, h + down, c);
       }
     }
   }
@@ -124,10 +147,10 @@ struct FilterGradient {
     FUNCTION float bias(int) const { return 0; }
     FUNCTION float finish(float sum, float) const { return PARTIAL_SUMS ? sum : alpha * sum; }
     FUNCTION bool locate(u32 column, RESULT*& top) const {
-      const Unit unit(first_unit + column / UNIT_CHANNELS);
+      const Unit unit = Unit::numbered(first_unit + column / UNIT_CHANNELS);
       const int c = unit.first_channel + column % UNIT_CHANNELS;
       top = filters + (unit.r * p.result_r + unit.s * p.result_s + c * p.result_c);
-      return unit.r < FILTER_H && c < GROUP_INPUTS;
+      return unit.r < FILTER_H && unit.s < FILTER_W && c < GROUP_INPUTS;
     }
   };
 

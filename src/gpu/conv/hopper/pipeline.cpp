@@ -56,7 +56,7 @@ bool Pipeline::fit(const Capabilities& device, int64_t fixed_left_steps) {
 }
 
 double Pipeline::seconds(const Capabilities& device, const Work& work) const {
-  constexpr double l2_bytes_per_cycle = 40;
+  constexpr double l2_bytes_per_cycle = 64;
   const auto chunks = static_cast<double>(work.chunks);
   const double steps = chunks * work.taps;
   const double all_slices = ((chunks - 1) * slices + last_slices) * work.taps;
@@ -69,12 +69,15 @@ double Pipeline::seconds(const Capabilities& device, const Work& work) const {
   const double right_loads = right_serves_all_taps ? chunks : steps;
   const double load =
       std::max((left_loads * left_bytes() + right_loads * right_bytes) / l2_bytes_per_cycle,
-               left_loads * shape.rows() + right_loads * work.right_lines);
-  const double main = overlapped(multiply, load) * (left_stays || left_stages > 3 ? 1 : 1.05);
+               left_loads * shape.rows() + right_loads * work.right_cycles);
+  const double main = 150 + overlapped(multiply, load) * (left_stays || left_stages > 3 ? 1 : 1.05);
   const double store = 300 + shape.row_blocks * shape.columns * work.store_cycles_per_column;
   const double tile = shape.take_turns ? std::max(main, (main + store) / 2) : main + store;
   const auto turns = static_cast<double>(ceil_div(work.tiles, device.compute_units));
-  return launch_seconds + (2000 + (turns - 1) * tile + main + store) / cycles_per_second;
+  // Nothing hides the filling of the rings or the last tile's stores.
+  return launch_seconds +
+         overlapped(((turns - 1) * tile + main) / cycles_per_second, work.memory_seconds) +
+         (1000 + store) / cycles_per_second;
 }
 
 Program Pipeline::program(Accelerator& device, const char* path, const char* entry) const {

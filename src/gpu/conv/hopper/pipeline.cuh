@@ -8,7 +8,7 @@
 // they share the columns of a tile twice as tall, which halves the traffic for them. In a third
 // warpgroup, one thread feeds the ring of left operands and another the ring of right ones.
 // Shared memory: the two rings, 10 KiB of staging for each warpgroup, and the barriers.
-// Limit: the tensor cores, when a tile loads under about 40 bytes a cycle; else L2 bandwidth.
+// Limit: the tensor cores, when a tile loads under about 60 bytes a cycle; else L2 bandwidth.
 //
 // A Task splits the depth of a tile into chunks and, within each, a grid of taps. It gives:
 //   Left, Right         the operands' layouts, from tiles.cuh

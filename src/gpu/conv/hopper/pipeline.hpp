@@ -43,8 +43,9 @@ struct Pipeline {
     int64_t tiles;
     int64_t chunks;                  // of a tile
     double taps;                     // of a chunk, on average
-    int right_lines;                 // that TMA moves for one stage
+    double right_cycles;             // that TMA spends on one stage
     double store_cycles_per_column;  // of one block of rows
+    double memory_seconds;
   };
   double seconds(const Capabilities& device, const Work& work) const;
 

@@ -27,15 +27,16 @@ struct DepthMajor {
   }
 };
 
-// Each line is at one depth. A panel is `depth` lines, and panels follow one another.
-template <int line_bytes, int depth>
+// Each line is at one depth. Runs of eight depths start run_lines apart, and the next line's worth
+// of rows or columns starts panel_lines further on.
+template <int line_bytes, int panel_lines, int run_lines = 8>
 struct SideMajor {
   static constexpr bool transposed = true;
-  static constexpr int block_bytes = depth * 64 * sizeof(T);
-  static constexpr int slice_step = slice_depth * line_bytes;
+  static constexpr int block_bytes = panel_lines * 64 * sizeof(T);
+  static constexpr int slice_step = 2 * run_lines * line_bytes;
 
   static FUNCTION u64 descriptor(u32 address) {
-    return describe<line_bytes>(address, depth * line_bytes, 8 * line_bytes);
+    return describe<line_bytes>(address, panel_lines * line_bytes, run_lines * line_bytes);
   }
 };
 

@@ -24,7 +24,6 @@ constexpr std::array<Tiling, 8> tilings = {{{128, 128, 2, 4},
                                             {64, 16, 4, 1},
                                             {32, 32, 2, 2}}};
 
-// The ring's shape, which mirrors Panel in mma.cu.
 struct Ring {
   int depth;
   int stages;
@@ -37,12 +36,8 @@ Ring fit_ring(const Product& product, const Tiling& tiling, const Capabilities& 
   const int results = 4 * (product.result.along_first ? (tiling.rows + 4) * tiling.columns
                                                       : tiling.rows * (tiling.columns + 8));
   const auto ring = [&](int depth_bytes, int stages) {
-    const int depth = depth_bytes / size;
-    const auto panel = [&](const Access& access, int sides) {
-      return access.along_first ? sides * (depth_bytes + 16) : depth * (sides + 8) * size;
-    };
-    const int stage = panel(product.a, tiling.rows) + panel(product.b, tiling.columns);
-    return Ring{depth, stages, sites + std::max(stages * stage, results)};
+    const int stage = (tiling.rows + tiling.columns) * depth_bytes;
+    return Ring{depth_bytes / size, stages, sites + std::max(stages * stage, results)};
   };
   // Narrow gathers hold a register or an address for each vector of a step.
   const bool narrow = std::min(product.a.width, product.b.width) * size < 4;
@@ -55,13 +50,13 @@ double step_cycles(const Product& product, const Tiling& tiling, int depth) {
   const auto size = static_cast<double>(size_of(product.conv.dtype()));
   const double instructions = depth * size / 32;
   const double multiply =
-      instructions * tiling.rows * tiling.columns / 128 * (size == 4 ? 2.0 : 1.7);
+      instructions * tiling.rows * tiling.columns / 128 * (size == 4 ? 3.2 : 2.2);
   const double fragments =
       instructions * (tiling.rows * tiling.warps_across + tiling.columns * tiling.warps_down) / 4;
   const auto gather = [&](const Access& access, int sides) {
     const double vectors = static_cast<double>(sides) * depth / access.width;
     const double bytes = access.contiguous ? sides * depth * size : vectors * 32;
-    return std::max(vectors / 32 * 4, bytes / 32);
+    return std::max(vectors / 32 * (access.width * size < 4 ? 12 : 8), bytes / 24);
   };
   return overlapped(std::max(multiply, fragments),
                     gather(product.a, tiling.rows) + gather(product.b, tiling.columns));

@@ -25,15 +25,23 @@ struct alignas(16) StoredSite {
 // One operand's share of a stage. Its "side" is the rows of a, or the columns of b.
 template <int sides, bool along_depth, int width>
 struct Panel {
-  // The padding puts the eight rows of a matrix, or the four depths of a tf32 fragment, in
-  // different banks.
-  static constexpr int pitch =
-      along_depth ? TILE_DEPTH * element_bytes + 16 : (sides + 8) * element_bytes;
-  static constexpr int bytes = (along_depth ? sides : TILE_DEPTH) * pitch;
+  static constexpr int line_bytes = (along_depth ? TILE_DEPTH : sides) * element_bytes;
+  static constexpr int bytes = sides * TILE_DEPTH * element_bytes;
+  static constexpr bool by_matrices = along_depth || element_bytes == 2;
 
-  static FUNCTION u32 offset(int side, int depth) {
-    return along_depth ? side * pitch + depth * element_bytes
-                       : depth * pitch + side * element_bytes;
+  // The swizzle puts the eight lines of a matrix, or the four of a tf32 fragment, in different
+  // banks. Padding would do so too, but it splits each cp.async into more requests to L2.
+  static FUNCTION constexpr u32 offset(u32 side, u32 depth) {
+    const u32 line = along_depth ? side : depth;
+    const u32 byte = (along_depth ? depth : side) * element_bytes;
+    const u32 twist = line / MAX(1, 128 / line_bytes) * (by_matrices ? 16 : 32);
+    return line * line_bytes + (byte ^ twist % MIN(128, line_bytes));
+  }
+
+  // The offset after a move by amounts that share no bits with the indices so far. Written so,
+  // most of a constant move folds into the instruction.
+  static FUNCTION u32 moved(u32 from, u32 side, u32 depth) {
+    return (from ^ (offset(side, depth) & 0x70)) + (offset(side, depth) & ~0x70);
   }
 
   // depth_site(depth) and inside(side, depth) are the operand's part of the geometry.
@@ -59,8 +67,8 @@ struct Panel {
     constexpr bool asynchronous = width * element_bytes >= 4;
     T held[depth_rounds][side_rounds];
     const auto place = [&](int i, int j) {
-      return panel + offset(first_side, first_depth) +
-             offset(j * side_lanes * side_step, i * depth_lanes * depth_step);
+      return panel + moved(offset(first_side, first_depth), j * side_lanes * side_step,
+                           i * depth_lanes * depth_step);
     };
     UNROLL for (int i = 0; i < depth_rounds; ++i) {
       const Site depth = depth_site(first_depth + i * depth_lanes * depth_step);
@@ -86,18 +94,22 @@ struct Panel {
   // The four 8 x 16-byte matrices of 16 sides by one instruction's depth. a's registers change
   // side first, and b's change depth first.
   template <bool side_first>
-  static FUNCTION void load_fragment(u32 (&fragment)[4], u32 panel, int side, int depth) {
-    const int lane = threadIdx.x % 32;
-    const auto corner = [](int matrix) {
-      return offset((side_first ? matrix % 2 : matrix / 2) * 8,
-                    (side_first ? matrix / 2 : matrix % 2) * mma_depth / 2);
+  static FUNCTION void load_fragment(u32 (&fragment)[4], u32 panel, u32 warp_side, u32 side,
+                                     u32 depth) {
+    const u32 lane = threadIdx.x % 32;
+    const auto side_of = [](u32 matrix) { return (side_first ? matrix % 2 : matrix / 2) * 8; };
+    const auto depth_of = [](u32 matrix) {
+      return (side_first ? matrix / 2 : matrix % 2) * mma_depth / 2;
     };
-    const u32 start = panel + offset(side, depth);
-    if constexpr (along_depth || element_bytes == 2) {
-      ptx::load_matrices<!along_depth>(fragment, start + corner(lane / 8) + lane % 8 * pitch);
+    if constexpr (by_matrices) {
+      const u32 line = offset(warp_side + side_of(lane / 8) + (along_depth ? lane % 8 : 0),
+                              depth_of(lane / 8) + (along_depth ? 0 : lane % 8));
+      ptx::load_matrices<!along_depth>(fragment, panel + moved(line, side, depth));
     } else {
+      const u32 own = offset(warp_side + lane / 4, lane % 4);
       UNROLL for (int i = 0; i < 4; ++i) {
-        fragment[i] = ptx::shared_at<u32>(start + corner(i) + offset(lane / 4, lane % 4));
+        fragment[i] =
+            ptx::shared_at<u32>(panel + moved(own, side + side_of(i), depth + depth_of(i)));
       }
     }
     if constexpr (format == ptx::Format::tf32) {
@@ -124,11 +136,11 @@ FUNCTION void multiply_stage(Sums& sums, u32 stage, int first_row, int first_col
   UNROLL for (int depth = 0; depth < TILE_DEPTH; depth += mma_depth) {
     u32 b[warp_columns / 16][4];
     UNROLL for (int j = 0; j < warp_columns / 16; ++j) {
-      BPanel::load_fragment<false>(b[j], stage + APanel::bytes, first_column + 16 * j, depth);
+      BPanel::load_fragment<false>(b[j], stage + APanel::bytes, first_column, 16 * j, depth);
     }
     UNROLL for (int i = 0; i < warp_rows / 16; ++i) {
       u32 a[4];
-      APanel::load_fragment<true>(a, stage, first_row + 16 * i, depth);
+      APanel::load_fragment<true>(a, stage, first_row, 16 * i, depth);
       UNROLL for (int j = 0; j < warp_columns / 8; ++j) {
         ptx::mma<format>(sums[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
       }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "gpu/conv/cost.hpp"
+#include "gpu/conv/layer_constants.hpp"
 #include "gpu/conv/steps.hpp"
 
 namespace lamina::gpu {
@@ -147,22 +148,14 @@ bool Product::wide_indices(int64_t splits) const {
 }
 
 Program Product::geometry(Program program, int64_t splits) const {
-  program.compute_as(conv.dtype())
+  define_layer(program, conv)
+      .compute_as(conv.dtype())
       .wide_indices(wide_indices(splits))
-      .define("T", conv.pass == ConvPass::backward_data ? conv.y.dtype : conv.x.dtype)
+      .define("T", conv.dtype())
       .define("RESULT", conv.result().dtype)
       .define("PASS", static_cast<int>(conv.pass))
       .define("LOCAL_FILTERS", conv.local())
       .define("ONE_PRODUCT_PER_GROUP", count == conv.groups)
-      .define("GROUPS", conv.groups)
-      .define("GROUP_INPUTS", conv.group_inputs())
-      .define("GROUP_OUTPUTS", conv.group_outputs())
-      .define("FILTER_H", conv.rows.taps)
-      .define("FILTER_W", conv.columns.taps)
-      .define("STRIDE_H", conv.rows.stride)
-      .define("STRIDE_W", conv.columns.stride)
-      .define("DILATION_H", conv.rows.dilation)
-      .define("DILATION_W", conv.columns.dilation)
       .define("TAP_STEP_H", tap_steps_[0])
       .define("TAP_STEP_W", tap_steps_[1])
       .define("BATCH_FASTEST", batch_fastest_)
@@ -170,8 +163,6 @@ Program Product::geometry(Program program, int64_t splits) const {
       .define("A_ALONG_DEPTH", a.along_first)
       .define("B_ALONG_DEPTH", b.along_first)
       .define("RESULT_ALONG_ROWS", result.along_first)
-      .define("HAS_BIAS", static_cast<bool>(conv.bias))
-      .define("RELU", conv.relu)
       .define("SPLIT", splits > 1);
   return program;
 }

@@ -42,17 +42,15 @@ Candidates repacked_mma_candidates(const ops::Conv& conv, Accelerator& device) {
   if (const Dims& order = filter ? image_order : filter_order; helps(b, order, &Product::b)) {
     b = steps.copy_of(b, order);
   }
-  // A result is only worth a second rounding when its stores would be scattered.
-  const bool staged_result = !filter && !Product(repacked).result.contiguous;
-  if (staged_result) result = steps.temporary(result.dtype, result.shape, image_order);
-  if (repacked.x == conv.x && repacked.w == conv.w && repacked.y == conv.y) {
-    return refuse("no copy would widen the accesses");
+  if (filter || Product(repacked).result.contiguous) {
+    if (repacked.x == conv.x && repacked.w == conv.w && repacked.y == conv.y) return refuse("no copy would widen the accesses");
+    return steps.ending_with("repack+", mma_candidates(repacked, device));
   }
-
-  const Candidates products = mma_candidates(repacked, device);
-  return staged_result
-             ? steps.ending_with("repack+", products, steps.copy_step(result, conv.result()))
-             : steps.ending_with("repack+", products);
+  return rounding_once(conv.dtype(), [&](DType staged) {
+    Steps all = steps;
+    result = all.temporary(staged, result.shape, image_order);
+    return all.ending_with("repack+", mma_candidates(repacked, device), all.copy_step(result, conv.result()));
+  });
 }
 
 }  // namespace lamina::gpu
