@@ -10,11 +10,11 @@
 namespace lamina::cpu {
 namespace {
 
-constexpr int64_t box_bytes = 192 << 10;
+constexpr int64_t box_bytes = 384 << 10;
 constexpr int64_t fewest_pixels = 192;
 constexpr int64_t most_pixels = 2048;
 // A deeper panel is taken a chunk of source channels at a time.
-constexpr int64_t chunk_bytes = 96 << 10;
+constexpr int64_t chunk_bytes = 128 << 10;
 constexpr int64_t most_grouped_channels = 128;
 
 double gather_cycles(const Direction& direction, Isa isa) {
@@ -78,10 +78,10 @@ class Gather final : public Method {
                    fewest_pixels, most_pixels);
 
     whole.c = panels_.count();
-    const int64_t boxes = BoxTiling(whole, pixels, whole.c, 2).count();
+    const int64_t boxes = BoxTiling(whole, box_of_pixels(whole, pixels, whole.c, 2)).count();
     const int64_t panels =
         std::min(most_panels, ceil_div(whole.c, ceil_div(wanted_tasks(), boxes)));
-    return {whole, pixels, even_part(whole.c, panels), 2};
+    return {whole, box_of_pixels(whole, pixels, even_part(whole.c, panels), 2)};
   }
 
   BoxSize box_size() const {
@@ -172,8 +172,8 @@ class Gather final : public Method {
 
 }  // namespace
 
-void offer_gather(Candidates& candidates, const ops::Conv& conv) {
-  offer<Gather>(candidates, "gemm", conv, conv.dtype());
+MethodPointer make_gather(const ops::Conv& conv, Isa isa) {
+  return make_method<Gather>(conv, isa, conv.dtype());
 }
 
 }  // namespace lamina::cpu

@@ -77,7 +77,8 @@ class LocalPanels final : public Method {
         std::min(box_elements / per_column, conv.positions() / (2 * wanted_tasks()));
     whole.c = panels_.count();
     return {whole,
-            {whole.n, 1, columns, ceil_div(whole.c, ceil_div(wanted_tasks(), conv.positions()))}};
+            {whole.n, 1, even_part(whole.w, columns),
+             ceil_div(whole.c, ceil_div(wanted_tasks(), conv.positions()))}};
   }
 
   BoxSize box_size() const {
@@ -298,12 +299,10 @@ class LocalScatter final : public Method {
 
 }  // namespace
 
-void offer_local(Candidates& candidates, const ops::Conv& conv) {
-  if (conv.pass == ops::ConvPass::backward_data) {
-    offer<LocalScatter>(candidates, "local", conv, conv.dtype());
-  } else {
-    offer<LocalPanels>(candidates, "local", conv, conv.dtype());
-  }
+MethodPointer make_local(const ops::Conv& conv, Isa isa) {
+  return conv.pass == ops::ConvPass::backward_data
+             ? make_method<LocalScatter>(conv, isa, conv.dtype())
+             : make_method<LocalPanels>(conv, isa, conv.dtype());
 }
 
 }  // namespace lamina::cpu

@@ -1,15 +1,49 @@
-// The ways to run a convolution. Each adds its candidates, or refuses with a reason.
+// The ways to run a convolution.
 #pragma once
 
+#include "cpu/lib/method.hpp"
 #include "ops/conv.hpp"
 
 namespace lamina::cpu {
 
+// These take every problem of their kind, and multiply only what the direct formula does.
 // forward and backward_data: each result pixel gathers its window.
-void offer_gather(Candidates& candidates, const ops::Conv& conv);
+MethodPointer make_gather(const ops::Conv& conv, Isa isa);
 // backward_filter: a product whose depth runs over pixels.
-void offer_filter_gradient(Candidates& candidates, const ops::Conv& conv);
+MethodPointer make_filter_gradient(const ops::Conv& conv, Isa isa);
+// Either of those.
+MethodPointer make_gemm(const ops::Conv& conv, Isa isa);
 // All passes of a locally connected layer: one product for each position.
-void offer_local(Candidates& candidates, const ops::Conv& conv);
+MethodPointer make_local(const ops::Conv& conv, Isa isa);
+
+// These serve some shapes faster, and refuse the rest.
+void offer_depthwise(Candidates& candidates, const ops::Conv& conv);
+void offer_planes(Candidates& candidates, const ops::Conv& conv);
+void offer_winograd(Candidates& candidates, const ops::Conv& conv);
+
+// A method that mixes in zeros or transforms its tiles, and so would turn an infinity into NaN
+// where the direct formula does not. When it meets one, the gemm method does the call instead.
+class Shortcut : public Method {
+ public:
+  Shortcut(const ops::Conv& conv, Isa isa, double cycles)
+      : Method(isa, cycles), gemm_(make_gemm(conv, isa)) {}
+
+  void run(const Call& call) const final {
+    if (!attempt(call)) gemm_->run(call);
+  }
+  int64_t workspace_bytes() const final {
+    return std::max(Method::workspace_bytes(), gemm_->workspace_bytes());
+  }
+
+ private:
+  // With a beta other than 0, a failed attempt must leave the result as it was.
+  virtual bool attempt(const Call& call) const = 0;
+
+  MethodPointer gemm_;
+};
+
+inline bool has_bias_per_position(const ops::Conv& conv) {
+  return conv.bias && (conv.bias.strides[2] != 0 || conv.bias.strides[3] != 0);
+}
 
 }  // namespace lamina::cpu

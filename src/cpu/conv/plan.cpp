@@ -3,15 +3,21 @@
 
 namespace lamina::cpu {
 
+MethodPointer make_gemm(const ops::Conv& conv, Isa isa) {
+  return conv.pass == ops::ConvPass::backward_filter ? make_filter_gradient(conv, isa)
+                                                     : make_gather(conv, isa);
+}
+
 Candidates candidates(const ops::Conv& problem) {
   Candidates all;
   if (problem.local()) {
-    offer_local(all, problem);
-  } else if (problem.pass == ops::ConvPass::backward_filter) {
-    offer_filter_gradient(all, problem);
-  } else {
-    offer_gather(all, problem);
+    offer(all, "local", [&](Isa isa) { return make_local(problem, isa); });
+    return all;
   }
+  offer(all, "gemm", [&](Isa isa) { return make_gemm(problem, isa); });
+  offer_winograd(all, problem);
+  offer_depthwise(all, problem);
+  offer_planes(all, problem);
   return all;
 }
 

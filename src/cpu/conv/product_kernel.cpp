@@ -19,11 +19,11 @@ constexpr int rows_for(int vectors) {
 
 template <class T, int height, int vectors>
 void multiply_tile(const Product<T>& product, const ProductRow* rows, int64_t column, int tail) {
-  const T* a[height];
+  int64_t a_offsets[height];
   Vec<T> sums[height][vectors];
   UNROLL
   for (int i = 0; i < height; ++i) {
-    a[i] = product.a + rows[i].a;
+    a_offsets[i] = rows[i].a;
     UNROLL
     for (int v = 0; v < vectors; ++v) sums[i][v] = Vec<T>{};
     UNROLL
@@ -36,11 +36,11 @@ void multiply_tile(const Product<T>& product, const ProductRow* rows, int64_t co
   const int64_t a_step = inner.a_step;
   const int64_t b_step = inner.b_step;
   for (int64_t u = 0; u < outer.count; ++u) {
-    int64_t run_a = u * outer.a_step;
+    const T* run_a = product.a + u * outer.a_step;
     const T* run_b = product.b + column + u * outer.b_step;
     for (int64_t runs = middle.count; runs > 0;
          --runs, run_a += middle.a_step, run_b += middle.b_step) {
-      int64_t at = run_a;
+      const T* a = run_a;
       const T* b = run_b;
       int64_t steps = inner.count;
       do {
@@ -49,14 +49,14 @@ void multiply_tile(const Product<T>& product, const ProductRow* rows, int64_t co
         for (int v = 0; v < vectors; ++v) b_row[v] = load(b + v * lanes<T>);
         UNROLL
         for (int i = 0; i < height; ++i) {
-          const Vec<T> factor = splat(a[i][at]);
+          const Vec<T> factor = splat(a[a_offsets[i]]);
           UNROLL
           for (int v = 0; v < vectors; ++v) sums[i][v] += factor * b_row[v];
         }
-        at += a_step;
+        a += a_step;
         b += b_step;
-        keep_opaque(at);
-      } while (--steps > 0);
+        keep_opaque(a);
+      } while (--steps != 0);
     }
   }
 

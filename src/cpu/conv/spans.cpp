@@ -33,6 +33,11 @@ void split_at_edges(Spans& spans, const Span& whole, int64_t sources) {
   }
 }
 
+Spans split_at_edges(Spans spans, int64_t sources) {
+  for (const Span& phase : std::exchange(spans.list, {})) split_at_edges(spans, phase, sources);
+  return spans;
+}
+
 Range outputs_of_tap(const ops::Window& window, int64_t tap) {
   ops::Window one_tap = window;
   one_tap.taps = 1;
@@ -51,13 +56,13 @@ Span Spans::within(const Span& span, Range range) const {
           span.source + skipped * source_step};
 }
 
-Spans spans_of_outputs(const ops::Window& window) {
-  Spans spans{.list = {}, .source_step = window.stride, .source_tap_step = window.dilation};
-  split_at_edges(spans, {0, window.output, 0, window.taps, -window.pad}, window.input);
-  return spans;
+Spans phases_of_outputs(const ops::Window& window) {
+  return {.list = {{0, window.output, 0, window.taps, -window.pad}},
+          .source_step = window.stride,
+          .source_tap_step = window.dilation};
 }
 
-Spans spans_of_inputs(const ops::Window& window) {
+Spans phases_of_inputs(const ops::Window& window) {
   const int64_t common = std::gcd(window.stride, window.dilation);
   Spans spans{.list = {},
               .step = window.stride,
@@ -69,12 +74,18 @@ Spans spans_of_inputs(const ops::Window& window) {
     int64_t tap = 0;
     while (tap < first_taps && reach(tap) % window.stride != 0) ++tap;
     const int64_t taps = tap < first_taps ? ceil_div(window.taps - tap, spans.tap_step) : 0;
-    split_at_edges(spans,
-                   {phase, ceil_div(window.input - phase, window.stride), tap, taps,
-                    reach(tap) / window.stride},
-                   window.output);
+    spans.list.push_back({phase, ceil_div(window.input - phase, window.stride), tap, taps,
+                          reach(tap) / window.stride});
   }
   return spans;
+}
+
+Spans spans_of_outputs(const ops::Window& window) {
+  return split_at_edges(phases_of_outputs(window), window.input);
+}
+
+Spans spans_of_inputs(const ops::Window& window) {
+  return split_at_edges(phases_of_inputs(window), window.output);
 }
 
 Spans spans_of_taps(const ops::Window& window) {

@@ -26,6 +26,11 @@ struct Spans {
   Span within(const Span& span, Range range) const;
 };
 
+// One span for all the outputs, or for each phase of the inputs, whose taps may read past the
+// edges.
+Spans phases_of_outputs(const ops::Window& window);
+Spans phases_of_inputs(const ops::Window& window);
+
 // Results are outputs, each in exactly one span.
 Spans spans_of_outputs(const ops::Window& window);
 // Results are inputs, each in exactly one span. Those of a span lie a stride apart.

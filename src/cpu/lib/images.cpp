@@ -12,23 +12,20 @@ Range clip(Range range, int64_t size) {
   return {begin, std::clamp(range.end, begin, size)};
 }
 
-BoxSize box_of_pixels(BoxSize whole, int64_t pixels, int64_t channels, int64_t least_rows) {
-  const int64_t columns = even_part(whole.w, pixels / std::min(whole.h, least_rows));
-  const int64_t rows = even_part(whole.h, std::max(least_rows, pixels / columns));
-  return {rows == whole.h && columns == whole.w ? pixels / (rows * columns) : 1, rows, columns,
+}  // namespace
+
+BoxSize box_of_pixels(BoxSize whole, int64_t pixels, int64_t channels, int64_t row_unit) {
+  const int64_t columns = even_part(whole.w, pixels / std::min(whole.h, row_unit));
+  const int64_t rows = even_part(whole.h, pixels / columns, row_unit);
+  const bool whole_images = rows == whole.h && columns == whole.w;
+  return {whole_images ? even_part(whole.n, pixels / (rows * columns)) : 1, rows, columns,
           channels};
 }
 
-}  // namespace
-
-BoxTiling::BoxTiling(BoxSize whole, int64_t pixels, int64_t channels, int64_t least_rows)
-    : BoxTiling(whole, box_of_pixels(whole, pixels, channels, least_rows)) {}
-
-BoxTiling::BoxTiling(BoxSize whole, BoxSize limit) : tiling_({whole.n, whole.h, whole.w, whole.c}) {
-  tiling_.cut(0, limit.n);
-  tiling_.cut(1, limit.h);
-  tiling_.cut(2, limit.w);
-  tiling_.cut(3, limit.c, limit.c);
+BoxTiling::BoxTiling(BoxSize whole, BoxSize box) : tiling_({whole.n, whole.h, whole.w, whole.c}) {
+  int axis = 0;
+  for (const int64_t size : {box.n, box.h, box.w, box.c})
+    tiling_.cut(axis++, size, std::max<int64_t>(size, 1));
 }
 
 BoxSize BoxTiling::box_size() const {
@@ -87,10 +84,7 @@ int64_t BoxStage<T>::pixel_stride(int64_t channels) const {
 
 template <class T>
 Place BoxStage<T>::origin(const Call& call, const Box& box) const {
-  const Dims& strides = operand_.strides;
-  return place_in(call, operand_,
-                  box.n.begin * strides[0] + box.c.begin * strides[1] + box.h.begin * strides[2] +
-                      box.w.begin * strides[3]);
+  return place_in(call, operand_, offset_of(operand_, box));
 }
 
 template <class T>
@@ -143,6 +137,30 @@ Pixels<T> BoxStage<T>::input(const Call& call, int worker, const Box& box) const
   read(call, part, copy);
   return {copy.data, strides[0] == 0 ? 0 : copy.n, strides[2] == 0 ? 0 : copy.h,
           strides[3] == 0 ? 0 : copy.w};
+}
+
+template <class T>
+Pixels<T> BoxStage<T>::padded_input(const Call& call, int worker, const Box& box) const {
+  const Pixels<T> copy = in_buffer(call, worker, box);
+  const Box inside{box.n, clip(box.h, operand_.shape[2]), clip(box.w, operand_.shape[3]), box.c};
+  const int64_t top = inside.h.begin - box.h.begin;
+  const int64_t left = inside.w.begin - box.w.begin;
+  if (inside.h.empty() || inside.w.empty() || box.c.size() % channel_unit_ != 0) {
+    std::fill_n(copy.data, box.n.size() * copy.n, T{0});
+  } else {
+    // Everything from the end of one row of the image to the start of the next is margin.
+    T* margin = copy.data;
+    for (int64_t n = 0; n < box.n.size(); ++n) {
+      for (int64_t h = top; h < top + inside.h.size(); ++h) {
+        T* row = copy.data + n * copy.n + h * copy.h + left * copy.w;
+        std::fill(margin, row, T{0});
+        margin = row + inside.w.size() * copy.w;
+      }
+    }
+    std::fill(margin, copy.data + box.n.size() * copy.n, T{0});
+  }
+  read(call, inside, {copy.data + top * copy.h + left * copy.w, copy.n, copy.h, copy.w});
+  return copy;
 }
 
 template <class T>

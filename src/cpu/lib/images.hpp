@@ -7,28 +7,43 @@
 
 namespace lamina::cpu {
 
-struct Box {
-  Range n, h, w, c;
-};
-
 struct BoxSize {
   int64_t n, h, w, c;
 
   int64_t pixels() const { return n * h * w; }
 };
 
+struct Box {
+  Range n, h, w, c;
+
+  BoxSize size() const { return {n.size(), h.size(), w.size(), c.size()}; }
+  bool operator==(const Box&) const = default;
+};
+
 inline BoxSize extent_of(const Layout& images) {
   return {images.shape[0], images.shape[2], images.shape[3], images.shape[1]};
 }
 
+inline BoxSize with_channels(BoxSize size, int64_t channels) {
+  return {size.n, size.h, size.w, channels};
+}
+
+// Of the box's first element.
+inline int64_t offset_of(const Layout& images, const Box& box) {
+  const Dims& strides = images.strides;
+  return box.n.begin * strides[0] + box.c.begin * strides[1] + box.h.begin * strides[2] +
+         box.w.begin * strides[3];
+}
+
+// An even cut into boxes of about this many pixels: whole images where they fit, else whole rows,
+// else parts of rows. The rows of an image are cut at multiples of row_unit.
+BoxSize box_of_pixels(BoxSize whole, int64_t pixels, int64_t channels, int64_t row_unit);
+
 class BoxTiling {
  public:
   BoxTiling() = default;
-  // Boxes of about this many pixels: whole images where they fit, else whole rows, else parts of
-  // rows. A box that is not a whole image has least_rows or more, where the image does.
-  BoxTiling(BoxSize whole, int64_t pixels, int64_t channels, int64_t least_rows = 1);
-  // Boxes of at most this size.
-  BoxTiling(BoxSize whole, BoxSize limit);
+  // The last boxes along each axis may be smaller.
+  BoxTiling(BoxSize whole, BoxSize box);
 
   BoxSize box_size() const;
   int64_t count() const { return tiling_.count(); }
@@ -75,6 +90,8 @@ class BoxStage {
   BoxStage(Method& method, const Operand& operand, BoxSize largest, Access access);
 
   Pixels<T> input(const Call& call, int worker, const Box& box) const;
+  // Under Access::read_copy, the box may reach past the image, where it holds zeros.
+  Pixels<T> padded_input(const Call& call, int worker, const Box& box) const;
   // Where to compute the box; commit then completes it.
   Pixels<T> output(const Call& call, int worker, const Box& box, Scale scale) const;
   void commit(const Call& call, Pixels<T> result, const Box& box, Scale scale) const;

@@ -36,7 +36,7 @@ void offer(Candidates& candidates, const char* name, const MakeMethod& make, con
           full_name, refusal != nullptr ? refusal : "this processor lacks the instruction set"));
       continue;
     }
-    const std::shared_ptr<const Method> method = make(isa);
+    const MethodPointer method = make(isa);
     const auto prepare = [method]() -> Executor {
       return [method](Stream&, const Call& call) { method->run(call); };
     };

@@ -39,7 +39,7 @@ class Method {
   Isa isa() const { return isa_; }
   int workers() const { return workers_; }
   double seconds() const;
-  int64_t workspace_bytes() const { return reserved_ > 0 ? reserved_ + cache_line : 0; }
+  virtual int64_t workspace_bytes() const { return reserved_ > 0 ? reserved_ + cache_line : 0; }
 
   template <class T>
   Scratch<T> reserve_shared(int64_t count) {
@@ -82,23 +82,25 @@ constexpr int64_t lanes_of(Isa isa) {
 // The cost of a pass that memory limits, with a little arithmetic on each vector.
 double streaming_cycles(Isa isa, int64_t bytes);
 
-using MakeMethod = std::function<std::shared_ptr<const Method>(Isa)>;
+using MethodPointer = std::shared_ptr<const Method>;
+using MakeMethod = std::function<MethodPointer(Isa)>;
+
+// Kind<double> when compute is float64, and otherwise Kind<float>.
+template <template <class> class Kind, class Problem>
+MethodPointer make_method(const Problem& problem, Isa isa, DType compute) {
+  if (compute == DType::float64) return std::make_shared<Kind<double>>(problem, isa);
+  return std::make_shared<Kind<float>>(problem, isa);
+}
 
 // Adds the candidates "name/avx512", "name/avx2" and "name/baseline". A refusal applies to all.
 void offer(Candidates& candidates, const char* name, const MakeMethod& make,
            const char* refusal = nullptr);
 
-// The same for Kind<double> when compute is float64, and otherwise for Kind<float>.
 template <template <class> class Kind, class Problem>
 void offer(Candidates& candidates, const char* name, const Problem& problem, DType compute,
            const char* refusal = nullptr) {
-  const auto make = [&](Isa isa) {
-    using Pointer = std::shared_ptr<const Method>;
-    if (compute == DType::float64)
-      return Pointer(static_cast<Method*>(new Kind<double>(problem, isa)));
-    return Pointer(static_cast<Method*>(new Kind<float>(problem, isa)));
-  };
-  offer(candidates, name, make, refusal);
+  offer(
+      candidates, name, [&](Isa isa) { return make_method<Kind>(problem, isa, compute); }, refusal);
 }
 
 }  // namespace lamina::cpu

@@ -11,7 +11,13 @@ struct Range {
 
   int64_t size() const { return end - begin; }
   bool empty() const { return end <= begin; }
+  bool operator==(const Range&) const = default;
 };
+
+// One of several nearly equal parts of [0, total).
+inline Range share_of(int64_t total, int64_t part, int64_t parts) {
+  return {total * part / parts, total * (part + 1) / parts};
+}
 
 // Stands for a missing row or column axis, of size 1.
 inline constexpr int no_axis = -1;

@@ -50,6 +50,10 @@ class Transfer {
     write({from, 0}, {to, dtype_of<T>, 1, count, 0, 1}, {1, 1});
   }
 
+  bool all_finite(const T* values, int64_t count) const {
+    return kernels_.all_finite(values, count);
+  }
+
   // Whether kernels can use the block where it lies.
   static bool is_direct(const Block& block) {
     return block.dtype == dtype_of<T> && (block.column_stride == 1 || block.columns == 1);

@@ -128,6 +128,26 @@ ALWAYS_INLINE void transpose_square(const T* from, int64_t from_stride, T* to, i
 template <class T>
 void transpose_matrix(Matrix<T> from, Matrix<T> to, int64_t rows, int64_t columns) {
   constexpr int n = lanes<T>;
+  // Packed pairs, as a stride of 2 makes.
+  if (columns == 2 && from.stride == 2 && rows % n == 0) {
+    for (int64_t i = 0; i < rows; i += n) {
+      const Vec<T> a = load(from.data + 2 * i);
+      const Vec<T> b = load(from.data + 2 * i + n);
+      store(to.data + i, alternate_lanes<0>(a, b));
+      store(to.data + to.stride + i, alternate_lanes<1>(a, b));
+    }
+    return;
+  }
+  if (rows == 2 && to.stride == 2 && columns % n == 0) {
+    for (int64_t j = 0; j < columns; j += n) {
+      const Vec<T> a = load(from.data + j);
+      const Vec<T> b = load(from.data + from.stride + j);
+      store(to.data + 2 * j, interleave<0>(a, b));
+      store(to.data + 2 * j + n, interleave<1>(a, b));
+    }
+    return;
+  }
+
   // An edge too thin to repay a square of shuffles moves element by element.
   constexpr int thin = vector_bytes == 32 ? n / 2 : n / 4;
   if (const int64_t edge = rows % n; edge <= thin) {
@@ -219,12 +239,20 @@ void write(Matrix<T> from, const Block& to, Scale scale) {
       });
 }
 
+template <class T>
+bool all_finite(const T* values, int64_t size) {
+  Mask<T> spoilt{};
+  for_each_vector<T>(size, [&](int64_t i, int count)
+                               INLINE_LAMBDA { spoilt |= load(values + i, count) * 0 != 0; });
+  return !any(spoilt);
+}
+
 }  // namespace
 
 template <class T>
 template <Isa>
 TransferKernels<T> TransferKernels<T>::built_for() {
-  return {cpu::read<T>, cpu::write<T>};
+  return {cpu::read<T>, cpu::write<T>, cpu::all_finite<T>};
 }
 LAMINA_EMIT_KERNELS(TransferKernels);
 

@@ -24,6 +24,8 @@ struct TransferKernels {
   // to = alpha * from + beta * to. With 1 and 0, bits of the same type pass unchanged.
   void (*write)(Matrix<T> from, const Block& to, Scale scale);
 
+  bool (*all_finite)(const T* values, int64_t count);
+
   template <Isa>
   static TransferKernels built_for();
 };

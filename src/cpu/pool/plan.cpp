@@ -18,8 +18,9 @@ BoxTiling tile_result(const ops::Pool& pool) {
   const int64_t channels = even_part(whole.c, pool.x.strides[1] == 1 ? 256 : 32, 16);
   const int64_t pixels = box_elements / channels;
   if (is_forward(pool))
-    return {whole, pixels / (pool.rows.stride * pool.columns.stride), channels, 2};
-  return {whole, pixels, channels, 2 * pool.rows.span()};
+    return {whole,
+            box_of_pixels(whole, pixels / (pool.rows.stride * pool.columns.stride), channels, 2)};
+  return {whole, box_of_pixels(whole, pixels, channels, 2 * pool.rows.span())};
 }
 
 // The largest boxes of x and y, given that of the result.

@@ -68,8 +68,8 @@ class TiledSum final : public Method {
   void add_up(const Call& call, const Tile& strip, int64_t split, double* totals) const {
     alignas(cache_line) T buffer[tile_elements];
     std::fill_n(totals, strip.size(kept_axis_), 0.0);
-    const int64_t end = terms_.count() * (split + 1) / splits_;
-    for (int64_t term = terms_.count() * split / splits_; term < end; ++term) {
+    const Range share = share_of(terms_.count(), split, splits_);
+    for (int64_t term = share.begin; term < share.end; ++term) {
       Tile tile = terms_[term];
       for (int axis = 0; axis < problem_.x.rank(); ++axis) {
         if (problem_.y.strides[axis] != 0) tile.ranges[axis] = strip.ranges[axis];

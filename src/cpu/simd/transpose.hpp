@@ -21,6 +21,25 @@ ALWAYS_INLINE V weave(V a, V b, std::integer_sequence<int, i...>) {
                                  ((i & ~piece) + odd * piece + (i & piece ? lanes_of<V> : 0))...);
 }
 
+// The even or odd lanes of a, and then of b.
+template <int odd, class V>
+ALWAYS_INLINE V alternate_lanes(V a, V b) {
+  return [&]<int... i>(std::integer_sequence<int, i...>) INLINE_LAMBDA {
+    return __builtin_shufflevector(a, b, (2 * i + odd)...);
+  }
+  (std::make_integer_sequence<int, lanes_of<V>>{});
+}
+
+// The low or high halves of a and b, a lane from each in turn.
+template <int high, class V>
+ALWAYS_INLINE V interleave(V a, V b) {
+  constexpr int n = lanes_of<V>;
+  return [&]<int... i>(std::integer_sequence<int, i...>) INLINE_LAMBDA {
+    return __builtin_shufflevector(a, b, (high * n / 2 + i / 2 + i % 2 * n)...);
+  }
+  (std::make_integer_sequence<int, n>{});
+}
+
 template <int piece, class V, int n>
 ALWAYS_INLINE void swap_pieces(V (&rows)[n]) {
   if constexpr (piece < n) {

@@ -11,6 +11,7 @@
 #endif
 
 #define UNROLL _Pragma("GCC unroll 32")
+#define NO_UNROLL _Pragma("GCC unroll 1")
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define INLINE_LAMBDA __attribute__((always_inline))
 
@@ -166,8 +167,11 @@ ALWAYS_INLINE Element<V> sum_of_lanes(V value) {
   }
 }
 
-// Hides a value from the optimiser, which would otherwise turn one offset into many pointers.
-ALWAYS_INLINE void keep_opaque(int64_t& value) { asm("" : "+r"(value)); }
+// Hides a pointer from the optimiser, which would otherwise step one copy for each offset from it.
+template <class T>
+ALWAYS_INLINE void keep_opaque(T*& pointer) {
+  asm("" : "+r"(pointer));
+}
 
 // Keeps NaN.
 template <class V>

@@ -1,0 +1,130 @@
+#include "cpu/conv/stencil.hpp"
+
+#include "cpu/conv/methods.hpp"
+
+namespace lamina::cpu {
+namespace {
+
+// Bounds the margins of zeros and the number of phases.
+constexpr int64_t longest_stride = 8;
+constexpr int64_t longest_span = 256;
+
+}  // namespace
+
+StencilPhases::StencilPhases(const Direction& direction)
+    : rows(direction.backward() ? phases_of_inputs(direction.conv.rows)
+                                : phases_of_outputs(direction.conv.rows)),
+      columns(direction.backward() ? phases_of_inputs(direction.conv.columns)
+                                   : phases_of_outputs(direction.conv.columns)),
+      filter_taps_(direction.conv.taps()) {
+  // A run takes every skip-th tap, in the order that moves down the source.
+  const int64_t pace = rows.source_tap_step;
+  const bool slides = rows.source_step % pace == 0;
+  const int64_t skip = slides ? rows.source_step / pace : 1;
+  const int64_t filter_row = direction.conv.columns.taps;
+  tap_step_ = skip * rows.tap_step * filter_row;
+
+  for (const Span& row : rows.list) {
+    for (const Span& column : columns.list) {
+      std::vector<TapRun>& runs = runs_.emplace_back();
+      for (int64_t start = 0; start < std::min(row.taps, std::abs(skip)); ++start) {
+        const int64_t chain = ceil_div(row.taps - start, std::abs(skip));
+        const int64_t length = even_part(chain, slides ? longest_run : 1);
+        for (int64_t done = 0; done < chain; done += length) {
+          const int64_t r = (skip > 0 ? start : row.taps - 1 - start) + done * skip;
+          for (int64_t s = 0; s < column.taps; ++s) {
+            runs.push_back({.row = r * pace,
+                            .column = s * columns.source_tap_step,
+                            .tap = (row.tap + r * rows.tap_step) * filter_row + column.tap +
+                                   s * columns.tap_step,
+                            .taps = std::min(length, chain - done)});
+          }
+        }
+      }
+    }
+  }
+}
+
+void StencilPhases::deal_columns(int64_t plane_stride) {
+  const int64_t planes = columns.source_step;
+  for (std::vector<TapRun>& runs : runs_) {
+    for (TapRun& run : runs) run.column = run.column % planes * plane_stride + run.column / planes;
+  }
+}
+
+const char* stencil_refusal(const ops::Conv& conv) {
+  if (has_bias_per_position(conv)) return "the bias differs between positions";
+  for (const ops::Window& window : {conv.rows, conv.columns}) {
+    if (window.stride > longest_stride || window.span() > longest_span)
+      return "the stride or the window is too long";
+  }
+  return nullptr;
+}
+
+ops::Conv with_batch_as_rows(ops::Conv conv) {
+  const ops::Window& rows = conv.rows;
+  if (rows.input != 1 || rows.output != 1 || rows.taps != 1 || rows.pad != 0) return conv;
+  conv.rows = {conv.batch(), conv.batch(), 1, 1, 1, 0};
+  for (Operand* images : {&conv.x, &conv.y, &conv.bias}) {
+    if (*images) static_cast<Layout&>(*images) = images->permuted({2, 1, 0, 3});
+  }
+  return conv;
+}
+
+double stencil_cycles(const ops::Conv& conv, Isa isa, double vectors) {
+  const bool slides = conv.rows.stride % conv.rows.dilation == 0;
+  const int64_t chains =
+      slides ? std::min(conv.rows.taps, conv.rows.stride / conv.rows.dilation) : conv.rows.taps;
+  const auto runs = static_cast<double>(conv.columns.taps *
+                                        std::max(chains, ceil_div(conv.rows.taps, longest_run)));
+  const double tile_fill = static_cast<double>(conv.rows.output) /
+                           static_cast<double>(round_up(conv.rows.output, stencil_height));
+  const double per_tap = isa == Isa::baseline ? 0.7 : 0.52;
+  return vectors / tile_fill * (per_tap * static_cast<double>(conv.taps()) + runs);
+}
+
+template <class T>
+FlatFilter<T>::FlatFilter(Method& method, const Direction& direction, int64_t copies)
+    : conv_(direction.conv),
+      transfer_(method.isa()),
+      copies_(copies),
+      bias_size_(conv_.bias ? round_up(conv_.bias.shape[1], lanes_of<T>(method.isa())) : 0),
+      weights_(method.reserve_shared<T>(copies * conv_.w.count())),
+      bias_(method.reserve_shared<T>(bias_size_)) {}
+
+template <class T>
+bool FlatFilter<T>::read(const Call& call) const {
+  if (conv_.bias) {
+    std::fill_n(bias_.in(call), bias_size_, T{0});
+    transfer_.read(place_in(call, conv_.bias, 0), {{conv_.bias.shape[1], conv_.bias.strides[1], 1}},
+                   bias_.in(call));
+  }
+  const ops::ConvFilterStrides strides = conv_.filter_strides();
+  transfer_.read(place_in(call, conv_.w, 0),
+                 {{conv_.y.shape[1], strides.k, conv_.group_inputs() * conv_.taps()},
+                  {conv_.group_inputs(), strides.c, conv_.taps()},
+                  {conv_.rows.taps, strides.r, conv_.columns.taps},
+                  {conv_.columns.taps, strides.s, 1}},
+                 weights(call));
+  return transfer_.all_finite(weights(call), conv_.w.count());
+}
+
+template <class T>
+bool FlatFilter<T>::add_up_and_write(const Call& call) const {
+  for (int64_t copy = 1; copy < copies_; ++copy)
+    transfer_.add(weights(call, copy), weights(call), conv_.w.count());
+  if (!transfer_.all_finite(weights(call), conv_.w.count())) return false;
+  const ops::ConvFilterStrides strides = conv_.filter_strides();
+  transfer_.write(weights(call),
+                  {{conv_.y.shape[1], strides.k, conv_.group_inputs() * conv_.taps()},
+                   {conv_.group_inputs(), strides.c, conv_.taps()},
+                   {conv_.rows.taps, strides.r, conv_.columns.taps},
+                   {conv_.columns.taps, strides.s, 1}},
+                  place_in(call, conv_.w, 0), scale_of(call));
+  return true;
+}
+
+template class FlatFilter<float>;
+template class FlatFilter<double>;
+
+}  // namespace lamina::cpu

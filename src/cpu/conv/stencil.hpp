@@ -1,0 +1,88 @@
+// What the two methods on the stencil kernels share.
+#pragma once
+
+#include "cpu/conv/direction.hpp"
+#include "cpu/conv/spans.hpp"
+#include "cpu/conv/stencil_kernel.hpp"
+
+namespace lamina::cpu {
+
+// The filter as runs of taps. A strided backward_data pass has several phases of rows and columns,
+// each pair with its own taps; any other pass has one.
+class StencilPhases {
+ public:
+  explicit StencilPhases(const Direction& direction);
+
+  // Calls body(stencil, first row, first column) for each phase in a box of the result. The stencil
+  // has its geometry, for a source that starts at the box given, and the caller adds the data.
+  template <class T, class Body>
+  void for_each(const Box& box, const Box& source, const Body& body) const {
+    auto runs = runs_.begin();
+    for (const Span& row_phase : rows.list) {
+      const Span row = rows.within(row_phase, box.h);
+      for (const Span& column_phase : columns.list) {
+        const Span column = columns.within(column_phase, box.w);
+        Stencil<T> stencil{};
+        stencil.runs = runs->data();
+        stencil.run_count = std::ssize(*runs++);
+        stencil.tap_step = tap_step_;
+        stencil.filter_taps = filter_taps_;
+        stencil.rows = {row.count, row.source - source.h.begin, rows.source_step, source.h.size()};
+        stencil.columns = {column.count, column.source - source.w.begin, columns.source_step,
+                           source.w.size()};
+        if (row.count > 0 && column.count > 0)
+          body(stencil, row.first - box.h.begin, column.first - box.w.begin);
+      }
+    }
+  }
+
+  // For a source whose columns are dealt into as many planes as the stride, this far apart.
+  void deal_columns(int64_t plane_stride);
+
+  Spans rows;
+  Spans columns;
+
+ private:
+  std::vector<std::vector<TapRun>> runs_;
+  int64_t tap_step_;
+  int64_t filter_taps_;
+};
+
+// Why neither method applies, or null.
+const char* stencil_refusal(const ops::Conv& conv);
+
+// A one-dimensional convolution as a single image with a row for each sample, so that tiles fill.
+ops::Conv with_batch_as_rows(ops::Conv conv);
+
+// The cycles that the kernels need for this many vectors of the convolution's output and planes.
+double stencil_cycles(const ops::Conv& conv, Isa isa, double vectors);
+
+// The filter, or several partial sums of its gradient, packed (k, c, r, s) in the workspace, and
+// the bias.
+template <class T>
+class FlatFilter {
+ public:
+  FlatFilter(Method& method, const Direction& direction, int64_t copies);
+
+  T* weights(const Call& call, int64_t copy = 0) const {
+    return weights_.in(call) + copy * conv_.w.count();
+  }
+  // Null when absent.
+  const T* bias(const Call& call, int64_t channel) const {
+    return conv_.bias ? bias_.in(call) + channel : nullptr;
+  }
+
+  // Both fail when a value is not finite.
+  bool read(const Call& call) const;
+  bool add_up_and_write(const Call& call) const;
+
+ private:
+  ops::Conv conv_;
+  Transfer<T> transfer_;
+  int64_t copies_;
+  int64_t bias_size_;
+  Scratch<T> weights_;
+  Scratch<T> bias_;
+};
+
+}  // namespace lamina::cpu

@@ -1,0 +1,81 @@
+// Winograd's method for stride 1, in float32. It turns a convolution into 36 matrix products, one
+// for each point, whose rows are tiles: a quarter of the multiplications for a 3 x 3 filter.
+//
+// A filter too long for one transform is cut into parts that start a tile apart. They then share
+// the windows' points, and the products' depth runs over the parts as it would over taps.
+#pragma once
+
+#include "cpu/conv/methods.hpp"
+#include "cpu/conv/panels.hpp"
+#include "cpu/conv/winograd_kernel.hpp"
+
+namespace lamina::cpu {
+
+// The geometry of one problem with one size of tile. backward_data is run as a forward pass on dy,
+// with the filter turned round.
+struct WinogradShape {
+  WinogradShape(const ops::Conv& conv, int tile);
+
+  // 0 when a filter this long cannot be covered.
+  static int64_t parts_of(int64_t taps, int tile);
+  int64_t parts() const { return row_parts * column_parts; }
+
+  // The result, in tiles.
+  BoxSize tiles() const;
+  Box pixels_of(Box tiles) const;
+  // The tiles, and the pixels, whose windows a box of tiles needs.
+  BoxSize window_tiles(BoxSize tiles) const;
+  BoxSize window_pixels(BoxSize tiles) const;
+  double cycles(Isa isa) const;
+
+  Direction direction;
+  int tile;
+  int64_t row_parts, column_parts;
+};
+
+// Room for the points of some tiles, laid out (point, tile, channel).
+class PointBuffer {
+ public:
+  PointBuffer() = default;
+  PointBuffer(Method& method, int64_t tiles, int64_t channels);
+
+  // A grid of these tiles, to which the caller adds the pixels.
+  TileGrid grid(const Call& call, int worker, BoxSize tiles) const;
+
+ private:
+  int64_t tile_stride_ = 0;
+  int64_t point_stride_ = 0;
+  Scratch<float> points_;
+};
+
+// Copies the source of a box of tiles between margins of zeros, and transforms its windows.
+class WindowStage {
+ public:
+  // largest counts the source's channels, as the boxes below do.
+  WindowStage(Method& method, const WinogradShape& shape, BoxSize largest);
+
+  TileGrid transform(const Call& call, int worker, const Box& tiles) const;
+
+ private:
+  WinogradShape shape_;
+  WinogradTransforms transforms_;
+  BoxStage<float> source_;
+  PointBuffer points_;
+};
+
+inline WinogradTransforms transforms_for(Isa isa, int tile) {
+  return kernels_for<WinogradKernels>(isa).by_tile[tile - smallest_winograd_tile];
+}
+
+// An odd number of cache lines, so that the 36 points of a tile fall in different sets.
+inline int64_t spread_stride(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+
+// The grid that takes a packed panel with this many source channels to its points, which are laid
+// out (point, part, source channel, result channel).
+TileGrid filter_grid(const WinogradShape& shape, int64_t sources, int64_t width, float* panel,
+                     float* points);
+
+MethodPointer make_winograd_gather(const ops::Conv& conv, int tile, Isa isa);
+MethodPointer make_winograd_filter_gradient(const ops::Conv& conv, int tile, Isa isa);
+
+}  // namespace lamina::cpu

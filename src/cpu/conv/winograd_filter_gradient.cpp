@@ -1,0 +1,141 @@
+// The backward_filter pass by Winograd's method. The points of x's windows and of dy's tiles are
+// multiplied with tiles as the depth, and each task transforms its block's sums back once.
+#include <atomic>
+
+#include "cpu/conv/filter_sums.hpp"
+#include "cpu/conv/winograd.hpp"
+
+namespace lamina::cpu {
+namespace {
+
+// Large blocks, at the price of the third-level cache: each one transforms its x and dy afresh.
+constexpr int64_t weights_per_point = 112 * 112;
+constexpr int64_t box_tiles = 100;
+
+class WinogradFilterGradient final : public Shortcut {
+ public:
+  WinogradFilterGradient(const WinogradShape& shape, Isa isa)
+      : Shortcut(shape.direction.conv, isa, shape.cycles(isa)),
+        shape_(shape),
+        kernels_(kernels_for<ProductKernels<float>>(isa)),
+        transforms_(transforms_for(isa, shape.tile)),
+        boxes_(shape.tiles(), box_of_pixels(shape.tiles(), box_tiles, shape.tiles().c, 1)),
+        sums_(*this, shape.direction, weights_per_point, boxes_.count(), wanted_tasks()),
+        windows_(*this, shape, with_channels(boxes_.box_size(), sums_.most_x_channels())),
+        dy_(*this, shape.direction.result(), dy_size(),
+            shape.direction.results() % lanes_of<float>(isa) == 0 ? Access::read
+                                                                  : Access::read_copy),
+        dy_points_(*this, boxes_.box_size().pixels(), dy_size().c),
+        panel_size_(winograd_points *
+                    panel_grid(sums_.most_channels(), nullptr, nullptr).point_stride),
+        point_sums_(reserve_per_worker<float>(sums_.most_panels() * panel_size_)),
+        product_rows_(reserve_per_worker<ProductRow>(shape.parts() * sums_.most_channels())) {}
+
+ private:
+  BoxSize dy_size() const {
+    const BoxSize tiles = boxes_.box_size();
+    return {tiles.n, tiles.h * shape_.tile, tiles.w * shape_.tile,
+            sums_.most_panels() * sums_.panels().width()};
+  }
+
+  TileGrid panel_grid(int64_t channels, float* panel, float* points) const {
+    return filter_grid(shape_, channels, sums_.panels().width(), panel, points);
+  }
+
+  bool attempt(const Call& call) const override {
+    std::atomic<bool> finite = true;
+    for_each_task(sums_.tasks(), [&](int64_t task, int worker) {
+      if (finite && !sum_block(call, worker, task)) finite = false;
+    });
+    if (finite)
+      for_each_task(sums_.writes(), [&](int64_t index, int) { sums_.write(call, index); });
+    return finite;
+  }
+
+  bool sum_block(const Call& call, int worker, int64_t task) const {
+    const FilterBlock block = sums_.block_of(task);
+    float* points = point_sums_.in(call, worker);
+    // The products leave a panel's spare lanes alone, and they too are checked for infinities.
+    if (shape_.direction.results() % sums_.panels().width() != 0)
+      std::fill_n(points, block.panels.size() * panel_size_, 0.0F);
+    const Range boxes = sums_.boxes_of(task);
+    for (int64_t box = boxes.begin; box < boxes.end; ++box)
+      add_box(call, worker, block, boxes_[box], box > boxes.begin);
+
+    for (int64_t i = 0; i < block.panels.size(); ++i) {
+      float* panel = sums_.sums_of(call, task) + i * sums_.panels().size(block.channels.size());
+      if (!transforms_.points_to_filter(
+              panel_grid(block.channels.size(), panel, points + i * panel_size_)))
+        return false;
+    }
+    return true;
+  }
+
+  void add_box(const Call& call, int worker, const FilterBlock& block, Box tiles,
+               bool accumulate) const {
+    const Panels<float>& panels = sums_.panels();
+    const Range x_channels = sums_.x_channels(block);
+    const TileGrid x = windows_.transform(call, worker, {tiles.n, tiles.h, tiles.w, x_channels});
+
+    tiles.c = panels.channels_of(block.panels);
+    const Box dy_box = shape_.pixels_of(tiles);
+    TileGrid dy = dy_points_.grid(call, worker, tiles.size());
+    dy.pixels = dy_.input(call, worker, dy_box);
+    dy.height = dy_box.h.size();
+    dy.width = dy_box.w.size();
+    transforms_.outputs_to_points(dy);
+
+    const int64_t x_row = x.columns * x.tile_stride;
+    const int64_t dy_row = dy.columns * dy.tile_stride;
+    ProductRow* const rows = product_rows_.in(call, worker);
+    int64_t count = 0;
+    for (int64_t i = 0; i < shape_.row_parts; ++i) {
+      for (int64_t j = 0; j < shape_.column_parts; ++j) {
+        for (int64_t c = 0; c < block.channels.size(); ++c, ++count)
+          rows[count] = {i * x_row + j * x.tile_stride + c, count * panels.width(), 0};
+      }
+    }
+
+    const int64_t point_stride = panel_grid(block.channels.size(), nullptr, nullptr).point_stride;
+    for (int point = 0; point < winograd_points; ++point) {
+      for (int64_t i = 0; i < block.panels.size(); ++i) {
+        const Panel panel = panels[block.panels.begin + i];
+        const int64_t channel =
+            panel.group * shape_.direction.sources() + block.channels.begin - x_channels.begin;
+        kernels_.multiply(
+            {.a = x.points + point * x.point_stride + channel,
+             .b = dy.points + point * dy.point_stride + panel.channels.begin - tiles.c.begin,
+             .c = point_sums_.in(call, worker) + i * panel_size_ + point * point_stride,
+             .bias = nullptr,
+             .rows = rows,
+             .row_count = count,
+             .columns = panel.channels.size(),
+             .depth = {{dy.images, x.rows * x_row, dy.rows * dy_row},
+                       {dy.rows, x_row, dy_row},
+                       {dy.columns, x.tile_stride, dy.tile_stride}},
+             .accumulate = accumulate,
+             .relu = false});
+      }
+    }
+  }
+
+  WinogradShape shape_;
+  ProductKernels<float> kernels_;
+  WinogradTransforms transforms_;
+  BoxTiling boxes_;  // of tiles
+  FilterSums<float> sums_;
+  WindowStage windows_;
+  BoxStage<float> dy_;
+  PointBuffer dy_points_;
+  int64_t panel_size_;
+  Scratch<float> point_sums_;
+  Scratch<ProductRow> product_rows_;
+};
+
+}  // namespace
+
+MethodPointer make_winograd_filter_gradient(const ops::Conv& conv, int tile, Isa isa) {
+  return std::make_shared<WinogradFilterGradient>(WinogradShape(conv, tile), isa);
+}
+
+}  // namespace lamina::cpu
