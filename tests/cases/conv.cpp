@@ -168,9 +168,12 @@ void add_convolutions(CaseList& list) {
   add(list, "rgb_stride4", {{2, 3, 23, 24}, 24, 11, {.stride = 4, .padding = 2}}, common);
   add(list, "rgb_stride2", {{1, 3, 32, 32}, 16, 7, {.stride = 2, .padding = 3}},
       {{f16, interleaved, quick}, {bf16, planar}, {tf32, planar}});
-  add(list, "rgb_infinity", {.x = {1, 6, 12, 12}, .k = 8, .r = 3, .desc = {.stride = 2}, .one_infinity = true}, common);
-  add(list, "patches", {{6, 64, 16, 16}, 40, 3, {.padding = 1}}, {{f16, interleaved, quick}, {bf16, planar}});
-  add(list, "patches_dilated", {{3, 32, 16, 20}, 24, {2, 3}, {.stride = {2, 1}, .dilation = {1, 2}}}, {{f16, interleaved}});
+  add(list, "rgb_infinity",
+      {.x = {1, 6, 12, 12}, .k = 8, .r = 3, .desc = {.stride = 2}, .one_infinity = true}, common);
+  add(list, "patches", {{6, 64, 16, 16}, 40, 3, {.padding = 1}},
+      {{f16, interleaved, quick}, {bf16, planar}});
+  add(list, "patches_dilated",
+      {{3, 32, 16, 20}, 24, {2, 3}, {.stride = {2, 1}, .dilation = {1, 2}}}, {{f16, interleaved}});
   add(list, "stride2", {{2, 16, 10, 9}, 24, 3, {.stride = 2, .padding = 1}},
       {{f32, planar}, {f32, interleaved}, {f16, interleaved, quick}});
   add(list, "stride_past_filter", {{2, 8, 12, 10}, 8, 2, {.stride = {5, 3}}}, common);
@@ -235,6 +238,48 @@ void add_groups(CaseList& list) {
        .desc = {.padding = 3, .groups = 16},
        .one_infinity = true},
       common);
+}
+
+// Several tiles along each axis, with ragged ends, at each width of access.
+void add_narrow_groups(CaseList& list) {
+  const auto layer = [](const Shape& x, int64_t group, HeightWidth r, ConvDesc desc) {
+    desc.groups = x[1] / group;
+    return Layer{x, x[1], r, desc};
+  };
+  const Variants both = {{bf16, interleaved}, {f16, planar}};
+  const Variants all = {{f16, interleaved}, {bf16, planar}, {f32, interleaved}, {f32, planar}};
+  add(list, "narrow_1", layer({3, 72, 19, 34}, 1, 3, {.padding = 1, .activation = relu}),
+      {{bf16, interleaved, quick},
+       {f16, planar, quick},
+       {bf16, mixed},
+       {f16, sliced},
+       {f16, reversed},
+       {bf16, batch_last},
+       {f16, broadcast}});
+  add(list, "narrow_1_stride2", layer({3, 20, 30, 36}, 1, 5, {.stride = 2, .padding = 2}), all);
+  add(list, "narrow_1_stride_past_filter", layer({2, 8, 11, 14}, 1, 2, {.stride = {4, 3}}), all);
+  add(list, "narrow_1_row", layer({3, 16, 1, 200}, 1, {1, 31}, {.padding = {0, 15}}), all);
+  add(list, "narrow_1_causal",
+      layer({2, 24, 1, 70}, 1, {1, 4}, {.padding = {0, 3}, .pad_after = {{0, 0}}}), both);
+  add(list, "narrow_1_cropped",
+      layer({2, 8, 13, 24}, 1, 3, {.padding = {-2, -3}, .pad_after = {{5, 4}}}), both);
+  add(list, "narrow_1_13x13", layer({2, 10, 37, 72}, 1, 13, {.padding = 6, .activation = relu}),
+      {{bf16, interleaved, quick}, {f16, planar, quick}, {f16, misaligned}, {f32, planar}});
+  add(list, "narrow_1_13x11_stride2",
+      layer({2, 9, 21, 28}, 1, {13, 11}, {.stride = 2, .padding = {6, 5}}), both);
+  add(list, "narrow_1_31x31", layer({1, 8, 18, 14}, 1, 31, {.padding = 15}), all);
+  add(list, "narrow_2", layer({5, 12, 7, 7}, 2, 3, {.padding = 1}), all);
+  add(list, "narrow_4_stride2", layer({2, 40, 15, 18}, 4, 3, {.stride = 2, .padding = 1}), both);
+  add(list, "narrow_8_dilated", layer({2, 24, 10, 18}, 8, 3, {.padding = 2, .dilation = 2}), both);
+  add(list, "narrow_16", layer({3, 80, 14, 14}, 16, 3, {.padding = 1, .activation = relu}),
+      {{bf16, interleaved, quick}, {f16, planar}, {f16, misaligned_interleaved}});
+  add(list, "narrow_24_stride2", layer({2, 72, 9, 10}, 24, 3, {.stride = 2, .padding = 1}), both);
+  add(list, "narrow_32", layer({3, 64, 7, 7}, 32, 3, {.padding = 1}), both);
+  for (const int64_t group : {1, 4}) {
+    Layer spoiled = layer({1, 8, 9, 9}, group, 3, {.stride = 2, .padding = 1, .activation = relu});
+    spoiled.one_infinity = true;
+    add(list, "narrow_" + std::to_string(group) + "_infinity", spoiled, all);
+  }
 }
 
 void add_locally_connected(CaseList& list) {
@@ -330,6 +375,7 @@ Layer random_layer(Random& random) {
 void add_conv_cases(CaseList list) {
   add_convolutions(list);
   add_groups(list);
+  add_narrow_groups(list);
   add_locally_connected(list);
   add_realistic_layers(list);
   Random random("conv");

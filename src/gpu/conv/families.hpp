@@ -18,6 +18,8 @@ Candidates repacked_mma_candidates(const ops::Conv& conv, Accelerator& device);
 Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device);
 // Rewrites a layer with a handful of input channels as a wider one, for the tensor cores.
 Candidates few_channel_candidates(const ops::Conv& conv, Accelerator& device);
+// Depthwise and other narrow groups.
+Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device);
 
 inline void append(Candidates& all, const Candidates& more) {
   all.insert(all.end(), more.begin(), more.end());

@@ -1,0 +1,152 @@
+// Plans direct.cl.
+#include <bit>
+#include <numeric>
+#include <optional>
+
+#include "core/error.hpp"
+#include "gpu/conv/cost.hpp"
+#include "gpu/conv/narrow/kernels.hpp"
+#include "gpu/conv/steps.hpp"
+
+namespace lamina::gpu::narrow {
+namespace {
+
+constexpr const char* path = "gpu/conv/narrow/direct.cl";
+// Past this many multiply-adds, a loop body is slow to compile and overflows the instruction cache.
+constexpr int64_t longest_body = 800;
+
+bool channels_fastest(const Sweep& sweep) {
+  const Dims& strides = sweep.target().strides;
+  return strides[3] == 0 ? std::abs(strides[1]) <= std::abs(strides[2])
+                         : std::abs(strides[1]) < std::abs(strides[3]);
+}
+
+int group_size(const Sweep& sweep) {
+  return sweep.device->capabilities().max_group_size >= 128 ? 128 : 32;
+}
+
+// What a work-item does for one tile.
+struct Counts {
+  int64_t products, image_accesses, filter_loads;
+  int64_t registers;
+};
+
+bool fits(const Sweep& sweep, const Counts& counts) {
+  return counts.registers * size_of(accumulator_of(sweep.conv.dtype())) <= 4 * 128;
+}
+
+double seconds(const Sweep& sweep, const TileSize& size, const Counts& counts, int64_t items) {
+  const Capabilities& device = sweep.device->capabilities();
+  const double warps = static_cast<double>(items) / 32 / device.compute_units;
+  const auto issue = static_cast<double>(counts.products + 6 * counts.image_accesses +
+                                         2 * counts.filter_loads + 60) /
+                     4;
+  const int64_t lines =
+      channels_fastest(sweep) ? size.channels : size.columns * sweep.columns.down + 1;
+  const auto cache = static_cast<double>(counts.image_accesses * lines + counts.filter_loads);
+  const double cycles = std::max(warps, 8.0) * overlapped(issue, cache);
+  return overlapped(cycles / cycles_per_second, memory_seconds(device, sweep.conv));
+}
+
+std::optional<Candidate> correlation(const Sweep& sweep, const TileSize& size) {
+  const int64_t results = size.channels * size.rows * size.columns;
+  const int64_t products = results * sweep.conv.taps() / sweep.rows.up / sweep.columns.up;
+  const bool unrolled = products <= longest_body;
+  const int64_t weights = size.channels * sweep.conv.taps();
+  const int64_t window = sweep.rows.span(size.rows) * sweep.columns.span(size.columns);
+  const Counts counts{sweep.source_group() * products, sweep.source_group() * window + results,
+                      sweep.source_group() * weights * (unrolled ? 1 : size.columns),
+                      results + sweep.rows.span(size.rows) +
+                          (unrolled ? size.channels * sweep.rows.taps * size.columns : 0)};
+  const int64_t tiles = sweep.tiles(size);
+  const int64_t items = tiles * (sweep.channels() / size.channels);
+  const Grid grid{ceil_div(items, group_size(sweep)), group_size(sweep)};
+  if (!fits(sweep, counts) || results * sweep.rows.taps > 2 * longest_body ||
+      grid.groups > INT32_MAX)
+    return std::nullopt;
+  return sweep.candidate(
+      concat("narrow_direct_", size), seconds(sweep, size, counts, items), 0, [=] {
+        Program program = sweep.program(path, "narrow_direct", grid.group_size, size);
+        program.define("CHANNELS_FASTEST", channels_fastest(sweep))
+            .define("UNROLL_COLUMNS", unrolled);
+        return sweep.executor({program, grid, tiles}, size);
+      });
+}
+
+std::optional<Candidate> gradient(const Sweep& sweep, const TileSize& size) {
+  constexpr int64_t most_sums = 64;
+  const Capabilities& device = sweep.device->capabilities();
+  const int threads = group_size(sweep);
+  const int64_t column_sums = size.channels * sweep.rows.taps;
+  const int64_t tap_blocks =
+      ceil_div(sweep.columns.taps, std::max<int64_t>(1, most_sums / column_sums));
+  Axis columns = sweep.columns;
+  columns.taps = ceil_div(columns.taps, tap_blocks);
+  const int64_t results = size.channels * size.rows * size.columns;
+  const Counts counts{results * sweep.rows.taps * columns.taps,
+                      sweep.rows.span(size.rows) * columns.span(size.columns) + results, 0,
+                      column_sums * columns.taps + results + sweep.rows.span(size.rows)};
+  const int64_t scratch_bytes =
+      sweep.rows.taps * (threads + 1) * size_of(accumulator_of(sweep.conv.dtype()));
+  if (!fits(sweep, counts) || counts.products > longest_body || scratch_bytes > 32 << 10)
+    return std::nullopt;
+
+  const int64_t filters = sweep.channels() / size.channels * sweep.source_group();
+  const int64_t filter_lanes =
+      channels_fastest(sweep) ? std::min<int64_t>(32, std::bit_ceil<uint64_t>(filters)) : 1;
+  const int64_t groups_per_split = ceil_div(filters, filter_lanes) * tap_blocks;
+  const int64_t tiles = sweep.tiles(size);
+  // Enough groups to even out the load, but enough tiles each to pay for adding up their sums.
+  const int64_t splits =
+      std::max<int64_t>(1, std::min(int64_t{16} * device.compute_units / groups_per_split,
+                                    tiles * filter_lanes / threads / 2));
+  const int64_t items =
+      groups_per_split * splits * threads * ceil_div(tiles * filter_lanes, splits * threads);
+  return sweep.candidate(
+      concat("narrow_direct_", size), seconds(sweep, size, counts, items), splits, [=] {
+        Program program = sweep.program(path, "narrow_direct_gradient", threads, size);
+        program.define("FILTER_LANES", filter_lanes).define("TAP_COLUMNS", columns.taps);
+        return sweep.executor(
+            {program, {groups_per_split * splits, threads}, tiles, splits, splits}, size);
+      });
+}
+
+Candidates tilings(const Sweep& sweep) {
+  Candidates all;
+  const auto each = [](std::initializer_list<int64_t> menu, int64_t multiple) {
+    std::vector<int64_t> values;
+    for (const int64_t entry : menu) {
+      if (values.empty() || values.back() < entry) values.push_back(round_up(entry, multiple));
+    }
+    return values;
+  };
+  for (const int64_t channels : {1, 2, 4}) {
+    if (sweep.target_group() % channels != 0) continue;
+    for (const int64_t rows : each({1, 4, 7, 8, 14}, sweep.rows.up)) {
+      for (const int64_t columns : each({1, 2, 4}, sweep.columns.up)) {
+        // OpenCL on a CPU takes seconds to compile a large tile, and vectorises across work-items.
+        const int64_t results = channels * rows / sweep.rows.up * columns / sweep.columns.up;
+        if (!sweep.device->capabilities().is_gpu && results > 4) continue;
+        const TileSize size{1, channels, rows, columns};
+        if (auto candidate = sweep.gradient() ? gradient(sweep, size) : correlation(sweep, size))
+          all.push_back(std::move(*candidate));
+      }
+    }
+  }
+  if (all.empty()) return {Candidate::refused("narrow_direct", "the filter is too tall")};
+  return shortlist(std::move(all), sweep.conv);
+}
+
+}  // namespace
+
+Candidates direct_candidates(const Sweep& sweep) {
+  // Neighbouring work-items with different channels should find their weights together.
+  const bool scattered = channels_fastest(sweep) && std::abs(sweep.conv.filter_strides().k) > 16;
+  if (sweep.gradient() || !scattered) return tilings(sweep);
+  Steps steps(sweep.conv, *sweep.device);
+  Sweep repacked = sweep;
+  repacked.conv.w = steps.copy_of(sweep.conv.w, {0, 1, 4, 5, 3, 2});
+  return steps.ending_with("", tilings(repacked));
+}
+
+}  // namespace lamina::gpu::narrow

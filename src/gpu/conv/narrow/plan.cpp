@@ -1,0 +1,19 @@
+#include "gpu/conv/families.hpp"
+#include "gpu/conv/narrow/kernels.hpp"
+
+namespace lamina::gpu {
+
+Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device) {
+  const narrow::Sweep sweep(conv, device);
+  if (std::string reason = sweep.refusal(); !reason.empty()) {
+    return {Candidate::refused("narrow", std::move(reason))};
+  }
+  Candidates all;
+  for (const auto kernel :
+       {narrow::diagonal_candidates, narrow::banded_candidates, narrow::direct_candidates}) {
+    std::ranges::move(kernel(sweep), std::back_inserter(all));
+  }
+  return all;
+}
+
+}  // namespace lamina::gpu

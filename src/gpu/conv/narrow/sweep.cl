@@ -1,0 +1,79 @@
+// What the narrow-group kernels share; sweep.hpp explains the names and defines the constants.
+
+#define SOURCE_CHANNELS (GROUPS * SOURCE_GROUP)
+#define TARGET_CHANNELS (GROUPS * TARGET_GROUP)
+#define TAPS (ROW_TAPS * COLUMN_TAPS)
+
+// Where a target position meets a tap along an axis, ROW or COLUMN, in units of 1 / UP source
+// pixels.
+#define MEETS(axis, position, tap) ((position)*axis##_DOWN + axis##_FIRST + (tap)*axis##_STEP)
+
+// The filter element between a target channel and the i-th source channel of its group.
+#define FILTER_OFFSET(target, i, r, s)                                                \
+  ((target) / TARGET_GROUP * FILTER_GROUP + (target) % TARGET_GROUP * FILTER_TARGET + \
+   (i)*FILTER_SOURCE + (r)*FILTER_ROW + (s)*FILTER_COLUMN)
+
+// Partial sums of the filter gradient are laid out (part, r, s, i, target).
+#define GRADIENT_SIZE (TAPS * SOURCE_GROUP * TARGET_CHANNELS)
+#define PARTIAL_OFFSET(part, target, i, r, s) \
+  ((index_t)(part)*GRADIENT_SIZE +            \
+   (((r)*COLUMN_TAPS + (s)) * SOURCE_GROUP + (i)) * TARGET_CHANNELS + (target))
+
+// The size of each image, and the strides.
+typedef struct {
+  int height, width;
+  index_t n, c, h, w;
+} Images;
+
+#define IMAGES_PARAMETERS(name)                                                              \
+  int name##_height, int name##_width, index_t name##_n, index_t name##_c, index_t name##_h, \
+      index_t name##_w
+#define IMAGES_OF(name) \
+  { name##_height, name##_width, name##_n, name##_c, name##_h, name##_w }
+#define PIXEL_OFFSET(images, image, channel, row, column) \
+  ((image) * (images).n + (channel) * (images).c + (row) * (images).h + (column) * (images).w)
+
+// Tiles are numbered across, then down, then through the batch. `splits` groups share them out.
+#define SWEEP_PARAMETERS                                                                  \
+  real alpha, real beta, int batch, IMAGES_PARAMETERS(source), IMAGES_PARAMETERS(target), \
+      DIVISOR(tiles_across), DIVISOR(tiles_down), index_t tiles, int splits
+
+#define CORRELATE_PARAMETERS                                                                     \
+  INPUT(ELEMENT, source), INPUT(ELEMENT, filter), INPUT(ELEMENT, bias), OUTPUT(ELEMENT, target), \
+      SWEEP_PARAMETERS
+#define GRADIENT_PARAMETERS                                               \
+  INPUT(ELEMENT, source), INPUT(ELEMENT, target), OUTPUT(real, partials), \
+      OUTPUT(ELEMENT, gradient), SWEEP_PARAMETERS
+
+#define BEGIN_SWEEP                      \
+  LOCATE(source);                        \
+  LOCATE(target);                        \
+  const Images from = IMAGES_OF(source); \
+  const Images to = IMAGES_OF(target)
+
+// A tile's first target pixel.
+typedef struct {
+  int image, row, column;
+} Corner;
+
+FUNCTION Corner find_corner(index_t tile, DIVISOR(across), DIVISOR(down)) {
+  const index_t strip = DIVIDE(tile, across);
+  const index_t image = DIVIDE(strip, down);
+  const Corner corner = {(int)image * TILE_IMAGES, (int)(strip - image * down) * TILE_ROWS,
+                         (int)(tile - strip * across) * TILE_COLUMNS};
+  return corner;
+}
+#define CORNER_OF(tile) find_corner(tile, PASS_DIVISOR(tiles_across), PASS_DIVISOR(tiles_down))
+// The first source row or column that the tile at a target position reads.
+#define SOURCE_START(axis, position) ((position) / axis##_UP * axis##_DOWN + axis##_LOWEST)
+
+FUNCTION bool within(int index, int size) { return (u32)index < (u32)size; }
+
+FUNCTION real bias_of(GLOBAL const ELEMENT* bias, int channel) {
+  return HAS_BIAS && channel < TARGET_CHANNELS
+             ? TO_REAL(ELEMENT, bias[(index_t)channel * BIAS_STRIDE])
+             : 0;
+}
+
+// NaN stays NaN.
+FUNCTION real activate(real value) { return RELU && value < 0 ? 0 : value; }

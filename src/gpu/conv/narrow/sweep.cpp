@@ -1,0 +1,167 @@
+#include "gpu/conv/narrow/sweep.hpp"
+
+#include "core/error.hpp"
+#include "gpu/conv/cost.hpp"
+#include "gpu/conv/steps.hpp"
+#include "gpu/lib/arguments.hpp"
+
+namespace lamina::gpu::narrow {
+namespace {
+
+constexpr int64_t widest_group = 32;
+// Bounds a window, its padding and a tile, and so how far outside a tensor a kernel calculates.
+constexpr int64_t longest_window = 256;
+constexpr int64_t overhang = 2048;
+
+Axis axis_of(const ops::Window& window, ops::ConvPass pass) {
+  if (pass == ops::ConvPass::backward_data) {
+    return {window.output, window.input, window.taps,     1,
+            window.stride, window.pad,   -window.dilation};
+  }
+  return {window.input, window.output, window.taps, window.stride, 1, -window.pad, window.dilation};
+}
+
+bool needs_wide_indices(const Layout& images) {
+  double reach = 0;
+  for (int axis = 0; axis < 4; ++axis) {
+    const int64_t extra = axis == 0 ? 4 : axis == 1 ? 256 : overhang;
+    reach += static_cast<double>(images.shape[axis] + extra) *
+             static_cast<double>(std::abs(images.strides[axis]));
+  }
+  return reach > INT32_MAX || images.count() > ops::max_extent;
+}
+
+bool needs_wide_indices(const Sweep& sweep) {
+  const Reach bias = sweep.conv.bias.reach();
+  return needs_wide_indices(sweep.conv.x) || needs_wide_indices(sweep.conv.y) ||
+         bias.highest - bias.lowest > INT32_MAX;
+}
+
+Executor launcher(const Sweep& sweep, const Launch& launch, const TileSize& tile) {
+  Arguments arguments(sweep.conv.dtype(), needs_wide_indices(sweep));
+  arguments.integer(sweep.conv.batch());
+  for (const Operand* images : {&sweep.source(), &sweep.target()}) {
+    arguments.integer(images->shape[2]).integer(images->shape[3]);
+    for (const int64_t stride : images->strides) arguments.index(stride);
+  }
+  arguments.divisor(ceil_div(sweep.columns.target, tile.columns));
+  arguments.divisor(ceil_div(sweep.rows.target, tile.rows));
+  arguments.index(launch.tiles).integer(launch.splits);
+  return [sweep, arguments, grid = launch.grid, kernel = launch.program.compile()](
+             Stream& stream, const Call& call) {
+    const Address source = call[sweep.source()];
+    const Address target = call[sweep.target()];
+    const Address filter = call[sweep.conv.w];
+    if (sweep.gradient()) {
+      arguments.launch(*kernel, stream, grid, {source, target, call.workspace, filter}, call.alpha,
+                       call.beta);
+    } else {
+      arguments.launch(*kernel, stream, grid, {source, filter, call[sweep.conv.bias], target},
+                       call.alpha, call.beta);
+    }
+  };
+}
+
+Executor sum_parts(const Sweep& sweep, int64_t parts) {
+  constexpr TileSize pixel{1, 1, 1, 1};
+  const int group_size = sweep.device->capabilities().max_group_size >= 256 ? 256 : 32;
+  const int64_t results = sweep.conv.w.count();
+  const int slices = results < 8192 ? 32 : results < 32768 ? 8 : 4;
+  Program program =
+      sweep.program("gpu/conv/narrow/sum_parts.cl", "narrow_sum_parts", group_size, pixel);
+  program.define("SLICES", slices);
+  return launcher(sweep, {program, {ceil_div(results, group_size / slices), group_size}, 0, parts},
+                  pixel);
+}
+
+}  // namespace
+
+std::string to_string(const TileSize& tile) {
+  return concat(tile.images, "x", tile.channels, "x", tile.rows, "x", tile.columns);
+}
+
+Sweep::Sweep(const ops::Conv& conv, Accelerator& device)
+    : conv(conv),
+      device(&device),
+      rows(axis_of(conv.rows, conv.pass)),
+      columns(axis_of(conv.columns, conv.pass)) {}
+
+std::string Sweep::refusal() const {
+  if (conv.local()) return "needs one filter for all positions";
+  if (conv.groups == 1 || std::max(source_group(), target_group()) > widest_group) {
+    return concat("needs several groups of at most ", widest_group, " channels");
+  }
+  for (const ops::Window& window : {conv.rows, conv.columns}) {
+    if (window.stride > 4 || std::max(window.span(), std::abs(window.pad)) > longest_window) {
+      return concat("needs strides up to 4, and a filter and padding up to ", longest_window);
+    }
+  }
+  if (conv.bias &&
+      (conv.bias.strides[0] != 0 || conv.bias.strides[2] != 0 || conv.bias.strides[3] != 0)) {
+    return "needs a bias that depends on the channel alone";
+  }
+  const Reach filter = conv.w.reach();
+  if (std::max({filter.highest - filter.lowest, conv.w.count(), conv.batch() * channels()}) >
+      1 << 28) {
+    return "has too many channels";
+  }
+  return "";
+}
+
+int64_t Sweep::tiles(const TileSize& tile) const {
+  return ceil_div(conv.batch(), tile.images) * ceil_div(rows.target, tile.rows) *
+         ceil_div(columns.target, tile.columns);
+}
+
+Program Sweep::program(const char* path, const char* entry, int64_t group_size,
+                       const TileSize& tile, int64_t lead) const {
+  Program program(*device, path, entry, static_cast<int>(group_size));
+  program.compute_as(conv.dtype()).wide_indices(needs_wide_indices(*this));
+  program.define("ELEMENT", conv.dtype()).define("GRADIENT", gradient()).define("RELU", conv.relu);
+  program.define("HAS_BIAS", static_cast<bool>(conv.bias))
+      .define("BIAS_STRIDE", conv.bias ? conv.bias.strides[1] : 0);
+  program.define("GROUPS", conv.groups)
+      .define("SOURCE_GROUP", source_group())
+      .define("TARGET_GROUP", target_group());
+  program.define("TILE_IMAGES", tile.images).define("TILE_CHANNELS", tile.channels);
+  program.define("TILE_ROWS", tile.rows).define("TILE_COLUMNS", tile.columns);
+
+  const auto define_axis = [&](const std::string& name, const Axis& axis, int64_t count,
+                               int64_t before) {
+    program.define(name + "_TAPS", axis.taps)
+        .define(name + "_DOWN", axis.down)
+        .define(name + "_UP", axis.up);
+    program.define(name + "_FIRST", axis.first).define(name + "_STEP", axis.step);
+    program.define(name + "_LOWEST", axis.lowest() - before)
+        .define(name + "_SPAN", axis.span(count) + before);
+  };
+  define_axis("ROW", rows, tile.rows, 0);
+  define_axis("COLUMN", columns, tile.columns, lead);
+
+  const ops::ConvFilterStrides strides = conv.filter_strides();
+  const bool transposed = conv.pass == ops::ConvPass::backward_data;
+  program.define("FILTER_GROUP", conv.group_outputs() * strides.k);
+  program.define("FILTER_TARGET", transposed ? strides.c : strides.k);
+  program.define("FILTER_SOURCE", transposed ? strides.k : strides.c);
+  program.define("FILTER_ROW", strides.r).define("FILTER_COLUMN", strides.s);
+  return program;
+}
+
+Executor Sweep::executor(const Launch& launch, const TileSize& tile) const {
+  const Executor sweep = launcher(*this, launch, tile);
+  return gradient() ? in_turn(sweep, sum_parts(*this, launch.parts)) : sweep;
+}
+
+Candidate Sweep::candidate(std::string name, double seconds, int64_t parts,
+                           std::function<Executor()> prepare) const {
+  Candidate result{
+      .name = std::move(name), .seconds = launch_seconds + seconds, .prepare = std::move(prepare)};
+  if (gradient()) {
+    result.workspace_bytes = parts * conv.w.count() * size_of(accumulator_of(conv.dtype()));
+    result.seconds +=
+        launch_seconds + 1.6 * memory_seconds(device->capabilities(), result.workspace_bytes);
+  }
+  return result;
+}
+
+}  // namespace lamina::gpu::narrow

@@ -1,0 +1,71 @@
+// What the diagonal and the banded kernels share. Both pad the filter with zeros to fit the tensor
+// cores, and zero times infinity is NaN, so both check their sums and may redo a tile directly.
+#include "gpu/conv/narrow/tile.cuh"
+
+#define RESIDENT_KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE, RESIDENT_BLOCKS)
+#define CHANNEL_BLOCKS CEIL_DIV(TARGET_CHANNELS, TILE_CHANNELS)
+
+constexpr auto format = static_cast<ptx::Format>(FORMAT);
+
+// A slice is 16 x 8 elements, half the depth of a product. Loads the pair of slices that starts at
+// `first` of `count`, or the last alone.
+FUNCTION void load_slices(u32 (&pair)[4], u32 row, int first, int count) {
+  if (first + 1 < count) return ptx::load_matrices(pair, row);
+  u32 last[2];
+  ptx::load_matrices(last, row);
+  pair[0] = last[0];
+  pair[1] = last[1];
+}
+
+class FinitenessCheck {
+ public:
+  FUNCTION void add(float sum) { zero_ = fmaf(sum, 0.0f, zero_); }
+  // Also a barrier.
+  FUNCTION bool failed_in_block() const { return __syncthreads_or(zero_ != 0); }
+
+ private:
+  float zero_ = 0;
+};
+
+// Puts two results in the target tile, which holds the old values unless beta is 0.
+FUNCTION void finish_pair(u32 address, float low, float high, float alpha, float beta,
+                          FinitenessCheck& check, bool wanted = true) {
+  check.add(low);
+  check.add(high);
+  u32& pair = ptx::shared_at<u32>(address);
+  const u32 old = beta != 0 ? pair : 0;
+  const u32 result =
+      ptx::pack_pair<format>(alpha * activate(low) + beta * TO_REAL(ELEMENT, u16(old)),
+                             alpha * activate(high) + beta * TO_REAL(ELEMENT, u16(old >> 16)));
+  if (wanted) pair = result;
+}
+
+FUNCTION void redo_tile_directly(const u16* source, const Images& from, const u16* filter,
+                                 const u16* bias, u16* target, const Images& to, int batch,
+                                 int first_channel, const Corner& corner, float alpha, float beta) {
+  NO_UNROLL
+  for (u32 item = threadIdx.x; item < TILE_CHANNELS * TILE_COLUMNS * TILE_ROWS * TILE_IMAGES;
+       item += GROUP_SIZE) {
+    const int channel = first_channel + item % TILE_CHANNELS;
+    const int q = corner.column + item / TILE_CHANNELS % TILE_COLUMNS;
+    const int p = corner.row + item / TILE_CHANNELS / TILE_COLUMNS % TILE_ROWS;
+    const int image = corner.image + item / TILE_CHANNELS / TILE_COLUMNS / TILE_ROWS;
+    if (channel >= TARGET_CHANNELS || q >= to.width || p >= to.height || image >= batch) continue;
+    float sum = bias_of(bias, channel);
+    NO_UNROLL
+    for (int term = 0; term < TAPS * SOURCE_GROUP; ++term) {
+      const int i = term % SOURCE_GROUP;
+      const int s = term / SOURCE_GROUP % COLUMN_TAPS;
+      const int r = term / SOURCE_GROUP / COLUMN_TAPS;
+      const int row = MEETS(ROW, p, r) / ROW_UP;
+      const int column = MEETS(COLUMN, q, s) / COLUMN_UP;
+      if (MEETS(ROW, p, r) % ROW_UP != 0 || !within(row, from.height)) continue;
+      if (MEETS(COLUMN, q, s) % COLUMN_UP != 0 || !within(column, from.width)) continue;
+      const int source_channel = channel / TARGET_GROUP * SOURCE_GROUP + i;
+      sum += TO_REAL(ELEMENT, source[PIXEL_OFFSET(from, image, source_channel, row, column)]) *
+             TO_REAL(ELEMENT, filter[FILTER_OFFSET(channel, i, r, s)]);
+    }
+    STORE_SCALED(ELEMENT, target + PIXEL_OFFSET(to, image, channel, p, q), activate(sum), alpha,
+                 beta);
+  }
+}
