@@ -1,7 +1,5 @@
 #include "core/loop_nest.hpp"
 #include "gpu/candidates.hpp"
-#include "gpu/lib/arguments.hpp"
-#include "gpu/lib/program.hpp"
 #include "gpu/lib/streaming.hpp"
 
 namespace lamina::gpu {
@@ -55,31 +53,25 @@ Executor prepare_map(const ops::Elementwise& problem, Accelerator& device) {
   }
   const int width =
       pack_width(packed, axis, size_of(input_type) > size_of(y.dtype) ? input_type : y.dtype);
-  const int packs = width > 1 ? 2 : 4;
-  const bool wide = need_wide_indices(views);
-  const int group_size = streaming_group_size(device);
-  const auto kernel = Program(device, "gpu/elementwise/map.cl", "map", group_size)
-                          .compute_as(arithmetic_of(problem))
-                          .wide_indices(wide)
-                          .define("Y", y.dtype)
-                          .define("A", input_type)
-                          .define("INPUTS", (a ? 1 : 0) + (b ? 1 : 0))
-                          .define("FUNCTION_ID", static_cast<int64_t>(problem.function))
-                          .define("INTEGER", integer)
-                          .define("WIDTH", width)
-                          .define("A_WIDTH", is_spread(a) ? 1 : width)
-                          .define("B_WIDTH", is_spread(b) ? 1 : width)
-                          .define("PACKS", packs)
-                          .compile();
-
-  const Loops loops(simplify_loops(stepped(views, axis, width)), wide);
-  const Grid grid{ceil_div(loops.count(), int64_t{packs} * group_size), group_size};
+  const int packs = width > 1 ? 1 : 4;
+  StreamingKernel kernel(device, "gpu/elementwise/map.cl", "map", arithmetic_of(problem),
+                         need_wide_indices(views));
+  kernel.program.define("Y", y.dtype)
+      .define("A", input_type)
+      .define("INPUTS", (a ? 1 : 0) + (b ? 1 : 0))
+      .define("FUNCTION_ID", static_cast<int64_t>(problem.function))
+      .define("INTEGER", integer)
+      .define("WIDTH", width)
+      .define("A_WIDTH", is_spread(a) ? 1 : width)
+      .define("B_WIDTH", is_spread(b) ? 1 : width)
+      .define("PACKS", packs);
   const auto bits = static_cast<int64_t>(repeated_bits(problem.scalar, y.dtype));
-  Arguments arguments(arithmetic_of(problem), wide);
-  arguments.real(problem.scalar).integer(bits).integer(bits >> 32);
-  return [=](Stream& stream, const Call& call) {
-    arguments.launch(*kernel, stream, grid, {call[y], call[a], call[b], loops}, call.alpha,
-                     call.beta);
+  kernel.arguments.real(problem.scalar).integer(bits).integer(bits >> 32);
+
+  const Loops loops(simplify_loops(stepped(views, axis, width)), kernel.wide);
+  return [=, launch = kernel.compile(ceil_div(loops.count(), packs))](Stream& stream,
+                                                                      const Call& call) {
+    launch(stream, {call[y], call[a], call[b], loops}, call.alpha, call.beta);
   };
 }
 
@@ -137,30 +129,30 @@ Executor prepare_transpose(const ops::Elementwise& problem, Accelerator& device)
          device.capabilities().local_memory_bytes) {
     group_size /= 2;
   }
-  const int64_t tile_rows = int64_t{per_item} * group_size / tile_columns(columns);
-  const bool wide = need_wide_indices({x, y});
-  const auto kernel = Program(device, "gpu/elementwise/transpose.cl", "transpose", group_size)
-                          .compute_as(arithmetic)
-                          .wide_indices(wide)
-                          .define("X", x.dtype)
-                          .define("Y", y.dtype)
-                          .define("READS_ROWS", reads_rows)
-                          .define("X_WIDTH", x_width)
-                          .define("Y_WIDTH", y_width)
-                          .define("ROWS", tile_rows)
-                          .define("COLUMNS", tile_columns(columns))
-                          .compile();
+  // Writes that miss the sector boundaries cost least in long runs.
+  const bool ragged_writes = reads_rows && y_width == 1;
+  const int64_t tile_width = std::min<int64_t>(tile_columns(columns), ragged_writes ? 32 : 64);
+  const int64_t tile_height = int64_t{per_item} * group_size / tile_width;
+  StreamingKernel kernel(device, "gpu/elementwise/transpose.cl", "transpose", arithmetic,
+                         need_wide_indices({x, y}), group_size);
+  kernel.program.define("X", x.dtype)
+      .define("Y", y.dtype)
+      .define("READS_ROWS", reads_rows)
+      .define("X_WIDTH", x_width)
+      .define("Y_WIDTH", y_width)
+      .define("ROWS", tile_height)
+      .define("COLUMNS", tile_width);
+  const int64_t column_tiles = ceil_div(columns, tile_width);
+  kernel.arguments.index(columns)
+      .index(x.strides[column_axis])
+      .index(y.strides[column_axis])
+      .divisor(column_tiles);
 
-  const Loops x_rows(rows_of(x, column_axis, first_axis), wide);
-  const Loops y_rows(rows_of(y, column_axis, first_axis), wide);
-  const int64_t column_tiles = ceil_div(columns, tile_columns(columns));
-  const Grid grid{ceil_div(x_rows.count(), tile_rows) * column_tiles, group_size};
-  Arguments arguments(arithmetic, wide);
-  arguments.index(columns).index(x.strides[column_axis]).index(y.strides[column_axis]);
-  arguments.divisor(column_tiles);
-  return [=](Stream& stream, const Call& call) {
-    arguments.launch(*kernel, stream, grid, {call[x], call[y], x_rows, y_rows}, call.alpha,
-                     call.beta);
+  const Loops x_rows(rows_of(x, column_axis, first_axis), kernel.wide);
+  const Loops y_rows(rows_of(y, column_axis, first_axis), kernel.wide);
+  const int64_t tiles = ceil_div(x_rows.count(), tile_height) * column_tiles;
+  return [=, launch = kernel.compile(tiles * group_size)](Stream& stream, const Call& call) {
+    launch(stream, {call[x], call[y], x_rows, y_rows}, call.alpha, call.beta);
   };
 }
 
@@ -175,7 +167,7 @@ Candidates candidates(const ops::Elementwise& problem, Accelerator& device) {
            .seconds = streaming_seconds(device, waste * bytes),
            .prepare = [=, &device] { return prepare_map(problem, device); }},
           {.name = "transpose",
-           .seconds = streaming_seconds(device, bytes + bytes / 8),
+           .seconds = streaming_seconds(device, bytes + bytes / 16),
            .prepare = [=, &device] { return prepare_transpose(problem, device); },
            .refusal = refusal}};
 }

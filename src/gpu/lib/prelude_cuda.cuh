@@ -1,7 +1,13 @@
 // What the dialect means under CUDA. prelude_opencl.cl defines the same names.
 #include "gpu/lib/ptx.cuh"
 
+// RESIDENT_GROUPS caps the registers so that this many groups fit a multiprocessor. Without it
+// ptxas guesses, and will spill a few registers to fit one group more.
+#ifdef RESIDENT_GROUPS
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE, RESIDENT_GROUPS)
+#else
 #define KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE)
+#endif
 #define FUNCTION __device__ __forceinline__
 #define GLOBAL
 #define LOCAL

@@ -4,6 +4,26 @@
 
 namespace lamina::gpu {
 
+StreamingKernel::StreamingKernel(Accelerator& device, const char* path, const char* entry,
+                                 DType dtype, bool wide_indices, int group_size)
+    : wide(wide_indices),
+      group_size(group_size),
+      program(device, path, entry, group_size),
+      arguments(dtype, wide_indices) {
+  // Given the registers, ptxas issues more loads early, which gains more than occupancy would.
+  program.compute_as(dtype).wide_indices(wide).define("RESIDENT_GROUPS", 1);
+}
+
+StreamingKernel::StreamingKernel(Accelerator& device, const char* path, const char* entry,
+                                 DType dtype, bool wide_indices)
+    : StreamingKernel(device, path, entry, dtype, wide_indices, streaming_group_size(device)) {}
+
+StreamingLaunch StreamingKernel::compile(int64_t items) const {
+  return {program.compile(), {ceil_div(items, group_size), group_size}, arguments};
+}
+
+int log2_of(int64_t power_of_two) { return std::countr_zero(static_cast<uint64_t>(power_of_two)); }
+
 int64_t power_of_two_above(int64_t value) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
 }
@@ -19,8 +39,8 @@ int64_t saturating_items(const Accelerator& device) {
 
 double streaming_seconds(const Accelerator& device, int64_t bytes) {
   // An H100's figures, which scale with the compute units on other GPUs too.
-  constexpr double launch_seconds = 2e-6;
-  constexpr double bytes_per_unit_second = 21e9;
+  constexpr double launch_seconds = 3e-6;
+  constexpr double bytes_per_unit_second = 22.5e9;
   const double bandwidth = bytes_per_unit_second * device.capabilities().compute_units;
   return launch_seconds + static_cast<double>(bytes) / bandwidth;
 }

@@ -1,11 +1,43 @@
 // What the plans of memory-bound kernels have in common.
 #pragma once
 
+#include "gpu/lib/arguments.hpp"
 #include "gpu/lib/loops.hpp"
+#include "gpu/lib/program.hpp"
 
 namespace lamina::gpu {
 
+// A compiled kernel with its grid and its fixed arguments.
+struct StreamingLaunch {
+  std::shared_ptr<const Kernel> kernel;
+  Grid grid;
+  Arguments arguments;
+
+  void operator()(Stream& stream, std::initializer_list<KernelArgument> leading, double alpha,
+                  double beta) const {
+    arguments.launch(*kernel, stream, grid, leading, alpha, beta);
+  }
+};
+
+// A kernel's constants and fixed arguments, while its plan gathers them.
+struct StreamingKernel {
+  // The arithmetic is in the accumulator of dtype.
+  StreamingKernel(Accelerator& device, const char* path, const char* entry, DType dtype,
+                  bool wide_indices, int group_size);
+  StreamingKernel(Accelerator& device, const char* path, const char* entry, DType dtype,
+                  bool wide_indices);
+
+  // For at least this many work-items.
+  StreamingLaunch compile(int64_t items) const;
+
+  bool wide;
+  int group_size;
+  Program program;
+  Arguments arguments;
+};
+
 int64_t power_of_two_above(int64_t value);  // or equal to it
+int log2_of(int64_t power_of_two);
 
 // A power of two, at least 64.
 int streaming_group_size(const Accelerator& device);

@@ -3,8 +3,6 @@
 #include "core/error.hpp"
 #include "core/loop_nest.hpp"
 #include "gpu/candidates.hpp"
-#include "gpu/lib/arguments.hpp"
-#include "gpu/lib/program.hpp"
 #include "gpu/lib/streaming.hpp"
 
 namespace lamina::gpu {
@@ -13,89 +11,86 @@ namespace {
 constexpr int channel_axis = 1;
 constexpr int64_t max_held_window = 11;
 
-// What the two kernels share.
-struct Setup {
-  Setup(const ops::Lrn& problem, Accelerator& device, const char* path, const char* entry)
-      : forward(problem.pass == ops::Pass::forward),
-        result(problem.result()),
+// In the order of the kernels' parameters.
+struct Tensors {
+  explicit Tensors(const ops::Lrn& problem)
+      : result(problem.result()),
         x(problem.x),
-        dy(forward ? Operand{} : problem.y),
-        denominator(problem.denominator),
-        tensors{result, x, dy ? dy : x, denominator ? denominator : x},
-        wide(need_wide_indices(tensors)),
-        group_size(streaming_group_size(device)),
-        program(device, path, entry, group_size),
-        arguments(x.dtype, wide) {
-    const bool stays_positive =
-        problem.k >= std::numeric_limits<float>::min() && problem.scale >= 0;
-    program.compute_as(x.dtype)
-        .wide_indices(wide)
-        .define("T", x.dtype)
-        .define("FORWARD", forward)
-        .define("EXACT_POWER", !stays_positive || problem.power == 0);
-    arguments.real(problem.scale).real(problem.power).real(problem.k);
-    arguments.index(x.shape[channel_axis]);
-    for (const Layout& tensor : tensors) arguments.index(tensor.strides[channel_axis]);
-  }
+        dy(problem.dx ? problem.y : Operand{}),
+        denominator(problem.denominator) {}
+
+  // x stands for the absent ones.
+  Views views() const { return {result, x, dy ? dy : x, denominator ? denominator : x}; }
 
   // One iteration for each run of channels, in the result's order.
   Views runs(int64_t run) const {
-    Views views = tensors;
-    views.push_back(coordinate(x.shape, channel_axis));
-    return simplify_loops(stepped(views, channel_axis, run));
+    Views all = views();
+    all.push_back(coordinate(x.shape, channel_axis));
+    return simplify_loops(stepped(all, channel_axis, run));
   }
 
-  bool forward;
   Operand result, x, dy, denominator;
-  Views tensors;  // x stands for the absent ones
-  bool wide;
-  int group_size;
-  Program program;
-  Arguments arguments;
 };
 
+// With all that formulas.cl needs.
+StreamingKernel start_kernel(const ops::Lrn& problem, Accelerator& device, const char* path,
+                             const char* entry) {
+  const Views views = Tensors(problem).views();
+  StreamingKernel kernel(device, path, entry, problem.x.dtype, need_wide_indices(views));
+  const bool stays_positive = problem.k >= std::numeric_limits<float>::min() && problem.scale >= 0;
+  kernel.program.define("T", problem.x.dtype)
+      .define("FORWARD", problem.pass == ops::Pass::forward)
+      .define("EXACT_POWER", !stays_positive || problem.power == 0);
+  kernel.arguments.real(problem.scale).real(problem.power).real(problem.k);
+  kernel.arguments.index(problem.x.shape[channel_axis]);
+  for (const Layout& view : views) kernel.arguments.index(view.strides[channel_axis]);
+  return kernel;
+}
+
+// Along the finest axis, a run longer than a pack leaves gaps in each access. Across it, a run is
+// long enough to spread the cost of its halo, which is wider in the backward pass.
+int run_length(const ops::Lrn& problem, int width) {
+  if (finest_axis(problem.result()) == channel_axis) return std::max(width, 2);
+  return problem.pass == ops::Pass::forward && !is_16_bit(problem.x.dtype) ? 8 : 16;
+}
+
 Executor prepare_runs(const ops::Lrn& problem, Accelerator& device) {
-  Setup setup(problem, device, "gpu/lrn/run.cl", "lrn_run");
-  // Along the finest axis, a longer run than one pack would leave gaps in each access.
-  const int width = pack_width(setup.tensors, channel_axis, setup.x.dtype);
-  const int run = width > 1 ? width : finest_axis(setup.result) == channel_axis ? 2 : 16;
-  const auto kernel = setup.program.define("BELOW", problem.below)
-                          .define("ABOVE", problem.above)
-                          .define("SAVED", static_cast<bool>(setup.denominator))
-                          .define("WHOLE_RUNS", setup.x.shape[channel_axis] % run == 0)
-                          .define("WIDTH", width)
-                          .define("RUN", run)
-                          .compile();
-  const Loops runs(setup.runs(run), setup.wide);
-  const Grid grid{ceil_div(runs.count(), setup.group_size), setup.group_size};
-  return [=](Stream& stream, const Call& call) {
-    setup.arguments.launch(
-        *kernel, stream, grid,
-        {call[setup.result], call[setup.x], call[setup.dy], call[setup.denominator], runs},
-        call.alpha, call.beta);
+  const Tensors t(problem);
+  const int width = pack_width(t.views(), channel_axis, t.x.dtype);
+  const int run = run_length(problem, width);
+  StreamingKernel kernel = start_kernel(problem, device, "gpu/lrn/run.cl", "lrn_run");
+  kernel.program.define("BELOW", problem.below)
+      .define("ABOVE", problem.above)
+      .define("SAVED", static_cast<bool>(t.denominator))
+      .define("WIDTH", width)
+      .define("RUN", run)
+      .define("WHOLE_RUNS", t.x.shape[channel_axis] % run == 0);
+  const Loops runs(t.runs(run), kernel.wide);
+  return [=, launch = kernel.compile(runs.count())](Stream& stream, const Call& call) {
+    launch(stream, {call[t.result], call[t.x], call[t.dy], call[t.denominator], runs}, call.alpha,
+           call.beta);
   };
 }
 
 Executor prepare_direct(const ops::Lrn& problem, Accelerator& device) {
-  Setup setup(problem, device, "gpu/lrn/direct.cl", "lrn_direct");
-  const auto kernel = setup.program.compile();
-  const Views views = setup.runs(1);
-  const Loops elements(views, setup.wide);
+  const Tensors t(problem);
+  const Views views = t.runs(1);
   const int axis = finest_axis(views.back());
   const int64_t terms_stride =
-      axis < 0 ? 0 : Layout::packed(setup.x.dtype, views[0].shape).strides[axis];
-  setup.arguments.integer(static_cast<bool>(setup.denominator));
-  setup.arguments.index(problem.below).index(problem.above).index(terms_stride);
-  const Grid grid{ceil_div(elements.count(), setup.group_size), setup.group_size};
-  return [=](Stream& stream, const Call& call) {
-    const auto launch = [&](int32_t writes_terms) {
-      setup.arguments.launch(*kernel, stream, grid,
-                             {call[setup.result], call[setup.x], call[setup.dy],
-                              call[setup.denominator], call.workspace, writes_terms, elements},
-                             call.alpha, call.beta);
+      axis < 0 ? 0 : Layout::packed(t.x.dtype, views[0].shape).strides[axis];
+  StreamingKernel kernel = start_kernel(problem, device, "gpu/lrn/direct.cl", "lrn_direct");
+  kernel.arguments.integer(static_cast<bool>(t.denominator));
+  kernel.arguments.index(problem.below).index(problem.above).index(terms_stride);
+  const Loops elements(views, kernel.wide);
+  return [=, launch = kernel.compile(elements.count())](Stream& stream, const Call& call) {
+    const auto run = [&](int32_t writes_terms) {
+      launch(stream,
+             {call[t.result], call[t.x], call[t.dy], call[t.denominator], call.workspace,
+              writes_terms, elements},
+             call.alpha, call.beta);
     };
-    if (!setup.forward) launch(1);
-    launch(0);
+    if (t.dy) run(1);
+    run(0);
   };
 }
 

@@ -1,9 +1,5 @@
-#include <bit>
-
 #include "core/loop_nest.hpp"
 #include "gpu/candidates.hpp"
-#include "gpu/lib/arguments.hpp"
-#include "gpu/lib/program.hpp"
 #include "gpu/lib/streaming.hpp"
 
 namespace lamina::gpu {
@@ -15,30 +11,26 @@ Executor prepare(const ops::NllLoss& problem, int64_t groups, Accelerator& devic
   const Operand& x = problem.x;
   const Layout labels{problem.labels.dtype, x.shape, {problem.labels.strides[0], 0}};
   const Views views{x, labels, coordinate(x.shape, 1)};
-  const bool wide = need_wide_indices(views);
-  const int group_size = streaming_group_size(device);
-  const auto kernel = Program(device, "gpu/nll_loss/nll_loss.cl", "nll_loss", group_size)
-                          .compute_as(x.dtype)
-                          .wide_indices(wide)
-                          .define("FORWARD", forward)
-                          .define("T", x.dtype)
-                          .define("LABEL", labels.dtype)
-                          .define("LOSS", problem.loss ? problem.loss.dtype : x.dtype)
-                          .compile();
-
-  const Loops loops(simplify_loops(forward ? without_axis(views, 1) : views), wide);
-  const Grid grid{forward ? groups : ceil_div(loops.count(), group_size), group_size};
-  Arguments arguments(x.dtype, wide);
-  arguments.index(x.shape[1]).integer(problem.ignore_label).integer(problem.ignore_label >> 32);
+  StreamingKernel kernel(device, "gpu/nll_loss/nll_loss.cl", "nll_loss", x.dtype,
+                         need_wide_indices(views));
+  kernel.program.define("FORWARD", forward)
+      .define("T", x.dtype)
+      .define("LABEL", labels.dtype)
+      .define("LOSS", problem.loss ? problem.loss.dtype : x.dtype);
+  kernel.arguments.index(x.shape[1])
+      .integer(problem.ignore_label)
+      .integer(problem.ignore_label >> 32);
   if (forward) {
-    arguments.index(x.strides[1]).integer(std::countr_zero(static_cast<unsigned>(group_size)));
+    kernel.arguments.index(x.strides[1]).integer(log2_of(kernel.group_size));
   } else {
-    arguments.integer(static_cast<bool>(problem.loss));
+    kernel.arguments.integer(static_cast<bool>(problem.loss));
   }
-  return [=](Stream& stream, const Call& call) {
-    arguments.launch(*kernel, stream, grid,
-                     {call[x], call[problem.labels], call[problem.loss], loops}, call.alpha,
-                     call.beta);
+
+  const Loops loops(simplify_loops(forward ? without_axis(views, 1) : views), kernel.wide);
+  const int64_t items = forward ? groups * kernel.group_size : loops.count();
+  return [=, launch = kernel.compile(items)](Stream& stream, const Call& call) {
+    launch(stream, {call[x], call[problem.labels], call[problem.loss], loops}, call.alpha,
+           call.beta);
   };
 }
 

@@ -1,9 +1,5 @@
-#include <bit>
-
 #include "core/loop_nest.hpp"
 #include "gpu/candidates.hpp"
-#include "gpu/lib/arguments.hpp"
-#include "gpu/lib/program.hpp"
 #include "gpu/lib/streaming.hpp"
 
 namespace lamina::gpu {
@@ -11,52 +7,69 @@ namespace {
 
 // One launch of sum.cl.
 struct Stage {
-  Layout x;
-  Layout y;                  // of one part
-  bool along_terms = false;  // x's finest axis is summed
-  int width = 1;
-  int64_t outputs = 1;  // both in packs
-  int64_t terms = 1;
-  int64_t team_size = 1;
-  int64_t parts = 1;
+  Stage(const Layout& x, const Layout& y);
 
   bool is_summed(int axis) const { return y.strides[axis] == 0; }
   int output_width() const { return along_terms ? 1 : width; }
   int64_t part_stride() const { return outputs * output_width(); }
+  // In packs.
+  int64_t size(int axis) const { return x.shape[axis] / (axis == x.rank() - 1 ? width : 1); }
+  // How far apart, along the batch axis, the loads of one batch are.
+  int64_t batch_step(int axis) const { return ceil_div(size(axis), batch); }
+
+  Layout x;
+  Layout y;          // of one part
+  bool along_terms;  // x's finest axis is summed
+  int width;
+  int batch;            // loads in flight
+  int batch_axis = -1;  // none when nothing is summed
+  int64_t outputs = 1;  // in packs
+  int64_t batches = 1;  // of one output
+  int64_t team_size = 1;
+  int64_t parts = 1;
 };
+
+Stage::Stage(const Layout& x, const Layout& y)
+    : x(x),
+      y(y),
+      along_terms(is_summed(x.rank() - 1)),
+      width(pack_width(along_terms ? Views{x} : Views{x, y}, x.rank() - 1, x.dtype)),
+      batch(width > 1 ? 4 : 16) {
+  // The outermost summed axis, unless another fills its batches much better.
+  const auto fullness = [&](int axis) {
+    return static_cast<double>(size(axis)) / static_cast<double>(batch * batch_step(axis));
+  };
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (is_summed(axis) && (batch_axis < 0 || fullness(axis) > 1.25 * fullness(batch_axis)))
+      batch_axis = axis;
+  }
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    (is_summed(axis) ? batches : outputs) *= axis == batch_axis ? batch_step(axis) : size(axis);
+  }
+}
 
 // Gives each output enough work-items to fill the device: in one team if that is quick enough, else
 // in several, each with its own part of the terms.
 Stage share_out(const Layout& x, const Layout& y, bool may_split, const Accelerator& device) {
-  constexpr int64_t least_terms_per_item = 4;
-  constexpr int64_t terms_worth_a_launch = 24;
-  const int last = x.rank() - 1;
-  Stage stage{x, y};
-  stage.along_terms = stage.is_summed(last);
-  stage.width = pack_width(stage.along_terms ? Views{x} : Views{x, y}, last, x.dtype);
-  for (int axis = 0; axis <= last; ++axis) {
-    (stage.is_summed(axis) ? stage.terms : stage.outputs) *=
-        x.shape[axis] / (axis == last ? stage.width : 1);
-  }
-
+  Stage stage(x, y);
   const int64_t group_size = streaming_group_size(device);
-  const int64_t wanted = std::min(ceil_div(saturating_items(device), stage.outputs),
-                                  ceil_div(stage.terms, least_terms_per_item));
+  const int64_t wanted = std::min(ceil_div(saturating_items(device), stage.outputs), stage.batches);
   // The team, when neighbouring work-items are to read this many bytes in a row.
   const auto team_for = [&](int64_t run_bytes) {
-    const int64_t lanes = std::min<int64_t>(32, run_bytes / (stage.width * size_of(x.dtype)));
+    int64_t lanes = std::min<int64_t>(32, run_bytes / (stage.width * size_of(x.dtype)));
     if (stage.along_terms) {
       return std::min(group_size,
-                      power_of_two_above(std::max(wanted, std::min(lanes, stage.terms))));
+                      power_of_two_above(std::max(wanted, std::min(lanes, stage.batches))));
     }
-    return std::min(power_of_two_above(wanted),
-                    group_size / std::min(lanes, power_of_two_above(stage.outputs)));
+    while (4 * round_up(stage.outputs, lanes) > 5 * stage.outputs && lanes > 1) lanes /= 2;
+    return std::min(power_of_two_above(wanted), group_size / lanes);
   };
   constexpr int64_t line_bytes = 128;
   constexpr int64_t sector_bytes = 32;
+  constexpr int64_t batches_worth_a_launch = 6;
   stage.team_size = team_for(line_bytes);
   if (wanted < 2 * stage.team_size) return stage;
-  if (may_split && stage.terms > terms_worth_a_launch * team_for(sector_bytes)) {
+  if (may_split && stage.batches > batches_worth_a_launch * team_for(sector_bytes)) {
     stage.parts = wanted / stage.team_size;
   } else if (!stage.along_terms) {
     stage.team_size = team_for(sector_bytes);
@@ -87,38 +100,41 @@ Views all_parts(const Stage& first) {
   return simplify_loops(views);
 }
 
-using Launch = std::function<void(Stream&, Address x, Address y, double alpha, double beta)>;
+using StageLaunch = std::function<void(Stream&, Address x, Address y, double alpha, double beta)>;
 
-Launch prepare_stage(const Stage& stage, Accelerator& device) {
-  const bool wide = need_wide_indices({stage.x, stage.y});
-  const int group_size = streaming_group_size(device);
-  const auto kernel = Program(device, "gpu/reduce/sum.cl", "sum", group_size)
-                          .compute_as(stage.x.dtype)
-                          .wide_indices(wide)
-                          .define("X", stage.x.dtype)
-                          .define("Y", stage.y.dtype)
-                          .define("WIDTH", stage.width)
-                          .define("OUTPUT_WIDTH", stage.output_width())
-                          .compile();
+StageLaunch prepare_stage(const Stage& stage, Accelerator& device) {
+  StreamingKernel kernel(device, "gpu/reduce/sum.cl", "sum", stage.x.dtype,
+                         need_wide_indices({stage.x, stage.y}));
+  kernel.program.define("X", stage.x.dtype)
+      .define("Y", stage.y.dtype)
+      .define("WIDTH", stage.width)
+      .define("OUTPUT_WIDTH", stage.output_width())
+      .define("BATCH", stage.batch);
 
   Views kept = stepped({stage.x, stage.y}, stage.x.rank() - 1, stage.width);
-  Views summed = kept;
+  Views summed{kept[0], nowhere(kept[0].shape)};
+  int64_t length = 1, step = 1, stride = 0;  // of the batch axis
+  if (const int axis = stage.batch_axis; axis >= 0) {
+    length = stage.size(axis);
+    step = stage.batch_step(axis);
+    stride = summed[0].strides[axis];
+    summed[1] = coordinate(summed[0].shape, axis);
+    for (Layout& view : summed) view.shape[axis] = step;
+  }
   for (int axis = 0; axis < stage.x.rank(); ++axis) {
     Views& other = stage.is_summed(axis) ? kept : summed;
     other = without_axis(other, axis);
   }
-  const Loops outputs(simplify_loops(kept), wide);
-  const Loops terms(simplify_loops(summed), wide);
-  const int64_t groups_per_part = ceil_div(stage.outputs * stage.team_size, group_size);
-  const Grid grid{groups_per_part * stage.parts, group_size};
-  Arguments arguments(stage.x.dtype, wide);
-  arguments.integer(std::countr_zero(static_cast<uint64_t>(stage.team_size)))
-      .integer(stage.along_terms)
-      .index(round_up(ceil_div(stage.terms, stage.parts), stage.team_size))
-      .index(stage.part_stride())
-      .divisor(groups_per_part);
+  const Loops outputs(simplify_loops(kept), kernel.wide);
+  const Loops batches(simplify_loops(summed), kernel.wide);
+
+  const int64_t groups_per_part = ceil_div(stage.outputs * stage.team_size, kernel.group_size);
+  kernel.arguments.integer(log2_of(stage.team_size)).integer(stage.along_terms);
+  kernel.arguments.index(length).index(step).index(step * stride);
+  kernel.arguments.index(stage.parts).index(stage.part_stride()).divisor(groups_per_part);
+  const StreamingLaunch launch = kernel.compile(groups_per_part * stage.parts * kernel.group_size);
   return [=](Stream& stream, Address x, Address y, double alpha, double beta) {
-    arguments.launch(*kernel, stream, grid, {x, y, outputs, terms}, alpha, beta);
+    launch(stream, {x, y, outputs, batches}, alpha, beta);
   };
 }
 

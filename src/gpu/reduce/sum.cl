@@ -1,6 +1,7 @@
-// Sums, in a fixed order. A team takes one part of the terms of one output, and its members take
-// turns at them, IN_FLIGHT loads at a time. With several parts, y holds a sum for each and a second
-// launch adds them. Memory bandwidth is the limit.
+// Sums, in a fixed order. A work-item loads BATCH terms at a time, which lie `batch_step` apart
+// along one summed axis. Each output has `parts` teams, whose members all take turns at its
+// batches. With several parts, y holds a sum for each and a second launch adds them. Memory
+// bandwidth is the limit.
 //
 // X, Y          element types
 // WIDTH         elements in a pack of x
@@ -10,13 +11,13 @@
 #include "gpu/lib/pack.cl"
 #include "gpu/lib/team.cl"
 
-#define IN_FLIGHT 4
+enum { x_view, y_view };  // of the outputs
+enum { place_view = 1 };  // of the batches: where along its axis a batch starts
 
-enum { x_view, y_view };
-
-KERNEL void sum(INPUT(X, x), OUTPUT(Y, y), Loops outputs, Loops terms, real alpha, real beta,
-                int team_size_log2, int members_are_neighbours, index_t terms_per_part,
-                index_t part_stride, DIVISOR(groups_per_part)) {
+KERNEL void sum(INPUT(X, x), OUTPUT(Y, y), Loops outputs, Loops batches, real alpha, real beta,
+                int team_size_log2, int members_are_neighbours, index_t axis_length,
+                index_t batch_step, index_t batch_stride, index_t parts, index_t part_stride,
+                DIVISOR(groups_per_part)) {
   LOCATE(x);
   LOCATE(y);
   SHARED real scratch[OUTPUT_WIDTH * GROUP_SIZE];
@@ -30,23 +31,26 @@ KERNEL void sum(INPUT(X, x), OUTPUT(Y, y), Loops outputs, Loops terms, real alph
   real sums[WIDTH];
   UNROLL
   for (int i = 0; i < WIDTH; ++i) sums[i] = 0;
-  const index_t begin = part * terms_per_part;
-  const index_t end = has_output ? begin + MIN(terms_per_part, terms.count - begin) : 0;
+  const index_t end = has_output ? batches.count : 0;
   NO_UNROLL
-  for (index_t first = begin + team.member; first < end; first += IN_FLIGHT * team.size) {
-    u32 packs[IN_FLIGHT][PACK_WORDS(X, WIDTH)];
+  for (index_t batch = part * team.size + team.member; batch < end; batch += parts * team.size) {
+    const Offsets start = offsets_at(batches, batch);
+    const index_t first = at.of[x_view] + start.of[x_view];
+    const index_t room = axis_length - start.of[place_view];
+    u32 packs[BATCH][PACK_WORDS(X, WIDTH)];
     UNROLL
-    for (int load = 0; load < IN_FLIGHT; ++load) {
-      const index_t term = first + load * team.size;
-      CLEAR_PACK(packs[load]);
-      if (term < end)
-        LOAD_PACK(packs[load], x + (at.of[x_view] + offsets_at(terms, term).of[x_view]), WIDTH);
+    for (int term = 0; term < BATCH; ++term) {
+      // Past the axis it loads the first term again, which is cheaper than a branch, and drops it.
+      const bool exists = term * batch_step < room;
+      LOAD_PACK(packs[term], x + (exists ? first + term * batch_stride : first), WIDTH);
+      UNROLL
+      for (int i = 0; i < PACK_WORDS(X, WIDTH); ++i) packs[term][i] = exists ? packs[term][i] : 0;
     }
     UNROLL
     for (int i = 0; i < WIDTH; ++i) {
-      real few = 0;
+      real few = UNPACK(X, packs[0], i);
       UNROLL
-      for (int load = 0; load < IN_FLIGHT; ++load) few += UNPACK(X, packs[load], i);
+      for (int term = 1; term < BATCH; ++term) few += UNPACK(X, packs[term], i);
       sums[i] += few;
     }
   }

@@ -1,17 +1,35 @@
-#include <bit>
-
 #include "core/loop_nest.hpp"
 #include "gpu/candidates.hpp"
-#include "gpu/lib/arguments.hpp"
-#include "gpu/lib/program.hpp"
 #include "gpu/lib/streaming.hpp"
 
 namespace lamina::gpu {
 namespace {
 
-// A work-item holds a multiple of the first, and at most the second, of a row's elements.
+// A work-item holds a multiple of this many of a row's elements.
 constexpr int64_t held_step = 8;
-constexpr int64_t max_held = 24;
+
+struct Sharing {
+  int64_t team_size;
+  int64_t held;
+};
+
+// Neighbouring work-items must cover whole sectors: the members of one team when the row is the
+// finest axis, else the same member of neighbouring teams. Then the more teams a group has, the
+// fewer sectors it shares with other groups, so each member holds more.
+Sharing share_row(int64_t length, int64_t rows, bool along_rows, int width, DType dtype,
+                  int group_size) {
+  const int64_t pack_bytes = width * size_of(dtype);
+  const int64_t most_held = along_rows || dtype == DType::float64 ? 32 : 48;
+  int64_t team_size = power_of_two_above(ceil_div(length, most_held));
+  if (along_rows) {
+    team_size = std::clamp<int64_t>(
+        team_size, std::min(64 / pack_bytes, power_of_two_above(length / width)), group_size);
+  } else {
+    team_size =
+        std::min(team_size, group_size / std::min(32 / pack_bytes, power_of_two_above(rows)));
+  }
+  return {team_size, std::min(most_held, round_up(ceil_div(length, team_size), held_step))};
+}
 
 Executor prepare(const ops::Softmax& problem, Accelerator& device) {
   const bool forward = problem.pass == ops::Pass::forward;
@@ -20,45 +38,28 @@ Executor prepare(const ops::Softmax& problem, Accelerator& device) {
   const Operand& dy = problem.dy;
   const int axis = problem.axis;
   const Views views{result, input, dy ? dy : input};
-  const bool wide = need_wide_indices(views);
-  const Loops rows(simplify_loops(without_axis(views, axis)), wide);
+  StreamingKernel kernel(device, "gpu/softmax/softmax.cl", "softmax", result.dtype,
+                         need_wide_indices(views));
+  const Loops rows(simplify_loops(without_axis(views, axis)), kernel.wide);
   const int64_t length = result.shape[axis];
   const int width = pack_width(views, axis, result.dtype);
-
-  // Neighbouring work-items must cover a 32-byte sector: members of one team when the row is the
-  // finest axis, else the same member of neighbouring teams.
-  const int group_size = streaming_group_size(device);
   const bool along_rows = finest_axis(result) == axis;
-  const int64_t lanes = 32 / (width * size_of(result.dtype));
-  const int64_t least_team = along_rows ? std::min(lanes, power_of_two_above(length / width)) : 1;
-  const int64_t most_team =
-      along_rows ? group_size : group_size / std::min(lanes, power_of_two_above(rows.count()));
-  const int64_t team_size =
-      std::clamp(power_of_two_above(ceil_div(length, max_held)), least_team, most_team);
-  const int64_t held = std::min(max_held, round_up(ceil_div(length, team_size), held_step));
+  const auto [team_size, held] =
+      share_row(length, rows.count(), along_rows, width, result.dtype, kernel.group_size);
   const int64_t chunks = ceil_div(length, team_size * held);
+  kernel.program.define("T", result.dtype)
+      .define("FORWARD", forward)
+      .define("LOG", problem.log)
+      .define("WIDTH", width)
+      .define("PACKS", held / width)
+      .define("WHOLE_CHUNKS", length == chunks * team_size * held)
+      .define("LONG_ROWS", chunks > 1);
 
-  const auto kernel = Program(device, "gpu/softmax/softmax.cl", "softmax", group_size)
-                          .compute_as(result.dtype)
-                          .wide_indices(wide)
-                          .define("T", result.dtype)
-                          .define("FORWARD", forward)
-                          .define("LOG", problem.log)
-                          .define("WIDTH", width)
-                          .define("PACKS", held / width)
-                          .define("WHOLE_CHUNKS", length == chunks * team_size * held)
-                          .define("LONG_ROWS", chunks > 1)
-                          .compile();
-
-  const Grid grid{ceil_div(rows.count() * team_size, group_size), group_size};
-  IndexFields row(wide);
-  row.add({length, chunks, std::countr_zero(static_cast<uint64_t>(team_size)), along_rows,
-           team_size * width});
+  IndexFields row(kernel.wide);
+  row.add({length, chunks, log2_of(team_size), along_rows, team_size * width});
   for (const Layout& view : views) row.add({view.strides[axis]});
-  const Arguments arguments(result.dtype, wide);
-  return [=](Stream& stream, const Call& call) {
-    arguments.launch(*kernel, stream, grid, {call[result], call[input], call[dy], rows, row},
-                     call.alpha, call.beta);
+  return [=, launch = kernel.compile(rows.count() * team_size)](Stream& stream, const Call& call) {
+    launch(stream, {call[result], call[input], call[dy], rows, row}, call.alpha, call.beta);
   };
 }
 
