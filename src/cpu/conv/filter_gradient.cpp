@@ -82,23 +82,8 @@ class FilterGradient final : public Method {
     x_box.c = sums_.x_channels(block);
     const Pixels<T> x = x_.input(call, worker, x_box);
 
-    ProductRow* rows = product_rows_.in(call, worker);
-    const int64_t tap_size = channels * panels.width();
-    const int64_t filter_row = direction_.conv.columns.taps * tap_size;
-    std::pair<int64_t, int64_t> listed_taps{0, 0};
-    const auto list_rows = [&](int64_t row_taps, int64_t column_taps) {
-      if (std::exchange(listed_taps, {row_taps, column_taps}) == std::pair(row_taps, column_taps))
-        return;
-      ProductRow* next = rows;
-      for (int64_t r = 0; r < row_taps; ++r) {
-        for (int64_t s = 0; s < column_taps; ++s) {
-          const int64_t pixel =
-              r * rows_.source_tap_step * x.h + s * columns_.source_tap_step * x.w;
-          for (int64_t c = 0; c < channels; ++c)
-            *next++ = {pixel + c, r * filter_row + s * tap_size + c * panels.width(), 0};
-        }
-      }
-    };
+    const PanelStrides in_panel = panels.strides(channels);
+    TapRows tap_rows(product_rows_.in(call, worker), direction_.conv, x.h, x.w, channels, in_panel);
 
     for (int64_t index = block.panels.begin; index < block.panels.end;
          ++index, sums += panels.size(channels)) {
@@ -109,15 +94,15 @@ class FilterGradient final : public Method {
           x.data + (panel.group * direction_.sources() + block.channels.begin - x_box.c.begin);
       for_each_region(rows_, columns_, box, [&](const Span& row, const Span& column) {
         if (row.taps == 0 || column.taps == 0) return;
-        list_rows(row.taps, column.taps);
+
         kernels_.multiply(
             {.a = group_x + (row.source - x_box.h.begin) * x.h +
                   (column.source - x_box.w.begin) * x.w,
              .b = dy.data + (row.first - box.h.begin) * dy.h + (column.first - box.w.begin) * dy.w,
-             .c = sums + row.tap * filter_row + column.tap * tap_size,
+             .c = sums + row.tap * in_panel.r + column.tap * in_panel.s,
              .bias = nullptr,
-             .rows = rows,
-             .row_count = row.taps * column.taps * channels,
+             .rows = tap_rows.data(),
+             .row_count = tap_rows.list(row.taps, column.taps),
              .columns = panel.channels.size(),
              .depth = {{box.n.size(), x.n, dy.n},
                        {row.count, rows_.source_step * x.h, dy.h},

@@ -17,7 +17,7 @@ FilterSums<T>::FilterSums(Method& method, const Direction& direction, int64_t we
                           int64_t boxes, int64_t wanted_tasks)
     : direction_(direction),
       transfer_(method.isa()),
-      panels_(direction, method.isa()),
+      panels_(direction, method.isa(), PanelOrder::like_filter),
       blocks_({panels_.count(), direction.sources()}),
       boxes_(boxes) {
   // Blocks are about square, since both x and dy are read once for each block.

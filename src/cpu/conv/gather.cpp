@@ -1,8 +1,9 @@
 // The forward and backward_data passes as implicit matrix products: rows are result pixels, columns
 // are result channels, and depth runs over taps and source channels.
 //
-// The filter is packed once for each call. A task then takes a box of a few hundred pixels, whose
-// source stays in the second-level cache, through each of its panels in turn.
+// A task takes a box of a few hundred pixels, whose source stays in the second-level cache, through
+// each of its panels in turn. The filter is packed beforehand or, when one box holds all the
+// pixels, a panel at a time by the task that uses it.
 #include "cpu/conv/methods.hpp"
 #include "cpu/conv/panels.hpp"
 #include "cpu/conv/spans.hpp"
@@ -13,6 +14,7 @@ namespace {
 constexpr int64_t box_bytes = 384 << 10;
 constexpr int64_t fewest_pixels = 192;
 constexpr int64_t most_pixels = 2048;
+constexpr int64_t most_pixels_in_one_box = 256;
 // A deeper panel is taken a chunk of source channels at a time.
 constexpr int64_t chunk_bytes = 128 << 10;
 constexpr int64_t most_grouped_channels = 128;
@@ -39,21 +41,23 @@ class Gather final : public Method {
         rows_(direction_.backward() ? spans_of_inputs(conv.rows) : spans_of_outputs(conv.rows)),
         columns_(direction_.backward() ? spans_of_inputs(conv.columns)
                                        : spans_of_outputs(conv.columns)),
-        panels_(direction_, isa),
+        one_box_(extent_of(direction_.result()).pixels() <= most_pixels_in_one_box),
+        panels_(direction_, isa, one_box_ ? PanelOrder::like_filter : PanelOrder::taps_first),
         chunk_(even_part(direction_.sources(), chunk_bytes / (panels_.size(1) * int64_t{sizeof(T)}),
                          16)),
         tasks_(cut_tasks()),
         source_(*this, direction_.source(), direction_.most_source_of(box_size()), Access::read),
         result_(*this, direction_.result(), box_size(), Access::write),
         bias_(*this, conv.bias, box_size(), Access::read),
-        filter_(reserve_shared<T>(panels_.count() * panels_.size())),
+        filter_(one_box_ ? reserve_per_worker<T>(panels_.size())
+                         : reserve_shared<T>(panels_.count() * panels_.size())),
         product_rows_(reserve_per_worker<ProductRow>(box_size().pixels())),
         products_(
             reserve_per_worker<Product<T>>(std::min(std::ssize(rows_.list), box_size().h) *
                                            std::min(std::ssize(columns_.list), box_size().w))) {}
 
   void run(const Call& call) const override {
-    for_each_task(panels_.count(), [&](int64_t panel, int) {
+    for_each_task(one_box_ ? 0 : panels_.count(), [&](int64_t panel, int) {
       panels_.pack(call, panels_[panel], 0, filter_.in(call) + panel * panels_.size());
     });
     for_each_task(tasks_.count(),
@@ -74,8 +78,9 @@ class Gather final : public Method {
         (direction_.sources() * shrink + std::min(whole.c, most_panels * panels_.width())) *
         int64_t{sizeof(T)};
     const int64_t pixels =
-        std::clamp(std::min(box_bytes / pixel_bytes, whole.pixels() / wanted_tasks()),
-                   fewest_pixels, most_pixels);
+        one_box_ ? whole.pixels()
+                 : std::clamp(std::min(box_bytes / pixel_bytes, whole.pixels() / wanted_tasks()),
+                              fewest_pixels, most_pixels);
 
     whole.c = panels_.count();
     const int64_t boxes = BoxTiling(whole, box_of_pixels(whole, pixels, whole.c, 2)).count();
@@ -101,24 +106,24 @@ class Gather final : public Method {
     Product<T>* const products = products_.in(call, worker);
     Product<T>* products_end = products;
     ProductRow* rows = product_rows_.in(call, worker);
-    const int64_t tap_size = direction_.sources() * panels_.width();
-    const int64_t filter_row = direction_.conv.columns.taps * tap_size;
+    T* const filter = filter_.in(call, worker);
+    const PanelStrides in_panel = panels_.strides();
     for_each_region(rows_, columns_, box, [&](const Span& row, const Span& column) {
       const bool live = row.taps > 0 && column.taps > 0;
       const int64_t corner = (row.source - source_box.h.begin) * source.h +
                              (column.source - source_box.w.begin) * source.w;
       *products_end++ = {
           .a = source.data + (live ? corner : 0),
-          .b = filter_.in(call) + (live ? row.tap * filter_row + column.tap * tap_size : 0),
+          .b = filter + (live ? row.tap * in_panel.r + column.tap * in_panel.s : 0),
           .c = result.data,
           .bias = nullptr,
           .rows = rows,
           .row_count = box.n.size() * row.count * column.count,
           .columns = 0,
-          .depth = {{row.taps, rows_.source_tap_step * source.h, rows_.tap_step * filter_row},
+          .depth = {{row.taps, rows_.source_tap_step * source.h, rows_.tap_step * in_panel.r},
                     {column.taps, columns_.source_tap_step * source.w,
-                     columns_.tap_step * tap_size},
-                    {direction_.sources(), 1, panels_.width()}},
+                     columns_.tap_step * in_panel.s},
+                    {direction_.sources(), 1, in_panel.c}},
           .accumulate = false,
           .relu = false};
       for (int64_t n = 0; n < box.n.size(); ++n) {
@@ -137,11 +142,12 @@ class Gather final : public Method {
     for (int64_t index = panels.begin; index < panels.end; ++index) {
       const Panel panel = panels_[index];
       const int64_t channel = panel.channels.begin - box.c.begin;
+      if (one_box_) panels_.pack(call, panel, 0, filter);
       for (int64_t first = 0; first < direction_.sources(); first += chunk_) {
         const bool last = first + chunk_ >= direction_.sources();
         for (Product<T> product : std::span(products, products_end)) {
           product.a += panel.group * direction_.sources() - source_box.c.begin + first;
-          product.b += index * panels_.size() + first * panels_.width();
+          product.b += (one_box_ ? 0 : index * panels_.size()) + first * in_panel.c;
           product.c += channel;
           product.columns = panel.channels.size();
           product.depth[2].count = last ? direction_.sources() - first : chunk_;
@@ -159,6 +165,7 @@ class Gather final : public Method {
   ProductKernels<T> kernels_;
   Spans rows_;
   Spans columns_;
+  bool one_box_;
   Panels<T> panels_;
   int64_t chunk_;
   BoxTiling tasks_;

@@ -45,7 +45,7 @@ class LocalPanels final : public Method {
       : Method(isa, local_cycles(conv, isa)),
         direction_(conv),
         kernels_(kernels_for<ProductKernels<T>>(isa)),
-        panels_(direction_, isa),
+        panels_(direction_, isa, PanelOrder::like_filter),
         tasks_(cut_tasks()),
         x_(*this, conv.x, direction_.most_source_of(box_size()), Access::read),
         y_(*this, conv.y, box_size(), is_forward() ? Access::write : Access::read),
@@ -87,6 +87,14 @@ class LocalPanels final : public Method {
     return size;
   }
 
+  Upcoming panel_after(const Call& call, int64_t p, int64_t q, int64_t index, Range panels) const {
+    const ops::Conv& conv = direction_.conv;
+    if (index + 1 < panels.end)
+      return panels_.memory_of(call, panels_[index + 1], filter_offset(conv, p, q));
+    if (q + 1 == conv.columns.output) return {};
+    return panels_.memory_of(call, panels_[panels.begin], filter_offset(conv, p, q + 1));
+  }
+
   void forward(const Call& call, int worker, const Box& box, Range panels) const {
     const ops::Conv& conv = direction_.conv;
     const Box x_box = direction_.source_of(box);
@@ -97,8 +105,7 @@ class LocalPanels final : public Method {
     for (int64_t n = 0; n < conv.batch(); ++n) rows[n] = {n * x.n, n * y.n, 0};
 
     T* filter = panel_.in(call, worker);
-    const int64_t tap_size = conv.group_inputs() * panels_.width();
-    const int64_t filter_row = conv.columns.taps * tap_size;
+    const PanelStrides in_panel = panels_.strides();
     for (int64_t j = 0; j < box.w.size(); ++j) {
       const Patch patch(conv, box.h.begin, box.w.begin + j, x_box, x);
       for (int64_t index = panels.begin; index < panels.end; ++index) {
@@ -107,17 +114,18 @@ class LocalPanels final : public Method {
         panels_.pack(call, panel, filter_offset(conv, box.h.begin, box.w.begin + j), filter);
         kernels_.multiply(
             {.a = x.data + patch.offset + panel.group * conv.group_inputs() - x_box.c.begin,
-             .b = filter + patch.r.begin * filter_row + patch.s.begin * tap_size,
+             .b = filter + patch.r.begin * in_panel.r + patch.s.begin * in_panel.s,
              .c = y.data + j * y.w + channel,
              .bias = conv.bias ? bias.data + j * bias.w + channel : nullptr,
              .rows = rows,
              .row_count = conv.batch(),
              .columns = panel.channels.size(),
-             .depth = {{patch.r.size(), conv.rows.dilation * x.h, filter_row},
-                       {patch.s.size(), conv.columns.dilation * x.w, tap_size},
-                       {conv.group_inputs(), 1, panels_.width()}},
+             .depth = {{patch.r.size(), conv.rows.dilation * x.h, in_panel.r},
+                       {patch.s.size(), conv.columns.dilation * x.w, in_panel.s},
+                       {conv.group_inputs(), 1, in_panel.c}},
              .accumulate = false,
-             .relu = conv.relu});
+             .relu = conv.relu,
+             .upcoming = panel_after(call, box.h.begin, box.w.begin + j, index, panels)});
       }
     }
     y_.commit(call, y, box, scale_of(call));
@@ -128,23 +136,16 @@ class LocalPanels final : public Method {
     const Box x_box = direction_.source_of(box);
     const Pixels<T> x = x_.input(call, worker, x_box);
     const Pixels<T> dy = y_.input(call, worker, box);
-    ProductRow* const rows = product_rows_.in(call, worker);
+    const PanelStrides in_panel = panels_.strides();
+    TapRows tap_rows(product_rows_.in(call, worker), conv, x.h, x.w, conv.group_inputs(), in_panel);
     T* const sums = panel_.in(call, worker);
     T* const dy_panel = dy_panel_.in(call, worker);
     std::fill_n(dy_panel, conv.batch() * panels_.width(), T{0});
 
     for (int64_t j = 0; j < box.w.size(); ++j) {
       const Patch patch(conv, box.h.begin, box.w.begin + j, x_box, x);
-      ProductRow* next = rows;
-      for (int64_t r = 0; r < patch.r.size(); ++r) {
-        for (int64_t s = 0; s < patch.s.size(); ++s) {
-          const int64_t pixel = r * conv.rows.dilation * x.h + s * conv.columns.dilation * x.w;
-          const int64_t tap = (patch.r.begin + r) * conv.columns.taps + patch.s.begin + s;
-          for (int64_t c = 0; c < conv.group_inputs(); ++c) {
-            *next++ = {pixel + c, (tap * conv.group_inputs() + c) * panels_.width(), 0};
-          }
-        }
-      }
+      const int64_t position = filter_offset(conv, box.h.begin, box.w.begin + j);
+      const int64_t row_count = tap_rows.list(patch.r.size(), patch.s.size());
       // Taps that fall on padding have no gradient.
       if (patch.r.size() * patch.s.size() < conv.taps()) std::fill_n(sums, panels_.size(), T{0});
 
@@ -156,16 +157,16 @@ class LocalPanels final : public Method {
         kernels_.multiply(
             {.a = x.data + patch.offset + panel.group * conv.group_inputs() - x_box.c.begin,
              .b = dy_panel,
-             .c = sums,
+             .c = sums + patch.r.begin * in_panel.r + patch.s.begin * in_panel.s,
              .bias = nullptr,
-             .rows = rows,
-             .row_count = next - rows,
+             .rows = tap_rows.data(),
+             .row_count = row_count,
              .columns = panel.channels.size(),
              .depth = {{1, 0, 0}, {1, 0, 0}, {conv.batch(), x.n, panels_.width()}},
              .accumulate = false,
-             .relu = false});
-        panels_.unpack(call, panel, filter_offset(conv, box.h.begin, box.w.begin + j),
-                       {0, conv.group_inputs()}, sums);
+             .relu = false,
+             .upcoming = panels_.memory_of(call, panel, position)});
+        panels_.unpack(call, panel, position, {0, conv.group_inputs()}, sums);
       }
     }
   }
@@ -242,12 +243,22 @@ class LocalScatter final : public Method {
       for (int64_t q = dy_box.w.begin; q < dy_box.w.end; ++q) {
         const Patch patch(conv, p, q, box, dx);
         if (patch.empty()) continue;
-        pack(call, filter_offset(conv, p, q) + group * direction_.filter_group_stride(), patch,
-             filter);
-        add_position(dy.data + (q - dy_box.w.begin) * dy.w, filter, patch, dx, rows);
+        const int64_t offset = filter_offset(conv, p, q) + group * direction_.filter_group_stride();
+        pack(call, offset, patch, filter);
+        const Upcoming next =
+            q + 1 < dy_box.w.end ? filter_at(call, offset + conv.filter_strides().q) : Upcoming{};
+        add_position(dy.data + (q - dy_box.w.begin) * dy.w, filter, patch, dx, rows, next);
       }
     }
     dx_.commit(call, dx, box, scale_of(call));
+  }
+
+  // One group's filter at one position, if it has no gaps.
+  Upcoming filter_at(const Call& call, int64_t offset) const {
+    const ops::Conv& conv = direction_.conv;
+    if (conv.filter_strides().k != conv.taps() * conv.group_inputs()) return {};
+    return {place_in(call, conv.w, offset).data,
+            direction_.filter_group_stride() * size_of(conv.dtype())};
   }
 
   // As (k, r, s, c), with all the columns of the patch's rows, which are likelier to be contiguous.
@@ -263,11 +274,12 @@ class LocalScatter final : public Method {
   }
 
   void add_position(const T* dy, const T* filter, const Patch& patch, Pixels<T> dx,
-                    const ProductRow* rows) const {
+                    const ProductRow* rows, Upcoming upcoming) const {
     const ops::Conv& conv = direction_.conv;
     const int64_t channels = conv.group_inputs();
     const int64_t tap_step = conv.columns.dilation * dx.w;
     const int64_t run = tap_step == channels ? patch.s.size() : 1;
+    upcoming.bytes /= patch.r.size() * patch.s.size() / run;
     for (int64_t r = 0; r < patch.r.size(); ++r) {
       for (int64_t s = 0; s < patch.s.size(); s += run) {
         kernels_.multiply(
@@ -280,7 +292,9 @@ class LocalScatter final : public Method {
              .columns = run * channels,
              .depth = {{1, 0, 0}, {1, 0, 0}, {conv.group_outputs(), 1, filter_stride_}},
              .accumulate = true,
-             .relu = false});
+             .relu = false,
+             .upcoming = upcoming});
+        upcoming.data = static_cast<const char*>(upcoming.data) + upcoming.bytes;
       }
     }
   }

@@ -3,13 +3,31 @@
 namespace lamina::cpu {
 
 template <class T>
-Panels<T>::Panels(const Direction& direction, Isa isa) : direction_(direction), transfer_(isa) {
+Panels<T>::Panels(const Direction& direction, Isa isa, PanelOrder order)
+    : direction_(direction), transfer_(isa) {
   const auto kernels = kernels_for<ProductKernels<T>>(isa);
   const int64_t lanes = lanes_of<T>(isa);
   const int64_t results = round_up(direction.results(), lanes);
   width_ =
       results <= kernels.most_columns ? results : even_part(results, kernels.best_columns, lanes);
   per_group_ = ceil_div(results, width_);
+  channels_first_ =
+      order == PanelOrder::like_filter && direction.filter_source_stride() == direction.conv.taps();
+}
+
+template <class T>
+PanelStrides Panels<T>::strides(int64_t sources) const {
+  const ops::Conv& conv = direction_.conv;
+  const int64_t tap = channels_first_ ? width_ : sources * width_;
+  return {conv.columns.taps * tap, tap, channels_first_ ? conv.taps() * width_ : width_};
+}
+
+template <class T>
+Upcoming Panels<T>::memory_of(const Call& call, const Panel& panel, int64_t position) const {
+  const int64_t per_result = direction_.conv.taps() * direction_.sources();
+  if (direction_.filter_result_stride() != per_result) return {};
+  return {origin(call, panel, position).data,
+          panel.channels.size() * per_result * size_of(direction_.conv.dtype())};
 }
 
 template <class T>
@@ -30,13 +48,13 @@ Place Panels<T>::origin(const Call& call, const Panel& panel, int64_t offset) co
 template <class T>
 void Panels<T>::pack(const Call& call, const Panel& panel, int64_t position, T* packed) const {
   const ops::Conv& conv = direction_.conv;
-  const int64_t tap_size = direction_.sources() * width_;
+  const PanelStrides in_panel = strides();
   // Spare lanes are never stored, but a stray subnormal in one would slow the product down.
   if (panel.channels.size() < width_) std::fill_n(packed, size(), T{0});
   transfer_.read(origin(call, panel, position),
-                 {{conv.rows.taps, conv.filter_strides().r, conv.columns.taps * tap_size},
-                  {conv.columns.taps, conv.filter_strides().s, tap_size},
-                  {direction_.sources(), direction_.filter_source_stride(), width_},
+                 {{conv.rows.taps, conv.filter_strides().r, in_panel.r},
+                  {conv.columns.taps, conv.filter_strides().s, in_panel.s},
+                  {direction_.sources(), direction_.filter_source_stride(), in_panel.c},
                   {panel.channels.size(), direction_.filter_result_stride(), 1}},
                  packed);
 }
@@ -45,11 +63,11 @@ template <class T>
 void Panels<T>::unpack(const Call& call, const Panel& panel, int64_t position, Range sources,
                        T* packed) const {
   const ops::Conv& conv = direction_.conv;
-  const int64_t tap_size = sources.size() * width_;
+  const PanelStrides in_panel = strides(sources.size());
   transfer_.write(packed,
-                  {{conv.rows.taps, conv.filter_strides().r, conv.columns.taps * tap_size},
-                   {conv.columns.taps, conv.filter_strides().s, tap_size},
-                   {sources.size(), direction_.filter_source_stride(), width_},
+                  {{conv.rows.taps, conv.filter_strides().r, in_panel.r},
+                   {conv.columns.taps, conv.filter_strides().s, in_panel.s},
+                   {sources.size(), direction_.filter_source_stride(), in_panel.c},
                    {panel.channels.size(), direction_.filter_result_stride(), 1}},
                   origin(call, panel, position + sources.begin * direction_.filter_source_stride()),
                   scale_of(call));
@@ -57,6 +75,19 @@ void Panels<T>::unpack(const Call& call, const Panel& panel, int64_t position, R
 
 template class Panels<float>;
 template class Panels<double>;
+
+int64_t TapRows::list(int64_t height, int64_t width) {
+  if (std::exchange(listed_, {height, width}) != std::pair(height, width)) {
+    ProductRow* next = rows_;
+    for (int64_t r = 0; r < height; ++r) {
+      for (int64_t s = 0; s < width; ++s) {
+        const ProductRow tap{r * in_x_.r + s * in_x_.s, r * in_panel_.r + s * in_panel_.s, 0};
+        for (int64_t c = 0; c < channels_; ++c) *next++ = {tap.a + c, tap.c + c * in_panel_.c, 0};
+      }
+    }
+  }
+  return height * width * channels_;
+}
 
 double product_cycles(Isa isa, DType dtype, double rows, int64_t columns, double depth,
                       double depth_per_call) {

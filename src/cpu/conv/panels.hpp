@@ -1,5 +1,5 @@
-// A filter cut into panels, each for as many result channels as one register tile holds. A packed
-// panel is laid out (r, s, source channel, result channel), which makes it the b of a product.
+// A filter cut into panels, each for as many result channels as one register tile holds. In a
+// packed panel the result channels are innermost, which makes it the b of a product.
 #pragma once
 
 #include "cpu/conv/direction.hpp"
@@ -12,10 +12,19 @@ struct Panel {
   Range channels;  // of the result, counted over all groups
 };
 
+struct PanelStrides {
+  int64_t r, s, c;
+};
+
+enum class PanelOrder {
+  taps_first,   // (r, s, source channel), which products read fastest
+  like_filter,  // (source channel, r, s) if the filter is, so that packing is one transposition
+};
+
 template <class T>
 class Panels {
  public:
-  Panels(const Direction& direction, Isa isa);
+  Panels(const Direction& direction, Isa isa, PanelOrder order);
 
   int64_t count() const { return direction_.conv.groups * per_group_; }
   Panel operator[](int64_t index) const;
@@ -27,11 +36,17 @@ class Panels {
   // The elements of a packed panel with this many source channels.
   int64_t size(int64_t sources) const { return direction_.conv.taps() * sources * width_; }
   int64_t size() const { return size(direction_.sources()); }
+  PanelStrides strides(int64_t sources) const;
+  PanelStrides strides() const { return strides(direction_.sources()); }
+  bool channels_first() const { return channels_first_; }
 
   // position is the offset of a locally connected layer's filter. sources counts within the group.
   void pack(const Call& call, const Panel& panel, int64_t position, T* packed) const;
   void unpack(const Call& call, const Panel& panel, int64_t position, Range sources,
               T* packed) const;
+
+  // The part of the filter that holds the panel, if that has no gaps.
+  Upcoming memory_of(const Call& call, const Panel& panel, int64_t position) const;
 
  private:
   Place origin(const Call& call, const Panel& panel, int64_t offset) const;
@@ -40,6 +55,30 @@ class Panels {
   Transfer<T> transfer_;
   int64_t width_;
   int64_t per_group_;
+  bool channels_first_;
+};
+
+// The rows of a product that sums a panel's gradient: one for each tap of a rectangle and each
+// channel.
+class TapRows {
+ public:
+  TapRows(ProductRow* storage, const ops::Conv& conv, int64_t x_row, int64_t x_column,
+          int64_t channels, PanelStrides in_panel)
+      : rows_(storage),
+        in_x_{conv.rows.dilation * x_row, conv.columns.dilation * x_column, 1},
+        in_panel_(in_panel),
+        channels_(channels) {}
+
+  const ProductRow* data() const { return rows_; }
+  // Returns the number of rows. Asking for the same rectangle again costs nothing.
+  int64_t list(int64_t height, int64_t width);
+
+ private:
+  ProductRow* rows_;
+  PanelStrides in_x_;
+  PanelStrides in_panel_;
+  int64_t channels_;
+  std::pair<int64_t, int64_t> listed_{0, 0};
 };
 
 // The cycles that one core needs for products with this many rows, columns and steps of depth, in

@@ -17,90 +17,129 @@ constexpr int rows_for(int vectors) {
   return static_cast<int>(lesser(most_rows, vector_registers * 3 / 4 / vectors));
 }
 
-template <class T, int height, int vectors>
-void multiply_tile(const Product<T>& product, const ProductRow* rows, int64_t column, int tail) {
-  int64_t a_offsets[height];
-  Vec<T> sums[height][vectors];
-  UNROLL
-  for (int i = 0; i < height; ++i) {
-    a_offsets[i] = rows[i].a;
-    UNROLL
-    for (int v = 0; v < vectors; ++v) sums[i][v] = Vec<T>{};
-    UNROLL
-    for (int byte = 0; byte < vectors * vector_bytes; byte += 64) {
-      __builtin_prefetch(product.c + rows[i].c + column + byte / sizeof(T));
-    }
-  }
+// Some columns of a product.
+template <class T>
+struct Strip {
+  const Product<T>& product;
+  int64_t column;
+  int tail;  // the lanes used in the last vector
+  // Advances by a few bytes with each step of depth, and so doubles as the loop's counter.
+  uintptr_t& prefetch;
+  int64_t prefetch_step;
+};
 
-  const auto& [outer, middle, inner] = product.depth;
+template <class T, int height, int vectors>
+ALWAYS_INLINE void add_products(const Strip<T>& strip, const ProductRow* rows,
+                                Vec<T> (&sums)[height][vectors]) {
+  int64_t a_offsets[height];
+  UNROLL for (int i = 0; i < height; ++i) a_offsets[i] = rows[i].a;
+  const auto& [outer, middle, inner] = strip.product.depth;
   const int64_t a_step = inner.a_step;
   const int64_t b_step = inner.b_step;
+  const int64_t prefetch_step = strip.prefetch_step;
+  uintptr_t prefetch = strip.prefetch;
+
   for (int64_t u = 0; u < outer.count; ++u) {
-    const T* run_a = product.a + u * outer.a_step;
-    const T* run_b = product.b + column + u * outer.b_step;
-    for (int64_t runs = middle.count; runs > 0;
-         --runs, run_a += middle.a_step, run_b += middle.b_step) {
-      const T* a = run_a;
-      const T* b = run_b;
-      int64_t steps = inner.count;
+    for (int64_t run = 0; run < middle.count; ++run) {
+      const T* a = strip.product.a + u * outer.a_step + run * middle.a_step;
+      const T* b = strip.product.b + strip.column + u * outer.b_step + run * middle.b_step;
+      const uintptr_t end = prefetch + inner.count * prefetch_step;
       do {
         Vec<T> b_row[vectors];
-        UNROLL
-        for (int v = 0; v < vectors; ++v) b_row[v] = load(b + v * lanes<T>);
-        UNROLL
-        for (int i = 0; i < height; ++i) {
+        UNROLL for (int v = 0; v < vectors; ++v) b_row[v] = load(b + v * lanes<T>);
+        UNROLL for (int i = 0; i < height; ++i) {
           const Vec<T> factor = splat(a[a_offsets[i]]);
-          UNROLL
-          for (int v = 0; v < vectors; ++v) sums[i][v] += factor * b_row[v];
+          UNROLL for (int v = 0; v < vectors; ++v) sums[i][v] += factor * b_row[v];
         }
+        __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
         a += a_step;
         b += b_step;
         keep_opaque(a);
-      } while (--steps != 0);
+      } while ((prefetch += prefetch_step) != end);
     }
   }
+  strip.prefetch = prefetch;
+}
 
-  const T* const bias = product.bias;
-  T* const c = product.c + column;
-  const bool accumulate = product.accumulate;
-  const bool rectify = product.relu;
-  UNROLL
-  for (int i = 0; i < height; ++i) {
-    const ProductRow row = rows[i];
-    UNROLL
-    for (int v = 0; v < vectors; ++v) {
-      const int count = v + 1 < vectors ? lanes<T> : tail;
-      Vec<T> sum = sums[i][v];
-      if (accumulate) sum += load(c + row.c + v * lanes<T>, count);
-      if (bias != nullptr) sum += load(bias + row.bias + column + v * lanes<T>, count);
-      store(c + row.c + v * lanes<T>, rectify ? relu(sum) : sum, count);
+// Finishes a row whose last vector is not full.
+template <class T>
+[[gnu::noinline]] void finish_ragged_row(const Strip<T>& strip, const ProductRow& row,
+                                         const Vec<T>* sums, int vectors) {
+  const Product<T>& product = strip.product;
+  for (int v = 0; v < vectors; ++v) {
+    const int count = v + 1 < vectors ? lanes<T> : strip.tail;
+    const int64_t column = strip.column + v * lanes<T>;
+    Vec<T> sum = sums[v];
+    if (product.accumulate) sum += load(product.c + row.c + column, count);
+    if (product.bias != nullptr) sum += load(product.bias + row.bias + column, count);
+    store(product.c + row.c + column, product.relu ? relu(sum) : sum, count);
+  }
+}
+
+template <class T, int height, int vectors>
+void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles) {
+  const Product<T>& product = strip.product;
+  T* const c = product.c + strip.column;
+  for (; tiles > 0; --tiles, rows += height) {
+    Vec<T> sums[height][vectors];
+    const auto for_each_sum = [&](const auto& body) INLINE_LAMBDA {
+      UNROLL for (int i = 0; i < height; ++i) {
+        const ProductRow row = rows[i];
+        UNROLL for (int v = 0; v < vectors; ++v) body(sums[i][v], row, v * lanes<T>);
+      }
+    };
+    for_each_sum([&](Vec<T>& sum, const ProductRow& row, int lane) INLINE_LAMBDA {
+      sum = Vec<T>{};
+      if (lane * sizeof(T) % 64 == 0) __builtin_prefetch(c + row.c + lane);
+    });
+    add_products<T, height, vectors>(strip, rows, sums);
+
+    if (strip.tail != lanes<T>) {
+      Vec<T> spilled[height * vectors];
+      Vec<T>* next = spilled;
+      for_each_sum([&](Vec<T> sum, const ProductRow&, int) INLINE_LAMBDA { *next++ = sum; });
+      for (int i = 0; i < height; ++i)
+        finish_ragged_row(strip, rows[i], spilled + i * vectors, vectors);
+      continue;
     }
+    if (product.accumulate) {
+      for_each_sum([&](Vec<T>& sum, const ProductRow& row, int lane)
+                       INLINE_LAMBDA { sum += load(c + row.c + lane); });
+    }
+    if (product.bias != nullptr) {
+      const T* bias = product.bias + strip.column;
+      for_each_sum([&](Vec<T>& sum, const ProductRow& row, int lane)
+                       INLINE_LAMBDA { sum += load(bias + row.bias + lane); });
+    }
+    if (product.relu)
+      for_each_sum([](Vec<T>& sum, const ProductRow&, int) INLINE_LAMBDA { sum = relu(sum); });
+    for_each_sum([&](Vec<T> sum, const ProductRow& row, int lane)
+                     INLINE_LAMBDA { store(c + row.c + lane, sum); });
   }
 }
 
 template <class T, int vectors, int... height>
-void multiply_panel(const Product<T>& product, int64_t column, int tail,
-                    std::integer_sequence<int, height...>) {
-  using Tile = void (*)(const Product<T>&, const ProductRow*, int64_t, int);
-  static constexpr Tile tiles[] = {multiply_tile<T, height + 1, vectors>...};
+void multiply_strip(const Strip<T>& strip, std::integer_sequence<int, height...>) {
+  using Tiles = void (*)(const Strip<T>&, const ProductRow*, int64_t);
+  static constexpr Tiles of_height[] = {multiply_tiles<T, height + 1, vectors>...};
   constexpr int64_t full = sizeof...(height);
-  for (int64_t row = 0; row < product.row_count;) {
-    // The last two tiles share their rows evenly, since a low one would wait on its own sums.
-    const int64_t left = product.row_count - row;
-    const int64_t rows = left <= full ? left : left < 2 * full ? (left + 1) / 2 : full;
-    tiles[rows - 1](product, product.rows + row, column, tail);
-    row += rows;
-  }
+  const ProductRow* rows = strip.product.rows;
+  const int64_t count = strip.product.row_count;
+  // The last two tiles share their rows evenly, since a low one would wait on its own sums.
+  const int64_t rest = count % full == 0 || count < full ? count % full : count % full + full;
+  const int64_t last = rest > full ? rest / 2 : rest;
+  if (count > rest) of_height[full - 1](strip, rows, (count - rest) / full);
+  if (rest > last) of_height[rest - last - 1](strip, rows + count - rest, 1);
+  if (last > 0) of_height[last - 1](strip, rows + count - last, 1);
 }
 
 template <class T, int vectors = most_vectors>
-void multiply_columns(const Product<T>& product, int64_t column, int64_t count) {
+void multiply_columns(Strip<T> strip, int64_t count) {
   if constexpr (vectors > 1) {
-    if (count <= (vectors - 1) * lanes<T>)
-      return multiply_columns<T, vectors - 1>(product, column, count);
+    if (count <= (vectors - 1) * lanes<T>) return multiply_columns<T, vectors - 1>(strip, count);
   }
-  multiply_panel<T, vectors>(product, column, static_cast<int>(count - (vectors - 1) * lanes<T>),
-                             std::make_integer_sequence<int, rows_for(vectors)>{});
+  strip.tail = static_cast<int>(count - (vectors - 1) * lanes<T>);
+  multiply_strip<T, vectors>(strip, std::make_integer_sequence<int, rows_for(vectors)>{});
 }
 
 // Makes the innermost loop as long as the strides allow. An empty nest ends up with no outer steps.
@@ -119,17 +158,38 @@ void merge_loops(DepthLoop (&depth)[3]) {
   absorb(depth[2], depth[1]);
   absorb(depth[1], depth[0]);
   absorb(depth[2], depth[1]);
+  // Starting a loop costs about two steps, which a very short one cannot repay.
+  if (depth[2].count < 4 && depth[1].count > depth[2].count) {
+    const DepthLoop shorter = depth[2];
+    depth[2] = depth[1];
+    depth[1] = shorter;
+  }
   if (depth[2].count <= 0) depth[0].count = 0;
+}
+
+// Spreads the upcoming bytes over the product's steps, up to a cache line for each.
+template <class T>
+int64_t prefetch_step_of(const Product<T>& product) {
+  if (product.upcoming.bytes == 0) return 1;
+  constexpr int64_t tile_rows = rows_for(best_vectors);
+  constexpr int64_t tile_columns = best_vectors * lanes<T>;
+  int64_t steps =
+      (product.row_count + tile_rows - 1) / tile_rows * greater(1, product.columns / tile_columns);
+  for (const DepthLoop& loop : product.depth) steps *= loop.count;
+  return lesser(64, 1 + product.upcoming.bytes / greater(steps, 1));
 }
 
 template <class T>
 void multiply(const Product<T>& given) {
   Product<T> product = given;
   merge_loops(product.depth);
+  auto prefetch =
+      reinterpret_cast<uintptr_t>(product.upcoming.bytes > 0 ? product.upcoming.data : product.b);
+  const int64_t prefetch_step = prefetch_step_of(product);
   for (int64_t column = 0; column < product.columns;) {
     const int64_t left = product.columns - column;
     const int64_t count = left <= most_vectors * lanes<T> ? left : best_vectors * lanes<T>;
-    multiply_columns(product, column, count);
+    multiply_columns<T>({product, column, 0, prefetch, prefetch_step}, count);
     column += count;
   }
 }

@@ -15,6 +15,12 @@ struct DepthLoop {
   int64_t count, a_step, b_step;
 };
 
+// Memory that the next step will touch, which a product prefetches as it goes.
+struct Upcoming {
+  const void* data;
+  int64_t bytes;
+};
+
 template <class T>
 struct Product {
   const T* a;
@@ -25,9 +31,9 @@ struct Product {
   int64_t row_count;
   int64_t columns;
   DepthLoop depth[3];  // outermost first
-  // Adds to c. Rows of c may then overlap.
-  bool accumulate;
+  bool accumulate;     // adds to c
   bool relu;
+  Upcoming upcoming{};
 };
 
 template <class T>

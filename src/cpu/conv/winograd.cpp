@@ -114,25 +114,28 @@ TileGrid WindowStage::transform(const Call& call, int worker, const Box& tiles) 
   return grid;
 }
 
-TileGrid filter_grid(const WinogradShape& shape, int64_t sources, int64_t width, float* panel,
-                     float* points) {
+PanelPoints::PanelPoints(const WinogradShape& shape, const Panels<float>& panels, int64_t sources) {
   const ops::Conv& conv = shape.direction.conv;
-  const int64_t tap_size = sources * width;
-  Pixels<float> taps{panel, 0, conv.columns.taps * tap_size, tap_size};
-  if (shape.direction.backward())
-    taps = {panel + (conv.taps() - 1) * tap_size, 0, -taps.h, -taps.w};
-  return {.pixels = taps,
-          .images = 1,
-          .height = conv.rows.taps,
-          .width = conv.columns.taps,
-          .channels = tap_size,
-          .rows = shape.row_parts,
-          .columns = shape.column_parts,
-          .points = points,
-          .tile_stride = tap_size,
-          .point_stride = spread_stride(shape.parts() * tap_size),
-          .bias = nullptr,
-          .relu = false};
+  const PanelStrides taps = panels.strides(sources);
+  const int64_t sign = shape.direction.backward() ? -1 : 1;
+  if (sign < 0) first_tap_ = (conv.taps() - 1) * taps.s;
+  grid_.pixels = {nullptr, taps.c, sign * taps.r, sign * taps.s};
+  grid_.images = panels.channels_first() ? sources : 1;
+  grid_.height = conv.rows.taps;
+  grid_.width = conv.columns.taps;
+  grid_.channels = grid_.tile_stride = taps.s;
+  grid_.rows = shape.row_parts;
+  grid_.columns = shape.column_parts;
+  grid_.point_stride = spread_stride(shape.parts() * sources * panels.width());
+  strides_ = {shape.column_parts * taps.s, taps.s,
+              panels.width() * (panels.channels_first() ? shape.parts() : 1)};
+}
+
+TileGrid PanelPoints::grid(float* panel, float* points) const {
+  TileGrid grid = grid_;
+  grid.pixels.data = panel + first_tap_;
+  grid.points = points;
+  return grid;
 }
 
 void offer_winograd(Candidates& candidates, const ops::Conv& conv) {

@@ -70,10 +70,22 @@ inline WinogradTransforms transforms_for(Isa isa, int tile) {
 // An odd number of cache lines, so that the 36 points of a tile fall in different sets.
 inline int64_t spread_stride(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
-// The grid that takes a packed panel with this many source channels to its points, which are laid
-// out (point, part, source channel, result channel).
-TileGrid filter_grid(const WinogradShape& shape, int64_t sources, int64_t width, float* panel,
-                     float* points);
+// The points of a packed panel with some number of source channels. Within one point, the filter's
+// parts lie as the panel's taps do.
+class PanelPoints {
+ public:
+  PanelPoints(const WinogradShape& shape, const Panels<float>& panels, int64_t sources);
+
+  TileGrid grid(float* panel, float* points) const;
+  int64_t point_stride() const { return grid_.point_stride; }
+  int64_t size() const { return winograd_points * point_stride(); }
+  PanelStrides strides() const { return strides_; }
+
+ private:
+  TileGrid grid_{};
+  int64_t first_tap_ = 0;
+  PanelStrides strides_;
+};
 
 MethodPointer make_winograd_gather(const ops::Conv& conv, int tile, Isa isa);
 MethodPointer make_winograd_filter_gradient(const ops::Conv& conv, int tile, Isa isa);

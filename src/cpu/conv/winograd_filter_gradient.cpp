@@ -26,8 +26,7 @@ class WinogradFilterGradient final : public Shortcut {
             shape.direction.results() % lanes_of<float>(isa) == 0 ? Access::read
                                                                   : Access::read_copy),
         dy_points_(*this, boxes_.box_size().pixels(), dy_size().c),
-        panel_size_(winograd_points *
-                    panel_grid(sums_.most_channels(), nullptr, nullptr).point_stride),
+        panel_size_(PanelPoints(shape, sums_.panels(), sums_.most_channels()).size()),
         point_sums_(reserve_per_worker<float>(sums_.most_panels() * panel_size_)),
         product_rows_(reserve_per_worker<ProductRow>(shape.parts() * sums_.most_channels())) {}
 
@@ -36,10 +35,6 @@ class WinogradFilterGradient final : public Shortcut {
     const BoxSize tiles = boxes_.box_size();
     return {tiles.n, tiles.h * shape_.tile, tiles.w * shape_.tile,
             sums_.most_panels() * sums_.panels().width()};
-  }
-
-  TileGrid panel_grid(int64_t channels, float* panel, float* points) const {
-    return filter_grid(shape_, channels, sums_.panels().width(), panel, points);
   }
 
   bool attempt(const Call& call) const override {
@@ -62,10 +57,10 @@ class WinogradFilterGradient final : public Shortcut {
     for (int64_t box = boxes.begin; box < boxes.end; ++box)
       add_box(call, worker, block, boxes_[box], box > boxes.begin);
 
+    const PanelPoints panel_points(shape_, sums_.panels(), block.channels.size());
     for (int64_t i = 0; i < block.panels.size(); ++i) {
       float* panel = sums_.sums_of(call, task) + i * sums_.panels().size(block.channels.size());
-      if (!transforms_.points_to_filter(
-              panel_grid(block.channels.size(), panel, points + i * panel_size_)))
+      if (!transforms_.points_to_filter(panel_points.grid(panel, points + i * panel_size_)))
         return false;
     }
     return true;
@@ -87,16 +82,11 @@ class WinogradFilterGradient final : public Shortcut {
 
     const int64_t x_row = x.columns * x.tile_stride;
     const int64_t dy_row = dy.columns * dy.tile_stride;
-    ProductRow* const rows = product_rows_.in(call, worker);
-    int64_t count = 0;
-    for (int64_t i = 0; i < shape_.row_parts; ++i) {
-      for (int64_t j = 0; j < shape_.column_parts; ++j) {
-        for (int64_t c = 0; c < block.channels.size(); ++c, ++count)
-          rows[count] = {i * x_row + j * x.tile_stride + c, count * panels.width(), 0};
-      }
-    }
+    const PanelPoints panel_points(shape_, panels, block.channels.size());
+    const int64_t point_stride = panel_points.point_stride();
+    TapRows parts(product_rows_.in(call, worker), shape_.direction.conv, x_row, x.tile_stride,
+                  block.channels.size(), panel_points.strides());
 
-    const int64_t point_stride = panel_grid(block.channels.size(), nullptr, nullptr).point_stride;
     for (int point = 0; point < winograd_points; ++point) {
       for (int64_t i = 0; i < block.panels.size(); ++i) {
         const Panel panel = panels[block.panels.begin + i];
@@ -107,8 +97,8 @@ class WinogradFilterGradient final : public Shortcut {
              .b = dy.points + point * dy.point_stride + panel.channels.begin - tiles.c.begin,
              .c = point_sums_.in(call, worker) + i * panel_size_ + point * point_stride,
              .bias = nullptr,
-             .rows = rows,
-             .row_count = count,
+             .rows = parts.data(),
+             .row_count = parts.list(shape_.row_parts, shape_.column_parts),
              .columns = panel.channels.size(),
              .depth = {{dy.images, x.rows * x_row, dy.rows * dy_row},
                        {dy.rows, x_row, dy_row},

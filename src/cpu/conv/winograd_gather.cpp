@@ -23,7 +23,9 @@ class WinogradGather final : public Shortcut {
         shape_(shape),
         kernels_(kernels_for<ProductKernels<float>>(isa)),
         transforms_(transforms_for(isa, shape.tile)),
-        panels_(direction(), isa),
+        panels_(direction(), isa,
+                shape.parts() == 1 ? PanelOrder::like_filter : PanelOrder::taps_first),
+        panel_points_(shape, panels_, direction().sources()),
         one_box_(shape.tiles().pixels() <=
                  std::min(most_tiles_in_one_box, 2 * direction().results())),
         batch_(one_box_
@@ -35,11 +37,9 @@ class WinogradGather final : public Shortcut {
         result_(*this, direction().result(), batch_size(), Access::write),
         bias_(*this, direction().conv.bias, {1, 1, 1, batch_size().c}, Access::read),
         panel_(reserve_per_worker<float>(panels_.size())),
-        point_stride_(filter_grid(shape, direction().sources(), panels_.width(), nullptr, nullptr)
-                          .point_stride),
-        filter_(one_box_
-                    ? reserve_per_worker<float>(winograd_points * point_stride_)
-                    : reserve_shared<float>(panels_.count() * winograd_points * point_stride_)),
+
+        filter_(one_box_ ? reserve_per_worker<float>(panel_points_.size())
+                         : reserve_shared<float>(panels_.count() * panel_points_.size())),
         product_rows_(reserve_per_worker<ProductRow>(tasks_.box_size().pixels())) {}
 
  private:
@@ -97,15 +97,14 @@ class WinogradGather final : public Shortcut {
     return finite;
   }
 
-  float* panel_points(const Call& call, int worker, int64_t panel) const {
-    return filter_.in(call, worker) + (one_box_ ? 0 : panel * winograd_points * point_stride_);
+  float* points_of(const Call& call, int worker, int64_t panel) const {
+    return filter_.in(call, worker) + (one_box_ ? 0 : panel * panel_points_.size());
   }
 
   void transform_panel(const Call& call, int worker, int64_t panel) const {
     float* packed = panel_.in(call, worker);
     panels_.pack(call, panels_[panel], 0, packed);
-    transforms_.filter_to_points(filter_grid(shape_, direction().sources(), panels_.width(), packed,
-                                             panel_points(call, worker, panel)));
+    transforms_.filter_to_points(panel_points_.grid(packed, points_of(call, worker, panel)));
   }
 
   bool run_box(const Call& call, int worker, Box tiles) const {
@@ -126,7 +125,8 @@ class WinogradGather final : public Shortcut {
       }
     }
 
-    const int64_t part_size = direction().sources() * panels_.width();
+    const PanelStrides in_point = panel_points_.strides();
+    const int64_t point_stride = panel_points_.point_stride();
     for (int64_t first = panels.begin; first < panels.end; first += batch_) {
       const Range batch{first, std::min(first + batch_, panels.end)};
       tiles.c = panels_.channels_of(batch);
@@ -135,20 +135,24 @@ class WinogradGather final : public Shortcut {
       for (int point = 0; point < winograd_points; ++point) {
         for (int64_t index = batch.begin; index < batch.end; ++index) {
           const Panel panel = panels_[index];
+          const bool last = index + 1 == batch.end;
+          const float* next = points_of(call, worker, last ? batch.begin : index + 1) +
+                              (last ? point + 1 : point) * point_stride;
           kernels_.multiply(
               {.a = windows.points + point * windows.point_stride +
                     panel.group * direction().sources() - sources.begin,
-               .b = panel_points(call, worker, index) + point * point_stride_,
+               .b = points_of(call, worker, index) + point * point_stride,
                .c = sums.points + point * sums.point_stride + panel.channels.begin - tiles.c.begin,
                .bias = nullptr,
                .rows = rows,
                .row_count = count,
                .columns = panel.channels.size(),
-               .depth = {{shape_.row_parts, window_row, shape_.column_parts * part_size},
-                         {shape_.column_parts, windows.tile_stride, part_size},
-                         {direction().sources(), 1, panels_.width()}},
+               .depth = {{shape_.row_parts, window_row, in_point.r},
+                         {shape_.column_parts, windows.tile_stride, in_point.s},
+                         {direction().sources(), 1, in_point.c}},
                .accumulate = false,
-               .relu = false});
+               .relu = false,
+               .upcoming = {next, point_stride * int64_t{sizeof(float)}}});
         }
       }
       if (!write_outputs(call, worker, shape_.pixels_of(tiles), sums)) return false;
@@ -171,6 +175,7 @@ class WinogradGather final : public Shortcut {
   ProductKernels<float> kernels_;
   WinogradTransforms transforms_;
   Panels<float> panels_;
+  PanelPoints panel_points_;
   bool one_box_;
   int64_t batch_;  // of panels
   BoxTiling tasks_;
@@ -179,7 +184,7 @@ class WinogradGather final : public Shortcut {
   BoxStage<float> result_;
   BoxStage<float> bias_;
   Scratch<float> panel_;
-  int64_t point_stride_;
+
   Scratch<float> filter_;
   Scratch<ProductRow> product_rows_;
 };

@@ -38,8 +38,9 @@ Box BoxTiling::operator[](int64_t index) const {
 }
 
 Range inputs_of(const ops::Window& window, Range outputs) {
-  return clip({outputs.begin * window.stride - window.pad,
-               (outputs.end - 1) * window.stride - window.pad + window.span()},
+  const int64_t end = (outputs.end - 1) * window.stride - window.pad + window.span();
+  // A last input that no window reads comes along, since whole rows are copied faster.
+  return clip({outputs.begin * window.stride - window.pad, end + 1 == window.input ? end + 1 : end},
               window.input);
 }
 
@@ -50,7 +51,7 @@ Range outputs_of(const ops::Window& window, Range inputs) {
 }
 
 int64_t most_inputs_of(const ops::Window& window, int64_t outputs) {
-  return std::min(window.input, (outputs - 1) * window.stride + window.span());
+  return std::min(window.input, (outputs - 1) * window.stride + window.span() + 1);
 }
 
 int64_t most_outputs_of(const ops::Window& window, int64_t inputs) {

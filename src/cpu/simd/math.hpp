@@ -73,15 +73,15 @@ template <class V, class Function>
   return x;
 }
 
-// Whether every lane is positive, and so far from the ends of the range that no step overflows.
+// The lanes that are not positive, or so near the ends of the range that a step might overflow.
 template <class V>
-ALWAYS_INLINE bool all_moderate(V x) {
-  return !any(~((x > Element<V>(1e-30)) & (x < Element<V>(1e30))));
+ALWAYS_INLINE auto immoderate(V x) {
+  return ~((x > Element<V>(1e-30)) & (x < Element<V>(1e30)));
 }
 
 template <class V>
 ALWAYS_INLINE V log(V x) {
-  if (all_moderate(x)) return log_of_normal(x);
+  if (!any(immoderate(x))) return log_of_normal(x);
   return lane_by_lane(x, [](double lane) { return __builtin_log(lane); });
 }
 
@@ -98,34 +98,47 @@ ALWAYS_INLINE V sqrt(V x) {
   return x;
 }
 
-// x^-0.75, for moderate x.
-template <class V>
-ALWAYS_INLINE V inverse_three_quarters(V x) {
+// x^-0.75, for moderate x. The steps depend on one another, so each is taken for all vectors first.
+template <class V, int n>
+ALWAYS_INLINE void raise_to_minus_three_quarters(V (&x)[n]) {
 #ifdef __AVX2__
   if constexpr (Real<Element<V>>::single) {
-    // Two 12-bit estimates give t near x^-0.25, and a series in its residual corrects t^3.
 #ifdef __AVX512F__
-    const auto estimate = [](V v) INLINE_LAMBDA -> V { return _mm512_maskz_rsqrt14_ps(0xffff, v); };
+    const auto inverse_root = [](V v)
+                                  INLINE_LAMBDA -> V { return _mm512_maskz_rsqrt14_ps(0xffff, v); };
 #else
-    const auto estimate = [](V v) INLINE_LAMBDA -> V { return _mm256_rsqrt_ps(v); };
+    const auto inverse_root = [](V v) INLINE_LAMBDA -> V { return _mm256_rsqrt_ps(v); };
 #endif
-    const V t = estimate(x * estimate(x));
-    const V cube = t * t * t;
-    const V residual = 1 - x * t * cube;
-    return cube + cube * residual * (0.75F + 0.65625F * residual);
+    // Two 12-bit estimates give t near x^-0.25, and a series in its residual corrects t^3.
+    V t[n];
+    V cube[n];
+    UNROLL for (int i = 0; i < n; ++i) t[i] = x[i] * inverse_root(x[i]);
+    UNROLL for (int i = 0; i < n; ++i) t[i] = inverse_root(t[i]);
+    UNROLL for (int i = 0; i < n; ++i) cube[i] = t[i] * t[i] * t[i];
+    UNROLL for (int i = 0; i < n; ++i) t[i] = 1 - x[i] * t[i] * cube[i];
+    UNROLL for (int i = 0; i < n; ++i) x[i] = cube[i] + cube[i] * t[i] * (0.75F + 0.65625F * t[i]);
+    return;
   }
 #endif
-  const V root = sqrt(x);
-  return 1 / (root * sqrt(root));
+  UNROLL for (int i = 0; i < n; ++i) x[i] = sqrt(x[i]);
+  UNROLL for (int i = 0; i < n; ++i) x[i] = 1 / (x[i] * sqrt(x[i]));
 }
 
 template <class V>
-ALWAYS_INLINE V pow(V x, Element<V> exponent) {
-  if (!all_moderate(x)) [[unlikely]] {
-    return lane_by_lane(x, [=](double lane) { return __builtin_pow(lane, exponent); });
+[[gnu::noinline]] V pow(V x, Element<V> exponent) {
+  if (!any(immoderate(x))) return exp(exponent * log_of_normal(x));
+  return lane_by_lane(x, [=](double lane) { return __builtin_pow(lane, exponent); });
+}
+
+template <class V, int n>
+ALWAYS_INLINE void raise_to(V (&x)[n], Element<V> exponent) {
+  Mask<Element<V>> unusual{};
+  UNROLL for (int i = 0; i < n; ++i) unusual |= immoderate(x[i]);
+  if (exponent == Element<V>(-0.75) && !any(unusual)) [[likely]] {
+    raise_to_minus_three_quarters(x);
+  } else {
+    UNROLL for (int i = 0; i < n; ++i) x[i] = pow(x[i], exponent);
   }
-  if (exponent == Element<V>(-0.75)) return inverse_three_quarters(x);
-  return exp(exponent * log_of_normal(x));
 }
 
 }  // namespace LAMINA_ISA
