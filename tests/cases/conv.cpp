@@ -268,6 +268,8 @@ void add_narrow_groups(CaseList& list) {
   add(list, "narrow_1_13x11_stride2",
       layer({2, 9, 21, 28}, 1, {13, 11}, {.stride = 2, .padding = {6, 5}}), both);
   add(list, "narrow_1_31x31", layer({1, 8, 18, 14}, 1, 31, {.padding = 15}), all);
+  add(list, "narrow_1_dilation12", layer({2, 8, 20, 26}, 1, 3, {.padding = 12, .dilation = 12}),
+      both);
   add(list, "narrow_2", layer({5, 12, 7, 7}, 2, 3, {.padding = 1}), all);
   add(list, "narrow_4_stride2", layer({2, 40, 15, 18}, 4, 3, {.stride = 2, .padding = 1}), both);
   add(list, "narrow_8_dilated", layer({2, 24, 10, 18}, 8, 3, {.padding = 2, .dilation = 2}), both);
@@ -370,6 +372,18 @@ Layer random_layer(Random& random) {
           random.pick({AxisOrder{}, AxisOrder{}, kcrs, krsc, crsk, rsck})};
 }
 
+Layer random_narrow_layer(Random& random) {
+  Layer layer = random_layer(random);
+  const auto group = random.pick<int64_t>({1, 1, 1, 2, 4, 8, 16});
+  layer.desc.groups = random.pick<int64_t>({2, 3, 8, 10});
+  layer.k = group * layer.desc.groups;
+  layer.x = {random.integer(1, 3), layer.k, layer.x[2] + random.integer(0, 12),
+             layer.x[3] + random.integer(0, 30)};
+  layer.local = false;
+  layer.bias = random.pick({Bias::none, Bias::per_channel});
+  return layer;
+}
+
 }  // namespace
 
 void add_conv_cases(CaseList list) {
@@ -382,6 +396,11 @@ void add_conv_cases(CaseList list) {
   for (int i = 0; i < 24; ++i) {
     const Layer layer = random_layer(random);
     add(list, "random" + std::to_string(i), layer, {random_variant(random)});
+  }
+  for (int i = 0; i < 12; ++i) {
+    const Layer layer = random_narrow_layer(random);
+    add(list, "narrow_random" + std::to_string(i), layer,
+        {{random.pick({f16, bf16}), random_variant(random).layout}});
   }
 }
 

@@ -12,13 +12,17 @@
 #define UNROLL_IF_SMALL NO_UNROLL
 #endif
 
+// A tile that is one pixel long meets only every GAP-th source pixel of a dilated filter's span.
+#define ROW_LOADS CEIL_DIV(ROW_SPAN, ROW_GAP)
+#define ROW_LOAD(p, r) ((MEETS(ROW, p, r) / ROW_UP - ROW_LOWEST) / ROW_GAP)
+
 FUNCTION void load_column(real* values, GLOBAL const ELEMENT* source, Images from, index_t plane,
                           int first_row, int column) {
   const index_t top = plane + first_row * from.h + column * from.w;
   UNROLL
-  for (int row = 0; row < ROW_SPAN; ++row) {
+  for (int row = 0; row < ROW_SPAN; row += ROW_GAP) {
     const bool inside = within(column, from.width) && within(first_row + row, from.height);
-    values[row] = inside ? TO_REAL(ELEMENT, source[top + row * from.h]) : 0;
+    values[row / ROW_GAP] = inside ? TO_REAL(ELEMENT, source[top + row * from.h]) : 0;
   }
 }
 
@@ -56,8 +60,8 @@ KERNEL void narrow_direct(CORRELATE_PARAMETERS) {
     const index_t plane =
         PIXEL_OFFSET(from, corner.image, channel / TARGET_GROUP * SOURCE_GROUP + i, 0, 0);
     UNROLL_IF_SMALL
-    for (int column = 0; column < COLUMN_SPAN; ++column) {
-      real values[ROW_SPAN];
+    for (int column = 0; column < COLUMN_SPAN; column += COLUMN_GAP) {
+      real values[ROW_LOADS];
       load_column(values, source, from, plane, SOURCE_START(ROW, corner.row),
                   SOURCE_START(COLUMN, corner.column) + column);
       UNROLL
@@ -73,7 +77,7 @@ KERNEL void narrow_direct(CORRELATE_PARAMETERS) {
           UNROLL
           for (int p = 0; p < TILE_ROWS; ++p) {
             if (MEETS(ROW, p, r) % ROW_UP != 0) continue;
-            sums[k][q][p] += weight * values[MEETS(ROW, p, r) / ROW_UP - ROW_LOWEST];
+            sums[k][q][p] += weight * values[ROW_LOAD(p, r)];
           }
         }
       }
@@ -138,8 +142,9 @@ KERNEL void narrow_direct_gradient(GRADIENT_PARAMETERS) {
         PIXEL_OFFSET(from, corner.image, channel / TARGET_GROUP * SOURCE_GROUP + i, 0, 0);
     UNROLL
     for (int column = 0;
-         column <= (TILE_COLUMNS - 1) * COLUMN_DOWN + (TAP_COLUMNS - 1) * COLUMN_STEP; ++column) {
-      real values[ROW_SPAN];
+         column <= (TILE_COLUMNS - 1) * COLUMN_DOWN + (TAP_COLUMNS - 1) * COLUMN_STEP;
+         column += COLUMN_GAP) {
+      real values[ROW_LOADS];
       load_column(values, source, from, plane, SOURCE_START(ROW, corner.row),
                   MEETS(COLUMN, corner.column, first_tap) + column);
       UNROLL
@@ -153,8 +158,7 @@ KERNEL void narrow_direct_gradient(GRADIENT_PARAMETERS) {
           const int r = product % ROW_TAPS;
           UNROLL
           for (int p = 0; p < TILE_ROWS; ++p) {
-            sums[k * TAP_COLUMNS + s][r] +=
-                gradients[k][q][p] * values[MEETS(ROW, p, r) - ROW_LOWEST];
+            sums[k * TAP_COLUMNS + s][r] += gradients[k][q][p] * values[ROW_LOAD(p, r)];
           }
         }
       }

@@ -11,7 +11,6 @@
 namespace lamina::gpu::narrow {
 namespace {
 
-constexpr const char* path = "gpu/conv/narrow/direct.cl";
 // Past this many multiply-adds, a loop body is slow to compile and overflows the instruction cache.
 constexpr int64_t longest_body = 800;
 
@@ -23,6 +22,18 @@ bool channels_fastest(const Sweep& sweep) {
 
 int group_size(const Sweep& sweep) {
   return sweep.device->capabilities().max_group_size >= 128 ? 128 : 32;
+}
+
+// Between the source pixels that `count` target pixels meet, and how many of those there are.
+int64_t gap(const Axis& axis, int64_t count) { return count == 1 ? std::abs(axis.step) : 1; }
+int64_t loads(const Axis& axis, int64_t count) {
+  return ceil_div(axis.span(count), gap(axis, count));
+}
+
+Program direct_program(const Sweep& sweep, const char* entry, const TileSize& size) {
+  Program program = sweep.program("gpu/conv/narrow/direct.cl", entry, group_size(sweep), size);
+  program.define("ROW_GAP", gap(sweep.rows, size.rows));
+  return program.define("COLUMN_GAP", gap(sweep.columns, size.columns));
 }
 
 // What a work-item does for one tile.
@@ -51,12 +62,13 @@ double seconds(const Sweep& sweep, const TileSize& size, const Counts& counts, i
 std::optional<Candidate> correlation(const Sweep& sweep, const TileSize& size) {
   const int64_t results = size.channels * size.rows * size.columns;
   const int64_t products = results * sweep.conv.taps() / sweep.rows.up / sweep.columns.up;
-  const bool unrolled = products <= longest_body;
+
   const int64_t weights = size.channels * sweep.conv.taps();
-  const int64_t window = sweep.rows.span(size.rows) * sweep.columns.span(size.columns);
+  const int64_t window = loads(sweep.rows, size.rows) * loads(sweep.columns, size.columns);
+  const bool unrolled = std::max(products, 4 * window) <= longest_body;
   const Counts counts{sweep.source_group() * products, sweep.source_group() * window + results,
                       sweep.source_group() * weights * (unrolled ? 1 : size.columns),
-                      results + sweep.rows.span(size.rows) +
+                      results + loads(sweep.rows, size.rows) +
                           (unrolled ? size.channels * sweep.rows.taps * size.columns : 0)};
   const int64_t tiles = sweep.tiles(size);
   const int64_t items = tiles * (sweep.channels() / size.channels);
@@ -64,13 +76,13 @@ std::optional<Candidate> correlation(const Sweep& sweep, const TileSize& size) {
   if (!fits(sweep, counts) || results * sweep.rows.taps > 2 * longest_body ||
       grid.groups > INT32_MAX)
     return std::nullopt;
-  return sweep.candidate(
-      concat("narrow_direct_", size), seconds(sweep, size, counts, items), 0, [=] {
-        Program program = sweep.program(path, "narrow_direct", grid.group_size, size);
-        program.define("CHANNELS_FASTEST", channels_fastest(sweep))
-            .define("UNROLL_COLUMNS", unrolled);
-        return sweep.executor({program, grid, tiles}, size);
-      });
+  return sweep.candidate(concat("narrow_direct_", size), seconds(sweep, size, counts, items), 0,
+                         [=] {
+                           Program program = direct_program(sweep, "narrow_direct", size);
+                           program.define("CHANNELS_FASTEST", channels_fastest(sweep))
+                               .define("UNROLL_COLUMNS", unrolled);
+                           return sweep.executor({program, grid, tiles}, size);
+                         });
 }
 
 std::optional<Candidate> gradient(const Sweep& sweep, const TileSize& size) {
@@ -84,11 +96,12 @@ std::optional<Candidate> gradient(const Sweep& sweep, const TileSize& size) {
   columns.taps = ceil_div(columns.taps, tap_blocks);
   const int64_t results = size.channels * size.rows * size.columns;
   const Counts counts{results * sweep.rows.taps * columns.taps,
-                      sweep.rows.span(size.rows) * columns.span(size.columns) + results, 0,
-                      column_sums * columns.taps + results + sweep.rows.span(size.rows)};
+                      loads(sweep.rows, size.rows) * loads(columns, size.columns) + results, 0,
+                      column_sums * columns.taps + results + loads(sweep.rows, size.rows)};
   const int64_t scratch_bytes =
       sweep.rows.taps * (threads + 1) * size_of(accumulator_of(sweep.conv.dtype()));
-  if (!fits(sweep, counts) || counts.products > longest_body || scratch_bytes > 32 << 10)
+  if (!fits(sweep, counts) || std::max(counts.products, 4 * counts.image_accesses) > longest_body ||
+      scratch_bytes > 32 << 10)
     return std::nullopt;
 
   const int64_t filters = sweep.channels() / size.channels * sweep.source_group();
@@ -104,7 +117,7 @@ std::optional<Candidate> gradient(const Sweep& sweep, const TileSize& size) {
       groups_per_split * splits * threads * ceil_div(tiles * filter_lanes, splits * threads);
   return sweep.candidate(
       concat("narrow_direct_", size), seconds(sweep, size, counts, items), splits, [=] {
-        Program program = sweep.program(path, "narrow_direct_gradient", threads, size);
+        Program program = direct_program(sweep, "narrow_direct_gradient", size);
         program.define("FILTER_LANES", filter_lanes).define("TAP_COLUMNS", columns.taps);
         return sweep.executor(
             {program, {groups_per_split * splits, threads}, tiles, splits, splits}, size);
