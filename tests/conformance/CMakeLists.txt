@@ -44,6 +44,11 @@ if(TARGET simulator)
   add_conformance_run(simulator SHARDS 2 FLAGS --device=cuda ENVIRONMENT ${simulated})
   add_conformance_run(nvrtc SHARDS 2 NEEDS ${LAMINA_REAL_NVRTC}
     FLAGS --device=cuda --compile-only ENVIRONMENT ${simulated} LAMINA_SIM_MODE=compile)
+  foreach(architecture 80 100)
+    add_conformance_run(nvrtc_sm${architecture} SHARDS 1 NEEDS ${LAMINA_REAL_NVRTC}
+      FLAGS --device=cuda --compile-only --gtest_filter=*/conv.*
+      ENVIRONMENT ${simulated} LAMINA_SIM_MODE=compile LAMINA_SIM_ARCH=${architecture})
+  endforeach()
   add_conformance_run(simulator_standard RELEASE SHARDS 8
     FLAGS --device=cuda --tier=standard ENVIRONMENT ${simulated})
   add_conformance_run(simulator_sm80 RELEASE SHARDS 2
