@@ -1,6 +1,6 @@
 // Plans direct.cl.
 #include <bit>
-#include <numeric>
+#include <cmath>
 #include <optional>
 
 #include "core/error.hpp"
@@ -38,90 +38,103 @@ Program direct_program(const Sweep& sweep, const char* entry, const TileSize& si
 
 // What a work-item does for one tile.
 struct Counts {
-  int64_t products, image_accesses, filter_loads;
+  int64_t products, source_loads, target_accesses, filter_loads;
   int64_t registers;
 };
 
-bool fits(const Sweep& sweep, const Counts& counts) {
+bool fits_registers(const Sweep& sweep, const Counts& counts) {
   return counts.registers * size_of(accumulator_of(sweep.conv.dtype())) <= 4 * 128;
 }
 
+// Fitted to timings on an H100, where it errs by 18% (rms).
 double seconds(const Sweep& sweep, const TileSize& size, const Counts& counts, int64_t items) {
   const Capabilities& device = sweep.device->capabilities();
-  const double warps = static_cast<double>(items) / 32 / device.compute_units;
-  const auto issue = static_cast<double>(counts.products + 6 * counts.image_accesses +
-                                         2 * counts.filter_loads + 60) /
-                     4;
-  const int64_t lines =
-      channels_fastest(sweep) ? size.channels : size.columns * sweep.columns.down + 1;
-  const auto cache = static_cast<double>(counts.image_accesses * lines + counts.filter_loads);
-  const double cycles = std::max(warps, 8.0) * overlapped(issue, cache);
-  return overlapped(cycles / cycles_per_second, memory_seconds(device, sweep.conv));
+  const int64_t accesses = counts.source_loads + counts.target_accesses;
+  const int64_t instructions = counts.products + 8 * accesses + 2 * counts.filter_loads + 60;
+  // The wider a tile, the further apart a warp's accesses are, which costs stores the most.
+  const int64_t spread = channels_fastest(sweep) ? size.channels : size.columns;
+  const int64_t cache_cycles =
+      counts.source_loads * spread * (channels_fastest(sweep) ? 1 : sweep.columns.down) / 2 +
+      counts.target_accesses * spread * (sweep.gradient() ? 1 : 2 * spread) / 2;
+  // Registers crowd out the warps that would hide latency.
+  const double crowding = 1 + static_cast<double>(counts.registers) / (sweep.gradient() ? 85 : 500);
+  const double warps = std::max(8.0, static_cast<double>(items) / 32 / device.compute_units);
+  const double cycles = warps * crowding * std::hypot(instructions / 4, cache_cycles);
+  return std::hypot(cycles / cycles_per_second, 1.1 * memory_seconds(device, sweep.conv));
 }
 
 std::optional<Candidate> correlation(const Sweep& sweep, const TileSize& size) {
   const int64_t results = size.channels * size.rows * size.columns;
   const int64_t products = results * sweep.conv.taps() / sweep.rows.up / sweep.columns.up;
-
-  const int64_t weights = size.channels * sweep.conv.taps();
-  const int64_t window = loads(sweep.rows, size.rows) * loads(sweep.columns, size.columns);
+  const int64_t column = loads(sweep.rows, size.rows);
+  const int64_t window = column * loads(sweep.columns, size.columns);
   const bool unrolled = std::max(products, 4 * window) <= longest_body;
-  const Counts counts{sweep.source_group() * products, sweep.source_group() * window + results,
-                      sweep.source_group() * weights * (unrolled ? 1 : size.columns),
-                      results + loads(sweep.rows, size.rows) +
-                          (unrolled ? size.channels * sweep.rows.taps * size.columns : 0)};
+  const int64_t weights = size.channels * sweep.rows.taps;
+  const Counts counts{.products = sweep.source_group() * products,
+                      .source_loads = sweep.source_group() * window,
+                      .target_accesses = results,
+                      .filter_loads = sweep.source_group() * weights * sweep.columns.taps *
+                                      (unrolled ? 1 : size.columns),
+                      .registers = results + column + (unrolled ? weights * size.columns : 0)};
+  if (!fits_registers(sweep, counts) || results * sweep.rows.taps > 2 * longest_body) {
+    return std::nullopt;
+  }
+
   const int64_t tiles = sweep.tiles(size);
   const int64_t items = tiles * (sweep.channels() / size.channels);
   const Grid grid{ceil_div(items, group_size(sweep)), group_size(sweep)};
-  if (!fits(sweep, counts) || results * sweep.rows.taps > 2 * longest_body ||
-      grid.groups > INT32_MAX)
-    return std::nullopt;
+  if (grid.groups > INT32_MAX) return std::nullopt;
+  const auto prepare = [=] {
+    Program program = direct_program(sweep, "narrow_direct", size);
+    program.define("CHANNELS_FASTEST", channels_fastest(sweep)).define("UNROLL_COLUMNS", unrolled);
+    return sweep.executor({program, grid, tiles}, size);
+  };
   return sweep.candidate(concat("narrow_direct_", size), seconds(sweep, size, counts, items), 0,
-                         [=] {
-                           Program program = direct_program(sweep, "narrow_direct", size);
-                           program.define("CHANNELS_FASTEST", channels_fastest(sweep))
-                               .define("UNROLL_COLUMNS", unrolled);
-                           return sweep.executor({program, grid, tiles}, size);
-                         });
+                         prepare);
 }
 
 std::optional<Candidate> gradient(const Sweep& sweep, const TileSize& size) {
   constexpr int64_t most_sums = 64;
-  const Capabilities& device = sweep.device->capabilities();
+  constexpr int64_t scratch_limit = 32 << 10;  // the least that OpenCL promises
   const int threads = group_size(sweep);
   const int64_t column_sums = size.channels * sweep.rows.taps;
   const int64_t tap_blocks =
       ceil_div(sweep.columns.taps, std::max<int64_t>(1, most_sums / column_sums));
   Axis columns = sweep.columns;
   columns.taps = ceil_div(columns.taps, tap_blocks);
-  const int64_t results = size.channels * size.rows * size.columns;
-  const Counts counts{results * sweep.rows.taps * columns.taps,
-                      loads(sweep.rows, size.rows) * loads(columns, size.columns) + results, 0,
-                      column_sums * columns.taps + results + loads(sweep.rows, size.rows)};
+  const int64_t pixels = size.channels * size.rows * size.columns;
+  const int64_t column = loads(sweep.rows, size.rows);
+  const Counts counts{.products = pixels * sweep.rows.taps * columns.taps,
+                      .source_loads = column * loads(columns, size.columns),
+                      .target_accesses = pixels,
+                      .filter_loads = 0,
+                      .registers = column_sums * columns.taps + pixels + column};
   const int64_t scratch_bytes =
       sweep.rows.taps * (threads + 1) * size_of(accumulator_of(sweep.conv.dtype()));
-  if (!fits(sweep, counts) || std::max(counts.products, 4 * counts.image_accesses) > longest_body ||
-      scratch_bytes > 32 << 10)
+  if (!fits_registers(sweep, counts) || scratch_bytes > scratch_limit ||
+      std::max(counts.products, 4 * counts.source_loads) > longest_body) {
     return std::nullopt;
+  }
 
   const int64_t filters = sweep.channels() / size.channels * sweep.source_group();
   const int64_t filter_lanes =
       channels_fastest(sweep) ? std::min<int64_t>(32, std::bit_ceil<uint64_t>(filters)) : 1;
   const int64_t groups_per_split = ceil_div(filters, filter_lanes) * tap_blocks;
   const int64_t tiles = sweep.tiles(size);
+  const int64_t tile_lanes = threads / filter_lanes;
   // Enough groups to even out the load, but enough tiles each to pay for adding up their sums.
+  const int64_t groups = int64_t{16} * sweep.device->capabilities().compute_units;
   const int64_t splits =
-      std::max<int64_t>(1, std::min(int64_t{16} * device.compute_units / groups_per_split,
-                                    tiles * filter_lanes / threads / 2));
-  const int64_t items =
-      groups_per_split * splits * threads * ceil_div(tiles * filter_lanes, splits * threads);
-  return sweep.candidate(
-      concat("narrow_direct_", size), seconds(sweep, size, counts, items), splits, [=] {
-        Program program = direct_program(sweep, "narrow_direct_gradient", size);
-        program.define("FILTER_LANES", filter_lanes).define("TAP_COLUMNS", columns.taps);
-        return sweep.executor(
-            {program, {groups_per_split * splits, threads}, tiles, splits, splits}, size);
-      });
+      std::max<int64_t>(1, std::min(groups / groups_per_split, tiles / tile_lanes / 2));
+  const Grid grid{groups_per_split * splits, threads};
+  const int64_t items = grid.groups * threads * ceil_div(tiles, splits * tile_lanes);
+  const auto prepare = [=] {
+    Program program = direct_program(sweep, "narrow_direct_gradient", size);
+    program.define("FILTER_LANES", filter_lanes).define("TAP_COLUMNS", columns.taps);
+    return sweep.executor({program, grid, tiles, splits, splits}, size);
+  };
+  return sweep.candidate(concat("narrow_direct_", size), seconds(sweep, size, counts, items),
+                         splits, prepare);
 }
 
 Candidates tilings(const Sweep& sweep) {
