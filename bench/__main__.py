@@ -71,10 +71,14 @@ def _line(figure: Figure) -> str:
     )
 
 
-def _run(options: argparse.Namespace, cases: list[Case], workers: list[Worker]) -> int:
+def _run(options: argparse.Namespace, workers: list[Worker]) -> int:
     """Returns the number of failures."""
     start = time.monotonic()
     deadline = start + options.time_limit
+    workers[0].ask(_cases, options)  # this process must stay fit to fork, and listing runs PyTorch
+    (cases,) = workers[0].answers(deadline)
+    if not cases:
+        sys.exit("no row matches the options")
     owners = prepare_all(workers, cases, start + options.time_limit / 2) if workers[1:] else {}
     workers[0].ask(machine.describe, options.device, sorted({case.type for case in cases}))
     (description,) = workers[0].answers(deadline)
@@ -110,15 +114,12 @@ def _run(options: argparse.Namespace, cases: list[Case], workers: list[Worker]) 
 
 def main() -> int:
     options = _parse()
-    cases = _cases(options)
-    if not cases:
-        sys.exit("no row matches the options")
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # the workers fill the cores
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     jobs = options.jobs or (len(os.sched_getaffinity(0)) if options.device != "cpu" else 1)
-    workers = [Worker(options.device, options.threads) for _ in range(min(jobs, len(cases)))]
+    workers = [Worker(options.device, options.threads) for _ in range(jobs)]
     try:
-        return 1 if _run(options, cases, workers) else 0
+        return 1 if _run(options, workers) else 0
     except (ChildProcessError, TimeoutError) as error:
         sys.exit(f"{error}\n{lamina.device_report()}")
     finally:

@@ -1,8 +1,14 @@
+import os
+
 import hypothesis
 import pytest
 import torch
 
 import lamina
+
+# PoCL's optimiser takes seconds for a kernel that then runs for microseconds.
+os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 hypothesis.settings.register_profile(
     "seeded",

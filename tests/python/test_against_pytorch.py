@@ -115,7 +115,8 @@ def draw_problem(data, name, problems, dtype, device):
 
 def check_many(check, device):
     # Off the CPU each new shape compiles a kernel.
-    settings(max_examples=40 if device == "cpu" else 3)(given(st.data())(check))()
+    examples = {"cpu": 40, "cuda": 4, "opencl": 2}[device.partition(":")[0]]
+    settings(max_examples=examples)(given(st.data())(check))()
 
 
 @pytest.mark.parametrize("name", functional.__all__)
