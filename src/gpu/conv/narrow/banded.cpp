@@ -20,64 +20,113 @@ std::string refusal(const Sweep& sweep) {
   return "";
 }
 
+// How the chunks of a tile's rows meet.
+struct Band {
+  int64_t lead;  // columns before the first that is needed, which align the source
+  int64_t blocks, skipped_chunks, source_chunks;
+  int64_t products;  // pairs of a source and a target chunk that meet
+};
+
+Band band_of(const Sweep& sweep, int64_t target_chunks, bool trimmed) {
+  const Axis& columns = sweep.columns;
+  Band band{};
+  band.lead = floor_mod(columns.lowest(), trimmed ? 8 : sweep.source().vector_width(3));
+  band.blocks = ceil_div(band.lead + columns.span(8), 8);
+  band.skipped_chunks = trimmed ? (band.lead - columns.lowest()) / 8 : 0;
+  band.source_chunks = (target_chunks - 1) * columns.down + (trimmed ? columns.down : band.blocks);
+  for (int64_t chunk = 0; chunk < target_chunks; ++chunk) {
+    const int64_t first = chunk * columns.down - band.skipped_chunks;
+    const auto clip = [&](int64_t j) { return std::clamp<int64_t>(j, 0, band.source_chunks); };
+    band.products += clip(first + band.blocks) - clip(first);
+  }
+  return band;
+}
+
+Band best_band(const Sweep& sweep, int64_t tile_columns) {
+  const Axis& columns = sweep.columns;
+  const Band whole = band_of(sweep, tile_columns / 8, false);
+  const bool spans_image =
+      columns.target <= tile_columns && columns.source <= tile_columns * columns.down;
+  if (!spans_image || columns.lowest() > 0) return whole;
+  const Band trimmed = band_of(sweep, tile_columns / 8, true);
+  return trimmed.products <= whole.products ? trimmed : whole;
+}
+
+Work arithmetic(const Sweep& sweep, const TileSize& size, const Band& band, int64_t row_taps) {
+  const int64_t row_blocks = size.channels * size.rows / 16;
+  const int64_t products = row_blocks * row_taps * band.products;
+  int64_t instructions = products + row_blocks * row_taps * band.source_chunks;
+  if (!sweep.gradient()) {
+    instructions +=
+        size.channels * row_taps * (4 + 3 * band.blocks) + 22 * row_blocks * size.columns / 8;
+  }
+  return {.instructions = static_cast<double>(instructions),
+          .half_products = static_cast<double>(products)};
+}
+
 std::optional<Candidate> with_tile(const Sweep& sweep, const TileSize& size) {
   const Capabilities& device = sweep.device->capabilities();
-  const Axis& columns = sweep.columns;
   const bool gradient = sweep.gradient();
   const int64_t threads = 32 * size.channels;
-  const int64_t lead = floor_mod(columns.lowest(), sweep.source().vector_width(3));
-  const int64_t band = ceil_div(lead + columns.span(8), 8);
-  const int64_t target_chunks = size.columns / 8;
-  const int64_t source_chunks = (target_chunks - 1) * columns.down + band;
+  const Band band = best_band(sweep, size.columns);
 
   // The filter gradient has sums for only so many rows of taps at a time.
   const int64_t all_pairs = ceil_div(sweep.rows.taps, 2);
-  const int64_t tap_blocks = gradient ? ceil_div(all_pairs, std::max<int64_t>(1, 20 / band)) : 1;
+  const int64_t tap_blocks =
+      gradient ? ceil_div(all_pairs, std::max<int64_t>(1, 20 / band.blocks)) : 1;
   const int64_t tap_pairs = ceil_div(all_pairs, tap_blocks);
   Axis rows = sweep.rows;
   if (gradient) rows.taps = 2 * tap_pairs;
 
   const auto source = SharedTile::of_columns(
-      sweep.source(), {1, size.channels, rows.span(size.rows), 8 * source_chunks});
+      sweep.source(), {1, size.channels, rows.span(size.rows), 8 * band.source_chunks});
   auto target = SharedTile::of_columns(sweep.target(), size);
   if (!gradient) target.line_pitch = source.line_pitch;
-  const int64_t padded_filter_bytes = 2 * size.channels * rows.taps * (7 * columns.down + 8 * band);
-  const int64_t shared_bytes = source.bytes + (gradient ? target.bytes : padded_filter_bytes);
+  const int64_t padded_taps =
+      gradient ? 0 : size.channels * rows.taps * (7 * sweep.columns.down + 8 * band.blocks);
+  const int64_t shared_bytes =
+      gradient ? std::max(source.bytes + target.bytes, 256 * band.blocks * size.channels)
+               : source.bytes + 2 * padded_taps;
+  Work stores = target.transfer(sweep.target(), threads);
+  if (!gradient) stores.round_trips = 0;
+  Work work =
+      source.transfer(sweep.source(), threads) + stores + arithmetic(sweep, size, band, rows.taps);
+
+  // Small blocks that come and go overlap best, unless padding the filter outweighs a tile's work.
+  const double padding = static_cast<double>(padded_taps) / 2;
+  const bool several_tiles = gradient || 3 * padding > work.instructions;
   const int64_t gathering =
       source.asynchronous() && target.asynchronous() ? 0 : 8 * gather_batch + 16;
   const int64_t registers =
-      gradient ? 44 + 4 * tap_pairs * band + std::max(2 * target_chunks + 16, gathering)
-               : 48 + 2 * band + std::max(5 * size.rows / 16 * target_chunks, gathering);
+      gradient ? 44 + 4 * tap_pairs * band.blocks + std::max(size.columns / 4 + 16, gathering)
+               : (several_tiles ? 72 : 48) + 2 * band.blocks +
+                     std::max(5 * size.rows * size.columns / 128, gathering);
   const int64_t resident = resident_blocks(device, threads, registers, shared_bytes);
   const int64_t tiles = sweep.tiles(size);
   const int64_t blocks_per_split = ceil_div(sweep.channels(), size.channels) * tap_blocks;
+  const int64_t waves = gradient ? 1 : 4;
   const int64_t splits =
-      gradient ? std::clamp<int64_t>(resident * device.compute_units / blocks_per_split, 1, tiles)
-               : tiles;
+      several_tiles ? std::clamp<int64_t>(
+                          waves * resident * device.compute_units / blocks_per_split, 1, tiles)
+                    : tiles;
   if (resident == 0 || blocks_per_split * splits > INT32_MAX) return std::nullopt;
   const Grid grid{blocks_per_split * splits, static_cast<int>(threads),
                   static_cast<int>(shared_bytes)};
 
-  const auto sweeps = static_cast<double>(size.channels * rows.taps * size.rows / 16);
-  const auto halves = sweeps * static_cast<double>(target_chunks * band);
-  const auto loads =
-      sweeps * static_cast<double>(source_chunks + (gradient ? 0 : 16 * band / size.rows));
-  const auto results = static_cast<double>(size.channels * size.rows / 16 * target_chunks);
-  Work stores = target.transfer(sweep.target(), threads);
-  if (!gradient) stores.round_trips = 0;
-  const Work work =
-      source.transfer(sweep.source(), threads) + stores +
-      Work{.instructions =
-               halves + loads +
-               (gradient ? 0 : 22 * results + static_cast<double>(padded_filter_bytes) / 4),
-           .half_products = halves};
-  const Occupancy occupancy{grid.groups, ceil_div(tiles, splits),          resident, size.channels,
-                            false,       target.contiguous(sweep.target())};
+  const Occupancy occupancy{.blocks = grid.groups,
+                            .tiles_per_block = ceil_div(tiles, splits),
+                            .resident = resident,
+                            .warps = size.channels,
+                            .prefetches = false,
+                            .contiguous = target.contiguous(sweep.target())};
+  work.instructions += padding / static_cast<double>(occupancy.tiles_per_block);
   const auto prepare = [=] {
     const char* entry = gradient ? "narrow_banded_gradient" : "narrow_banded";
-    Program program = sweep.program("gpu/conv/narrow/banded.cu", entry, threads, size, lead);
+    Program program = sweep.program("gpu/conv/narrow/banded.cu", entry, threads, size, band.lead);
     define_tiles(program, sweep, source, target, resident);
-    program.define("BAND", band).define("TAP_PAIRS", tap_pairs);
+    program.define("BAND", band.blocks).define("SKIPPED_CHUNKS", band.skipped_chunks);
+    program.define("SOURCE_CHUNKS", band.source_chunks).define("TAP_PAIRS", tap_pairs);
+    program.define("SEVERAL_TILES", several_tiles);
     return sweep.executor({program, grid, tiles, splits, splits}, size);
   };
   return sweep.candidate(concat("narrow_banded_", size), tiled_seconds(sweep, work, occupancy),

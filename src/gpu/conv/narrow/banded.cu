@@ -1,6 +1,7 @@
 // Depthwise filters as banded matrices. Along a row, correlation is a product with a matrix whose
 // diagonals are the taps. A chunk of 8 target columns meets BAND chunks of the source, through the
-// same 8 x 8 blocks wherever it lies.
+// same 8 x 8 blocks wherever it lies. When one tile spans the image, its source leaves out the
+// chunks that are all padding, SKIPPED_CHUNKS of them on the left.
 //
 // Tiling: a warp has one channel of the block's tile, and keeps all its sums in registers.
 // Shared memory: the source tile, which the results overwrite, and the filter's padded rows; for
@@ -9,12 +10,18 @@
 #include "gpu/conv/narrow/tensor_cores.cuh"
 
 constexpr int target_chunks = TILE_COLUMNS / 8;
-constexpr int source_chunks = (target_chunks - 1) * COLUMN_DOWN + BAND;
 constexpr int row_blocks = TILE_ROWS / 16;
 
 // Which block of the band joins a source chunk to a target chunk.
-FUNCTION constexpr int band_block(int source, int target) { return source - target * COLUMN_DOWN; }
+FUNCTION constexpr int band_block(int source, int target) {
+  return SKIPPED_CHUNKS + source - target * COLUMN_DOWN;
+}
 FUNCTION constexpr bool in_band(int block) { return block >= 0 && block < BAND; }
+
+FUNCTION Corner first_loaded(const Corner& corner, int first_tap) {
+  const Corner start = source_corner(corner);
+  return {start.image, start.row + first_tap * ROW_STEP, start.column + 8 * SKIPPED_CHUNKS};
+}
 
 #if !GRADIENT
 
@@ -48,9 +55,9 @@ FUNCTION void add_filter_row(Sums& sums, u32 plane, u32 padded, int r, int lane)
     const u32 row =
         plane + (MEETS(ROW, 16 * rows + lane % 16, r) - ROW_LOWEST) * SourceTile::row_pitch;
     UNROLL
-    for (int j = 0; j < source_chunks; j += 2) {
+    for (int j = 0; j < SOURCE_CHUNKS; j += 2) {
       u32 pixels[4];
-      load_slices(pixels, row + 16 * (j + lane / 16), j, source_chunks);
+      load_slices(pixels, row + 16 * (j + lane / 16), j, SOURCE_CHUNKS);
       UNROLL
       for (int chunk = 0; chunk < target_chunks; ++chunk) {
         const int block = band_block(j, chunk);
@@ -66,56 +73,67 @@ FUNCTION void add_filter_row(Sums& sums, u32 plane, u32 padded, int r, int lane)
   }
 }
 
+FUNCTION void finish_plane(const Sums& sums, u32 plane, int lane, float alpha, float beta,
+                           FinitenessCheck& check) {
+  UNROLL
+  for (int j = 0; j < row_blocks * target_chunks * 2; ++j) {
+    const int rows = j / 2 / target_chunks;
+    const int chunk = j / 2 % target_chunks;
+    const int row = 16 * rows + j % 2 * 8 + lane / 4;
+    const float* pair = &sums[rows][chunk][j % 2 * 2];
+    finish_pair(plane + row * TargetTile::row_pitch + 16 * chunk + lane % 4 * 4, pair[0], pair[1],
+                alpha, beta, check);
+  }
+}
+
 RESIDENT_KERNEL void narrow_banded(CORRELATE_PARAMETERS) {
   BEGIN_SWEEP;
   const int lane = threadIdx.x % 32;
   const int warp = threadIdx.x / 32;
   const int first_channel = blockIdx.x % CHANNEL_BLOCKS * TILE_CHANNELS;
-  const Corner corner = CORNER_OF(blockIdx.x / CHANNEL_BLOCKS);
-  const u32 tile = ptx::dynamic_shared();
-  const u32 plane = tile + warp * SourceTile::line_pitch;
-  const u32 padded = tile + SourceTile::bytes + warp * 2 * ROW_TAPS * padded_taps;
+  const int split = blockIdx.x / CHANNEL_BLOCKS;
+  const u32 shared = ptx::dynamic_shared();
+  const u32 plane = shared + warp * SourceTile::line_pitch;
+  const u32 padded = shared + SourceTile::bytes + warp * 2 * ROW_TAPS * padded_taps;
 
-  SourceTile::load(tile,
-                   SourceTile::region(source, from, batch, first_channel, source_corner(corner)));
-  ptx::commit_copies();
-  pad_filter(padded, filter, first_channel + warp, lane);
-  const float start = bias_of(bias, first_channel + warp);
-  Sums sums;
-  UNROLL
-  for (int j = 0; j < row_blocks * target_chunks * 4; ++j)
-    sums[j / 4 / target_chunks][j / 4 % target_chunks][j % 4] = start;
-  ptx::await_copies<0>();
-  __syncthreads();
-
-  NO_UNROLL
-  for (int r = 0; r < ROW_TAPS; ++r) add_filter_row(sums, plane, padded, r, lane);
-
-  // Both tiles keep a channel in the same place, so a warp overwrites only its own source.
-  const Region results = TargetTile::region(target, to, batch, first_channel, corner);
-  __syncwarp();
-  if (beta != 0) {
-    __syncthreads();
-    TargetTile::load(tile, results);
+  for (index_t tile = split; tile < tiles; tile += splits) {
+    const Corner corner = CORNER_OF(tile);
+    SourceTile::load(
+        shared, SourceTile::region(source, from, batch, first_channel, first_loaded(corner, 0)));
     ptx::commit_copies();
+    if (tile == split) pad_filter(padded, filter, first_channel + warp, lane);
+    const float start = bias_of(bias, first_channel + warp);
+    Sums sums;
+    UNROLL
+    for (int j = 0; j < row_blocks * target_chunks * 4; ++j) {
+      sums[j / 4 / target_chunks][j / 4 % target_chunks][j % 4] = start;
+    }
     ptx::await_copies<0>();
     __syncthreads();
-  }
-  FinitenessCheck check;
-  UNROLL
-  for (int j = 0; j < row_blocks * target_chunks * 2; ++j) {
-    const int rows = j / 2 / target_chunks;
-    const int chunk = j / 2 % target_chunks;
-    const u32 address = plane + (16 * rows + j % 2 * 8 + lane / 4) * TargetTile::row_pitch +
-                        16 * chunk + lane % 4 * 4;
-    finish_pair(address, sums[rows][chunk][j % 2 * 2], sums[rows][chunk][j % 2 * 2 + 1], alpha,
-                beta, check);
-  }
-  if (check.failed_in_block()) {
-    redo_tile_directly(source, from, filter, bias, target, to, batch, first_channel, corner, alpha,
-                       beta);
-  } else {
-    TargetTile::store(tile, results);
+
+    NO_UNROLL
+    for (int r = 0; r < ROW_TAPS; ++r) add_filter_row(sums, plane, padded, r, lane);
+
+    // Both tiles keep a channel in the same place, so a warp overwrites only its own source.
+    const Region results = TargetTile::region(target, to, batch, first_channel, corner);
+    __syncwarp();
+    if (beta != 0) {
+      __syncthreads();
+      TargetTile::load(shared, results);
+      ptx::commit_copies();
+      ptx::await_copies<0>();
+      __syncthreads();
+    }
+    FinitenessCheck check;
+    finish_plane(sums, plane, lane, alpha, beta, check);
+    if (check.failed_in_block()) {
+      redo_tile_directly(source, from, filter, bias, target, to, batch, first_channel, corner,
+                         alpha, beta);
+    } else {
+      TargetTile::store(shared, results);
+    }
+    if (!SEVERAL_TILES) break;
+    __syncthreads();
   }
 }
 
@@ -140,7 +158,7 @@ FUNCTION void add_rows(Sums& sums, u32 source, u32 target, int first_row, int la
     const int row =
         MEETS(ROW, first_row + lane % 8 + lane / 16 * 8, 2 * pair + lane / 8 % 2) - ROW_LOWEST;
     UNROLL
-    for (int j = 0; j < source_chunks; ++j) {
+    for (int j = 0; j < SOURCE_CHUNKS; ++j) {
       u32 pixels[4];
       ptx::load_matrices<true>(pixels, source + row * SourceTile::row_pitch + 16 * j);
       UNROLL
@@ -191,8 +209,7 @@ RESIDENT_KERNEL void narrow_banded_gradient(GRADIENT_PARAMETERS) {
   Sums sums = {};
   for (index_t tile = split; tile < tiles; tile += splits) {
     const Corner corner = CORNER_OF(tile);
-    Corner start = source_corner(corner);
-    start.row += first_tap * ROW_STEP;
+    const Corner start = first_loaded(corner, first_tap);
     SourceTile::load(source_tile, SourceTile::region(source, from, batch, first_channel, start));
     TargetTile::load(target_tile, TargetTile::region(target, to, batch, first_channel, corner));
     ptx::commit_copies();
@@ -203,7 +220,8 @@ RESIDENT_KERNEL void narrow_banded_gradient(GRADIENT_PARAMETERS) {
       add_rows(sums, plane, target_tile + warp * TargetTile::line_pitch, row, lane);
     __syncthreads();
   }
-  write_diagonals(sums, plane, partials, split, first_channel + warp, first_tap, lane);
+  write_diagonals(sums, source_tile + warp * 256 * BAND, partials, split, first_channel + warp,
+                  first_tap, lane);
 }
 
 #endif

@@ -117,9 +117,12 @@ std::optional<Candidate> with_tiling(const Sweep& sweep, const Tiling& tiling) {
   if (!sweep.gradient()) results.round_trips = 0;
   const Work work =
       source.transfer(sweep.source(), threads) + results + arithmetic(sweep, size, strips);
-  const Occupancy occupancy{grid.groups,       ceil_div(tiles, splits),
-                            resident,          threads / 32,
-                            tiling.stages > 1, target.contiguous(sweep.target())};
+  const Occupancy occupancy{.blocks = grid.groups,
+                            .tiles_per_block = ceil_div(tiles, splits),
+                            .resident = resident,
+                            .warps = threads / 32,
+                            .prefetches = tiling.stages > 1,
+                            .contiguous = target.contiguous(sweep.target())};
   const auto prepare = [=] {
     Program program =
         sweep.gradient()

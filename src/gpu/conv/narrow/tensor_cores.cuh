@@ -33,7 +33,7 @@ FUNCTION void finish_pair(u32 address, float low, float high, float alpha, float
   check.add(low);
   check.add(high);
   u32& pair = ptx::shared_at<u32>(address);
-  const u32 old = beta != 0 ? pair : 0;
+  const u32 old = wanted && beta != 0 ? pair : 0;
   const u32 result =
       ptx::pack_pair<format>(alpha * activate(low) + beta * TO_REAL(ELEMENT, u16(old)),
                              alpha * activate(high) + beta * TO_REAL(ELEMENT, u16(old >> 16)));

@@ -78,7 +78,8 @@ Work SharedTile::transfer(const Layout& images, int64_t threads) const {
   const int64_t together = contiguous(images);
   const bool on_sectors =
       images.strides[1] == 1 && channels % 16 == 0 && images.strides[3] % 16 == 0;
-  const int64_t wasted = on_sectors ? 0 : together == 8 ? 8 : 15;
+  // Pieces of less than a chunk cost about two sectors each.
+  const int64_t wasted = on_sectors ? 0 : together < 8 ? 28 : together == 8 ? 8 : 15;
   // Lanes that gather step across lines, so they stray unless lines are neighbours in memory.
   const bool strays = !asynchronous() && images.strides[chunks_of_channels ? 3 : 1] != 1;
   const int64_t all_chunks = size.images * size.rows * chunks * lines;
