@@ -32,13 +32,13 @@ KERNEL void conv_block_filter(INPUT(T, w), OUTPUT(T, blocked), real alpha, real 
 
 // Moves each pixel from its block to dx. The blocked filter's zeros turn an infinity in dy into
 // NaN for the whole block, so a value that is not finite is summed again directly.
-KERNEL void conv_unblock(INPUT(STAGED, blocks), INPUT(T, dy), INPUT(T, w), INPUT(T, bias), OUTPUT(T, dx),
-                         real alpha, real beta, index_t pixels, DIVISOR(width), DIVISOR(height),
-                         int out_height, int out_width, index_t block_n, index_t block_h,
-                         index_t block_w, index_t dx_n, index_t dx_c, index_t dx_h, index_t dx_w,
-                         index_t dy_n, index_t dy_k, index_t dy_p, index_t dy_q, index_t w_k,
-                         index_t w_c, index_t w_r, index_t w_s, index_t bias_c, index_t bias_h,
-                         index_t bias_w) {
+KERNEL void conv_unblock(INPUT(STAGED, blocks), INPUT(T, dy), INPUT(T, w), INPUT(T, bias),
+                         OUTPUT(T, dx), real alpha, real beta, index_t pixels, DIVISOR(width),
+                         DIVISOR(height), int out_height, int out_width, index_t block_n,
+                         index_t block_h, index_t block_w, index_t dx_n, index_t dx_c, index_t dx_h,
+                         index_t dx_w, index_t dy_n, index_t dy_k, index_t dy_p, index_t dy_q,
+                         index_t w_k, index_t w_c, index_t w_r, index_t w_s, index_t bias_c,
+                         index_t bias_h, index_t bias_w) {
   LOCATE(blocks);
   LOCATE(dy);
   LOCATE(w);

@@ -56,7 +56,8 @@ Program program_for(const ops::Conv& conv, const ops::Conv& forward, const Block
                     const char* entry, Accelerator& device) {
   Program program(device, "gpu/conv/few_channels/blocks.cl", entry, group_size);
   return define_layer(program, conv)
-      .define("T", conv.dtype()).define("STAGED", forward.y.dtype)
+      .define("T", conv.dtype())
+      .define("STAGED", forward.y.dtype)
       .define("PADDED_FILTERS",
               round_up(forward.group_inputs(), max_alignment / size_of(conv.dtype())))
       .define("BLOCK_H", blocks.height)
@@ -106,8 +107,8 @@ Executor unblock(const ops::Conv& conv, const ops::Conv& forward, const Blocks& 
   };
 }
 
-Candidates with_blocks(const ops::Conv& conv, const Blocks& blocks, DType staged, Accelerator& device,
-                       ConvFamily family) {
+Candidates with_blocks(const ops::Conv& conv, const Blocks& blocks, DType staged,
+                       Accelerator& device, ConvFamily family) {
   const std::string name = concat("blocks", blocks.height, "x", blocks.width);
   const int64_t rows = blocks.height * blocks.width * conv.group_inputs();
   if (rows * blocks.h.taps * blocks.w.taps * conv.group_outputs() > ops::max_extent / 8) {
@@ -131,7 +132,8 @@ Candidates with_blocks(const ops::Conv& conv, const Blocks& blocks, DType staged
       .allow_tf32 = conv.allow_tf32};
   steps.then({"block_filter", launch_seconds, 0,
               [=, &device] { return block_filter(conv, forward, blocks, device); }});
-  const double seconds = launch_seconds + memory_seconds(device.capabilities(), conv.x.bytes() + forward.y.bytes());
+  const double seconds =
+      launch_seconds + memory_seconds(device.capabilities(), conv.x.bytes() + forward.y.bytes());
   return steps.ending_with(
       name + "+", family(forward, device),
       {"unblock", seconds, 0, [=, &device] { return unblock(conv, forward, blocks, device); }});
@@ -144,7 +146,8 @@ Candidates blocked_candidates(const ops::Conv& conv, Accelerator& device, ConvFa
   const auto with_temporary = [&](DType staged) {
     Candidates all = with_blocks(conv, squarest, staged, device, family);
     // Blocks one stride wide need more arithmetic, but let Hopper read dy in patches.
-    if (squarest.w.stride > 1) append(all, with_blocks(conv, choose_blocks(conv, 4, 1), staged, device, family));
+    if (squarest.w.stride > 1)
+      append(all, with_blocks(conv, choose_blocks(conv, 4, 1), staged, device, family));
     return all;
   };
   return rounding_once(conv.bias ? DType::float32 : conv.dtype(), with_temporary);

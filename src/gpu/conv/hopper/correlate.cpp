@@ -153,7 +153,9 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
        .chunks = ceil_div(problem.depth * size, int64_t{pipeline.slices} * slice_bytes),
        .taps = static_cast<double>(problem.conv.taps()) / static_cast<double>(problem.phases()),
        .right_cycles = tiling.source_lines * (tiling.patches ? 1 : 1.5),
-       .store_cycles_per_column = scatter * (3.0 * static_cast<double>(size_of(problem.conv.result().dtype)) + 12.0 / stores.width),
+       .store_cycles_per_column =
+           scatter *
+           (3.0 * static_cast<double>(size_of(problem.conv.result().dtype)) + 12.0 / stores.width),
        .memory_seconds = memory_seconds(device, problem.conv)});
 }
 
@@ -165,7 +167,8 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
   const auto kernel =
       pipeline.program(device, "gpu/conv/hopper/correlate.cu", "conv_correlate")
           .wide_indices(result.reach().highest - result.reach().lowest > ops::max_extent)
-          .define("RESULT", result.dtype).define("BACKWARD", problem.backward)
+          .define("RESULT", result.dtype)
+          .define("BACKWARD", problem.backward)
           .define("GROUPS", conv.groups)
           .define("GROUP_ROWS", problem.rows)
           .define("GROUP_DEPTH", problem.depth)

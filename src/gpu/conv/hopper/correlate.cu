@@ -72,7 +72,7 @@ struct Correlation {
   const ptx::TensorMap& source;
   const T* bias;
   RESULT* result;
- float alpha, beta;
+  float alpha, beta;
   const Parameters& p;
 
   // Tiles that run together share their pixels.

@@ -43,13 +43,15 @@ Candidates repacked_mma_candidates(const ops::Conv& conv, Accelerator& device) {
     b = steps.copy_of(b, order);
   }
   if (filter || Product(repacked).result.contiguous) {
-    if (repacked.x == conv.x && repacked.w == conv.w && repacked.y == conv.y) return refuse("no copy would widen the accesses");
+    if (repacked.x == conv.x && repacked.w == conv.w && repacked.y == conv.y)
+      return refuse("no copy would widen the accesses");
     return steps.ending_with("repack+", mma_candidates(repacked, device));
   }
   return rounding_once(conv.dtype(), [&](DType staged) {
     Steps all = steps;
     result = all.temporary(staged, result.shape, image_order);
-    return all.ending_with("repack+", mma_candidates(repacked, device), all.copy_step(result, conv.result()));
+    return all.ending_with("repack+", mma_candidates(repacked, device),
+                           all.copy_step(result, conv.result()));
   });
 }
 
