@@ -41,6 +41,9 @@ struct Conv {
   const Operand& result() const {
     return pass == ConvPass::forward ? y : pass == ConvPass::backward_data ? x : w;
   }
+  Operand& result() {
+    return pass == ConvPass::forward ? y : pass == ConvPass::backward_data ? x : w;
+  }
   double flops() const;
 };
 

@@ -172,6 +172,8 @@ void add_convolutions(CaseList& list) {
       {.x = {1, 6, 12, 12}, .k = 8, .r = 3, .desc = {.stride = 2}, .one_infinity = true}, common);
   add(list, "patches", {{6, 64, 16, 16}, 40, 3, {.padding = 1}},
       {{f16, interleaved, quick}, {bf16, planar}});
+  add(list, "patches_stride3", {{2, 96, 47, 46}, 16, {7, 5}, {.stride = {3, 2}, .padding = {3, 1}}},
+      {{f16, interleaved}, {f16, planar}, {tf32, planar}});
   add(list, "patches_dilated",
       {{3, 32, 16, 20}, 24, {2, 3}, {.stride = {2, 1}, .dilation = {1, 2}}}, {{f16, interleaved}});
   add(list, "stride2", {{2, 16, 10, 9}, 24, 3, {.stride = 2, .padding = 1}},

@@ -2,6 +2,8 @@
 // on other devices they still rank the candidates.
 #pragma once
 
+#include <cmath>
+
 #include "core/plan.hpp"
 #include "device/accelerator.hpp"
 #include "ops/conv.hpp"
@@ -26,7 +28,9 @@ inline double memory_seconds(const Capabilities& device, const ops::Conv& conv) 
 }
 
 // Of two resources that mostly, but never wholly, overlap.
-inline double overlapped(double a, double b) { return std::max(a, b) + 0.15 * std::min(a, b); }
+inline double overlapped(double a, double b) {
+  return std::pow(std::pow(a, 4) + std::pow(b, 4), 0.25);
+}
 
 // Keeps the best of one kernel's tilings, and its close rivals when the problem is large enough
 // for timing them to pay.

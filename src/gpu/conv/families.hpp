@@ -16,7 +16,7 @@ Candidates mma_candidates(const ops::Conv& conv, Accelerator& device);
 Candidates repacked_mma_candidates(const ops::Conv& conv, Accelerator& device);
 // Hopper's pipeline, with copies wherever TMA cannot read a tensor as it is.
 Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device);
-// Rewrites a layer with a handful of input channels as a wider one, for the tensor cores.
+// Rewrites a layer with a handful of input channels as a wider one.
 Candidates few_channel_candidates(const ops::Conv& conv, Accelerator& device);
 // Depthwise and other narrow groups.
 Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device);

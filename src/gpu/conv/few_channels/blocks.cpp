@@ -1,7 +1,7 @@
 // backward_data with a handful of channels, which alone would fill few of a tile's rows. The pixels
 // of a small block of dx are treated as channels instead: that makes the pass a strided forward
 // convolution of dy, with a somewhat larger filter that has zeros round each pixel's own taps.
-#include "core/error.hpp"
+
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/few_channels/rewrites.hpp"
 #include "gpu/conv/layer_constants.hpp"
@@ -12,8 +12,12 @@
 namespace lamina::gpu {
 namespace {
 
-constexpr int group_size = 256;
+constexpr int64_t max_step = 8;
 constexpr int64_t tile_rows = 64;
+
+int group_size(const Accelerator& device) {
+  return std::min(256, device.capabilities().max_group_size);
+}
 
 // The forward window over dy for blocks of `step` strides.
 ops::Window block_window(const ops::Window& window, int64_t step) {
@@ -28,8 +32,8 @@ struct Blocks {
   int64_t height, width;
 };
 
-// The blocks that leave the least arithmetic, among those of at most so many strides.
-Blocks choose_blocks(const ops::Conv& conv, int64_t max_step_h, int64_t max_step_w) {
+// The blocks that leave the least arithmetic.
+Blocks choose_blocks(const ops::Conv& conv) {
   const auto blocks_of = [&](int64_t step_h, int64_t step_w) {
     return Blocks{block_window(conv.rows, step_h), block_window(conv.columns, step_w),
                   step_h * conv.rows.stride, step_w * conv.columns.stride};
@@ -41,8 +45,8 @@ Blocks choose_blocks(const ops::Conv& conv, int64_t max_step_h, int64_t max_step
            static_cast<double>(blocks.w.output * blocks.w.taps);
   };
   Blocks best = blocks_of(1, 1);
-  for (int64_t step_h = 1; step_h <= max_step_h; ++step_h) {
-    for (int64_t step_w = 1; step_w <= max_step_w; ++step_w) {
+  for (int64_t step_h = 1; step_h <= max_step; ++step_h) {
+    for (int64_t step_w = 1; step_w <= max_step; ++step_w) {
       const Blocks blocks = blocks_of(step_h, step_w);
       // Whole vectors of results are worth a few more multiplications.
       const bool whole_vectors = blocks.height * blocks.width * conv.group_inputs() % 8 == 0;
@@ -54,8 +58,9 @@ Blocks choose_blocks(const ops::Conv& conv, int64_t max_step_h, int64_t max_step
 
 Program program_for(const ops::Conv& conv, const ops::Conv& forward, const Blocks& blocks,
                     const char* entry, Accelerator& device) {
-  Program program(device, "gpu/conv/few_channels/blocks.cl", entry, group_size);
+  Program program(device, "gpu/conv/few_channels/blocks.cl", entry, group_size(device));
   return define_layer(program, conv)
+      .compute_as(conv.dtype())
       .define("T", conv.dtype())
       .define("STAGED", forward.y.dtype)
       .define("PADDED_FILTERS",
@@ -79,9 +84,9 @@ Executor block_filter(const ops::Conv& conv, const ops::Conv& forward, const Blo
   Arguments arguments(conv.dtype(), wide);
   arguments.integer(count);
   for (int axis = 2; axis < 6; ++axis) arguments.index(conv.w.strides[axis]);
+  const Grid grid{ceil_div(count, group_size(device)), group_size(device)};
   return [=, w = conv.w, blocked = forward.w](Stream& stream, const Call& call) {
-    arguments.launch(*kernel, stream, {ceil_div(count, group_size), group_size},
-                     {call[w], call[blocked]}, 1, 0);
+    arguments.launch(*kernel, stream, grid, {call[w], call[blocked]}, 1, 0);
   };
 }
 
@@ -100,8 +105,9 @@ Executor unblock(const ops::Conv& conv, const ops::Conv& forward, const Blocks& 
   for (const int64_t stride : conv.y.strides) arguments.index(stride);
   for (int axis = 2; axis < 6; ++axis) arguments.index(conv.w.strides[axis]);
   for (int axis = 1; axis < 4; ++axis) arguments.index(conv.bias ? conv.bias.strides[axis] : 0);
+  const Grid grid{ceil_div(pixels, group_size(device)), group_size(device)};
   return [=, sums = forward.y](Stream& stream, const Call& call) {
-    arguments.launch(*kernel, stream, {ceil_div(pixels, group_size), group_size},
+    arguments.launch(*kernel, stream, grid,
                      {call[sums], call[conv.y], call[conv.w], call[conv.bias], call[conv.x]},
                      call.alpha, call.beta);
   };
@@ -109,10 +115,9 @@ Executor unblock(const ops::Conv& conv, const ops::Conv& forward, const Blocks& 
 
 Candidates with_blocks(const ops::Conv& conv, const Blocks& blocks, DType staged,
                        Accelerator& device, ConvFamily family) {
-  const std::string name = concat("blocks", blocks.height, "x", blocks.width);
   const int64_t rows = blocks.height * blocks.width * conv.group_inputs();
   if (rows * blocks.h.taps * blocks.w.taps * conv.group_outputs() > ops::max_extent / 8) {
-    return {Candidate::refused(name, "the blocked filter would be too large")};
+    return {Candidate::refused("blocks", "the blocked filter would be too large")};
   }
 
   Steps steps(conv, device);
@@ -135,22 +140,17 @@ Candidates with_blocks(const ops::Conv& conv, const Blocks& blocks, DType staged
   const double seconds =
       launch_seconds + memory_seconds(device.capabilities(), conv.x.bytes() + forward.y.bytes());
   return steps.ending_with(
-      name + "+", family(forward, device),
+      "blocks+", family(forward, device),
       {"unblock", seconds, 0, [=, &device] { return unblock(conv, forward, blocks, device); }});
 }
 
 }  // namespace
 
 Candidates blocked_candidates(const ops::Conv& conv, Accelerator& device, ConvFamily family) {
-  const Blocks squarest = choose_blocks(conv, 8, 8);
-  const auto with_temporary = [&](DType staged) {
-    Candidates all = with_blocks(conv, squarest, staged, device, family);
-    // Blocks one stride wide need more arithmetic, but let Hopper read dy in patches.
-    if (squarest.w.stride > 1)
-      append(all, with_blocks(conv, choose_blocks(conv, 4, 1), staged, device, family));
-    return all;
-  };
-  return rounding_once(conv.bias ? DType::float32 : conv.dtype(), with_temporary);
+  const Blocks blocks = choose_blocks(conv);
+  return rounding_once(conv.bias ? accumulator_of(conv.dtype()) : conv.dtype(), [&](DType staged) {
+    return with_blocks(conv, blocks, staged, device, family);
+  });
 }
 
 }  // namespace lamina::gpu

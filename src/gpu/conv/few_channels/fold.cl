@@ -2,34 +2,47 @@
 // consecutive filter rows, then zeros. The padding is written out, so that the S pixels under a
 // window are one contiguous run.
 //
-// Tiling: a work-item gathers one 16-byte vector of a line.
-// Limit: the scalar loads, which mostly hit L1.
+// Tiling: a work-item gathers a pixel in each of BATCH rounds, all before it stores any. Pixels of
+// several vectors pass through local memory, so that the stores are coalesced too.
+// Limit: memory.
 
-#define WIDTH (16 / (int)sizeof(T))
+#define VECTORS (LANES / WIDTH)
 VECTOR_TYPE(Vector, T, WIDTH);
 
-KERNEL void conv_fold(INPUT(T, source), OUTPUT(T, lines), real alpha, real beta, index_t vectors,
-                      DIVISOR(line_vectors), DIVISOR(image_lines), int height, int width, int pad_h,
+KERNEL void conv_fold(INPUT(T, source), OUTPUT(T, lines), real alpha, real beta, index_t pixels,
+                      DIVISOR(line_pixels), DIVISOR(image_lines), int height, int width, int pad_h,
                       int pad_w, index_t source_n, index_t source_c, index_t source_h,
                       index_t source_w) {
+  SHARED Vector staged[VECTORS > 1 ? GROUP_SIZE * BATCH * VECTORS : 1];
   LOCATE(source);
   LOCATE(lines);
-  const index_t number = (index_t)group_id() * GROUP_SIZE + local_id();
-  if (number >= vectors) return;
-  const index_t line = DIVIDE(number, line_vectors);
-  const index_t n = DIVIDE(line, image_lines);
-  const int top = (int)(line - n * image_lines) * LINE_STEP - pad_h;
-  const unsigned_index_t first = (number - line * line_vectors) * WIDTH;
+  const index_t first = (index_t)group_id() * (GROUP_SIZE * BATCH);
 
-  Vector vector;
-  UNROLL for (int i = 0; i < WIDTH; ++i) {
-    const int lane = (first + i) % LANES;
-    const int h = top + lane / CHANNELS * DILATION_H;
-    const int w = (int)((first + i) / LANES) - pad_w;
-    const bool inside = lane < FOLD * CHANNELS && (u32)h < (u32)height && (u32)w < (u32)width;
-    vector.at[i] =
-        inside ? source[n * source_n + lane % CHANNELS * source_c + h * source_h + w * source_w]
-               : 0;
+  Vector vectors[BATCH * VECTORS];
+  UNROLL for (int round = 0; round < BATCH; ++round) {
+    const index_t number = MIN(first + round * GROUP_SIZE + local_id(), pixels - 1);
+    const index_t line = DIVIDE(number, line_pixels);
+    const index_t n = DIVIDE(line, image_lines);
+    const int top = (int)(line - n * image_lines) * LINE_STEP - pad_h;
+    const int w = (int)(number - line * line_pixels) - pad_w;
+    UNROLL for (int lane = 0; lane < LANES; ++lane) {
+      const int h = top + lane / CHANNELS * DILATION_H;
+      const bool inside = lane < FOLD * CHANNELS && (u32)h < (u32)height && (u32)w < (u32)width;
+      vectors[round * VECTORS + lane / WIDTH].at[lane % WIDTH] =
+          inside ? source[n * source_n + lane % CHANNELS * source_c + h * source_h + w * source_w]
+                 : 0;
+    }
   }
-  ((GLOBAL Vector*)lines)[number] = vector;
+  if (VECTORS > 1) {
+    UNROLL for (int i = 0; i < BATCH * VECTORS; ++i) {
+      staged[(i / VECTORS * GROUP_SIZE + local_id()) * VECTORS + i % VECTORS] = vectors[i];
+    }
+    group_barrier();
+    UNROLL for (int i = 0; i < BATCH * VECTORS; ++i) vectors[i] =
+        staged[i * GROUP_SIZE + local_id()];
+  }
+  UNROLL for (int i = 0; i < BATCH * VECTORS; ++i) {
+    const index_t number = first * VECTORS + i * GROUP_SIZE + local_id();
+    if (number < pixels * VECTORS) ((GLOBAL Vector*)lines)[number] = vectors[i];
+  }
 }

@@ -14,7 +14,8 @@
 namespace lamina::gpu {
 namespace {
 
-constexpr int group_size = 256;
+constexpr int group_size = 128;
+constexpr int64_t most_folded_values = 64;
 
 // How the lines of one (n, c, h, w) tensor are made.
 struct Fold {
@@ -26,36 +27,39 @@ struct Fold {
 
 Operand add_fold(Steps& steps, const Operand& source, const Fold& fold, Accelerator& device) {
   const int64_t width = max_alignment / size_of(source.dtype);
-  const int64_t line_vectors = ceil_div(fold.pixels * fold.lanes, width);
+  const int64_t line_pixels = round_up(fold.pixels, width / std::gcd(width, fold.lanes));
   const Operand lines =
-      steps.temporary(source.dtype, {source.shape[0], fold.lines, line_vectors * width});
+      steps.temporary(source.dtype, {source.shape[0], fold.lines, line_pixels * fold.lanes});
   const auto prepare = [=, &device]() -> Executor {
     const bool wide = !source.fits_int32() || lines.count() > ops::max_extent;
+    const int64_t batch = fold.lanes <= 8 ? 4 : 1;
     const auto kernel = Program(device, "gpu/conv/few_channels/fold.cl", "conv_fold", group_size)
                             .wide_indices(wide)
                             .define("T", source.dtype)
                             .define("CHANNELS", source.shape[1])
+                            .define("BATCH", batch)
                             .define("FOLD", fold.rows)
                             .define("LANES", fold.lanes)
+                            .define("WIDTH", std::gcd(width, fold.lanes))
                             .define("LINE_STEP", fold.line_step)
                             .define("DILATION_H", fold.dilation)
                             .compile();
-    const int64_t vectors = lines.count() / width;
+    const int64_t pixels = lines.count() / fold.lanes;
     Arguments arguments(source.dtype, wide);
-    arguments.index(vectors).divisor(line_vectors).divisor(fold.lines);
+    arguments.index(pixels).divisor(line_pixels).divisor(fold.lines);
     arguments.integer(source.shape[2])
         .integer(source.shape[3])
         .integer(fold.pad_h)
         .integer(fold.pad_w);
     for (const int64_t stride : source.strides) arguments.index(stride);
     return [=](Stream& stream, const Call& call) {
-      arguments.launch(*kernel, stream, {ceil_div(vectors, group_size), group_size},
+      arguments.launch(*kernel, stream, {ceil_div(pixels, batch * group_size), group_size},
                        {call[source], call[lines]}, 1, 0);
     };
   };
   steps.then(
       {"fold",
-       launch_seconds + 1.3 * memory_seconds(device.capabilities(), source.bytes() + lines.bytes()),
+       launch_seconds + 1.1 * memory_seconds(device.capabilities(), source.bytes() + lines.bytes()),
        0, prepare});
   return lines;
 }
@@ -116,7 +120,9 @@ Candidates folded_candidates(const ops::Conv& conv, Accelerator& device, ConvFam
   if (conv.columns.dilation > 1)
     return {Candidate::refused("fold", "needs filter rows without gaps")};
   Candidates all = with_rows_folded(conv, 1, device, family);
-  if (conv.rows.taps > 1) append(all, with_rows_folded(conv, conv.rows.taps, device, family));
+  if (conv.rows.taps > 1 && conv.rows.taps * conv.group_inputs() <= most_folded_values) {
+    append(all, with_rows_folded(conv, conv.rows.taps, device, family));
+  }
   return all;
 }
 

@@ -27,28 +27,37 @@ struct Parameters {
 
 struct Axis {
   Axis(const ops::Window& window, bool backward)
-      : window(window),
-        phase_period(backward ? window.stride : 1),
-        phases(std::min(phase_period, window.input)),
-        tap_step(backward ? window.stride / std::gcd(window.stride, window.dilation) : 1),
-        walk{-window.pad, window.output, window.stride, window.span() - 1} {
-    if (!backward) return;
+      : window(window), walk{-window.pad, window.output, window.stride, window.span() - 1} {
+    if (!backward) {
+      if (window.dilation == 1) tap_step = source_phases = std::min(window.stride, window.taps);
+      if (window.stride == 1) patch_reach = walk.reach;
+      if (window.stride > 1 && window.stride <= 8 && window.dilation == 1)
+        patch_reach = walk.reach / window.stride;
+      return;
+    }
+    result_phases = std::min(window.stride, window.input);
+    tap_step = window.stride / std::gcd(window.stride, window.dilation);
     const int64_t lowest = ceil_div(window.pad - (window.span() - 1), window.stride);
-    const int64_t highest = std::max(lowest, floor_div(window.pad + phases - 1, window.stride));
+    const int64_t highest =
+        std::max(lowest, floor_div(window.pad + result_phases - 1, window.stride));
     walk = {lowest, ceil_div(window.input, window.stride), 1, highest - lowest};
+    // A phase without taps would have nothing to release its patch.
+    if (tap_step == window.stride && window.taps >= tap_step) patch_reach = walk.reach;
   }
 
-  bool every_phase_has_taps() const { return phase_period == tap_step && window.taps >= tap_step; }
   // The arguments of the Axis template in correlate.cu.
   std::array<int64_t, 7> constants() const {
-    return {window.taps, window.stride, window.dilation, window.pad, tap_step, phases, walk.lowest};
+    return {window.taps, window.stride, window.dilation,
+            window.pad,  tap_step,      result_phases * source_phases,
+            walk.lowest};
   }
 
   ops::Window window;
-  int64_t phase_period;
-  int64_t phases;
-  int64_t tap_step;
   Walk walk;
+  int64_t result_phases = 1;
+  int64_t source_phases = 1;
+  int64_t tap_step = 1;
+  std::optional<int64_t> patch_reach;  // past a tile's pixels, if patches can be used
 };
 
 struct Problem {
@@ -59,7 +68,9 @@ struct Problem {
   Axis h, w;
   int64_t rows, depth;  // of one group
 
-  int64_t phases() const { return h.phases * w.phases; }
+  int64_t result_phases() const { return h.result_phases * w.result_phases; }
+  int64_t source_phases() const { return h.source_phases * w.source_phases; }
+  int64_t all_slices() const { return ceil_div(depth * size_of(conv.dtype()), slice_bytes); }
 };
 
 // How the threads store the result.
@@ -72,8 +83,8 @@ Stores stores_for(const Problem& problem, bool patches) {
   Layout result = problem.conv.result();
   if (result.strides[1] == 1)
     return {true, static_cast<int>(std::gcd(problem.rows, result.vector_width(1)))};
-  if (problem.w.phases > 1) return {false, 1};
-  if (!patches && problem.h.phases == 1 && result.strides[2] == result.shape[3]) {
+  if (problem.w.result_phases > 1) return {false, 1};
+  if (!patches && problem.h.result_phases == 1 && result.strides[2] == result.shape[3]) {
     result.shape[3] *= std::exchange(result.shape[2], 1);
     result.strides[2] = 0;
   }
@@ -90,38 +101,39 @@ struct Tiling {
   int source_lines;
 };
 
-std::optional<Tiling> tile(const Problem& problem, const TileShape& shape, bool patches,
+// parts is 0 for im2col, else the width of a patch's tile in runs of eight pixels.
+std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
                            const Capabilities& device) {
-  const int64_t size = size_of(problem.conv.dtype());
-  const int64_t all_slices = ceil_div(problem.depth * size, slice_bytes);
+  const int64_t all_slices = problem.all_slices();
   const int slices = static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(all_slices, 4)));
   const int line_bytes = slices * slice_bytes;
-  const int channels = static_cast<int>(line_bytes / size);
+  const int channels = static_cast<int>(line_bytes / size_of(problem.conv.dtype()));
   cuda::MappedTensor source = map_tensor(problem.source, channels_innermost).value();
   source.swizzle_bytes = line_bytes;
 
   const Walk& h = problem.h.walk;
   const Walk& w = problem.w.walk;
-  Tiling tiling{{problem.conv.dtype(), shape, slices,
-                 static_cast<int>((all_slices - 1) % slices + 1), 0, patches},
-                patches,
-                8 + w.reach,
-                {},
-                w.count,
-                h.count,
-                0,
-                shape.columns};
+  const bool patches = parts > 0;
+  shape.parts = std::max(parts, 1);
+  const Pipeline pipeline{problem.conv.dtype(),
+                          shape,
+                          slices,
+                          static_cast<int>((all_slices - 1) % slices + 1),
+                          0,
+                          patches};
+  Tiling tiling{pipeline, patches, 0, {}, w.count, h.count, 0, shape.columns};
   if (patches) {
-    const int64_t patch_height = (shape.columns / 8 - 1) * h.step + h.reach + 1;
-    // A phase without taps would have nothing to release its patch.
-    const bool reused = problem.conv.taps() > problem.phases() &&
-                        problem.h.every_phase_has_taps() && problem.w.every_phase_has_taps();
-    if (!reused || w.step != 1 || h.step > 8 || std::max(tiling.patch_width, patch_height) > 256)
-      return std::nullopt;
-    tiling.source_map = cuda::TiledMap{source, {channels, tiling.patch_width, patch_height, 1}};
+    const bool reused = problem.conv.taps() > problem.result_phases() * problem.source_phases();
+    if (!reused || !problem.h.patch_reach || !problem.w.patch_reach) return std::nullopt;
+    const int width = 8 * parts;
+    const int64_t patch_height = shape.columns / width + *problem.h.patch_reach;
+    tiling.patch_width = width + *problem.w.patch_reach;
+    const Dims box = {channels, tiling.patch_width * w.step, patch_height * h.step, 1};
+    if (std::max(box[1], box[2]) > 256) return std::nullopt;
+    tiling.source_map = cuda::TiledMap{source, box, {1, w.step, h.step, 1}};
     tiling.source_lines = static_cast<int>(tiling.patch_width * patch_height);
-    tiling.across = ceil_div(w.count, 8);
-    tiling.down = ceil_div(h.count, shape.columns / 8);
+    tiling.across = ceil_div(w.count, width);
+    tiling.down = ceil_div(h.count, shape.columns / width);
   } else if (const auto map = map_windows(source, h, w, channels, shape.columns)) {
     tiling.source_map = *map;
   } else {
@@ -131,11 +143,12 @@ std::optional<Tiling> tile(const Problem& problem, const TileShape& shape, bool 
   const int64_t places =
       ceil_div(problem.conv.batch() * tiling.down * tiling.across, patches ? 1 : shape.columns);
   const int64_t lefts =
-      ceil_div(problem.rows, shape.rows()) * problem.conv.groups * problem.phases();
+      ceil_div(problem.rows, shape.rows()) * problem.conv.groups * problem.result_phases();
   tiling.tiles = places * lefts;
   tiling.pipeline.right_bytes = tiling.source_lines * line_bytes;
+  const bool one_left =
+      lefts == 1 && (!problem.backward || problem.h.window.stride * problem.w.window.stride == 1);
   const int64_t steps = ceil_div(all_slices, slices) * problem.conv.taps();
-  const bool one_left = lefts == 1 && problem.h.phase_period * problem.w.phase_period == 1;
   if (tiling.tiles > ops::max_extent || !tiling.pipeline.fit(device, one_left ? steps : 0))
     return std::nullopt;
   return tiling;
@@ -143,20 +156,24 @@ std::optional<Tiling> tile(const Problem& problem, const TileShape& shape, bool 
 
 double estimate(const Problem& problem, const Tiling& tiling, const Capabilities& device) {
   const Pipeline& pipeline = tiling.pipeline;
-  const int64_t size = size_of(problem.conv.dtype());
+  const Operand& result = problem.conv.result();
+  const int64_t size = size_of(result.dtype);
   const Stores stores = stores_for(problem, tiling.patches);
-  // A patch's rows of eight pixels fill few memory sectors at a time.
-  const double scatter = tiling.patches && !stores.along_rows ? 1.5 : 1;
+  // Memory is several times slower at taking half a sector than a whole one.
+  const bool half_sectors =
+      tiling.patches && !stores.along_rows && 8 * size * pipeline.shape.parts < 32;
+  const bool shared = problem.rows > pipeline.shape.rows() || problem.result_phases() > 1;
   return pipeline.seconds(
       device,
       {.tiles = tiling.tiles,
-       .chunks = ceil_div(problem.depth * size, int64_t{pipeline.slices} * slice_bytes),
-       .taps = static_cast<double>(problem.conv.taps()) / static_cast<double>(problem.phases()),
-       .right_cycles = tiling.source_lines * (tiling.patches ? 1 : 1.5),
-       .store_cycles_per_column =
-           scatter *
-           (3.0 * static_cast<double>(size_of(problem.conv.result().dtype)) + 12.0 / stores.width),
-       .memory_seconds = memory_seconds(device, problem.conv)});
+       .channel_chunks = ceil_div(problem.all_slices(), pipeline.slices),
+       .taps =
+           static_cast<double>(problem.conv.taps()) / static_cast<double>(problem.result_phases()),
+       .patches = problem.source_phases(),
+       .right_cycles = tiling.source_lines * std::max(1.5, pipeline.slices * (shared ? 0.5 : 1.0)),
+       .store_cycles_per_column = 3.0 * static_cast<double>(size) + 12.0 / stores.width,
+       .memory_seconds = memory_seconds(device, problem.conv) +
+                         memory_seconds(device, half_sectors ? 3 * result.bytes() : 0)});
 }
 
 Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& device) {
@@ -235,14 +252,16 @@ Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
                         backward ? conv.group_inputs() : conv.group_outputs(),
                         backward ? conv.group_outputs() : conv.group_inputs()};
   Candidates all;
-  for (const bool patches : {false, true}) {
+  // Wider patches are for results whose rows would otherwise be stored in half sectors.
+  const int most_parts = conv.result().strides[1] != 1 && is_16_bit(conv.result().dtype) ? 2 : 1;
+  for (int parts = 0; parts <= most_parts; ++parts) {
     for (const TileShape& shape : tile_shapes(32)) {
-      const std::optional<Tiling> tiling = tile(problem, shape, patches, device.capabilities());
+      const std::optional<Tiling> tiling = tile(problem, shape, parts, device.capabilities());
       if (!tiling) continue;
+      const std::string loads = parts == 0 ? "" : concat("patch", 8 * parts, "-");
       all.push_back(
-          {concat("wgmma/", patches ? "patch-" : "", shape.name()),
-           estimate(problem, *tiling, device.capabilities()), 0,
-           [problem, tiling = *tiling, &device] { return prepare(problem, tiling, device); }});
+          {concat("wgmma/", loads, shape.name()), estimate(problem, *tiling, device.capabilities()),
+           0, [problem, tiling = *tiling, &device] { return prepare(problem, tiling, device); }});
     }
   }
   return all;

@@ -1,10 +1,14 @@
 // forward and backward_data on the Hopper pipeline: filters (rows) times pixels (columns), over a
 // depth of channels and taps. The source images have their channels innermost; results may not.
 //
-// Pixels are loaded in one of two ways. TMA's im2col mode gathers WGMMA_N consecutive pixels for
-// each tap, and wastes none. With PATCHES a tile is 8 pixels wide and WGMMA_N / 8 tall: its patch
-// of the source is loaded once, and each tap reads it from another starting line. That takes most
-// of the load off L2, at the price of tiles that overhang the image.
+// Pixels are loaded in one of two ways. TMA's im2col mode gathers consecutive pixels for each tap,
+// and wastes none. With PATCHES a tile is PARTS x 8 pixels wide and WGMMA_N / 8 tall: its patch of
+// the source is loaded once, and each tap reads it from another starting line. That takes most of
+// the load off L2, at the price of tiles that overhang the image.
+//
+// A stride is taken apart into phases, each a stride-1 problem. In backward_data they are phases of
+// the result, and each has tiles of its own. In forward they are phases of the source, and each is
+// a chunk of the depth.
 #include "gpu/conv/hopper/pipeline.cuh"
 #include "gpu/conv/phases.cl"
 #include "gpu/lib/divisor.cuh"
@@ -15,45 +19,59 @@ constexpr int chunk_channels = SLICES * slice_depth;
 constexpr int line_bytes = SLICES * slice_bytes;
 constexpr int row_tiles = CEIL_DIV(GROUP_ROWS, tile_rows);
 
-// Along one axis, result u of a phase reads the source at lowest + u * step + offset(tap).
-template <int filter, int stride, int dilation, int pad, int tap_step, int phases_, int lowest_>
+// Along one axis, result u of a phase reads the source at lowest + u * step + offset.
+template <int filter, int stride, int dilation, int pad, int tap_step, int phases, int lowest_>
 struct Axis {
-  static constexpr int phases = phases_;
+  static constexpr int result_phases = BACKWARD ? phases : 1;
+  static constexpr int source_phases = BACKWARD ? 1 : phases;
   static constexpr int lowest = lowest_;
   static constexpr int step = BACKWARD ? 1 : stride;
 
-  int phase;
+  int phase;  // of the result
   int first = BACKWARD ? first_tap(phase + pad, filter, stride, dilation, tap_step) : 0;
 
-  FUNCTION int taps() const { return CEIL_DIV(filter - first, tap_step); }
-  // Forward taps that are a stride apart read the same pixels. Taking them together finds those in
-  // L2.
-  FUNCTION int filter_index(int tap) const {
-    if (step == 1 || PATCHES || filter <= stride) return first + tap * tap_step;
-    constexpr int few = MAX(1, filter / stride), longer = filter % stride;
-    const int rest = tap - longer * (few + 1);
-    return rest < 0 ? tap / (few + 1) + tap % (few + 1) * stride
-                    : longer + rest / few + rest % few * stride;
+  FUNCTION int all_taps() const { return BACKWARD ? taps(0) : filter; }
+  FUNCTION int taps(int source_phase) const {
+    return CEIL_DIV(filter - first - source_phase, tap_step);
   }
-  FUNCTION int offset(int tap) const {
-    if (!BACKWARD) return filter_index(tap) * dilation;
+  FUNCTION int filter_index(int source_phase, int tap) const {
+    return first + source_phase + tap * tap_step;
+  }
+  FUNCTION int offset(int source_phase, int tap) const {
+    if (!BACKWARD) return filter_index(source_phase, tap) * dilation;
     return (phase + pad - first * dilation) / stride - lowest -
            tap * (tap_step * dilation / stride);
   }
+  // A patch holds one phase of the source.
+  FUNCTION int offset_in_patch(int tap) const { return step == 1 ? offset(0, tap) : tap; }
   FUNCTION int result(int u) const { return BACKWARD ? phase + u * stride : u; }
 };
 
 using Vertical = Axis<AXIS_H>;
 using Horizontal = Axis<AXIS_W>;
+constexpr int source_phases = Vertical::source_phases * Horizontal::source_phases;
+
+struct Source {
+  int channel, phase_h, phase_w;
+
+  FUNCTION explicit Source(u32 chunk)
+      : channel(chunk / source_phases * chunk_channels),
+        phase_h(chunk % source_phases / Horizontal::source_phases),
+        phase_w(chunk % Horizontal::source_phases) {}
+};
 
 struct Tile {
+  static constexpr int chunks = CEIL_DIV(GROUP_DEPTH, chunk_channels) * source_phases;
+
   Vertical h;
   Horizontal w;
-  int taps_h, taps_w;
   int group, first_row;
   int first_pixel;  // without PATCHES
   int n, u, v;      // of the first pixel
-  static constexpr int chunks = CEIL_DIV(GROUP_DEPTH, chunk_channels);
+
+  FUNCTION int taps_h(int chunk) const { return h.taps(Source(chunk).phase_h); }
+  FUNCTION int taps_w(int chunk) const { return w.taps(Source(chunk).phase_w); }
+  FUNCTION int steps() const { return chunks / source_phases * h.all_taps() * w.all_taps(); }
 };
 
 struct Parameters {
@@ -66,7 +84,8 @@ struct Parameters {
 struct Correlation {
   using Left =
       Either<FILTER_ROWS_INNERMOST, SideMajor<128, chunk_channels>, DepthMajor<line_bytes>>;
-  using Right = DepthMajor<line_bytes, (PATCHES ? Vertical::step * PATCH_WIDTH : 8) * line_bytes>;
+  using Right = DepthMajor<line_bytes, (PATCHES ? PATCH_WIDTH : 8) * line_bytes>;
+  static constexpr int last_chunks = source_phases;
 
   const ptx::TensorMap& filters;
   const ptx::TensorMap& source;
@@ -77,30 +96,29 @@ struct Correlation {
 
   // Tiles that run together share their pixels.
   FUNCTION Tile tile(u32 number) const {
-    constexpr int phases = Vertical::phases * Horizontal::phases;
+    constexpr int phases = Vertical::result_phases * Horizontal::result_phases;
     const u32 place = number / row_tiles / phases;
     // Phases differ in work, so a block must not get the same one each time.
     const u32 phase = (number / row_tiles + place * (row_tiles * phases) / gridDim.x) % phases;
-    Tile tile{{int(phase / Horizontal::phases)}, {int(phase % Horizontal::phases)}};
-    tile.taps_h = tile.h.taps();
-    tile.taps_w = tile.w.taps();
+    Tile tile{{int(phase / Horizontal::result_phases)}, {int(phase % Horizontal::result_phases)}};
     tile.group = place % GROUPS;
     tile.first_row = number % row_tiles * tile_rows;
     tile.first_pixel = place / GROUPS * (PATCHES ? 1 : WGMMA_N);
     tile.n = p.down.divide(p.across.divide(tile.first_pixel, tile.v), tile.u);
     if (PATCHES) {
       tile.u *= WGMMA_N / 8;
-      tile.v *= 8;
+      tile.v *= 8 * PARTS;
     }
     return tile;
   }
 
   // The filters' k axis holds all the groups, and their c axis only one.
   FUNCTION void load_left(const Tile& tile, Step step, u32 stage, u32 barrier) const {
+    const Source from(step.chunk);
     const int row = tile.first_row + (BACKWARD ? 0 : tile.group * GROUP_ROWS);
-    const int depth = step.chunk * chunk_channels + (BACKWARD ? tile.group * GROUP_DEPTH : 0);
-    const int r = tile.h.filter_index(step.tap_h);
-    const int s = tile.w.filter_index(step.tap_w);
+    const int depth = from.channel + (BACKWARD ? tile.group * GROUP_DEPTH : 0);
+    const int r = tile.h.filter_index(from.phase_h, step.tap_h);
+    const int s = tile.w.filter_index(from.phase_w, step.tap_w);
     if constexpr (FILTER_ROWS_INNERMOST) {
       UNROLL for (int block = 0; block < tile_rows / 64; ++block) {
         ptx::load_tile(stage + block * Left::block_bytes, filters, barrier, row + 64 * block, depth,
@@ -112,20 +130,23 @@ struct Correlation {
   }
 
   FUNCTION void load_right(const Tile& tile, Step step, u32 stage, u32 barrier) const {
-    const int c = tile.group * GROUP_DEPTH + step.chunk * chunk_channels;
+    const Source from(step.chunk);
+    const int c = tile.group * GROUP_DEPTH + from.channel;
     const int h = Vertical::lowest + tile.u * Vertical::step;
     const int w = Horizontal::lowest + tile.v * Horizontal::step;
     if constexpr (PATCHES) {
-      ptx::load_tile(stage, source, barrier, c, w, h, tile.n);
+      ptx::load_tile(stage, source, barrier, c, w + from.phase_w, h + from.phase_h, tile.n);
     } else {
-      ptx::load_im2col(stage, source, barrier, c, w, h, tile.n, tile.w.offset(step.tap_w),
-                       tile.h.offset(step.tap_h));
+      ptx::load_im2col(stage, source, barrier, c, w, h, tile.n,
+                       tile.w.offset(from.phase_w, step.tap_w),
+                       tile.h.offset(from.phase_h, step.tap_h));
     }
   }
 
   static FUNCTION u32 right_shift(const Tile& tile, Step step) {
     if (!PATCHES) return 0;
-    return (tile.h.offset(step.tap_h) * PATCH_WIDTH + tile.w.offset(step.tap_w)) * line_bytes;
+    return (tile.h.offset_in_patch(step.tap_h) * PATCH_WIDTH + tile.w.offset_in_patch(step.tap_w)) *
+           line_bytes;
   }
 
   struct Output {
@@ -148,8 +169,8 @@ struct Correlation {
       if (HAS_BIAS) sum += bias;
       return alpha * (RELU && sum < 0 ? 0 : sum);
     }
-    FUNCTION bool locate(int column, RESULT*& top) const {
-      int n = tile.n, u = tile.u + column / 8, v = tile.v + column % 8;
+    FUNCTION bool locate(u32 column, RESULT*& top) const {
+      int n = tile.n, u = tile.u + column / (8 * PARTS), v = tile.v + column % (8 * PARTS);
       if (!PATCHES) n = p.down.divide(p.across.divide(tile.first_pixel + column, v), u);
       const int h = tile.h.result(u);
       const int w = tile.w.result(v);

@@ -7,7 +7,9 @@
 
 namespace hopper {
 
-using Sums = float[ROW_BLOCKS][WGMMA_N / 2];
+// Runs of eight columns go to the PARTS instructions in turn.
+using Sums = float[ROW_BLOCKS][PARTS][WGMMA_N / 2];
+constexpr int tile_columns = PARTS * WGMMA_N;
 
 constexpr int chunk_bytes = 64 * 80;
 constexpr int staging_bytes = 2 * chunk_bytes;  // for each warpgroup
@@ -47,7 +49,7 @@ template <class Staged, class Output>
 struct Chunk {
   using Element = typename Output::Element;
   static constexpr int columns = 64 / sizeof(Staged);
-  static constexpr int per_block = CEIL_DIV(WGMMA_N, columns);
+  static constexpr int per_block = CEIL_DIV(tile_columns, columns);
   static constexpr int pitch = (Output::along_rows ? 64 : columns) * sizeof(Staged) + 16;
 
   static FUNCTION u32 offset(int row, int column) {
@@ -95,7 +97,7 @@ struct Chunk {
     }
     UNROLL for (int i = 0; i < rounds; ++i) {
       Element* top = nullptr;
-      const bool in_tile = WGMMA_N % columns == 0 || first_column + column(i) < WGMMA_N;
+      const bool in_tile = tile_columns % columns == 0 || first_column + column(i) < tile_columns;
       if (!output.locate(first_column + column(i), top) || !in_tile ||
           first_row + row(i) >= output.rows)
         continue;
@@ -137,10 +139,14 @@ FUNCTION void store_through(const Sums& sums, const Output& output, int first_ro
     with_constant<0, ROW_BLOCKS * Piece::per_block>(index, [&](auto constant) {
       constexpr int block = decltype(constant)::is / Piece::per_block;
       constexpr int first = decltype(constant)::is % Piece::per_block * Piece::columns;
-      UNROLL for (int column = first; column < MIN(first + Piece::columns, WGMMA_N); column += 16) {
+      UNROLL for (int column = first; column < MIN(first + Piece::columns, tile_columns);
+                  column += 16) {
         float values[8];
-        UNROLL for (int i = 0; i < 8; ++i) values[i] =
-            output.finish(sums[block][column / 2 + i], biases[block][i / 2 % 2]);
+        UNROLL for (int i = 0; i < 8; ++i) {
+          const int run = column / 8 + i / 4;
+          values[i] = output.finish(sums[block][run % PARTS][run / PARTS * 4 + i % 4],
+                                    biases[block][i / 2 % 2]);
+        }
         Piece::stage(chunk + Piece::offset(warp_row, column - first), values);
       }
     });

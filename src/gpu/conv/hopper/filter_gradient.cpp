@@ -156,7 +156,10 @@ std::optional<Tiling> tile(const ops::Conv& conv, const Loads& loads, const Tile
   const int64_t whole_tiles =
       conv.groups * ceil_div(conv.group_outputs(), shape.rows()) * loads.column_tiles;
   // Short im2col loads are slow, above all those of narrow lines.
-  const double line_cycles = loads.kind != Chunks::pixels ? 1 : loads.line_bytes == 128 ? 2 : 4;
+  const double line_cycles = loads.kind == Chunks::images  ? 2.6
+                             : loads.kind == Chunks::patch ? 2
+                             : loads.line_bytes == 128     ? 2
+                                                           : 4;
 
   std::optional<Tiling> best;
   for (int turns = 0; turns <= 4; ++turns) {
@@ -164,8 +167,7 @@ std::optional<Tiling> tile(const ops::Conv& conv, const Loads& loads, const Tile
         std::max<int64_t>(1, int64_t{turns} * device.compute_units / whole_tiles);
     const int64_t split_chunks = ceil_div(loads.chunks, wanted);
     const int64_t splits = ceil_div(loads.chunks, split_chunks);
-    // The second kernel also puts right a filter whose channels are not innermost.
-    const bool partial = splits > 1 || conv.w.strides[3] != 1;
+    const bool partial = splits > 1;
     Tiling tiling{pipeline,
                   loads,
                   split_chunks,
@@ -175,8 +177,9 @@ std::optional<Tiling> tile(const ops::Conv& conv, const Loads& loads, const Tile
                   0};
     tiling.seconds =
         pipeline.seconds(device, {.tiles = tiling.tiles,
-                                  .chunks = split_chunks,
+                                  .channel_chunks = split_chunks,
                                   .taps = 1,
+                                  .patches = 1,
                                   .right_cycles = line_cycles * static_cast<double>(loads.x_lines),
                                   .store_cycles_per_column = partial ? 20.0 : 8.0,
                                   .memory_seconds = memory_seconds(device, conv)});
@@ -223,8 +226,7 @@ Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& devic
                partial ? call.workspace : call[conv.w], static_cast<float>(call.alpha),
                static_cast<float>(call.beta), parameters});
   };
-  return partial ? in_turn(multiply, Product(conv).sum_splits(device, tiling.splits, true))
-                 : multiply;
+  return partial ? in_turn(multiply, Product(conv).sum_splits(device, tiling.splits)) : multiply;
 }
 
 }  // namespace
@@ -243,7 +245,7 @@ Candidates filter_gradient(ops::Conv conv, Steps& steps, Accelerator& device) {
     const std::optional<Tiling> tiling =
         loads ? tile(conv, *loads, shape, device.capabilities()) : std::nullopt;
     if (!tiling) return;
-    all.push_back({concat("wgmma/", loads->kind == Chunks::patch ? "patch-" : "", shape.name()),
+    all.push_back({concat("wgmma/", loads->kind == Chunks::patch ? "patch8-" : "", shape.name()),
                    tiling->seconds, tiling->partial_bytes,
                    [conv, tiling = *tiling, &device] { return prepare(conv, tiling, device); }});
   };

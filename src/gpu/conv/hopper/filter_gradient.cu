@@ -44,7 +44,10 @@ struct Unit {
 struct Tile {
   int first_unit, first_row, group, split;
   int first_chunk, chunks;
-  static constexpr int taps_h = 1, taps_w = 1;
+
+  FUNCTION int taps_h(int) const { return 1; }
+  FUNCTION int taps_w(int) const { return 1; }
+  FUNCTION int steps() const { return chunks; }
 };
 
 struct Parameters {
@@ -62,6 +65,8 @@ struct FilterGradient {
       Either<chunks_of == Chunks::patch, PatchLayout, SideMajor<line_bytes, chunk_depth>>;
   using Left = Either<chunks_of == Chunks::images, DepthMajor<128>, SideMajor<128, chunk_depth>>;
   using Right = Either<chunks_of == Chunks::images, DepthMajor<128>, UnitsLayout>;
+
+  static constexpr int last_chunks = 0;
 
   const ptx::TensorMap& dy;
   const ptx::TensorMap& x;

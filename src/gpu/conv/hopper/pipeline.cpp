@@ -56,20 +56,20 @@ bool Pipeline::fit(const Capabilities& device, int64_t fixed_left_steps) {
 }
 
 double Pipeline::seconds(const Capabilities& device, const Work& work) const {
-  constexpr double l2_bytes_per_cycle = 64;
-  const auto chunks = static_cast<double>(work.chunks);
+  constexpr double shared_l2_bytes_per_cycle = 80;
+  const auto chunks = static_cast<double>(work.channel_chunks);
   const double steps = chunks * work.taps;
   const double all_slices = ((chunks - 1) * slices + last_slices) * work.taps;
   // A narrow wgmma waits for shared memory to deliver its rows.
   const double slice_cycles =
-      shape.rows() / 64.0 * std::max(shape.columns / 2.0, 24 + shape.columns / 4.0);
+      shape.rows() / 64.0 * std::max(shape.columns / 2.0, 24.0 * shape.parts + shape.columns / 4.0);
   const double multiply = std::max(all_slices * slice_cycles, steps * 130);
 
   const double left_loads = left_stays ? 0 : steps;
-  const double right_loads = right_serves_all_taps ? chunks : steps;
+  const double right_loads =
+      right_serves_all_taps ? chunks * static_cast<double>(work.patches) : steps;
   const double load =
-      std::max((left_loads * left_bytes() + right_loads * right_bytes) / l2_bytes_per_cycle,
-               left_loads * shape.rows() + right_loads * work.right_cycles);
+      left_loads * left_bytes() / shared_l2_bytes_per_cycle + right_loads * work.right_cycles;
   const double main = 150 + overlapped(multiply, load) * (left_stays || left_stages > 3 ? 1 : 1.05);
   const double store = 300 + shape.row_blocks * shape.columns * work.store_cycles_per_column;
   const double tile = shape.take_turns ? std::max(main, (main + store) / 2) : main + store;
@@ -82,7 +82,8 @@ double Pipeline::seconds(const Capabilities& device, const Work& work) const {
 
 Program Pipeline::program(Accelerator& device, const char* path, const char* entry) const {
   return Program(device, path, entry, threads)
-      .wgmma_width(shape.columns)
+      .wgmma_width(shape.columns / shape.parts)
+      .define("PARTS", shape.parts)
       .define("T", dtype)
       .define("FORMAT", tensor_core_format(dtype))
       .define("ROW_BLOCKS", shape.row_blocks)

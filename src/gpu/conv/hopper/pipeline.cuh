@@ -3,16 +3,17 @@
 // A tile is left (rows) times right (columns). Filters are always the rows, which come in blocks
 // of 64, so that the columns, whose count is flexible, can be fitted to the images.
 //
-// Tiling: two warpgroups multiply ROW_BLOCKS x 64 rows by WGMMA_N columns each. With TAKE_TURNS
-// they work on different tiles, so that one's stores hide behind the other's products. Otherwise
-// they share the columns of a tile twice as tall, which halves the traffic for them. In a third
-// warpgroup, one thread feeds the ring of left operands and another the ring of right ones.
+// Tiling: two warpgroups multiply ROW_BLOCKS x 64 rows by PARTS x WGMMA_N columns each. With
+// TAKE_TURNS they work on different tiles, so that one's stores hide behind the other's products.
+// Otherwise they share the columns of a tile twice as tall, which halves the traffic for them. In a
+// third warpgroup, one thread feeds the ring of left operands and another the ring of right ones.
 // Shared memory: the two rings, 10 KiB of staging for each warpgroup, and the barriers.
 // Limit: the tensor cores, when a tile loads under about 60 bytes a cycle; else L2 bandwidth.
 //
 // A Task splits the depth of a tile into chunks and, within each, a grid of taps. It gives:
-//   Left, Right         the operands' layouts, from tiles.cuh
-//   tile(number)        with its chunks, taps_h and taps_w
+//   last_chunks         how many chunks, at the end, have only LAST_SLICES
+//   Left, Right          the operands' layouts, from tiles.cuh
+//   tile(number)        with its chunks, its steps in all, and taps_h and taps_w of each chunk
 //   load_left, load_right, right_shift, output
 // With RIGHT_SERVES_ALL_TAPS, a right stage is loaded once a chunk and each tap reads it shifted.
 // With LEFT_STAYS, all tiles have the same left operand, and it is loaded once.
@@ -42,8 +43,9 @@ struct SharedMemory {
 
 template <class Tile, class Body>
 FUNCTION void for_each_tap(const Tile& tile, int chunk, Body body) {
-  NO_UNROLL for (int tap_h = 0; tap_h < tile.taps_h; ++tap_h) {
-    NO_UNROLL for (int tap_w = 0; tap_w < tile.taps_w; ++tap_w) body(Step{chunk, tap_h, tap_w});
+  const int taps_h = tile.taps_h(chunk), taps_w = tile.taps_w(chunk);
+  NO_UNROLL for (int tap_h = 0; tap_h < taps_h; ++tap_h) {
+    NO_UNROLL for (int tap_w = 0; tap_w < taps_w; ++tap_w) body(Step{chunk, tap_h, tap_w});
   }
 }
 
@@ -87,10 +89,11 @@ class Multiplier {
       if (!RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
       ptx::wgmma_fence();
       UNROLL for (int slice = 0; slice < slices; ++slice) {
-        UNROLL for (int block = 0; block < ROW_BLOCKS; ++block) {
+        UNROLL for (int i = 0; i < ROW_BLOCKS * PARTS; ++i) {
+          const int block = i / PARTS, part = i % PARTS;
           ptx::wgmma<format, Left::transposed, Right::transposed>(
-              sums[block], left + (block * Left::block_bytes + slice * Left::slice_step) / 16,
-              right + slice * Right::slice_step / 16, true);
+              sums[block][part], left + (block * Left::block_bytes + slice * Left::slice_step) / 16,
+              right + (part * Right::part_step + slice * Right::slice_step) / 16, true);
         }
       }
       ptx::wgmma_commit();
@@ -125,8 +128,9 @@ class Multiplier {
 };
 
 FUNCTION void pin(Sums& sums) {
-  UNROLL for (int i = 0; i < ROW_BLOCKS * WGMMA_N / 2; ++i)
-      ptx::pin(sums[i / (WGMMA_N / 2)][i % (WGMMA_N / 2)]);
+  UNROLL for (int i = 0; i < ROW_BLOCKS * PARTS; ++i) {
+    UNROLL for (int j = 0; j < WGMMA_N / 2; ++j) ptx::pin(sums[i / PARTS][i % PARTS][j]);
+  }
 }
 
 template <class Task>
@@ -137,9 +141,8 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
   for (int number = blockIdx.x; number < tiles; number += gridDim.x, ++turn) {
     const auto tile = task.tile(number);
     if (TAKE_TURNS && turn % 2 != warpgroup) {
-      const u32 steps = tile.chunks * tile.taps_h * tile.taps_w;
-      shared.left.skip(steps);
-      shared.right.skip(RIGHT_SERVES_ALL_TAPS ? tile.chunks : steps);
+      shared.left.skip(tile.steps());
+      shared.right.skip(RIGHT_SERVES_ALL_TAPS ? tile.chunks : tile.steps());
       continue;
     }
 
@@ -149,11 +152,13 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
     if (TAKE_TURNS) ptx::barrier_wait(shared.turns + 8 * warpgroup, turn_parity);
     turn_parity ^= 1;
     Multiplier<Task> multiplier(shared, first_block);
-    const int whole_chunks = LAST_SLICES == SLICES ? tile.chunks : tile.chunks - 1;
+    const int whole_chunks = LAST_SLICES == SLICES ? tile.chunks : tile.chunks - Task::last_chunks;
     NO_UNROLL for (int chunk = 0; chunk < whole_chunks; ++chunk) {
       multiplier.template add_chunk<SLICES>(sums, tile, chunk);
     }
-    if (LAST_SLICES != SLICES) multiplier.template add_chunk<LAST_SLICES>(sums, tile, whole_chunks);
+    NO_UNROLL for (int chunk = whole_chunks; chunk < tile.chunks; ++chunk) {
+      multiplier.template add_chunk<LAST_SLICES>(sums, tile, chunk);
+    }
     if (TAKE_TURNS && threadIdx.x % 32 == 0)
       ptx::barrier_arrive(shared.turns + 8 * (1 - warpgroup));
     multiplier.template release_when_done<0>();

@@ -15,6 +15,7 @@ struct TileShape {
   int row_blocks;  // of each warpgroup
   bool take_turns;
   int columns;
+  int parts = 1;  // instructions that share the columns
 
   int rows() const { return 64 * row_blocks * (take_turns ? 1 : 2); }
   std::string name() const;
@@ -41,9 +42,12 @@ struct Pipeline {
 
   struct Work {
     int64_t tiles;
-    int64_t chunks;                  // of a tile
-    double taps;                     // of a chunk, on average
-    double right_cycles;             // that TMA spends on one stage
+    int64_t channel_chunks;  // of a tile
+    double taps;             // for each of those, on average
+    int64_t patches;         // that those taps read, when right_serves_all_taps
+    // To load one right stage. L2 delivers 32 bytes a cycle, or twice that when neighbouring
+    // blocks ask for the same lines.
+    double right_cycles;
     double store_cycles_per_column;  // of one block of rows
     double memory_seconds;
   };

@@ -27,13 +27,29 @@ std::string refusal(const ops::Conv& conv, const Capabilities& device) {
 Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device) {
   if (std::string why = refusal(conv, device.capabilities()); !why.empty())
     return {Candidate::refused("wgmma", why)};
-  Steps steps(conv, device);
-  const auto task =
-      conv.pass == ops::ConvPass::backward_filter ? hopper::filter_gradient : hopper::correlate;
-  Candidates all = shortlist(task(conv, steps, device), conv);
-  if (all.empty())
-    return {Candidate::refused("wgmma", "the stride, padding or dilation is beyond TMA's limits")};
-  return steps.ending_with("", all);
+  const Operand& result = conv.result();
+  const bool filter = conv.pass == ops::ConvPass::backward_filter;
+  // A filter gradient is summed with its channels innermost, and the phases of a strided
+  // backward_data would scatter single pixels over planar rows.
+  const bool scattered = conv.pass == ops::ConvPass::backward_data && conv.columns.stride > 1 &&
+                         result.strides[1] != 1;
+  const bool staged = filter ? result.strides[3] != 1 : scattered;
+
+  const auto with_temporary = [&](DType dtype) {
+    Steps steps(conv, device);
+    ops::Conv inner = conv;
+    if (staged)
+      inner.result() =
+          steps.temporary(dtype, result.shape, filter ? Dims{0, 1, 2, 4, 5, 3} : Dims{0, 2, 3, 1});
+    const Candidates all = shortlist(
+        (filter ? hopper::filter_gradient : hopper::correlate)(inner, steps, device), conv);
+    if (all.empty())
+      return Candidates{
+          Candidate::refused("wgmma", "the stride, padding or dilation is beyond TMA's limits")};
+    return staged ? steps.ending_with("", all, steps.copy_step(inner.result(), result))
+                  : steps.ending_with("", all);
+  };
+  return staged ? rounding_once(conv.dtype(), with_temporary) : with_temporary(result.dtype);
 }
 
 }  // namespace lamina::gpu

@@ -21,6 +21,7 @@ struct DepthMajor {
   static constexpr bool transposed = false;
   static constexpr int block_bytes = 8 * run_bytes;  // of 64 rows
   static constexpr int slice_step = slice_bytes;
+  static constexpr int part_step = 8 * line_bytes;
 
   static FUNCTION u64 descriptor(u32 address) {
     return describe<line_bytes>(address, 16, run_bytes);
@@ -34,6 +35,7 @@ struct SideMajor {
   static constexpr bool transposed = true;
   static constexpr int block_bytes = panel_lines * 64 * sizeof(T);
   static constexpr int slice_step = 2 * run_lines * line_bytes;
+  static constexpr int part_step = 0;  // it is never cut into parts
 
   static FUNCTION u64 descriptor(u32 address) {
     return describe<line_bytes>(address, panel_lines * line_bytes, run_lines * line_bytes);

@@ -56,7 +56,7 @@ double step_cycles(const Product& product, const Tiling& tiling, int depth) {
   const auto gather = [&](const Access& access, int sides) {
     const double vectors = static_cast<double>(sides) * depth / access.width;
     const double bytes = access.contiguous ? sides * depth * size : vectors * 32;
-    return std::max(vectors / 32 * (access.width * size < 4 ? 12 : 8), bytes / 24);
+    return std::max(vectors / 32 * 12, bytes / (access.width * size < 16 ? 16 : 28));
   };
   return overlapped(std::max(multiply, fragments),
                     gather(product.a, tiling.rows) + gather(product.b, tiling.columns));

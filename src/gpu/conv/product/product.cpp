@@ -111,7 +111,8 @@ Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile
   const int64_t tiles = count * ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns);
   const int64_t steps = ceil_div(depth, tile.depth);
   const int64_t slots = device.compute_units * tile.resident_groups;
-  const double store_cycles = tile.rows * tile.columns * (result.contiguous ? 0.1 : 1.0);
+  const double store_cycles =
+      tile.rows * tile.columns * (result.contiguous ? 0.15 + 0.2 / result.width : 1.0);
   const auto with = [&](int64_t splits) {
     const auto share = static_cast<double>(ceil_div(steps, splits));
     const auto turns = static_cast<double>(ceil_div(tiles * splits, device.compute_units));
@@ -210,16 +211,15 @@ Executor Product::executor(Accelerator& device, const Program& program,
   return schedule.splits == 1 ? multiply : in_turn(multiply, sum_splits(device, schedule.splits));
 }
 
-Executor Product::sum_splits(Accelerator& device, int64_t splits, bool krsc) const {
-  const bool reorder = krsc && !(channels_fastest_ && result.along_first);
+Executor Product::sum_splits(Accelerator& device, int64_t splits) const {
   const int group_size = std::min(256, device.capabilities().max_group_size);
-  const int64_t width = reorder ? 1 : std::gcd(4, result.along_first ? rows : columns);
+  const int64_t width = std::gcd(4, result.along_first ? rows : columns);
   // Few results with many splits would leave the device idle.
   const int64_t busy_items = int64_t{device.capabilities().compute_units} * 512;
   const int slices = splits >= 16 && results() / width < busy_items ? 8 : 1;
   Program source =
       geometry({device, "gpu/conv/product/sum_splits.cl", "conv_sum_splits", group_size}, splits);
-  source.define("WIDTH", width).define("SLICES", slices).define("REORDER", reorder);
+  source.define("WIDTH", width).define("SLICES", slices);
   return launcher(source, {ceil_div(results() / width, group_size / slices), group_size}, splits);
 }
 

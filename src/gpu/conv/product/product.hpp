@@ -51,9 +51,8 @@ struct Product {
                   const Schedule& schedule) const;
   Executor executor(Accelerator& device, const Program& program, const Schedule& schedule) const;
 
-  // The step that turns the partial sums at the start of the workspace into the result. They are
-  // ordered like it, unless krsc says that they are a filter gradient in the order (k, r, s, c).
-  Executor sum_splits(Accelerator& device, int64_t splits, bool krsc = false) const;
+  // The step that turns the partial sums at the start of the workspace into the result.
+  Executor sum_splits(Accelerator& device, int64_t splits) const;
   double sum_splits_seconds(const Capabilities& device, int64_t splits) const;
 
  private:

@@ -28,7 +28,7 @@ Candidates repacked_mma_candidates(const ops::Conv& conv, Accelerator& device) {
   ops::Conv repacked = conv;
   Operand& a = data ? repacked.y : repacked.x;
   Operand& b = filter ? repacked.y : repacked.w;
-  Operand& result = filter ? repacked.w : data ? repacked.x : repacked.y;
+  Operand& result = repacked.result();
   // Tries each copy on paper first: it does not help when the sizes are odd.
   const auto helps = [&](Operand& operand, const Dims& order, Access Product::*role) {
     const Access before = Product(repacked).*role;

@@ -1,6 +1,5 @@
 // Finishes products whose depth was split, by adding their partial sums in a fixed order.
 //
-// REORDER says that they are a filter gradient in the order (k, r, s, c), unlike the result.
 //
 // Tiling: SLICES work-items share the splits of each run of WIDTH results.
 // Limit: cache bandwidth; the partial sums were written just before.
@@ -26,18 +25,12 @@ KERNEL void conv_sum_splits(PRODUCT_PARAMETERS) {
   const index_t row = RESULT_ALONG_ROWS ? within % rows : within / COLUMNS;
   const int column = RESULT_ALONG_ROWS ? within / rows : within % COLUMNS;
   const Product product = make_product(&g, number);
-  index_t source = first;
-  if (REORDER) {
-    const Tap tap = make_tap(&product, row);
-    source = (number * COLUMNS + column) * rows + (tap.r * FILTER_W + tap.s) * TAP_CHANNELS +
-             tap.channel;
-  }
 
   Sums sums;
   UNROLL for (int i = 0; i < WIDTH; ++i) sums.at[i] = 0;
   if (first < count) {
     _Pragma("unroll 4") for (int split = slice; split < g.splits; split += SLICES) {
-      const Sums part = *(GLOBAL const Sums*)(partials + split * count + source);
+      const Sums part = *(GLOBAL const Sums*)(partials + split * count + first);
       UNROLL for (int i = 0; i < WIDTH; ++i) sums.at[i] += part.at[i];
     }
   }
