@@ -119,6 +119,9 @@ void add_elementwise_cases(CaseList list) {
   add(list, "relu_backward_in_place", {{LAMINA_RELU_BACKWARD}, {line, line}, line, {}, "a", true},
       {{f32, planar, quick}, {f16, planar}});
   add(list, "empty", {{LAMINA_RELU}, {{3, 0}}, {3, 0}}, {{f32, planar, quick}});
+  const Shape long_line = {(1 << 22) + 5};
+  add(list, "long_odd_line", {{LAMINA_RELU_BACKWARD}, {long_line, long_line}, long_line},
+      {{bf16, planar, Tier::full}});
   add(list, "layer", {{LAMINA_RELU_BACKWARD}, {large, large}, large},
       {{f32, interleaved, Tier::full}, {f16, mixed, Tier::full}});
 }

@@ -75,9 +75,55 @@ Executor prepare_map(const ops::Elementwise& problem, Accelerator& device) {
   };
 }
 
+// A long line of odd length goes in two launches, so that all but its end can move in packs.
+Executor prepare_map_and_tail(const ops::Elementwise& problem, Accelerator& device) {
+  constexpr int64_t widest_pack = 8;
+  constexpr int64_t worth_a_launch = int64_t{1} << 22;
+  const int64_t length = problem.y.count();
+  const int64_t body = length - length % widest_pack;
+  // Wider types reach memory speed one element at a time.
+  if (problem.y.rank() > 1 || length < worth_a_launch || body == length ||
+      size_of(problem.y.dtype) > 2) {
+    return prepare_map(problem, device);
+  }
+  const auto part = [&](int64_t first, int64_t count) {
+    ops::Elementwise piece = problem;
+    piece.y.shape = {count};
+    for (Operand& input : piece.inputs) input.shape = {count};
+    return [=, run = prepare_map(piece, device)](Stream& stream, const Call& call) {
+      std::vector<Address> addresses(call.addresses.begin(), call.addresses.end());
+      const auto advance = [&](const Operand& operand) {
+        if (operand)
+          addresses[operand.slot] =
+              call[operand] + first * operand.strides[0] * size_of(operand.dtype);
+      };
+      advance(piece.y);
+      std::ranges::for_each(piece.inputs, advance);
+      run(stream, {addresses, call.workspace, call.alpha, call.beta});
+    };
+  };
+  return [first = part(0, body), second = part(body, length - body)](Stream& stream,
+                                                                     const Call& call) {
+    first(stream, call);
+    second(stream, call);
+  };
+}
+
 int64_t tile_columns(int64_t columns) {
   if (columns <= 32) return std::max<int64_t>(4, power_of_two_above(columns));
   return round_up(columns, 64) - columns < 32 || columns > 256 ? 64 : 32;
+}
+
+constexpr int per_item = 16;  // elements of a tile
+
+// The largest power of two up to wanted whose tile, with its padding, fits in static local memory.
+int tile_group_size(const Accelerator& device, int wanted, DType arithmetic) {
+  const Capabilities& limits = device.capabilities();
+  const int64_t room = std::min<int64_t>(limits.local_memory_bytes, 48 << 10);
+  const int64_t most =
+      std::min<int64_t>(limits.max_group_size, room / (per_item * size_of(arithmetic) * 3 / 2));
+  while (wanted > most) wanted /= 2;
+  return wanted;
 }
 
 // The rows of view: every axis but the columns, with first_axis innermost.
@@ -121,17 +167,13 @@ Executor prepare_transpose(const ops::Elementwise& problem, Accelerator& device)
   const int first_axis = reads_rows ? y_axis : x_axis;
   const int64_t columns = y.shape[column_axis];
 
-  constexpr int per_item = 16;
-  const DType arithmetic = arithmetic_of(problem);
-  int group_size = streaming_group_size(device);
-  // Padding never doubles a tile.
-  while (2 * per_item * size_of(arithmetic) * group_size >
-         device.capabilities().local_memory_bytes) {
-    group_size /= 2;
-  }
-  // Writes that miss the sector boundaries cost least in long runs.
+  // Writes that miss the sector boundaries cost least in long runs: a narrow tile, of a large
+  // group.
   const bool ragged_writes = reads_rows && y_width == 1;
   const int64_t tile_width = std::min<int64_t>(tile_columns(columns), ragged_writes ? 32 : 64);
+  const bool long_runs = ragged_writes && y.shape[y_axis] > 128;
+  const DType arithmetic = arithmetic_of(problem);
+  const int group_size = tile_group_size(device, long_runs ? 512 : 256, arithmetic);
   const int64_t tile_height = int64_t{per_item} * group_size / tile_width;
   StreamingKernel kernel(device, "gpu/elementwise/transpose.cl", "transpose", arithmetic,
                          need_wide_indices({x, y}), group_size);
@@ -165,7 +207,7 @@ Candidates candidates(const ops::Elementwise& problem, Accelerator& device) {
   const int64_t waste = refusal.empty() ? 3 : 1;
   return {{.name = "map",
            .seconds = streaming_seconds(device, waste * bytes),
-           .prepare = [=, &device] { return prepare_map(problem, device); }},
+           .prepare = [=, &device] { return prepare_map_and_tail(problem, device); }},
           {.name = "transpose",
            .seconds = streaming_seconds(device, bytes + bytes / 16),
            .prepare = [=, &device] { return prepare_transpose(problem, device); },

@@ -1,6 +1,7 @@
 // Max pooling with any window: one work-item for each element of the result, which loops over what
 // bears on it. The rate of cached loads is the limit.
-#include "gpu/pool/window.cl"
+#define SEARCH_LOOP _Pragma("unroll 4")
+#include "gpu/pool/search.cl"
 
 #if FORWARD
 

@@ -8,7 +8,8 @@
 //
 // ROW_TAPS, COLUMN_TAPS, ROW_STRIDE  the window, which is not dilated
 // HAS_INDICES                        winners are recorded
-#include "gpu/pool/window.cl"
+#define SEARCH_LOOP NO_UNROLL
+#include "gpu/pool/search.cl"
 
 #define INPUT_ROWS ((TILE_ROWS - 1) * ROW_STRIDE + ROW_TAPS)
 #define INPUTS (INPUT_ROWS * COLUMN_TAPS)
