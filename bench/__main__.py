@@ -52,13 +52,15 @@ def _cases(options: argparse.Namespace) -> list[Case]:
         and not (options.recorded and suite not in ("conv_dense", "conv_grouped", "local", "maps"))
     )
     compile = not (options.recorded or options.no_compile)
-    return [
+    cases = [
         Case(suite, row, type, layout, options.device, options.recorded, compile)
         for suite, type, layout in configurations
         for row in SUITES[suite].rows(on_gpu)
         if any(fnmatch(row.get(key, ""), one) for one in options.row for key in ("name", "map"))
         and (not options.recorded or measure.is_recorded(suite, row["name"], type, layout))
     ]
+    # cuDNN's search on the largest filters takes as long as whole suites do.
+    return sorted(cases, key=lambda case: on_gpu and case.row.get("r", 0) > 15)
 
 
 def _line(figure: Figure) -> str:
@@ -91,7 +93,7 @@ def _run(options: argparse.Namespace, workers: list[Worker]) -> int:
     print(f"Ready after {time.monotonic() - start:.0f} s. Times are in microseconds.")
     if options.recorded:
         print("The peers' times are recorded ones, not from this run.")
-    print(f"{'':57} {'Lamina':>9} {'peer':>9} {'ratio':>7} {'floor':>8} {'MiB':>6}  kernel")
+    print(f"{'':64} {'Lamina':>9} {'peer':>9} {'ratio':>7} {'floor':>8} {'MiB':>6}  kernel")
 
     failures = 0
     for index, case in enumerate(cases):
@@ -101,7 +103,7 @@ def _run(options: argparse.Namespace, workers: list[Worker]) -> int:
             for figure in worker.answers(min(deadline, time.monotonic() + options.case_limit)):
                 results.add(figure)
                 failures += bool(figure.failure)
-                print(_line(figure), flush=True)
+                print(f"{time.monotonic() - start:4.0f} s {_line(figure)}", flush=True)
         except (ChildProcessError, TimeoutError) as error:
             if time.monotonic() >= deadline:
                 print(f"The time limit leaves {len(cases) - index} of {len(cases)} cases undone.")

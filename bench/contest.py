@@ -67,7 +67,7 @@ class Contest:
     shape_class: str = ""  # as `lamina.torch.convert` knows it
     kernel: str = ""
     tolerance_scale: float = 1  # for results that pass through many layers
-    # Forms that take long to build, and may be run ahead while other processes use the GPU.
+    # What to run ahead, while other processes use the GPU too, if not just our form.
     ahead: list[Form] = field(default_factory=list)
     # Above 0, this many calls in a row are timed by the host's clock, without graphs or flushes.
     eager_calls: int = 0
@@ -128,7 +128,7 @@ def layer_contests(
             form,
             forms,
             lambda: error_between(form(), bind(first, [widened(one) for one in inputs])()),
-            ahead=[forms["torch.compile"]] if case.compile else [],
+            ahead=[form, forms["torch.compile"]] if case.compile else [],
         )
 
     return contest("forward", forward), contest("forward+backward", both)

@@ -50,7 +50,7 @@ def _contests(case: Case) -> Iterator[Contest]:
 def prepare(case: Case) -> None:
     """Compiles what the case needs. It times nothing, so other processes may use the device."""
     for contest in _contests(case):
-        for form in (contest.ours, *contest.ahead):
+        for form in contest.ahead or [contest.ours]:
             form()
 
 

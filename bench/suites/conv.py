@@ -1,7 +1,8 @@
 """Convolution in its three passes, against cuDNN or oneDNN."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -59,6 +60,16 @@ def _pytorch(op: str, row: Row, x: Tensor, w: Tensor, dy: Tensor) -> Form:
     return lambda: backward(dy, x, w, None, *geometry, wanted)[wanted.index(True)]
 
 
+def warm_cudnn(forms: Iterable[Form]) -> None:
+    """Has cuDNN compile its kernels, which is most of the time that a dense layer's search takes.
+
+    PyTorch keeps a search's winner for each thread. These threads end, so a search that other
+    processes have disturbed decides nothing.
+    """
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda form: form(), forms))
+
+
 def _difference(ours: Form, peer: Form) -> float:
     return error_between(ours(), peer())
 
@@ -76,6 +87,7 @@ def _contests(case: Case) -> Iterator[Contest]:
     if case.on_gpu and case.layout == "nhwc" and row["c"] == 3 and groups == 1:
         forms |= {f"pytorch padded to {channels}": operands(channels) for channels in (4, 8)}
 
+    searches = case.on_gpu and not case.recorded
     for op, values in arguments(row, x, w, dy).items():
         ours = partial(PASSES[op].launch, values)
         peers = {name: _pytorch(op, row, *tensors, dy) for name, tensors in forms.items()}
@@ -88,6 +100,7 @@ def _contests(case: Case) -> Iterator[Contest]:
             bytes=x.nbytes + w.nbytes + dy.nbytes,
             shape_class=conv_class(w.shape, [row["stride"]], groups),
             kernel=PASSES[op].plan(*values).name,
+            ahead=[ours, partial(warm_cudnn, peers.values())] if searches and groups == 1 else [],
         )
 
 

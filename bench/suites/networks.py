@@ -12,7 +12,7 @@ from torch.nn import Module
 
 import lamina.torch
 from bench.contest import DTYPES, LAYOUTS, Case, Contest, Form, Row, Suite, error_between
-from bench.suites.conv import layers_of
+from bench.suites.conv import layers_of, warm_cudnn
 from bench.suites.local import view_bmm
 from examples.train_distributed import BATCH, make_network
 
@@ -62,19 +62,21 @@ def _contest(
     return Contest(op, form(ours), {"pytorch": form(stock)}, check, tolerance_scale=4)
 
 
-def _compile_layers(case: Case, rows: list[Row]) -> None:
+def _compile_layers(case: Case, network: Module, images: Tensor) -> None:
     """Planning releases the GIL, so threads compile the kernels side by side."""
 
-    def run(row: Row) -> None:
+    def run(convolve: Any, row: Row) -> None:
         x = case.random(case.batch, row["c"], row["hw"], row["hw"]).requires_grad_(row["c"] > 3)
         w = case.random(row["k"], row["c"] // row["groups"], row["r"], row["r"]).requires_grad_()
         bias = case.random(row["k"]).requires_grad_() if row["bias"] else None
-        y = lamina.torch.functional.conv2d(x, w, bias, row["stride"], row["pad"], 1, row["groups"])
+        y = convolve(x, w, bias, row["stride"], row["pad"], 1, row["groups"])
         with torch.autograd.set_multithreading_enabled(False):  # or one thread runs them all
             y.backward(y.detach())
 
+    rows = layers_of(network.eval(), images[:1])
     with ThreadPoolExecutor(8) as threads:
-        list(threads.map(run, rows))
+        list(threads.map(partial(run, lamina.torch.functional.conv2d), rows))
+    warm_cudnn(partial(run, torch.conv2d, row) for row in rows if row["groups"] == 1)
 
 
 def _steps(case: Case) -> Iterator[Contest]:
@@ -86,10 +88,12 @@ def _steps(case: Case) -> Iterator[Contest]:
     ours = lamina.torch.convert(copy.deepcopy(stock), force=True)
     images, labels = _batch(case, 1000, case.batch, 3, 224, 224)
     step = partial(_step, case, images=images, labels=labels)
+    training = _contest(case, "training step", ours, stock, images, step)
     if case.on_gpu:
-        meta = copy.deepcopy(stock).to("meta").eval()
-        _compile_layers(case, layers_of(meta, images.to("meta")))
-    yield _contest(case, "training step", ours, stock, images, step)
+        training.ahead = [
+            lambda: _compile_layers(case, copy.deepcopy(stock).to("meta"), images.to("meta"))
+        ]
+    yield training
     if not case.on_gpu:
         one = images[:1]
         yield _contest(

@@ -1,5 +1,6 @@
 """Arrays on any device, and running a pass on them."""
 
+import ctypes
 import math
 import threading
 from collections.abc import Callable
@@ -160,8 +161,10 @@ def _from_dlpack(producer: Any, name: str) -> Array:
     imported = _core.import_capsule(capsule)
     names = {dtype.dlpack: dtype_name for dtype_name, dtype in DTYPES.items()}
     dtype = names.get(imported.type) or str(getattr(producer, "dtype", imported.type))
-    require_dtype(dtype, name)
-    layout = Layout(name, dtype, tuple(imported.shape), tuple(imported.strides))
+    size = require_dtype(dtype, name).size
+    # CuPy divides negative byte strides as unsigned numbers, which wrapping to 64 bits undoes.
+    strides = tuple(ctypes.c_int64(stride * size).value // size for stride in imported.strides)
+    layout = Layout(name, dtype, tuple(imported.shape), strides)
     return Array(layout, device, (imported.data, 0), imported, imported.writable)
 
 
