@@ -12,8 +12,12 @@ Box Direction::source_of(const Box& box) const {
 
 BoxSize Direction::most_source_of(BoxSize size) const {
   const auto reach = backward() ? most_outputs_of : most_inputs_of;
-  const int64_t groups = std::min(conv.groups, ceil_div(size.c - 1, results()) + 1);
-  return {size.n, reach(conv.rows, size.h), reach(conv.columns, size.w), groups * sources()};
+  return {size.n, reach(conv.rows, size.h), reach(conv.columns, size.w),
+          most_source_channels(size.c)};
+}
+
+int64_t Direction::most_source_channels(int64_t result_channels) const {
+  return std::min(conv.groups, ceil_div(result_channels - 1, results()) + 1) * sources();
 }
 
 }  // namespace lamina::cpu

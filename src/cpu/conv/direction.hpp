@@ -21,6 +21,7 @@ class Direction {
   // The box of the source that a box of the result depends on, and a bound on its size.
   Box source_of(const Box& box) const;
   BoxSize most_source_of(BoxSize size) const;
+  int64_t most_source_channels(int64_t result_channels) const;
 
   // The filter's strides along those channels, and from one group to the next.
   int64_t filter_source_stride() const { return conv.w.strides[backward() ? 2 : 3]; }

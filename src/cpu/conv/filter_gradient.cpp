@@ -15,6 +15,7 @@ constexpr int64_t box_pixels = 256;
 constexpr int64_t box_pixels_with_few_channels = 1600;
 // A panel of dy that feeds fewer rows does not repay packing.
 constexpr int64_t rows_worth_packing = 64;
+constexpr int64_t crowded_stride = 128;
 
 double filter_gradient_cycles(const ops::Conv& conv, Isa isa) {
   const double depth = static_cast<double>(conv.batch() * conv.positions()) *
@@ -44,7 +45,7 @@ class FilterGradient final : public Method {
               wanted_tasks()),
         x_(*this, conv.x,
            with_channels(direction_.most_source_of(boxes_.box_size()), sums_.most_x_channels()),
-           Access::read),
+           packs_x() ? Access::read_copy : Access::read),
         dy_(*this, conv.y, with_channels(boxes_.box_size(), sums_.panels().width()),
             packs_dy() ? Access::read_copy : Access::read),
         product_rows_(reserve_per_worker<ProductRow>(conv.taps() * sums_.most_channels())) {}
@@ -62,6 +63,12 @@ class FilterGradient final : public Method {
   }
 
  private:
+  // Each step of depth moves on by a pixel, and these would all fall in a few cache sets.
+  bool packs_x() const {
+    const ops::Conv& conv = direction_.conv;
+    return conv.x.strides[1] == 1 && conv.x.strides[3] * conv.columns.stride % crowded_stride == 0;
+  }
+
   bool packs_dy() const {
     return !BoxStage<T>::is_direct(direction_.result()) ||
            direction_.results() % lanes_of<T>(isa()) != 0 ||

@@ -55,9 +55,7 @@ Range FilterSums<T>::x_channels(const FilterBlock& block) const {
 template <class T>
 int64_t FilterSums<T>::most_x_channels() const {
   if (most_channels() < direction_.sources()) return most_channels();
-  return direction_
-      .most_source_of({1, 1, 1, most_panels() * std::min(panels_.width(), direction_.results())})
-      .c;
+  return direction_.most_source_channels(panels_.most_channels(most_panels()));
 }
 
 template <class T>

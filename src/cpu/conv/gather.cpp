@@ -18,6 +18,7 @@ constexpr int64_t most_pixels_in_one_box = 256;
 // A deeper panel is taken a chunk of source channels at a time.
 constexpr int64_t chunk_bytes = 128 << 10;
 constexpr int64_t most_grouped_channels = 128;
+constexpr int64_t tile_rows = 6;
 
 double gather_cycles(const Direction& direction, Isa isa) {
   const ops::Conv& conv = direction.conv;
@@ -42,7 +43,8 @@ class Gather final : public Method {
         columns_(direction_.backward() ? spans_of_inputs(conv.columns)
                                        : spans_of_outputs(conv.columns)),
         one_box_(extent_of(direction_.result()).pixels() <= most_pixels_in_one_box),
-        panels_(direction_, isa, one_box_ ? PanelOrder::like_filter : PanelOrder::taps_first),
+        panels_(direction_, isa, one_box_ ? PanelOrder::like_filter : PanelOrder::taps_first,
+                one_box_ ? narrow_panel() : any_width),
         chunk_(even_part(direction_.sources(), chunk_bytes / (panels_.size(1) * int64_t{sizeof(T)}),
                          16)),
         tasks_(cut_tasks()),
@@ -58,13 +60,19 @@ class Gather final : public Method {
 
   void run(const Call& call) const override {
     for_each_task(one_box_ ? 0 : panels_.count(), [&](int64_t panel, int) {
-      panels_.pack(call, panels_[panel], 0, filter_.in(call) + panel * panels_.size());
+      panels_.pack(call, panels_[panel], 0, {0, direction_.sources()},
+                   filter_.in(call) + panel * panels_.size());
     });
     for_each_task(tasks_.count(),
                   [&](int64_t task, int worker) { run_box(call, worker, tasks_[task]); });
   }
 
  private:
+  // With one box, only panels can be shared out.
+  int64_t narrow_panel() const {
+    return std::max(direction_.result().shape[1] / workers(), int64_t{16});
+  }
+
   // The channel axis of these boxes counts panels.
   BoxTiling cut_tasks() const {
     const ops::Conv& conv = direction_.conv;
@@ -83,16 +91,22 @@ class Gather final : public Method {
                               fewest_pixels, most_pixels);
 
     whole.c = panels_.count();
-    const int64_t boxes = BoxTiling(whole, box_of_pixels(whole, pixels, whole.c, 2)).count();
+    BoxSize box = box_of_pixels(whole, pixels, whole.c, 2);
+    const int64_t regions = std::ssize(rows_.list) * std::ssize(columns_.list);
+    if (box.n < std::min(whole.n, tile_rows) && regions * tile_rows > whole.h * whole.w) {
+      // Most regions are then a pixel or two of each image, so only more images fill the tiles.
+      const int64_t images = whole.n < 2 * tile_rows ? whole.n : tile_rows;
+      box = box_of_pixels({1, whole.h, whole.w, whole.c}, pixels / images, whole.c, 1);
+      box.n = images;
+    }
+    const int64_t boxes = BoxTiling(whole, box).count();
     const int64_t panels =
         std::min(most_panels, ceil_div(whole.c, ceil_div(wanted_tasks(), boxes)));
-    return {whole, box_of_pixels(whole, pixels, even_part(whole.c, panels), 2)};
+    return {whole, with_channels(box, even_part(whole.c, panels))};
   }
 
   BoxSize box_size() const {
-    BoxSize size = tasks_.box_size();
-    size.c *= std::min(panels_.width(), direction_.results());
-    return size;
+    return with_channels(tasks_.box_size(), panels_.most_channels(tasks_.box_size().c));
   }
 
   void run_box(const Call& call, int worker, Box box) const {
@@ -142,7 +156,7 @@ class Gather final : public Method {
     for (int64_t index = panels.begin; index < panels.end; ++index) {
       const Panel panel = panels_[index];
       const int64_t channel = panel.channels.begin - box.c.begin;
-      if (one_box_) panels_.pack(call, panel, 0, filter);
+      if (one_box_) panels_.pack(call, panel, 0, {0, direction_.sources()}, filter);
       for (int64_t first = 0; first < direction_.sources(); first += chunk_) {
         const bool last = first + chunk_ >= direction_.sources();
         for (Product<T> product : std::span(products, products_end)) {

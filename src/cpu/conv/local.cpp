@@ -82,9 +82,7 @@ class LocalPanels final : public Method {
   }
 
   BoxSize box_size() const {
-    BoxSize size = tasks_.box_size();
-    size.c *= std::min(panels_.width(), direction_.results());
-    return size;
+    return with_channels(tasks_.box_size(), panels_.most_channels(tasks_.box_size().c));
   }
 
   Upcoming panel_after(const Call& call, int64_t p, int64_t q, int64_t index, Range panels) const {
@@ -111,7 +109,8 @@ class LocalPanels final : public Method {
       for (int64_t index = panels.begin; index < panels.end; ++index) {
         const Panel panel = panels_[index];
         const int64_t channel = panel.channels.begin - box.c.begin;
-        panels_.pack(call, panel, filter_offset(conv, box.h.begin, box.w.begin + j), filter);
+        panels_.pack(call, panel, filter_offset(conv, box.h.begin, box.w.begin + j),
+                     {0, conv.group_inputs()}, filter);
         kernels_.multiply(
             {.a = x.data + patch.offset + panel.group * conv.group_inputs() - x_box.c.begin,
              .b = filter + patch.r.begin * in_panel.r + patch.s.begin * in_panel.s,

@@ -3,13 +3,14 @@
 namespace lamina::cpu {
 
 template <class T>
-Panels<T>::Panels(const Direction& direction, Isa isa, PanelOrder order)
+Panels<T>::Panels(const Direction& direction, Isa isa, PanelOrder order, int64_t widest)
     : direction_(direction), transfer_(isa) {
   const auto kernels = kernels_for<ProductKernels<T>>(isa);
   const int64_t lanes = lanes_of<T>(isa);
   const int64_t results = round_up(direction.results(), lanes);
-  width_ =
-      results <= kernels.most_columns ? results : even_part(results, kernels.best_columns, lanes);
+  width_ = results <= std::min(kernels.most_columns, widest)
+               ? results
+               : even_part(results, std::min(kernels.best_columns, widest), lanes);
   per_group_ = ceil_div(results, width_);
   channels_first_ =
       order == PanelOrder::like_filter && direction.filter_source_stride() == direction.conv.taps();
@@ -46,15 +47,16 @@ Place Panels<T>::origin(const Call& call, const Panel& panel, int64_t offset) co
 }
 
 template <class T>
-void Panels<T>::pack(const Call& call, const Panel& panel, int64_t position, T* packed) const {
+void Panels<T>::pack(const Call& call, const Panel& panel, int64_t position, Range sources,
+                     T* packed) const {
   const ops::Conv& conv = direction_.conv;
-  const PanelStrides in_panel = strides();
+  const PanelStrides in_panel = strides(sources.size());
   // Spare lanes are never stored, but a stray subnormal in one would slow the product down.
-  if (panel.channels.size() < width_) std::fill_n(packed, size(), T{0});
-  transfer_.read(origin(call, panel, position),
+  if (panel.channels.size() < width_) std::fill_n(packed, size(sources.size()), T{0});
+  transfer_.read(origin(call, panel, position + sources.begin * direction_.filter_source_stride()),
                  {{conv.rows.taps, conv.filter_strides().r, in_panel.r},
                   {conv.columns.taps, conv.filter_strides().s, in_panel.s},
-                  {direction_.sources(), direction_.filter_source_stride(), in_panel.c},
+                  {sources.size(), direction_.filter_source_stride(), in_panel.c},
                   {panel.channels.size(), direction_.filter_result_stride(), 1}},
                  packed);
 }

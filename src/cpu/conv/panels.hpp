@@ -21,15 +21,20 @@ enum class PanelOrder {
   like_filter,  // (source channel, r, s) if the filter is, so that packing is one transposition
 };
 
+inline constexpr int64_t any_width = max_elements;
+
 template <class T>
 class Panels {
  public:
-  Panels(const Direction& direction, Isa isa, PanelOrder order);
+  Panels(const Direction& direction, Isa isa, PanelOrder order, int64_t widest = any_width);
 
   int64_t count() const { return direction_.conv.groups * per_group_; }
   Panel operator[](int64_t index) const;
   Range channels_of(Range panels) const {
     return {(*this)[panels.begin].channels.begin, (*this)[panels.end - 1].channels.end};
+  }
+  int64_t most_channels(int64_t panels) const {
+    return panels * std::min(width_, direction_.results());
   }
   // The length of a packed row, in whole vectors.
   int64_t width() const { return width_; }
@@ -41,7 +46,7 @@ class Panels {
   bool channels_first() const { return channels_first_; }
 
   // position is the offset of a locally connected layer's filter. sources counts within the group.
-  void pack(const Call& call, const Panel& panel, int64_t position, T* packed) const;
+  void pack(const Call& call, const Panel& panel, int64_t position, Range sources, T* packed) const;
   void unpack(const Call& call, const Panel& panel, int64_t position, Range sources,
               T* packed) const;
 

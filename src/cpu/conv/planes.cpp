@@ -24,9 +24,9 @@ double planes_cycles(const ops::Conv& conv, Isa isa) {
   const int64_t vectors = conv.batch() * conv.y.shape[1] * conv.rows.output *
                           ceil_div(conv.columns.output, lanes_of<T>(isa));
   const auto moving = [&](const Operand& images) {
-    const double planes = static_cast<double>(images.shape[0] * images.shape[1]);
-    return streaming_cycles(isa, images.bytes()) * (images.strides[3] == 1 ? 1.3 : 2.8) +
-           40 * planes;
+    const auto rows = static_cast<double>(images.count() / images.shape[3]);
+    const double copies = (images.strides[3] == 1 ? 1 : 2.5) + (conv.columns.stride > 1 ? 2 : 0);
+    return streaming_cycles(isa, images.bytes()) * copies + 8 * rows;
   };
   return stencil_cycles(conv, isa, static_cast<double>(vectors * conv.group_inputs())) +
          moving(conv.x) + moving(conv.y);

@@ -75,19 +75,20 @@ double WinogradShape::cycles(Isa isa) const {
          streaming_cycles(isa, direction.result().bytes() + 2 * conv.w.bytes());
 }
 
-PointBuffer::PointBuffer(Method& method, int64_t tiles, int64_t channels)
+PointBuffer::PointBuffer(Method& method, int64_t tiles, int64_t channels, int64_t copies)
     : tile_stride_(channels % 64 == 0 ? channels + 16 : round_up(channels, 16)),
       // A product may read a vector past the last channel.
       point_stride_(spread_stride(tiles * tile_stride_ + 16)),
-      points_(method.reserve_per_worker<float>(winograd_points * point_stride_)) {}
+      points_(method.reserve_shared<float>((copies > 0 ? copies : method.workers()) *
+                                           winograd_points * point_stride_)) {}
 
-TileGrid PointBuffer::grid(const Call& call, int worker, BoxSize tiles) const {
+TileGrid PointBuffer::grid(const Call& call, int64_t copy, BoxSize tiles) const {
   TileGrid grid{};
   grid.images = tiles.n;
   grid.channels = tiles.c;
   grid.rows = tiles.h;
   grid.columns = tiles.w;
-  grid.points = points_.in(call, worker);
+  grid.points = points_.in(call) + copy * winograd_points * point_stride_;
   grid.tile_stride = tile_stride_;
   grid.point_stride = point_stride_;
   return grid;
@@ -96,22 +97,20 @@ TileGrid PointBuffer::grid(const Call& call, int worker, BoxSize tiles) const {
 WindowStage::WindowStage(Method& method, const WinogradShape& shape, BoxSize largest)
     : shape_(shape),
       transforms_(transforms_for(method.isa(), shape.tile)),
-      source_(method, shape.direction.source(), shape.window_pixels(largest), Access::read_copy),
-      points_(method, shape.window_tiles(largest).pixels(), largest.c) {}
+      source_(method, shape.direction.source(), shape.window_pixels(largest), Access::read_copy) {}
 
-TileGrid WindowStage::transform(const Call& call, int worker, const Box& tiles) const {
+void WindowStage::transform(const Call& call, int worker, const Box& tiles,
+                            TileGrid windows) const {
   const auto range = [&](const ops::Window& window, int64_t first_tile, int64_t size) {
     const int64_t pad = shape_.direction.backward() ? window.taps - 1 - window.pad : window.pad;
     return Range{first_tile * shape_.tile - pad, first_tile * shape_.tile - pad + size};
   };
   const ops::Conv& conv = shape_.direction.conv;
   const BoxSize size = shape_.window_pixels(tiles.size());
-  TileGrid grid = points_.grid(call, worker, shape_.window_tiles(tiles.size()));
-  grid.pixels = source_.padded_input(call, worker,
-                                     {tiles.n, range(conv.rows, tiles.h.begin, size.h),
-                                      range(conv.columns, tiles.w.begin, size.w), tiles.c});
-  transforms_.windows_to_points(grid);
-  return grid;
+  windows.pixels = source_.padded_input(call, worker,
+                                        {tiles.n, range(conv.rows, tiles.h.begin, size.h),
+                                         range(conv.columns, tiles.w.begin, size.w), tiles.c});
+  transforms_.windows_to_points(windows);
 }
 
 PanelPoints::PanelPoints(const WinogradShape& shape, const Panels<float>& panels, int64_t sources) {

@@ -37,10 +37,11 @@ struct WinogradShape {
 class PointBuffer {
  public:
   PointBuffer() = default;
-  PointBuffer(Method& method, int64_t tiles, int64_t channels);
+  // There is a copy for each worker, unless their number is given.
+  PointBuffer(Method& method, int64_t tiles, int64_t channels, int64_t copies = 0);
 
   // A grid of these tiles, to which the caller adds the pixels.
-  TileGrid grid(const Call& call, int worker, BoxSize tiles) const;
+  TileGrid grid(const Call& call, int64_t copy, BoxSize tiles) const;
 
  private:
   int64_t tile_stride_ = 0;
@@ -54,13 +55,12 @@ class WindowStage {
   // largest counts the source's channels, as the boxes below do.
   WindowStage(Method& method, const WinogradShape& shape, BoxSize largest);
 
-  TileGrid transform(const Call& call, int worker, const Box& tiles) const;
+  void transform(const Call& call, int worker, const Box& tiles, TileGrid windows) const;
 
  private:
   WinogradShape shape_;
   WinogradTransforms transforms_;
   BoxStage<float> source_;
-  PointBuffer points_;
 };
 
 inline WinogradTransforms transforms_for(Isa isa, int tile) {

@@ -10,7 +10,7 @@ namespace {
 
 // Large blocks, at the price of the third-level cache: each one transforms its x and dy afresh.
 constexpr int64_t weights_per_point = 112 * 112;
-constexpr int64_t box_tiles = 100;
+constexpr int64_t box_tiles = 64;
 
 class WinogradFilterGradient final : public Shortcut {
  public:
@@ -22,6 +22,7 @@ class WinogradFilterGradient final : public Shortcut {
         boxes_(shape.tiles(), box_of_pixels(shape.tiles(), box_tiles, shape.tiles().c, 1)),
         sums_(*this, shape.direction, weights_per_point, boxes_.count(), wanted_tasks()),
         windows_(*this, shape, with_channels(boxes_.box_size(), sums_.most_x_channels())),
+        x_points_(*this, shape.window_tiles(boxes_.box_size()).pixels(), sums_.most_x_channels()),
         dy_(*this, shape.direction.result(), dy_size(),
             shape.direction.results() % lanes_of<float>(isa) == 0 ? Access::read
                                                                   : Access::read_copy),
@@ -70,7 +71,9 @@ class WinogradFilterGradient final : public Shortcut {
                bool accumulate) const {
     const Panels<float>& panels = sums_.panels();
     const Range x_channels = sums_.x_channels(block);
-    const TileGrid x = windows_.transform(call, worker, {tiles.n, tiles.h, tiles.w, x_channels});
+    tiles.c = x_channels;
+    const TileGrid x = x_points_.grid(call, worker, shape_.window_tiles(tiles.size()));
+    windows_.transform(call, worker, tiles, x);
 
     tiles.c = panels.channels_of(block.panels);
     const Box dy_box = shape_.pixels_of(tiles);
@@ -92,10 +95,13 @@ class WinogradFilterGradient final : public Shortcut {
         const Panel panel = panels[block.panels.begin + i];
         const int64_t channel =
             panel.group * shape_.direction.sources() + block.channels.begin - x_channels.begin;
+        float* sums = point_sums_.in(call, worker) + point * point_stride;
+        const float* next_sums =
+            sums + (i + 1 < block.panels.size() ? (i + 1) * panel_size_ : point_stride);
         kernels_.multiply(
             {.a = x.points + point * x.point_stride + channel,
              .b = dy.points + point * dy.point_stride + panel.channels.begin - tiles.c.begin,
-             .c = point_sums_.in(call, worker) + i * panel_size_ + point * point_stride,
+             .c = sums + i * panel_size_,
              .bias = nullptr,
              .rows = parts.data(),
              .row_count = parts.list(shape_.row_parts, shape_.column_parts),
@@ -104,7 +110,8 @@ class WinogradFilterGradient final : public Shortcut {
                        {dy.rows, x_row, dy_row},
                        {dy.columns, x.tile_stride, dy.tile_stride}},
              .accumulate = accumulate,
-             .relu = false});
+             .relu = false,
+             .upcoming = {next_sums, point_stride * int64_t{sizeof(float)}}});
       }
     }
   }
@@ -115,6 +122,7 @@ class WinogradFilterGradient final : public Shortcut {
   BoxTiling boxes_;  // of tiles
   FilterSums<float> sums_;
   WindowStage windows_;
+  PointBuffer x_points_;
   BoxStage<float> dy_;
   PointBuffer dy_points_;
   int64_t panel_size_;

@@ -1,198 +1,288 @@
-// The forward and backward_data passes by Winograd's method. A task transforms the windows of a box
-// of tiles, then multiplies and transforms back a few panels at a time.
-//
-// The filter's points are four times its size. With many boxes they are made once and shared. With
-// few tiles there is one box, and each task makes its own panels' points as it needs them.
+// The forward and backward_data passes by Winograd's method. Points take up to four times the room
+// of what they come from, so only the smaller side, filter or images, is transformed beforehand and
+// shared. Each task transforms its part of the other side while that stays in cache.
 #include <atomic>
+#include <optional>
 
 #include "cpu/conv/winograd.hpp"
 
 namespace lamina::cpu {
 namespace {
 
-constexpr int64_t box_point_bytes = 256 << 10;
-constexpr int64_t fewest_tiles = 64;
-constexpr int64_t most_tiles_in_one_box = 200;
+// The rows of a product: fewer would not repay streaming its b.
+constexpr int64_t box_tiles = 64;
+constexpr int64_t fewest_box_tiles = 12;
+// The result channels whose points are held together, and then transformed back.
 constexpr int64_t batch_channels = 64;
-constexpr int64_t most_grouped_channels = 64;
+constexpr int64_t most_shared_tiles = 400;
+constexpr int64_t box_tiles_with_shared_windows = 200;
+constexpr int64_t chunk_channels = 128;
 
-class WinogradGather final : public Shortcut {
- public:
-  WinogradGather(const WinogradShape& shape, Isa isa)
+// What both orders of work have in common. The channel axis of tasks_ counts panels.
+class WinogradGather : public Shortcut {
+ protected:
+  WinogradGather(const WinogradShape& shape, Isa isa, int64_t widest_panel)
       : Shortcut(shape.direction.conv, isa, shape.cycles(isa)),
         shape_(shape),
-        kernels_(kernels_for<ProductKernels<float>>(isa)),
         transforms_(transforms_for(isa, shape.tile)),
-        panels_(direction(), isa,
-                shape.parts() == 1 ? PanelOrder::like_filter : PanelOrder::taps_first),
-        panel_points_(shape, panels_, direction().sources()),
-        one_box_(shape.tiles().pixels() <=
-                 std::min(most_tiles_in_one_box, 2 * direction().results())),
-        batch_(one_box_
-                   ? 1
-                   : std::clamp<int64_t>(batch_channels / panels_.width(), 1, panels_.count())),
-        tasks_(cut_tasks()),
-        windows_(*this, shape, source_size()),
-        sums_(*this, tasks_.box_size().pixels(), batch_ * panels_.width()),
-        result_(*this, direction().result(), batch_size(), Access::write),
-        bias_(*this, direction().conv.bias, {1, 1, 1, batch_size().c}, Access::read),
-        panel_(reserve_per_worker<float>(panels_.size())),
+        panels_(shape.direction, isa,
+                shape.parts() == 1 ? PanelOrder::like_filter : PanelOrder::taps_first,
+                widest_panel),
+        kernels_(kernels_for<ProductKernels<float>>(isa)) {}
 
-        filter_(one_box_ ? reserve_per_worker<float>(panel_points_.size())
-                         : reserve_shared<float>(panels_.count() * panel_points_.size())),
-        product_rows_(reserve_per_worker<ProductRow>(tasks_.box_size().pixels())) {}
-
- private:
   const Direction& direction() const { return shape_.direction; }
 
-  // These boxes count tiles and panels.
-  BoxTiling cut_tasks() const {
-    BoxSize whole = shape_.tiles();
-    whole.c = panels_.count();
-    const int64_t most_panels =
-        direction().conv.groups > 1
-            ? ceil_div(std::max(most_grouped_channels, direction().results()), panels_.width())
-            : whole.c;
-    if (one_box_)
-      return {whole,
-              {whole.n, whole.h, whole.w, std::min(most_panels, ceil_div(whole.c, workers()))}};
-
-    const int64_t tile_bytes = winograd_points *
-                               (direction().sources() + batch_ * panels_.width()) *
-                               int64_t{sizeof(float)};
-    // More channels mean a larger filter, whose stream takes more tiles to repay.
-    const int64_t least = std::min(std::max(fewest_tiles, direction().sources() / 4),
-                                   ceil_div(whole.pixels(), workers()));
-    const int64_t tiles = std::max({box_point_bytes / tile_bytes, least, int64_t{12}});
-    const int64_t boxes = BoxTiling(whole, box_of_pixels(whole, tiles, whole.c, 1)).count();
-    return {whole,
-            box_of_pixels(whole, tiles,
-                          std::min(most_panels, ceil_div(whole.c, ceil_div(workers(), boxes))), 1)};
+  // box counts tiles and panels, and batch the panels whose sums are held at once.
+  void cut_tasks(BoxSize box, int64_t batch, int64_t packed_sources) {
+    tasks_ = BoxTiling(with_channels(shape_.tiles(), panels_.count()), box);
+    const int64_t channels = batch * panels_.width();
+    sums_ = PointBuffer(*this, box.pixels(), channels);
+    result_.emplace(*this, direction().result(),
+                    BoxSize{box.n, box.h * shape_.tile, box.w * shape_.tile, channels},
+                    Access::write);
+    bias_.emplace(*this, direction().conv.bias, BoxSize{1, 1, 1, channels}, Access::read);
+    packed_ = reserve_per_worker<float>(panels_.size(packed_sources));
+    product_rows_ = reserve_per_worker<ProductRow>(box.pixels());
   }
 
-  BoxSize source_size() const {
-    BoxSize size = tasks_.box_size();
-    size.c =
-        direction()
-            .most_source_of({1, 1, 1, size.c * std::min(panels_.width(), direction().results())})
-            .c;
-    return size;
+  void transform_panel(const Call& call, int worker, int64_t panel, Range sources,
+                       float* points) const {
+    float* packed = packed_.in(call, worker);
+    panels_.pack(call, panels_[panel], 0, sources, packed);
+    transforms_.filter_to_points(PanelPoints(shape_, panels_, sources.size()).grid(packed, points));
   }
 
-  BoxSize batch_size() const {
-    const BoxSize tiles = tasks_.box_size();
-    return {tiles.n, tiles.h * shape_.tile, tiles.w * shape_.tile, batch_ * panels_.width()};
-  }
-
-  bool attempt(const Call& call) const override {
-    // An infinity shows only in the results, by when earlier boxes have overwritten the old ones.
-    if (call.beta != 0) return false;
-    if (!one_box_)
-      for_each_task(panels_.count(),
-                    [&](int64_t panel, int worker) { transform_panel(call, worker, panel); });
-    std::atomic<bool> finite = true;
-    for_each_task(tasks_.count(), [&](int64_t task, int worker) {
-      if (finite && !run_box(call, worker, tasks_[task])) finite = false;
-    });
-    return finite;
-  }
-
-  float* points_of(const Call& call, int worker, int64_t panel) const {
-    return filter_.in(call, worker) + (one_box_ ? 0 : panel * panel_points_.size());
-  }
-
-  void transform_panel(const Call& call, int worker, int64_t panel) const {
-    float* packed = panel_.in(call, worker);
-    panels_.pack(call, panels_[panel], 0, packed);
-    transforms_.filter_to_points(panel_points_.grid(packed, points_of(call, worker, panel)));
-  }
-
-  bool run_box(const Call& call, int worker, Box tiles) const {
-    const Range panels = std::exchange(tiles.c, panels_.channels_of(tiles.c));
-    const Range sources = direction().source_of(tiles).c;
-    const TileGrid windows = windows_.transform(call, worker, {tiles.n, tiles.h, tiles.w, sources});
+  // The product for any point, less its pointers.
+  Product<float> product_of(const Call& call, int worker, const TileGrid& windows,
+                            const TileGrid& sums, int64_t sources) const {
     const int64_t window_row = windows.columns * windows.tile_stride;
-    const int64_t sum_stride = sums_.grid(call, worker, tiles.size()).tile_stride;
-
     ProductRow* const rows = product_rows_.in(call, worker);
     int64_t count = 0;
-    for (int64_t n = 0; n < tiles.n.size(); ++n) {
-      for (int64_t i = 0; i < tiles.h.size(); ++i) {
-        for (int64_t j = 0; j < tiles.w.size(); ++j, ++count) {
+    for (int64_t n = 0; n < sums.images; ++n) {
+      for (int64_t i = 0; i < sums.rows; ++i) {
+        for (int64_t j = 0; j < sums.columns; ++j, ++count) {
           rows[count] = {(n * windows.rows + i) * window_row + j * windows.tile_stride,
-                         count * sum_stride, 0};
+                         count * sums.tile_stride, 0};
         }
       }
     }
-
-    const PanelStrides in_point = panel_points_.strides();
-    const int64_t point_stride = panel_points_.point_stride();
-    for (int64_t first = panels.begin; first < panels.end; first += batch_) {
-      const Range batch{first, std::min(first + batch_, panels.end)};
-      tiles.c = panels_.channels_of(batch);
-      if (one_box_) transform_panel(call, worker, first);
-      const TileGrid sums = sums_.grid(call, worker, tiles.size());
-      for (int point = 0; point < winograd_points; ++point) {
-        for (int64_t index = batch.begin; index < batch.end; ++index) {
-          const Panel panel = panels_[index];
-          const bool last = index + 1 == batch.end;
-          const float* next = points_of(call, worker, last ? batch.begin : index + 1) +
-                              (last ? point + 1 : point) * point_stride;
-          kernels_.multiply(
-              {.a = windows.points + point * windows.point_stride +
-                    panel.group * direction().sources() - sources.begin,
-               .b = points_of(call, worker, index) + point * point_stride,
-               .c = sums.points + point * sums.point_stride + panel.channels.begin - tiles.c.begin,
-               .bias = nullptr,
-               .rows = rows,
-               .row_count = count,
-               .columns = panel.channels.size(),
-               .depth = {{shape_.row_parts, window_row, in_point.r},
-                         {shape_.column_parts, windows.tile_stride, in_point.s},
-                         {direction().sources(), 1, in_point.c}},
-               .accumulate = false,
-               .relu = false,
-               .upcoming = {next, point_stride * int64_t{sizeof(float)}}});
-        }
-      }
-      if (!write_outputs(call, worker, shape_.pixels_of(tiles), sums)) return false;
-    }
-    return true;
+    const PanelStrides in_point = PanelPoints(shape_, panels_, sources).strides();
+    Product<float> product{};
+    product.rows = rows;
+    product.row_count = count;
+    product.depth[0] = {shape_.row_parts, window_row, in_point.r};
+    product.depth[1] = {shape_.column_parts, windows.tile_stride, in_point.s};
+    product.depth[2] = {sources, 1, in_point.c};
+    return product;
   }
 
-  bool write_outputs(const Call& call, int worker, const Box& box, TileGrid sums) const {
-    sums.pixels = result_.output(call, worker, box, scale_of(call));
+  // Fails when a result is not finite.
+  bool write_outputs(const Call& call, int worker, const Box& tiles, TileGrid sums) const {
+    const Box box = shape_.pixels_of(tiles);
+    sums.pixels = result_->output(call, worker, box, scale_of(call));
     sums.height = box.h.size();
     sums.width = box.w.size();
-    if (direction().conv.bias) sums.bias = bias_.input(call, worker, box).data;
+    if (direction().conv.bias) sums.bias = bias_->input(call, worker, box).data;
     sums.relu = direction().conv.relu;
     if (!transforms_.points_to_outputs(sums)) return false;
-    result_.commit(call, sums.pixels, box, scale_of(call));
+    result_->commit(call, sums.pixels, box, scale_of(call));
     return true;
   }
 
   WinogradShape shape_;
-  ProductKernels<float> kernels_;
   WinogradTransforms transforms_;
   Panels<float> panels_;
-  PanelPoints panel_points_;
-  bool one_box_;
-  int64_t batch_;  // of panels
+  ProductKernels<float> kernels_;
   BoxTiling tasks_;
-  WindowStage windows_;
   PointBuffer sums_;
-  BoxStage<float> result_;
-  BoxStage<float> bias_;
-  Scratch<float> panel_;
 
-  Scratch<float> filter_;
+ private:
+  virtual void transform_shared_side(const Call& call) const = 0;
+  virtual bool run_task(const Call& call, int worker, int64_t task) const = 0;
+
+  bool attempt(const Call& call) const final {
+    // An infinity shows only in the results, by when earlier boxes have overwritten the old ones.
+    if (call.beta != 0) return false;
+    transform_shared_side(call);
+    std::atomic<bool> finite = true;
+    for_each_task(tasks_.count(), [&](int64_t task, int worker) {
+      if (finite && !run_task(call, worker, task)) finite = false;
+    });
+    return finite;
+  }
+
+  std::optional<BoxStage<float>> result_;
+  std::optional<BoxStage<float>> bias_;
+  Scratch<float> packed_;
   Scratch<ProductRow> product_rows_;
+};
+
+// A task transforms the windows of a box of tiles, and takes them through a few panels at a time.
+class SharedFilter final : public WinogradGather {
+ public:
+  SharedFilter(const WinogradShape& shape, Isa isa)
+      : WinogradGather(shape, isa, any_width),
+        panel_points_(shape, panels_, direction().sources()),
+        batch_(std::clamp<int64_t>(batch_channels / panels_.width(), 1, panels_.count())),
+        box_(choose_box()),
+        windows_(*this, shape, with_channels(box_, source_channels())),
+        points_(*this, shape.window_tiles(box_).pixels(), source_channels()),
+        filter_(reserve_shared<float>(panels_.count() * panel_points_.size())) {
+    cut_tasks(box_, batch_, direction().sources());
+  }
+
+ private:
+  BoxSize choose_box() const {
+    const BoxSize whole = with_channels(shape_.tiles(), panels_.count());
+    const int64_t tiles = std::clamp(whole.pixels() / workers(), fewest_box_tiles, box_tiles);
+    const BoxSize box = box_of_pixels(whole, tiles, whole.c, 1);
+    const int64_t fair_share =
+        ceil_div(whole.c, ceil_div(workers(), BoxTiling(whole, box).count()));
+    const int64_t few_groups =
+        ceil_div(std::max(batch_channels, direction().results()), panels_.width());
+    return with_channels(box, std::min(fair_share, few_groups));
+  }
+
+  int64_t source_channels() const {
+    return direction().most_source_channels(panels_.most_channels(box_.c));
+  }
+
+  float* points_of(const Call& call, int64_t panel, int point = 0) const {
+    return filter_.in(call) + panel * panel_points_.size() + point * panel_points_.point_stride();
+  }
+
+  void transform_shared_side(const Call& call) const override {
+    for_each_task(panels_.count(), [&](int64_t panel, int worker) {
+      transform_panel(call, worker, panel, {0, direction().sources()}, points_of(call, panel));
+    });
+  }
+
+  bool run_task(const Call& call, int worker, int64_t task) const override {
+    Box tiles = tasks_[task];
+    const Range panels = std::exchange(tiles.c, panels_.channels_of(tiles.c));
+    const Range sources = direction().source_of(tiles).c;
+    const TileGrid windows = points_.grid(
+        call, worker, shape_.window_tiles(with_channels(tiles.size(), sources.size())));
+    windows_.transform(call, worker, {tiles.n, tiles.h, tiles.w, sources}, windows);
+    Product<float> product = product_of(
+        call, worker, windows, sums_.grid(call, worker, tiles.size()), direction().sources());
+
+    for (int64_t first = panels.begin; first < panels.end; first += batch_) {
+      const Range batch{first, std::min(first + batch_, panels.end)};
+      tiles.c = panels_.channels_of(batch);
+      const TileGrid sums = sums_.grid(call, worker, tiles.size());
+      for (int point = 0; point < winograd_points; ++point) {
+        for (int64_t index = batch.begin; index < batch.end; ++index) {
+          const Panel panel = panels_[index];
+          product.a = windows.points + point * windows.point_stride +
+                      panel.group * direction().sources() - sources.begin;
+          product.b = points_of(call, index, point);
+          product.c =
+              sums.points + point * sums.point_stride + panel.channels.begin - tiles.c.begin;
+          product.columns = panel.channels.size();
+          product.upcoming = {index + 1 < batch.end ? points_of(call, index + 1, point)
+                                                    : points_of(call, first, point + 1),
+                              panel_points_.point_stride() * int64_t{sizeof(float)}};
+          kernels_.multiply(product);
+        }
+      }
+      if (!write_outputs(call, worker, tiles, sums)) return false;
+    }
+    return true;
+  }
+
+  PanelPoints panel_points_;
+  int64_t batch_;
+  BoxSize box_;
+  WindowStage windows_;
+  PointBuffer points_;
+  Scratch<float> filter_;
+};
+
+// A task transforms one panel, a chunk of source channels at a time, for a large box of tiles. The
+// panel is narrow, so that its points and the sums fit the second-level cache together.
+class SharedWindows final : public WinogradGather {
+ public:
+  SharedWindows(const WinogradShape& shape, Isa isa)
+      : WinogradGather(shape, isa, 2 * lanes_of<float>(isa)),
+        chunk_(even_part(direction().sources(), chunk_channels / shape.parts(), 16)),
+        chunks_(ceil_div(direction().sources(), chunk_)),
+        box_(choose_box()),
+        slices_(with_channels(shape.tiles(), direction().sources()),
+                with_channels(box_, workers() > 2 ? 16 : chunk_)),
+        windows_(*this, shape, slices_.box_size()),
+        points_(*this, shape.window_tiles(box_).pixels(), chunk_,
+                BoxTiling(with_channels(shape.tiles(), 1), box_).count() * chunks_),
+        filter_(reserve_per_worker<float>(PanelPoints(shape, panels_, chunk_).size())) {
+    cut_tasks(box_, 1, chunk_);
+  }
+
+ private:
+  BoxSize choose_box() const {
+    const BoxSize whole = shape_.tiles();
+    const int64_t fair_share = ceil_div(whole.pixels(), ceil_div(workers(), panels_.count()));
+    return box_of_pixels(
+        whole, std::clamp(fair_share, fewest_box_tiles, box_tiles_with_shared_windows), 1, 1);
+  }
+
+  TileGrid windows_of(const Call& call, int64_t box, int64_t chunk, BoxSize tiles) const {
+    return points_.grid(call, box * chunks_ + chunk, shape_.window_tiles(tiles));
+  }
+
+  void transform_shared_side(const Call& call) const override {
+    const int64_t slices_per_box = ceil_div(direction().sources(), slices_.box_size().c);
+    for_each_task(slices_.count(), [&](int64_t task, int worker) {
+      const Box slice = slices_[task];
+      TileGrid grid = windows_of(call, task / slices_per_box, slice.c.begin / chunk_, slice.size());
+      grid.points += slice.c.begin % chunk_;
+      windows_.transform(call, worker, slice, grid);
+    });
+  }
+
+  bool run_task(const Call& call, int worker, int64_t task) const override {
+    Box tiles = tasks_[task];
+    const int64_t panel = std::exchange(tiles.c, panels_.channels_of(tiles.c)).begin;
+    const TileGrid sums = sums_.grid(call, worker, tiles.size());
+    float* const filter = filter_.in(call, worker);
+    for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
+      const Range sources{chunk * chunk_, std::min((chunk + 1) * chunk_, direction().sources())};
+      transform_panel(call, worker, panel, sources, filter);
+      const int64_t filter_stride = PanelPoints(shape_, panels_, sources.size()).point_stride();
+      const TileGrid windows = windows_of(call, task / panels_.count(), chunk, tiles.size());
+      Product<float> product = product_of(call, worker, windows, sums, sources.size());
+      product.columns = tiles.c.size();
+      product.accumulate = chunk > 0;
+      for (int point = 0; point < winograd_points; ++point) {
+        product.a = windows.points + point * windows.point_stride;
+        product.b = filter + point * filter_stride;
+        product.c = sums.points + point * sums.point_stride;
+        product.upcoming = {product.a + windows.point_stride,
+                            windows.point_stride * int64_t{sizeof(float)}};
+        kernels_.multiply(product);
+      }
+    }
+    return write_outputs(call, worker, tiles, sums);
+  }
+
+  int64_t chunk_;
+  int64_t chunks_;
+  BoxSize box_;
+  BoxTiling slices_;  // of the source, in tiles and channels
+  WindowStage windows_;
+  PointBuffer points_;
+  Scratch<float> filter_;
 };
 
 }  // namespace
 
 MethodPointer make_winograd_gather(const ops::Conv& conv, int tile, Isa isa) {
-  return std::make_shared<WinogradGather>(WinogradShape(conv, tile), isa);
+  const WinogradShape shape(conv, tile);
+  const int64_t filter_rows = shape.parts() * shape.direction.results();
+  if (conv.groups == 1 &&
+      shape.window_tiles(shape.tiles()).pixels() <= std::min(most_shared_tiles, filter_rows)) {
+    return std::make_shared<SharedWindows>(shape, isa);
+  }
+  return std::make_shared<SharedFilter>(shape, isa);
 }
 
 }  // namespace lamina::cpu

@@ -165,6 +165,8 @@ void transpose_matrix(Matrix<T> from, Matrix<T> to, int64_t rows, int64_t column
 
   // The side whose rows lie further apart is walked along its rows, for the prefetcher's sake.
   const bool along_from = from.stride > to.stride;
+  // Short pieces of distant rows defeat it all the same, so the next rows are prefetched here.
+  const bool far_apart = greater(from.stride, to.stride) >= 256;
   const int64_t outer_size = along_from ? rows : columns;
   const int64_t inner_size = along_from ? columns : rows;
   for (int64_t outer = 0; outer < outer_size; outer += n) {
@@ -174,6 +176,11 @@ void transpose_matrix(Matrix<T> from, Matrix<T> to, int64_t rows, int64_t column
       const int64_t j = greater(0, lesser(along_from ? inner : outer, columns - n));
       const T* source = from.data + i * from.stride + j;
       T* target = to.data + j * to.stride + i;
+      if (far_apart && inner * sizeof(T) % 64 == 0 && outer + n < outer_size) {
+        const T* next = along_from ? source + n * from.stride : target + n * to.stride;
+        UNROLL for (int k = 0; k < n; ++k)
+            __builtin_prefetch(next + k * greater(from.stride, to.stride), 0, 2);
+      }
       if (rows >= n && columns >= n) {
         transpose_square(source, from.stride, target, to.stride, n, n);
       } else {

@@ -25,14 +25,14 @@ struct AlongRow {
   }
 };
 
-template <class T>
+template <class T, bool whole>
 struct DownColumns {
   int64_t rows, column;
-  int count;
+  int tail;
 
   template <class Body>
   ALWAYS_INLINE void sweep(const Body& body) const {
-    for (int64_t row = 0; row < rows; ++row) body(row, column, count);
+    for (int64_t row = 0; row < rows; ++row) body(row, column, whole ? lanes<T> : tail);
   }
   static Vec<T> join_sums(Vec<T> sums) { return sums; }
   static Vec<T> join_maxima(Vec<T> maxima) { return maxima; }
@@ -84,6 +84,8 @@ struct Forward {
           with_tail<T>(load(at(block.input, row, column), count) - largest, count, 0);
       const Vec<T> term = exp(shifted);
       sum.add(with_tail<T>(term, count, 0));
+      // Too many rows are under way for the hardware's prefetcher to follow.
+      if (!block.lines_are_rows) __builtin_prefetch(at(block.input, row, column + 128 / sizeof(T)));
       store(at(block.result, row, column), block.log ? shifted : term, count);
     });
 
@@ -122,10 +124,11 @@ void each_line(const SoftmaxBlock<T>& block) {
       Pass::run(block, AlongRow<T>{row, block.columns});
     return;
   }
-  for (int64_t column = 0; column < block.columns; column += lanes<T>) {
-    const int count = static_cast<int>(lesser(lanes<T>, block.columns - column));
-    Pass::run(block, DownColumns<T>{block.rows, column, count});
-  }
+  int64_t column = 0;
+  for (; column + lanes<T> <= block.columns; column += lanes<T>)
+    Pass::run(block, DownColumns<T, true>{block.rows, column, 0});
+  const int tail = static_cast<int>(block.columns - column);
+  if (tail > 0) Pass::run(block, DownColumns<T, false>{block.rows, column, tail});
 }
 
 }  // namespace
