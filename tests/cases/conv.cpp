@@ -248,8 +248,8 @@ void add_narrow_groups(CaseList& list) {
     desc.groups = x[1] / group;
     return Layer{x, x[1], r, desc};
   };
-  const Variants both = {{bf16, interleaved}, {f16, planar}};
-  const Variants all = {{f16, interleaved}, {bf16, planar}, {f32, interleaved}, {f32, planar}};
+  const Variants usual = {{bf16, interleaved}, {f16, planar}, {tf32, planar}};
+  const Variants all = {{f16, interleaved}, {bf16, planar}, {tf32, interleaved}, {f32, planar}};
   add(list, "narrow_1", layer({3, 72, 19, 34}, 1, 3, {.padding = 1, .activation = relu}),
       {{bf16, interleaved, quick},
        {f16, planar, quick},
@@ -262,24 +262,28 @@ void add_narrow_groups(CaseList& list) {
   add(list, "narrow_1_stride_past_filter", layer({2, 8, 11, 14}, 1, 2, {.stride = {4, 3}}), all);
   add(list, "narrow_1_row", layer({3, 16, 1, 200}, 1, {1, 31}, {.padding = {0, 15}}), all);
   add(list, "narrow_1_causal",
-      layer({2, 24, 1, 70}, 1, {1, 4}, {.padding = {0, 3}, .pad_after = {{0, 0}}}), both);
+      layer({2, 24, 1, 70}, 1, {1, 4}, {.padding = {0, 3}, .pad_after = {{0, 0}}}), usual);
   add(list, "narrow_1_cropped",
-      layer({2, 8, 13, 24}, 1, 3, {.padding = {-2, -3}, .pad_after = {{5, 4}}}), both);
+      layer({2, 8, 13, 24}, 1, 3, {.padding = {-2, -3}, .pad_after = {{5, 4}}}), usual);
   add(list, "narrow_1_13x13", layer({2, 10, 37, 72}, 1, 13, {.padding = 6, .activation = relu}),
       {{bf16, interleaved, quick}, {f16, planar, quick}, {f16, misaligned}, {f32, planar}});
   add(list, "narrow_1_13x11_stride2",
-      layer({2, 9, 21, 28}, 1, {13, 11}, {.stride = 2, .padding = {6, 5}}), both);
+      layer({2, 9, 21, 28}, 1, {13, 11}, {.stride = 2, .padding = {6, 5}}), usual);
   add(list, "narrow_1_31x31", layer({1, 8, 18, 14}, 1, 31, {.padding = 15}), all);
   add(list, "narrow_1_dilation12", layer({2, 8, 20, 26}, 1, 3, {.padding = 12, .dilation = 12}),
-      both);
-  add(list, "narrow_1_27x27", layer({20, 40, 7, 7}, 1, 27, {.padding = 13}), both);
+      usual);
+  add(list, "narrow_1_27x27", layer({20, 40, 7, 7}, 1, 27, {.padding = 13}), usual);
   add(list, "narrow_2", layer({5, 12, 7, 7}, 2, 3, {.padding = 1}), all);
-  add(list, "narrow_4_stride2", layer({2, 40, 15, 18}, 4, 3, {.stride = 2, .padding = 1}), both);
-  add(list, "narrow_8_dilated", layer({2, 24, 10, 18}, 8, 3, {.padding = 2, .dilation = 2}), both);
+  add(list, "narrow_4_stride2", layer({2, 40, 15, 18}, 4, 3, {.stride = 2, .padding = 1}), usual);
+  add(list, "narrow_8_dilated", layer({2, 24, 10, 18}, 8, 3, {.padding = 2, .dilation = 2}), usual);
   add(list, "narrow_16", layer({3, 80, 14, 14}, 16, 3, {.padding = 1, .activation = relu}),
-      {{bf16, interleaved, quick}, {f16, planar}, {f16, misaligned_interleaved}});
-  add(list, "narrow_24_stride2", layer({2, 72, 9, 10}, 24, 3, {.stride = 2, .padding = 1}), both);
-  add(list, "narrow_32", layer({3, 64, 7, 7}, 32, 3, {.padding = 1}), both);
+      {{bf16, interleaved, quick},
+       {f16, planar},
+       {f16, misaligned_interleaved},
+       {tf32, planar, quick},
+       {tf32, interleaved}});
+  add(list, "narrow_24_stride2", layer({2, 72, 9, 10}, 24, 3, {.stride = 2, .padding = 1}), usual);
+  add(list, "narrow_32", layer({3, 64, 7, 7}, 32, 3, {.padding = 1}), usual);
   for (const int64_t group : {1, 4}) {
     Layer spoiled = layer({1, 8, 9, 9}, group, 3, {.stride = 2, .padding = 1, .activation = relu});
     spoiled.one_infinity = true;
@@ -403,7 +407,7 @@ void add_conv_cases(CaseList list) {
   for (int i = 0; i < 12; ++i) {
     const Layer layer = random_narrow_layer(random);
     add(list, "narrow_random" + std::to_string(i), layer,
-        {{random.pick({f16, bf16}), random_variant(random).layout}});
+        {{random.pick({f16, bf16, tf32}), random_variant(random).layout}});
   }
 }
 

@@ -96,7 +96,7 @@ std::optional<Candidate> with_tile(const Sweep& sweep, const TileSize& size) {
   const double padding = static_cast<double>(padded_taps) / 2;
   const bool several_tiles = gradient || 3 * padding > work.instructions;
   const int64_t gathering =
-      source.asynchronous() && target.asynchronous() ? 0 : 8 * gather_batch + 16;
+      source.asynchronous() && target.asynchronous() ? 0 : gather_registers + 16;
   const int64_t registers =
       gradient ? 44 + 4 * tap_pairs * band.blocks + std::max(size.columns / 4 + 16, gathering)
                : (several_tiles ? 72 : 48) + 2 * band.blocks +
@@ -118,7 +118,7 @@ std::optional<Candidate> with_tile(const Sweep& sweep, const TileSize& size) {
                             .resident = resident,
                             .warps = size.channels,
                             .prefetches = false,
-                            .contiguous = target.contiguous(sweep.target())};
+                            .contiguous_bytes = target.contiguous_bytes(sweep.target())};
   work.instructions += padding / static_cast<double>(occupancy.tiles_per_block);
   const auto prepare = [=] {
     const char* entry = gradient ? "narrow_banded_gradient" : "narrow_banded";

@@ -10,26 +10,35 @@
 namespace lamina::gpu::narrow {
 namespace {
 
-// Of the filter or its gradient, in a warp's registers.
-constexpr int64_t most_blocks = 84;
+// Registers that a thread may spend on the filter, and on its gradient.
+constexpr int64_t most_weights = 84;
+constexpr int64_t most_sums = 176;
 
-int64_t depth_chunks(const Sweep& sweep) { return ceil_div(sweep.source_group(), 8); }
+int64_t depth_octets(const Sweep& sweep) { return ceil_div(sweep.source_group(), 8); }
+int64_t octet_chunks(const Sweep& sweep) { return size_of(sweep.conv.dtype()) / 2; }
 
-// Two target chunks share their source fragments, if they are of one group and registers allow.
-int64_t warp_chunks(const Sweep& sweep) {
-  const int64_t blocks = sweep.conv.taps() * depth_chunks(sweep) * (sweep.gradient() ? 2 : 1);
-  return depth_chunks(sweep) % 2 == 0 && 2 * blocks <= most_blocks ? 2 : 1;
+// Those registers, for each target octet.
+int64_t kept_registers(const Sweep& sweep) {
+  const int64_t slices = sweep.columns.taps * depth_octets(sweep);
+  return sweep.rows.taps *
+         (sweep.gradient() ? 2 * round_up(slices, 2) : slices * octet_chunks(sweep));
+}
+
+// Two target octets share their source fragments, if they are of one group and registers allow.
+int64_t warp_octets(const Sweep& sweep) {
+  return depth_octets(sweep) % 2 == 0 && 2 * kept_registers(sweep) <= most_weights ? 2 : 1;
 }
 
 std::string refusal(const Sweep& sweep) {
   std::string reason = tensor_core_refusal(sweep.conv, sweep.device->capabilities());
   if (!reason.empty()) return reason;
-  if (!is_16_bit(sweep.conv.dtype())) return "needs a 16-bit type";
+
   const int64_t width = sweep.source_group();
   if (width != sweep.target_group() || (8 % width != 0 && width % 8 != 0)) {
     return "needs as many inputs as outputs in a group: 1, 2, 4 or a multiple of 8";
   }
-  if (sweep.conv.taps() * depth_chunks(sweep) > most_blocks) return "the filter is too large";
+  if (kept_registers(sweep) > (sweep.gradient() ? most_sums : most_weights))
+    return "the filter is too large";
   if (sweep.columns.up > 1 && sweep.columns.step != -1)
     return "takes a stride or a dilation, not both";
   return "";
@@ -43,29 +52,30 @@ struct Tiling {
 
 int64_t registers(const Sweep& sweep, const Tiling& tiling, bool gathers) {
   const Axis& rows = sweep.rows;
-  const int64_t chunks = warp_chunks(sweep);
-  const int64_t slices = ceil_div(sweep.columns.taps, sweep.columns.up) * depth_chunks(sweep);
+  const int64_t octets = warp_octets(sweep);
+  const int64_t slices =
+      ceil_div(sweep.columns.taps, sweep.columns.up) * depth_octets(sweep) * octet_chunks(sweep);
   const int64_t live_rows =
       std::min(tiling.size.rows, ceil_div(sweep.conv.rows.span(), rows.down) + rows.up);
-  const int64_t kept = sweep.gradient() ? 4 * rows.taps * ceil_div(slices, 2) * chunks
-                                        : (sweep.conv.taps() * depth_chunks(sweep) + 2) * chunks;
   const int64_t computing =
-      sweep.gradient() ? 2 * live_rows * chunks + slices + 8 : 4 * live_rows * chunks + 3 * slices;
-  return (sweep.gradient() ? 40 : 36) + kept +
-         std::max<int64_t>(computing, gathers ? 8 * gather_batch + 16 : 16);
+      sweep.gradient() ? 2 * live_rows * octets + slices + 8 : 4 * live_rows * octets + 3 * slices;
+  return 38 + (kept_registers(sweep) + 2) * octets +
+         std::max<int64_t>(computing, gathers ? gather_registers + 16 : 16);
 }
 
 Work arithmetic(const Sweep& sweep, const TileSize& size, int64_t strips) {
-  const int64_t chunks = strips * size.channels / 8;
-  int64_t slices = sweep.columns.taps * depth_chunks(sweep);
-  if (sweep.gradient()) slices = round_up(slices, 2);
-  const auto halves = static_cast<double>(chunks * slices * sweep.rows.taps * size.rows) /
-                      static_cast<double>(sweep.rows.up);
-  const auto loads =
-      static_cast<double>(chunks * slices * sweep.rows.span(size.rows) / warp_chunks(sweep));
-  const auto results = static_cast<double>(chunks * size.rows * sweep.columns.up);
-  return {.instructions = (halves + loads) / 2 + results * (sweep.gradient() ? 3 : 22),
-          .half_products = halves};
+  const int64_t octets = strips * size.channels / 8;
+  const int64_t slices =
+      round_up(sweep.columns.taps * depth_octets(sweep), sweep.gradient() ? 2 : 1) *
+      octet_chunks(sweep);
+  const int64_t halves = octets * slices * sweep.rows.taps * size.rows / sweep.rows.up;
+  const int64_t loads = octets * slices * sweep.rows.span(size.rows) / warp_octets(sweep);
+  const int64_t results = octets * size.rows * sweep.columns.up;
+  const int64_t per_load = is_16_bit(sweep.conv.dtype()) ? 1 : 10;  // tf32 is rounded word by word
+  const int64_t instructions =
+      (halves + per_load * loads) / 2 + results * (sweep.gradient() ? 3 * per_load : 22);
+  return {.instructions = static_cast<double>(instructions),
+          .half_products = static_cast<double>(halves)};
 }
 
 bool has_dense_filter(const ops::Conv& conv) {
@@ -79,11 +89,12 @@ std::optional<Candidate> with_tiling(const Sweep& sweep, const Tiling& tiling) {
   const Axis& columns = sweep.columns;
   const int64_t strip_columns = size.columns / columns.up;
   const int64_t strips = ceil_div(size.images * strip_columns, 16);
-  const int64_t threads = 32 * size.channels / 8 / warp_chunks(sweep) * tiling.strip_warps;
+  const int64_t threads = 32 * size.channels / 8 / warp_octets(sweep) * tiling.strip_warps;
   if (strips % tiling.strip_warps != 0 || threads > 640) return std::nullopt;
 
   // Pairs of columns are read from even positions.
-  const int64_t multiple = sweep.source().vector_width(3) > 1 ? 2 : 1;
+  const int64_t multiple =
+      is_16_bit(sweep.conv.dtype()) && sweep.source().vector_width(3) > 1 ? 2 : 1;
   const int64_t lead = floor_mod(columns.lowest(), multiple);
   const TileSize source_size{size.images, size.channels, sweep.rows.span(size.rows),
                              round_up(lead + columns.span(size.columns), multiple)};
@@ -95,8 +106,9 @@ std::optional<Candidate> with_tiling(const Sweep& sweep, const Tiling& tiling) {
   if (tiling.stages > 1 && gathers) return std::nullopt;
 
   const bool dense_filter = has_dense_filter(sweep.conv);
-  const int64_t filter_bytes =
-      dense_filter ? 2 * size.channels * sweep.source_group() * sweep.conv.taps() : 0;
+  const int64_t filter_bytes = dense_filter ? size_of(sweep.conv.dtype()) * size.channels *
+                                                  sweep.source_group() * sweep.conv.taps()
+                                            : 0;
   const int64_t shared_bytes =
       tiling.stages * source.bytes +
       (sweep.gradient() ? tiling.stages * target.bytes : std::max(target.bytes, filter_bytes));
@@ -122,7 +134,7 @@ std::optional<Candidate> with_tiling(const Sweep& sweep, const Tiling& tiling) {
                             .resident = resident,
                             .warps = threads / 32,
                             .prefetches = tiling.stages > 1,
-                            .contiguous = target.contiguous(sweep.target())};
+                            .contiguous_bytes = target.contiguous_bytes(sweep.target())};
   const auto prepare = [=] {
     Program program =
         sweep.gradient()
@@ -130,7 +142,7 @@ std::optional<Candidate> with_tiling(const Sweep& sweep, const Tiling& tiling) {
                             threads, size, lead)
             : sweep.program("gpu/conv/narrow/diagonal.cu", "narrow_diagonal", threads, size, lead);
     define_tiles(program, sweep, source, target, resident);
-    program.define("WARP_CHUNKS", warp_chunks(sweep))
+    program.define("WARP_OCTETS", warp_octets(sweep))
         .define("STAGES", tiling.stages)
         .define("DENSE_FILTER", dense_filter);
     return sweep.executor({program, grid, tiles, splits, parts}, size);
@@ -159,7 +171,7 @@ std::vector<int64_t> lengths(std::initializer_list<int64_t> menu, int64_t size, 
 Candidates diagonal_candidates(const Sweep& sweep) {
   if (std::string reason = refusal(sweep); !reason.empty())
     return {Candidate::refused("narrow_diagonal", reason)};
-  const int64_t unit = 8 * depth_chunks(sweep);
+  const int64_t unit = 8 * depth_octets(sweep);
   const int64_t up = sweep.columns.up;
   Candidates all;
   for (const int64_t most :

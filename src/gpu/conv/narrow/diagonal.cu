@@ -3,16 +3,17 @@
 #include "gpu/conv/narrow/diagonal.cuh"
 
 struct Weights {
-  u32 blocks[ROW_TAPS][COLUMN_TAPS][depth_chunks][WARP_CHUNKS];
-  float bias[WARP_CHUNKS][2];
+  u32 blocks[ROW_TAPS][COLUMN_TAPS][depth_chunks][WARP_OCTETS];
+  float bias[WARP_OCTETS][2];
 
-  // fetch(offset) reads the filter of the block's channels.
+  // fetch(offset) reads bits from the filter of the block's channels.
   template <class Fetch>
   FUNCTION void load(const Seat& seat, const Fetch& fetch) {
     UNROLL
-    for (int j = 0; j < WARP_CHUNKS * depth_chunks; ++j) {
-      const int target = (seat.target_chunk + j / depth_chunks) * 8 + seat.lane / 4;
-      const int source = (seat.source_chunk + j % depth_chunks) * 8 + seat.lane % 4 * 2;
+    for (int j = 0; j < WARP_OCTETS * depth_chunks; ++j) {
+      const int target = seat.target + j / depth_chunks * 8 + seat.lane / 4;
+      const int source =
+          seat.source + j % depth_chunks * chunk_elements + seat.lane % 4 * chunk_elements / 4;
       const bool linked =
           seat.first_channel + target < TARGET_CHANNELS && are_linked(source, target);
       UNROLL
@@ -21,7 +22,8 @@ struct Weights {
         const int s = tap % COLUMN_TAPS;
         const int offset = FILTER_OFFSET(target, source % SOURCE_GROUP, r, s);
         blocks[r][s][j % depth_chunks][j / depth_chunks] =
-            !linked             ? 0
+            !linked   ? 0
+            : is_tf32 ? (SOURCE_GROUP > 1 || source == target ? rounded(fetch(offset)) : 0)
             : SOURCE_GROUP == 1 ? fetch(offset) << target % 2 * 16
                                 : fetch(offset) | fetch(offset + FILTER_SOURCE) << 16;
       }
@@ -49,8 +51,10 @@ struct Strip {
     constexpr int first_tap = (MEETS(COLUMN, phase, 0) % COLUMN_UP + COLUMN_UP) % COLUMN_UP;
     constexpr int slices = CEIL_DIV(COLUMN_TAPS - first_tap, COLUMN_UP) * depth_chunks;
     constexpr int pairs = CEIL_DIV(slices, 2);
-    const u32 top = source + column_offset<SourceTile>(first_column + seat.lane % 16);
-    const u32 results = target + TargetTile::line_offset(phase) + seat.lane % 4 * 4;
+    const u32 top = source + SourceTile::element_offset(seat.source) +
+                    column_offset<SourceTile>(first_column + seat.lane % 16);
+    const u32 results = target + TargetTile::line_offset(phase) +
+                        TargetTile::element_offset(seat.target + seat.lane % 4 * 2);
 
     u32 pixels[MAX(pairs, 1)][4];
     const auto load_row = [&](int row) {
@@ -60,32 +64,34 @@ struct Strip {
         load_slices(pixels[j], top + offset + row * SourceTile::row_pitch, 2 * j, slices);
       }
     };
-    const auto block = [&](int r, int slice, int chunk) {
+    const auto block = [&](int r, int slice, int octet) {
       return weights
-          .blocks[r][first_tap + slice / depth_chunks * COLUMN_UP][slice % depth_chunks][chunk];
+          .blocks[r][first_tap + slice / depth_chunks * COLUMN_UP][slice % depth_chunks][octet];
     };
 
     // Unrolled, only the rows between their first and last tap take up registers.
-    float sums[TILE_ROWS][WARP_CHUNKS][4];
+    float sums[TILE_ROWS][WARP_OCTETS][4];
     UNROLL
-    for (int j = 0; j < TILE_ROWS * WARP_CHUNKS * 4; ++j) {
-      sums[j / 4 / WARP_CHUNKS][j / 4 % WARP_CHUNKS][j % 4] =
-          weights.bias[j / 4 % WARP_CHUNKS][j % 2];
+    for (int j = 0; j < TILE_ROWS * WARP_OCTETS * 4; ++j) {
+      sums[j / 4 / WARP_OCTETS][j / 4 % WARP_OCTETS][j % 4] =
+          weights.bias[j / 4 % WARP_OCTETS][j % 2];
     }
     load_row(0);
     UNROLL
     for (int row = 0; row < ROW_SPAN; ++row) {
       UNROLL
-      for (int step = 0; step < pairs * ROW_TAPS * WARP_CHUNKS; ++step) {
-        const int j = step / WARP_CHUNKS / ROW_TAPS;
-        const int r = step / WARP_CHUNKS % ROW_TAPS;
-        const int chunk = step % WARP_CHUNKS;
+      for (int i = 0; i < 4 * pairs; ++i) pixels[i / 4][i % 4] = rounded(pixels[i / 4][i % 4]);
+      UNROLL
+      for (int step = 0; step < pairs * ROW_TAPS * WARP_OCTETS; ++step) {
+        const int j = step / WARP_OCTETS / ROW_TAPS;
+        const int r = step / WARP_OCTETS % ROW_TAPS;
+        const int octet = step % WARP_OCTETS;
         if (target_row(row, r) < 0) continue;
-        auto& sum = sums[target_row(row, r)][chunk];
+        auto& sum = sums[target_row(row, r)][octet];
         if (2 * j + 1 < slices) {
-          ptx::mma<format>(sum, pixels[j], block(r, 2 * j, chunk), block(r, 2 * j + 1, chunk));
-        } else {
-          ptx::half_mma<format>(sum, pixels[j][0], pixels[j][1], block(r, 2 * j, chunk));
+          ptx::mma<format>(sum, pixels[j], block(r, 2 * j, octet), block(r, 2 * j + 1, octet));
+        } else if constexpr (slices % 2 == 1) {
+          ptx::half_mma<format>(sum, pixels[j][0], pixels[j][1], block(r, 2 * j, octet));
         }
       }
       if (row + 1 < ROW_SPAN) load_row(row + 1);
@@ -93,11 +99,11 @@ struct Strip {
       for (int p = 0; p < TILE_ROWS; ++p) {
         if (last_source_row(p) != row) continue;
         UNROLL
-        for (int j = 0; j < 2 * WARP_CHUNKS; ++j) {
+        for (int j = 0; j < 2 * WARP_OCTETS; ++j) {
           const int column = first_column + seat.lane / 4 + j % 2 * 8;
           const float* pair = &sums[p][j / 2][j % 2 * 2];
           finish_pair(results + column_offset<TargetTile>(column) + p * TargetTile::row_pitch +
-                          j / 2 * TargetTile::chunk_pitch,
+                          TargetTile::element_offset(j / 2 * 8),
                       pair[0], pair[1], alpha, beta, check, is_real(column));
         }
       }
@@ -119,12 +125,12 @@ RESIDENT_KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
   };
 
   // A dense filter passes through the target tile, since its fragments are scattered.
-  const u16* own_filter = filter + FILTER_OFFSET(seat.first_channel, 0, 0, 0);
+  const ELEMENT* own_filter = filter + FILTER_OFFSET(seat.first_channel, 0, 0, 0);
   if (DENSE_FILTER) {
     const int elements =
         min(TILE_CHANNELS, TARGET_CHANNELS - seat.first_channel) * SOURCE_GROUP * TAPS;
-    for (int i = 8 * threadIdx.x; i < elements; i += 8 * GROUP_SIZE) {
-      ptx::copy_async<16>(target_tile + 2 * i, own_filter + i, true);
+    for (int i = chunk_elements * threadIdx.x; i < elements; i += chunk_elements * GROUP_SIZE) {
+      ptx::copy_async<16>(target_tile + element_bytes * i, own_filter + i, true);
     }
   }
   ptx::commit_copies();
@@ -132,14 +138,17 @@ RESIDENT_KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
   ptx::commit_copies();
   Weights weights;
   UNROLL
-  for (int j = 0; j < 2 * WARP_CHUNKS; ++j) {
-    const int channel = (seat.target_chunk + j / 2) * 8 + seat.lane % 4 * 2 + j % 2;
+  for (int j = 0; j < 2 * WARP_OCTETS; ++j) {
+    const int channel = seat.target + j / 2 * 8 + seat.lane % 4 * 2 + j % 2;
     weights.bias[j / 2][j % 2] = bias_of(bias, seat.first_channel + channel);
   }
   ptx::await_copies<1>();
   __syncthreads();
   weights.load(seat, [&](int offset) -> u32 {
-    return DENSE_FILTER ? ptx::shared_at<u16>(target_tile + 2 * offset) : own_filter[offset];
+    const ELEMENT value = DENSE_FILTER
+                              ? ptx::shared_at<ELEMENT>(target_tile + element_bytes * offset)
+                              : own_filter[offset];
+    return is_tf32 ? bits_of(value) : u32(value);
   });
 
   int stage = 0;
@@ -158,14 +167,8 @@ RESIDENT_KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
     FinitenessCheck check;
     NO_UNROLL
     for (int strip = seat.first_strip; strip < strips; strip += strip_warps) {
-      Strip{seat,
-            weights,
-            source_tiles + stage * SourceTile::bytes + seat.source_chunk * SourceTile::chunk_pitch,
-            target_tile + seat.target_chunk * TargetTile::chunk_pitch,
-            16 * strip,
-            alpha,
-            beta,
-            check}
+      Strip{seat, weights, source_tiles + stage * SourceTile::bytes, target_tile, 16 * strip, alpha,
+            beta, check}
           .correlate<0>();
     }
     if (check.failed_in_block()) {

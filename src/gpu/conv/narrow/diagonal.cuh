@@ -1,17 +1,18 @@
-// Narrow groups as block-diagonal matrices: the tensor cores mix chunks of 8 channels, with zeros
+// Narrow groups as block-diagonal matrices: the tensor cores mix octets of channels, with zeros
 // between channels of different groups. Even a depthwise filter, 7/8 zeros, runs faster so than by
 // multiply-adds, since nothing is unpacked and one instruction does the work of eight.
 //
 // Tiling: a block stays with TILE_CHANNELS channels, and visits tiles of the batch in turn. A warp
-// has WARP_CHUNKS target chunks, and sweeps down strips of 16 columns. It loads each source row
+// has WARP_OCTETS target octets, and sweeps down strips of 16 columns. It loads each source row
 // once per column of taps, and uses it for every row of taps.
 // Shared memory: STAGES source tiles; one target tile, or STAGES for the filter gradient.
 // Limit: memory up to 5 x 5, and the tensor cores from 7 x 7.
 #include "gpu/conv/narrow/tensor_cores.cuh"
 
-// The source chunks that one target chunk draws on.
-constexpr int depth_chunks = CEIL_DIV(SOURCE_GROUP, 8);
-constexpr int channel_warps = TILE_CHANNELS / 8 / WARP_CHUNKS;
+// How much of the source one target octet draws on.
+constexpr int depth_octets = CEIL_DIV(SOURCE_GROUP, 8);
+constexpr int depth_chunks = 8 * depth_octets / chunk_elements;
+constexpr int channel_warps = TILE_CHANNELS / 8 / WARP_OCTETS;
 constexpr int strip_warps = GROUP_SIZE / 32 / channel_warps;
 // A strip's columns are COLUMN_UP apart, so that they all meet the same taps.
 constexpr int image_columns = TILE_COLUMNS / COLUMN_UP;
@@ -20,8 +21,9 @@ constexpr int strips = CEIL_DIV(TILE_IMAGES * image_columns, 16);
 struct Seat {
   int lane = threadIdx.x % 32;
   int first_strip = threadIdx.x / 32 / channel_warps;
-  int target_chunk = threadIdx.x / 32 % channel_warps * WARP_CHUNKS;
-  int source_chunk = target_chunk / depth_chunks * depth_chunks;
+  // The warp's first channels, within the block's.
+  int target = threadIdx.x / 32 % channel_warps * WARP_OCTETS * 8;
+  int source = target / (8 * depth_octets) * (8 * depth_octets);
   int first_channel = blockIdx.x % CHANNEL_BLOCKS * TILE_CHANNELS;
   int split = blockIdx.x / CHANNEL_BLOCKS;
 };

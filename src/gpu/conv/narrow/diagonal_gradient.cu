@@ -3,46 +3,79 @@
 // through all of a block's tiles, and only those within a group are kept.
 #include "gpu/conv/narrow/diagonal.cuh"
 
-constexpr int slices = COLUMN_TAPS * depth_chunks;
+// Here a slice is an octet, whatever the type.
+constexpr int slices = COLUMN_TAPS * depth_octets;
 constexpr int pairs = CEIL_DIV(slices, 2);
+constexpr int product_columns = 2 * chunk_elements;
 
-using Sums = float[ROW_TAPS][pairs][WARP_CHUNKS][4];
+using Sums = float[ROW_TAPS][pairs][WARP_OCTETS][4];
 
-FUNCTION void add_strip(Sums& sums, int lane, u32 source, u32 target, int first_column) {
-  source += column_offset<SourceTile>(first_column + lane % 8 + lane / 16 * 8);
-  target += column_offset<TargetTile>(first_column + lane % 16);
-  const auto mask = [](int column) {
-    return (is_real(column) ? 0xffffu : 0) | (is_real(column + 1) ? 0xffff0000u : 0);
-  };
+// Reads the operands for one product's columns. ldmatrix can transpose only 16-bit elements, so in
+// tf32 each lane fetches its own words: those of channel lane / 4 in columns lane % 4 and 4 more.
+class Operands {
+ public:
+  FUNCTION Operands(const Seat& seat, u32 source, u32 target, int first_column) : lane_(seat.lane) {
+    const int channel = is_tf32 ? lane_ / 4 : 0;
+    UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const int own = first_column + (lane_ % 4 + 4 * half) * chunk_elements / 4;
+      source_[half] =
+          source + SourceTile::element_offset(seat.source + channel) +
+          column_offset<SourceTile>(is_tf32 ? own : first_column + lane_ % 8 + lane_ / 16 * 8);
+      target_[half] = target + TargetTile::element_offset(seat.target + channel) +
+                      column_offset<TargetTile>(is_tf32 ? own : first_column + lane_ % 16);
+      masks_[half] = !is_real(own) ? 0 : is_tf32 || is_real(own + 1) ? ~0u : 0xffff;
+    }
+  }
 
-  u32 gradients[TILE_ROWS][WARP_CHUNKS][2];
+  FUNCTION void load_gradients(u32 (&halves)[2], int row, int octet) const {
+    const u32 offset = row * TargetTile::row_pitch + TargetTile::element_offset(8 * octet);
+    if (!is_tf32) ptx::load_matrices<true>(halves, target_[0] + offset);
+    UNROLL
+    for (int half = 0; half < 2; ++half) {
+      if (is_tf32) halves[half] = rounded(ptx::shared_at<u32>(target_[half] + offset));
+      if (TILE_IMAGES * image_columns % product_columns != 0) halves[half] &= masks_[half];
+    }
+  }
+
+  FUNCTION void load_pixels(u32 (&pixels)[4], int row, int pair) const {
+    const auto offset = [&](int second) {
+      const int first_chunk = min(2 * pair + second, slices - 1) * 8 / chunk_elements;
+      return row * SourceTile::row_pitch + slice_offset(first_chunk, 0, 0);
+    };
+    if (!is_tf32) return ptx::load_matrices<true>(pixels, source_[0] + offset(lane_ / 8 % 2));
+    UNROLL
+    for (int i = 0; i < 4; ++i)
+      pixels[i] = rounded(ptx::shared_at<u32>(source_[i / 2] + offset(i % 2)));
+  }
+
+ private:
+  int lane_;
+  u32 source_[2], target_[2], masks_[2];
+};
+
+FUNCTION void add_columns(Sums& sums, const Operands& operands) {
+  u32 gradients[TILE_ROWS][WARP_OCTETS][2];
   UNROLL
   for (int row = 0; row < ROW_SPAN; ++row) {
     // Without it, the assembler starts so many rows' loads early that it runs out of registers.
     __syncwarp();
     const int newest = target_row(row, 0);
     UNROLL
-    for (int chunk = 0; chunk < WARP_CHUNKS; ++chunk) {
-      if (newest < 0) continue;
-      auto& halves = gradients[newest][chunk];
-      ptx::load_matrices<true>(
-          halves, target + newest * TargetTile::row_pitch + chunk * TargetTile::chunk_pitch);
-      if (TILE_IMAGES * image_columns % 16 == 0) continue;
-      halves[0] &= mask(first_column + lane % 4 * 2);
-      halves[1] &= mask(first_column + lane % 4 * 2 + 8);
+    for (int octet = 0; octet < WARP_OCTETS; ++octet) {
+      if (newest >= 0) operands.load_gradients(gradients[newest][octet], newest, octet);
     }
     UNROLL
-    for (int j = 0; j < pairs; ++j) {
+    for (int pair = 0; pair < pairs; ++pair) {
       u32 pixels[4];
-      const u32 offset = slice_offset(min(2 * j + lane / 8 % 2, slices - 1), 0, 0);
-      ptx::load_matrices<true>(pixels, source + offset + row * SourceTile::row_pitch);
+      operands.load_pixels(pixels, row, pair);
       UNROLL
-      for (int step = 0; step < ROW_TAPS * WARP_CHUNKS; ++step) {
-        const int r = step / WARP_CHUNKS;
-        const int chunk = step % WARP_CHUNKS;
+      for (int step = 0; step < ROW_TAPS * WARP_OCTETS; ++step) {
+        const int r = step / WARP_OCTETS;
+        const int octet = step % WARP_OCTETS;
         if (target_row(row, r) < 0) continue;
-        const auto& halves = gradients[target_row(row, r)][chunk];
-        ptx::mma<format>(sums[r][j][chunk], pixels, halves[0], halves[1]);
+        const auto& halves = gradients[target_row(row, r)][octet];
+        ptx::mma<format>(sums[r][pair][octet], pixels, halves[0], halves[1]);
       }
     }
   }
@@ -51,19 +84,19 @@ FUNCTION void add_strip(Sums& sums, int lane, u32 source, u32 target, int first_
 FUNCTION void write_part(const Sums& sums, const Seat& seat, float* partials) {
   const int number = seat.split * strip_warps + seat.first_strip;
   UNROLL
-  for (int step = 0; step < slices * WARP_CHUNKS; ++step) {
-    const int slice = step / WARP_CHUNKS;
-    const int chunk = step % WARP_CHUNKS;
-    const int source = (seat.source_chunk + slice % depth_chunks) * 8 + seat.lane / 4;
-    const int target = (seat.target_chunk + chunk) * 8 + seat.lane % 4 * 2;
+  for (int step = 0; step < slices * WARP_OCTETS; ++step) {
+    const int slice = step / WARP_OCTETS;
+    const int octet = step % WARP_OCTETS;
+    const int source = seat.source + slice % depth_octets * 8 + seat.lane / 4;
+    const int target = seat.target + octet * 8 + seat.lane % 4 * 2;
     // A lane has two target channels, of which a depthwise filter wants at most one.
     const int channel = seat.first_channel + (SOURCE_GROUP == 1 ? source : target);
     if (channel >= TARGET_CHANNELS || !are_linked(source, target)) continue;
     UNROLL
     for (int r = 0; r < ROW_TAPS; ++r) {
-      const float* pair = &sums[r][slice / 2][chunk][slice % 2 * 2];
+      const float* pair = &sums[r][slice / 2][octet][slice % 2 * 2];
       float* part = partials +
-                    PARTIAL_OFFSET(number, channel, source % SOURCE_GROUP, r, slice / depth_chunks);
+                    PARTIAL_OFFSET(number, channel, source % SOURCE_GROUP, r, slice / depth_octets);
       if (SOURCE_GROUP == 1) {
         *part = source % 2 == 0 ? pair[0] : pair[1];
       } else {
@@ -102,9 +135,10 @@ RESIDENT_KERNEL void narrow_diagonal_gradient(GRADIENT_PARAMETERS) {
     if (STAGES == 2) load(tile + splits, 1 - stage);
     NO_UNROLL
     for (int strip = seat.first_strip; strip < strips; strip += strip_warps) {
-      add_strip(sums, seat.lane, stage_at(stage) + seat.source_chunk * SourceTile::chunk_pitch,
-                stage_at(stage) + SourceTile::bytes + seat.target_chunk * TargetTile::chunk_pitch,
-                16 * strip);
+      NO_UNROLL
+      for (int column = 16 * strip; column < 16 * strip + 16; column += product_columns) {
+        add_columns(sums, {seat, stage_at(stage), stage_at(stage) + SourceTile::bytes, column});
+      }
     }
   }
   write_part(sums, seat, partials);

@@ -7,8 +7,12 @@
 
 constexpr auto format = static_cast<ptx::Format>(FORMAT);
 
-// A slice is 16 x 8 elements, half the depth of a product. Loads the pair of slices that starts at
-// `first` of `count`, or the last alone.
+constexpr bool is_tf32 = format == ptx::Format::tf32;
+
+FUNCTION u32 rounded(u32 word) { return is_tf32 ? ptx::round_to_tf32(word) : word; }
+
+// A slice is 16 rows of one chunk, half the depth of a product. Loads the pair of slices that
+// starts at `first` of `count`, or the last alone.
 FUNCTION void load_slices(u32 (&pair)[4], u32 row, int first, int count) {
   if (first + 1 < count) return ptx::load_matrices(pair, row);
   u32 last[2];
@@ -32,16 +36,24 @@ FUNCTION void finish_pair(u32 address, float low, float high, float alpha, float
                           FinitenessCheck& check, bool wanted = true) {
   check.add(low);
   check.add(high);
-  u32& pair = ptx::shared_at<u32>(address);
-  const u32 old = wanted && beta != 0 ? pair : 0;
-  const u32 result =
-      ptx::pack_pair<format>(alpha * activate(low) + beta * TO_REAL(ELEMENT, u16(old)),
-                             alpha * activate(high) + beta * TO_REAL(ELEMENT, u16(old >> 16)));
-  if (wanted) pair = result;
+  const bool reads = wanted && beta != 0;
+  const auto scaled = [&](float sum, ELEMENT old) {
+    return alpha * activate(sum) + beta * TO_REAL(ELEMENT, old);
+  };
+  if constexpr (is_tf32) {
+    float2& pair = ptx::shared_at<float2>(address);
+    const float2 old = reads ? pair : float2{};
+    if (wanted) pair = {scaled(low, old.x), scaled(high, old.y)};
+  } else {
+    u32& pair = ptx::shared_at<u32>(address);
+    const u32 old = reads ? pair : 0;
+    const u32 result = ptx::pack_pair<format>(scaled(low, u16(old)), scaled(high, u16(old >> 16)));
+    if (wanted) pair = result;
+  }
 }
 
-FUNCTION void redo_tile_directly(const u16* source, const Images& from, const u16* filter,
-                                 const u16* bias, u16* target, const Images& to, int batch,
+FUNCTION void redo_tile_directly(const ELEMENT* source, const Images& from, const ELEMENT* filter,
+                                 const ELEMENT* bias, ELEMENT* target, const Images& to, int batch,
                                  int first_channel, const Corner& corner, float alpha, float beta) {
   NO_UNROLL
   for (u32 item = threadIdx.x; item < TILE_CHANNELS * TILE_COLUMNS * TILE_ROWS * TILE_IMAGES;

@@ -1,11 +1,14 @@
-// Tiles of 16-bit images in shared memory, and their way to and from any layout; tile.hpp explains
+// Tiles of images in shared memory, and their way to and from any layout; tile.hpp explains
 // the parameters.
 #include "gpu/conv/narrow/sweep.cl"
+
+constexpr int element_bytes = sizeof(ELEMENT);
+constexpr int chunk_elements = 16 / element_bytes;
 
 // A tensor with its axes in a tile's order (along a chunk, line, row, image), and where on each
 // the tile starts.
 struct Region {
-  u16* data;
+  ELEMENT* data;
   index_t stride[4];
   int size[4];
   int first[4];
@@ -30,13 +33,16 @@ class Tile {
   static constexpr int chunk_pitch = chunk_pitch_, line_pitch = line_pitch_, row_pitch = row_pitch_;
   static constexpr int image_pitch = image_pitch_, bytes = bytes_;
 
+  static FUNCTION int element_offset(u32 element) {
+    return element / chunk_elements * chunk_pitch + element % chunk_elements * element_bytes;
+  }
   static FUNCTION int line_offset(int line) {
     return (line % deal * CEIL_DIV(lines, deal) + line / deal) * line_pitch;
   }
 
-  static FUNCTION Region region(const u16* data, const Images& images, int batch, int channel,
+  static FUNCTION Region region(const ELEMENT* data, const Images& images, int batch, int channel,
                                 const Corner& at) {
-    u16* start = const_cast<u16*>(data);
+    ELEMENT* start = const_cast<ELEMENT*>(data);
     if (chunks_of_channels) {
       return {start,
               {images.c, images.w, images.h, images.n},
@@ -52,7 +58,7 @@ class Tile {
   // What lies outside the tensor becomes zero. The caller commits and awaits the copies.
   static FUNCTION void load(u32 tile, const Region& region) {
     if constexpr (run > 1) {
-      for_each_run(tile, region, ptx::copy_async<2 * run>);
+      for_each_run(tile, region, ptx::copy_async<element_bytes * run>);
     } else {
       gather(tile, region);
     }
@@ -60,9 +66,9 @@ class Tile {
 
   static FUNCTION void store(u32 tile, const Region& region) {
     if constexpr (run > 1) {
-      for_each_run(tile, region, [](u32 address, u16* global, bool inside) {
-        const auto bits = ptx::shared_at<Bits<2 * run>>(address);
-        if (inside) *reinterpret_cast<Bits<2 * run>*>(global) = bits;
+      for_each_run(tile, region, [](u32 address, ELEMENT* global, bool inside) {
+        const auto bits = ptx::shared_at<Bits<element_bytes * run>>(address);
+        if (inside) *reinterpret_cast<Bits<element_bytes * run>*>(global) = bits;
       });
     } else {
       scatter(tile, region);
@@ -70,10 +76,12 @@ class Tile {
   }
 
  private:
+  static constexpr bool moves_words = pair * element_bytes == 4;
+
   // A thread keeps to one run of one line and walks down the rows, which costs only additions.
   template <class Move>
   static FUNCTION void for_each_run(u32 tile, const Region& region, const Move& move) {
-    constexpr u32 runs = chunks * 8 / run;
+    constexpr u32 runs = chunks * chunk_elements / run;
     constexpr u32 columns = runs * lines * TILE_IMAGES;
     constexpr int row_lanes = MAX(1, MIN(GROUP_SIZE / columns, rows));
     NO_UNROLL
@@ -84,9 +92,9 @@ class Tile {
       const int first_row = row_lanes > 1 ? item / columns : 0;
       const bool inside =
           region.holds(0, element) && region.holds(1, line) && region.holds(3, image);
-      const u32 address = tile + element / 8 * chunk_pitch + element % 8 * 2 + line_offset(line) +
+      const u32 address = tile + element_offset(element) + line_offset(line) +
                           first_row * row_pitch + image * image_pitch;
-      u16* global = region.data + region.offset(element, line, first_row, image);
+      ELEMENT* global = region.data + region.offset(element, line, first_row, image);
       UNROLL
       for (int row = 0; row < rows; row += row_lanes) {
         if (row + row_lanes > rows && first_row + row >= rows) break;
@@ -102,16 +110,16 @@ class Tile {
 
     FUNCTION Patch(u32 number, const Region& region)
         : line(number % (lines / pair) * pair),
-          element(number / (lines / pair * rows) % chunks * 8) {
+          element(number / (lines / pair * rows) % chunks * chunk_elements) {
       const int row = number / (lines / pair) % rows;
       const int image = TILE_IMAGES > 1 ? number / (lines / pair * rows * chunks) : 0;
       inside =
           number < count && region.holds(1, line) && region.holds(2, row) && region.holds(3, image);
       global = region.data + region.offset(element, line, row, image);
-      offset = element / 8 * chunk_pitch + row * row_pitch + image * image_pitch;
+      offset = element_offset(element) + row * row_pitch + image * image_pitch;
     }
     FUNCTION bool holds(const Region& region, int i) const {
-      constexpr bool whole_chunks = chunks_of_channels && TARGET_CHANNELS % 8 == 0;
+      constexpr bool whole_chunks = chunks_of_channels && TARGET_CHANNELS % chunk_elements == 0;
       return inside && region.holds(0, whole_chunks ? element : element + i);
     }
     // Which line of the pair comes at a turn. Half of each eight lanes start with the second, so
@@ -122,26 +130,26 @@ class Tile {
 
     int line, element;
     bool inside;
-    u16* global;
+    ELEMENT* global;
     u32 offset;
   };
 
   static FUNCTION void gather(u32 tile, const Region& region) {
     // Enough loads in flight to cover the memory's latency.
     constexpr int rounds = CEIL_DIV(Patch::count, GROUP_SIZE);
-    constexpr int batch = CEIL_DIV(rounds, CEIL_DIV(rounds, GATHER_BATCH));
+    constexpr int batch = CEIL_DIV(rounds, CEIL_DIV(rounds, GATHER_REGISTERS / chunk_elements));
     NO_UNROLL
     for (u32 first = threadIdx.x; first < Patch::count; first += batch * GROUP_SIZE) {
-      u32 words[batch][8];
+      u32 words[batch][chunk_elements];
       UNROLL
       for (int b = 0; b < batch; ++b) {
         const Patch patch(first + b * GROUP_SIZE, region);
         UNROLL
-        for (int i = 0; i < 8; ++i) {
-          const u16* global = patch.global + i * region.stride[0];
+        for (int i = 0; i < chunk_elements; ++i) {
+          const ELEMENT* global = patch.global + i * region.stride[0];
           words[b][i] = !patch.holds(region, i) ? 0
-                        : pair == 2             ? *reinterpret_cast<const u32*>(global)
-                                                : *global;
+                        : moves_words           ? *reinterpret_cast<const u32*>(global)
+                                                : u32(*global);
         }
       }
       UNROLL
@@ -154,8 +162,9 @@ class Tile {
           Bits<16> chunk;
           UNROLL
           for (int i = 0; i < 4; ++i) {
-            chunk.words[i] =
-                __byte_perm(words[b][2 * i], words[b][2 * i + 1], side ? 0x7632 : 0x5410);
+            chunk.words[i] = element_bytes == 4 ? words[b][i]
+                                                : __byte_perm(words[b][2 * i], words[b][2 * i + 1],
+                                                              side ? 0x7632 : 0x5410);
           }
           ptx::shared_at<Bits<16>>(tile + patch.offset + line_offset(patch.line + side)) = chunk;
         }
@@ -173,13 +182,14 @@ class Tile {
           ptx::shared_at<Bits<16>>(address + line_offset(patch.line + Patch::side(pair - 1)));
       const u32 low_halves = Patch::side(0) ? 0x1054 : 0x5410;
       UNROLL
-      for (int i = 0; i < 8; ++i) {
-        const u32 word =
-            __byte_perm(one.words[i / 2], other.words[i / 2], low_halves + i % 2 * 0x2222);
-        u16* global = patch.global + i * region.stride[0];
+      for (int i = 0; i < chunk_elements; ++i) {
+        const u32 word = element_bytes == 4 ? one.words[i]
+                                            : __byte_perm(one.words[i / 2], other.words[i / 2],
+                                                          low_halves + i % 2 * 0x2222);
+        ELEMENT* global = patch.global + i * region.stride[0];
         if (!patch.holds(region, i)) continue;
-        if (pair == 2) *reinterpret_cast<u32*>(global) = word;
-        if (pair == 1) *global = word;
+        if (moves_words) *reinterpret_cast<u32*>(global) = word;
+        if (!moves_words) *global = word;
       }
     }
   }

@@ -18,8 +18,8 @@ struct Work {
   }
 };
 
-// A tile is made of 16-byte chunks, each 8 channels of a pixel or 8 columns of a channel. The other
-// of those two axes numbers its lines. Pitches are in bytes.
+// A tile is made of 16-byte chunks, each of channels of a pixel or of columns of a channel. The
+// other of those two axes numbers its lines. Pitches are in bytes.
 struct SharedTile {
   // Columns are dealt out into `deal` runs, so that those of one strip are neighbours. The tile
   // starts at a multiple of `start_multiple` columns. It is `loaded` unless it only passes results
@@ -31,8 +31,8 @@ struct SharedTile {
   // The template arguments of Tile in tile.cuh.
   std::array<int64_t, 12> parameters() const;
   bool asynchronous() const { return run > 1; }
-  // Elements of the tile that lie together in memory.
-  int64_t contiguous(const Layout& images) const;
+  // Of the tile, that lie together in memory.
+  int64_t contiguous_bytes(const Layout& images) const;
   Work transfer(const Layout& images, int64_t threads) const;
 
   TileSize size;
@@ -43,8 +43,8 @@ struct SharedTile {
   int64_t run, pair;
 };
 
-// How many patches a thread gathers at a time, at 8 registers each.
-inline constexpr int gather_batch = 4;
+// What a thread fills with loads before it waits for them, when it gathers.
+inline constexpr int gather_registers = 32;
 
 // Blocks that fit on a multiprocessor together; 0 when not even one does. Gathering is slow unless
 // some of the shared memory is left to serve as cache.
@@ -55,7 +55,7 @@ struct Occupancy {
   int64_t blocks, tiles_per_block;
   int64_t resident, warps;
   bool prefetches;
-  int64_t contiguous;
+  int64_t contiguous_bytes;
 };
 double tiled_seconds(const Sweep& sweep, const Work& work, const Occupancy& occupancy);
 
