@@ -19,7 +19,7 @@ struct Sharing {
 Sharing share_row(int64_t length, int64_t rows, bool along_rows, int width, DType dtype,
                   int group_size) {
   const int64_t pack_bytes = width * size_of(dtype);
-  const int64_t most_held = along_rows || dtype == DType::float64 ? 32 : 48;
+  const int64_t most_held = dtype == DType::float64 ? 16 : along_rows ? 32 : 48;
   int64_t team_size = power_of_two_above(ceil_div(length, most_held));
   if (along_rows) {
     team_size = std::clamp<int64_t>(
@@ -28,7 +28,10 @@ Sharing share_row(int64_t length, int64_t rows, bool along_rows, int width, DTyp
     team_size =
         std::min(team_size, group_size / std::min(32 / pack_bytes, power_of_two_above(rows)));
   }
-  return {team_size, std::min(most_held, round_up(ceil_div(length, team_size), held_step))};
+  // A row that goes through in chunks needs registers for the loop, and gains nothing from long
+  // ones.
+  const int64_t held = round_up(ceil_div(length, team_size), held_step);
+  return {team_size, held <= most_held ? held : std::min<int64_t>(most_held, 24)};
 }
 
 Executor prepare(const ops::Softmax& problem, Accelerator& device) {
