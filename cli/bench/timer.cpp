@@ -30,8 +30,7 @@ Timer::Timer(const Device& device, const std::vector<ConvJob>& jobs, double budg
     try {
       reserve(job);
     } catch (const Error& error) {
-      // The job reports this when its turn comes.
-      if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
+      throw Error(error.status(), job.name + ": " + error.what());
     }
   }
 }
@@ -47,8 +46,7 @@ void Timer::reserve(const ConvJob& job) {
   outputs_.reserve(operand_sets(job) * padded_bytes(job.tensors[2]));
 }
 
-Operation Timer::place(const ConvJob& job, int64_t set) {
-  reserve(job);
+Operation Timer::place(const ConvJob& job, int64_t set) const {
   const Arena& inputs = inputs_.at(job.dtype());
   const auto& [a, b, output] = job.tensors;
   return job.operation({inputs.place(a, set * input_bytes(job)),
@@ -123,6 +121,7 @@ double Timer::flops_per_second(const std::string& type) {
     const ConvJob job =
         jobs_for({.name = "", .n = n, .c = 256, .k = 256, .hw = {34}, .types = {type}})[0];
     const Plan plan(stream_.device(), job.operation(job.tensors));
+    reserve(job);
     stream_.run(plan, place(job, 0));
     const double time = median_seconds(plan, {place(job, 0)});
     best = std::max(best, plan.flops() / time);

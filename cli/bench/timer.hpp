@@ -27,7 +27,7 @@ class Timer {
  private:
   int64_t operand_sets(const ConvJob& job) const;
   void reserve(const ConvJob& job);
-  Operation place(const ConvJob& job, int64_t set);
+  Operation place(const ConvJob& job, int64_t set) const;
   double median_seconds(const Plan& plan, const std::vector<Operation>& operations);
 
   Stream stream_;

@@ -1,4 +1,6 @@
 // NULLs, growable structs, options and device names.
+#include <malloc.h>
+
 #include <thread>
 
 #include "support/assertions.hpp"
@@ -131,6 +133,25 @@ TEST_F(CInterface, CandidatesAreListedAndForced) {
   }
   EXPECT_TRUE(refused([&] { return Plan(device, operation, {"none such"}); }, "options.candidate"));
   EXPECT_TRUE(mentions(lamina_last_error(), {lamina_plan_name(plan)}));
+}
+
+TEST_F(CInterface, ThePlanCacheLevelsOffAndCanBeReleased) {
+  int64_t width = 0;
+  const auto heap_after_new_plans = [&](int count) {
+    for (int i = 0; i < count; ++i) {
+      const Tensor image = Tensor::wrap(nullptr, {1, 1, 1, ++width});
+      const Plan cached(Device{cpu},
+                        conv_forward({}, image, Tensor::wrap(nullptr, {1, 1, 1, 1}), {}, image));
+    }
+    return static_cast<double>(mallinfo2().uordblks);
+  };
+  lamina_plan_cache_clear();
+  const double empty = heap_after_new_plans(0);
+  const double full = heap_after_new_plans(2500) - empty;
+  if (full == 0) GTEST_SKIP() << "this allocator keeps no statistics";
+  EXPECT_LT(heap_after_new_plans(5000) - empty, 1.2 * full);
+  lamina_plan_cache_clear();
+  EXPECT_LT(heap_after_new_plans(0) - empty, 0.1 * full);
 }
 
 TEST_F(CInterface, DeviceNamesAreChecked) {

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <thread>
 
 #include "support/assertions.hpp"
@@ -16,7 +17,8 @@ bool convolves_on_the_cpu() {
       .run(conv_forward({}, Tensor::wrap(x.data(), {8, 16, 64, 64}),
                         Tensor::wrap(w.data(), {16, 16, 3, 3}), {},
                         Tensor::wrap(y.data(), {8, 16, 62, 62})));
-  return y == std::vector<float>(y.size(), 144);
+  // The planner may pick Winograd, whose transforms round.
+  return std::ranges::all_of(y, [](float value) { return std::abs(value - 144) < 1e-3; });
 }
 
 class CpuThreads : public testing::Test {

@@ -164,8 +164,9 @@ void add_convolutions(CaseList& list) {
   add(list, "1x1_stride2", {{2, 16, 8, 7}, 32, 1, {.stride = 2}}, common);
   add(list, "linear", {{9, 8, 7, 7}, 10, 7}, {{f32, planar}, {tf32, interleaved, quick}});
   add(list, "grey", {{3, 1, 12, 12}, 32, 5, {.padding = 2, .activation = relu}},
-      {{f32, planar}, {tf32, interleaved}});
-  add(list, "rgb_stride4", {{2, 3, 23, 24}, 24, 11, {.stride = 4, .padding = 2}}, common);
+      {{f32, planar}, {tf32, interleaved, quick}});
+  add(list, "rgb_stride4", {{2, 3, 23, 24}, 24, 11, {.stride = 4, .padding = 2}},
+      {{f32, planar}, {tf32, interleaved}, {f16, interleaved, quick}});
   add(list, "rgb_stride2", {{1, 3, 32, 32}, 16, 7, {.stride = 2, .padding = 3}},
       {{f16, interleaved, quick}, {bf16, planar}, {tf32, planar}});
   add(list, "rgb_infinity",
@@ -216,7 +217,8 @@ void add_groups(CaseList& list) {
       {{f32, planar}, {tf32, interleaved}, {f16, interleaved, quick}});
   add(list, "groups_odd", {{2, 9, 7, 6}, 15, 3, {.stride = 2, .groups = 3}},
       {{f32, planar}, {f16, interleaved}});
-  add(list, "groups_of_4", {{2, 32, 7, 7}, 32, 3, {.padding = 1, .groups = 8}}, common);
+  add(list, "groups_of_4", {{2, 32, 7, 7}, 32, 3, {.padding = 1, .groups = 8}},
+      {{f32, planar}, {f32, interleaved}, {f16, interleaved, quick}, {bf16, planar}});
   add(list, "depthwise", {{2, 24, 9, 10}, 24, 3, {.padding = 1, .groups = 24, .activation = relu}},
       {{f32, planar, quick},
        {f32, interleaved},

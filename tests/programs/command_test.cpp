@@ -52,7 +52,7 @@ TEST(Command, NamesABadFlag) {
       {"--stride=0", "stride: "},     {"--r=9", "does not fit"},
       {"--dtype=f8", "--dtype"},      {"--layout=hwcn", "--layout"},
       {"--shape=q=1", "--shape q=1"}, {"--tflops=fast", "--tflops"},
-      {"--shape=n=0", "--shape n=0"}};
+      {"--shape=n=0", "--shape n=0"}, {"--shape=name=vast,n=1000000000,hw=200", "vast: "}};
   for (const auto& [flag, message] : mistakes) {
     const Finished run = bench("cpu", {flag});
     EXPECT_GT(run.status, 0) << flag;
