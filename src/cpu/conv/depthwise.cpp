@@ -16,11 +16,9 @@ constexpr int64_t taps_worth_copying = 100;
 template <class T>
 double depthwise_cycles(const ops::Conv& conv, Isa isa) {
   const int64_t vectors = conv.batch() * conv.positions() * ceil_div(conv.groups, lanes_of<T>(isa));
-  const auto moving = [&](const Operand& images) {
-    return streaming_cycles(isa, images.bytes()) * (images.strides[1] == 1 ? 1 : 2.5);
-  };
+
   return stencil_cycles(conv, isa, static_cast<double>(vectors) * live_share(conv.columns)) +
-         moving(conv.x) + moving(conv.y);
+         image_moving_cycles(conv, isa);
 }
 
 template <class T>

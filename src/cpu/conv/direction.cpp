@@ -20,4 +20,12 @@ int64_t Direction::most_source_channels(int64_t result_channels) const {
   return std::min(conv.groups, ceil_div(result_channels - 1, results()) + 1) * sources();
 }
 
+double image_moving_cycles(const ops::Conv& conv, Isa isa) {
+  const auto moving = [&](const Operand& images) {
+    const bool transposed = images.shape[1] > 1 && images.strides[1] != 1;
+    return streaming_cycles(isa, images.bytes()) * (transposed ? 2 : 0.8);
+  };
+  return moving(conv.x) + moving(conv.y);
+}
+
 }  // namespace lamina::cpu

@@ -31,4 +31,7 @@ class Direction {
   ops::Conv conv;
 };
 
+// The cycles that a method which works channels-last spends moving x and y.
+double image_moving_cycles(const ops::Conv& conv, Isa isa);
+
 }  // namespace lamina::cpu

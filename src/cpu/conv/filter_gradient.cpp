@@ -20,9 +20,12 @@ constexpr int64_t crowded_stride = 128;
 double filter_gradient_cycles(const ops::Conv& conv, Isa isa) {
   const double depth = static_cast<double>(conv.batch() * conv.positions()) *
                        live_share(conv.rows) * live_share(conv.columns);
+  // Each group's dy is packed a pixel at a time, slowly if that is not whole vectors.
+  const double packing = static_cast<double>(conv.batch() * conv.positions() * conv.groups) *
+                         (conv.group_outputs() % 8 == 0 ? 6 : 20);
   return product_cycles(isa, conv.dtype(), static_cast<double>(conv.taps() * conv.x.shape[1]),
                         conv.group_outputs(), depth, std::min<double>(depth, box_pixels)) +
-         streaming_cycles(isa, conv.y.bytes() + 2 * conv.w.bytes());
+         image_moving_cycles(conv, isa) + streaming_cycles(isa, 2 * conv.w.bytes()) + packing;
 }
 
 // Cutting by taps keeps the depth long; cutting by outputs keeps the rows many.

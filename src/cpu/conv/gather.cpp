@@ -29,7 +29,7 @@ double gather_cycles(const Direction& direction, Isa isa) {
   const double depth = live_taps * static_cast<double>(direction.sources());
   return product_cycles(isa, conv.dtype(), pixels * static_cast<double>(conv.groups),
                         direction.results(), depth, depth) +
-         streaming_cycles(isa, direction.result().bytes() + 2 * conv.w.bytes());
+         image_moving_cycles(conv, isa) + streaming_cycles(isa, 2 * conv.w.bytes());
 }
 
 template <class T>

@@ -72,7 +72,9 @@ class LocalPanels final : public Method {
     const ops::Conv& conv = direction_.conv;
     BoxSize whole = extent_of(conv.y);
     const int64_t per_column =
-        whole.n * (conv.rows.span() * conv.columns.stride * conv.x.shape[1] + whole.c);
+        whole.n * (most_inputs_of(conv.rows, 1) *
+                       std::min(conv.columns.stride, conv.columns.input) * conv.x.shape[1] +
+                   whole.c);
     const int64_t columns =
         std::min(box_elements / per_column, conv.positions() / (2 * wanted_tasks()));
     whole.c = panels_.count();

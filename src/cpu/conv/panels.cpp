@@ -97,7 +97,9 @@ double product_cycles(Isa isa, DType dtype, double rows, int64_t columns, double
   // With one vector in a row, loads set the pace. Without fused instructions, twice as many do.
   const double per_step =
       (vectors == 1 ? 0.65 : 0.5 * static_cast<double>(vectors)) * (isa == Isa::baseline ? 1.3 : 1);
-  const double tile_overhead = 10;  // as steps of depth
+  // As steps of depth. A last vector that is not full is finished row by row.
+  const double tile_overhead =
+      columns * size_of(accumulator_of(dtype)) % vector_bytes_of(isa) == 0 ? 10 : 25;
   return rows * per_step * depth * (1 + tile_overhead / std::max(depth_per_call, 1.0));
 }
 

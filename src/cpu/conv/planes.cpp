@@ -14,6 +14,7 @@ namespace {
 
 constexpr int64_t most_results_per_group = 8;
 constexpr int64_t slab_bytes = 192 << 10;
+constexpr int64_t most_slab_elements = 1 << 20;
 // Small planes are copied several at a time, up to this size.
 constexpr int64_t small_slab_bytes = 12 << 10;
 // Channels-last tensors are transposed in squares of about this side.
@@ -26,10 +27,23 @@ double planes_cycles(const ops::Conv& conv, Isa isa) {
   const auto moving = [&](const Operand& images) {
     const auto rows = static_cast<double>(images.count() / images.shape[3]);
     const double copies = (images.strides[3] == 1 ? 1 : 2.5) + (conv.columns.stride > 1 ? 2 : 0);
-    return streaming_cycles(isa, images.bytes()) * copies + 8 * rows;
+    return streaming_cycles(isa, images.bytes()) * copies + 5 * rows;
   };
+  const double per_plane = 300;
   return stencil_cycles(conv, isa, static_cast<double>(vectors * conv.group_inputs())) +
-         moving(conv.x) + moving(conv.y);
+         moving(conv.x) + moving(conv.y) +
+         per_plane * static_cast<double>(conv.batch() * Direction(conv).result().shape[1]);
+}
+
+const char* refusal(const Direction& direction) {
+  const ops::Conv& conv = direction.conv;
+  if (direction.results() > most_results_per_group)
+    return "a group has enough channels for a matrix product";
+  if (const char* reason = stencil_refusal(conv)) return reason;
+  const int64_t smallest_plane = (conv.rows.span() + stencil_height) * (conv.columns.span() + 32);
+  return direction.sources() * smallest_plane > most_slab_elements
+             ? "one group's windows are too large for the cache"
+             : nullptr;
 }
 
 // One image's planes in a buffer.
@@ -299,10 +313,8 @@ class ByPlanes final : public Shortcut {
 }  // namespace
 
 void offer_planes(Candidates& candidates, const ops::Conv& conv) {
-  const bool narrow = Direction(conv).results() <= most_results_per_group;
-  offer<ByPlanes>(
-      candidates, "planes", with_batch_as_rows(conv), conv.dtype(),
-      narrow ? stencil_refusal(conv) : "a group has enough channels for a matrix product");
+  offer<ByPlanes>(candidates, "planes", with_batch_as_rows(conv), conv.dtype(),
+                  refusal(Direction(conv)));
 }
 
 }  // namespace lamina::cpu

@@ -25,30 +25,29 @@ StencilPhases::StencilPhases(const Direction& direction)
   tap_step_ = skip * rows.tap_step * filter_row;
 
   for (const Span& row : rows.list) {
-    for (const Span& column : columns.list) {
-      std::vector<TapRun>& runs = runs_.emplace_back();
-      for (int64_t start = 0; start < std::min(row.taps, std::abs(skip)); ++start) {
-        const int64_t chain = ceil_div(row.taps - start, std::abs(skip));
-        const int64_t length = even_part(chain, slides ? longest_run : 1);
-        for (int64_t done = 0; done < chain; done += length) {
-          const int64_t r = (skip > 0 ? start : row.taps - 1 - start) + done * skip;
-          for (int64_t s = 0; s < column.taps; ++s) {
-            runs.push_back({.row = r * pace,
-                            .column = s * columns.source_tap_step,
-                            .tap = (row.tap + r * rows.tap_step) * filter_row + column.tap +
-                                   s * columns.tap_step,
-                            .taps = std::min(length, chain - done)});
-          }
-        }
+    std::vector<TapRun>& runs = runs_.emplace_back();
+    for (int64_t start = 0; start < std::min(row.taps, std::abs(skip)); ++start) {
+      const int64_t chain = ceil_div(row.taps - start, std::abs(skip));
+      const int64_t length = even_part(chain, slides ? longest_run : 1);
+      for (int64_t done = 0; done < chain; done += length) {
+        const int64_t r = (skip > 0 ? start : row.taps - 1 - start) + done * skip;
+        runs.push_back(
+            {r * pace, (row.tap + r * rows.tap_step) * filter_row, std::min(length, chain - done)});
       }
     }
+  }
+  for (const Span& column : columns.list) {
+    std::vector<TapColumn>& taps = tap_columns_.emplace_back();
+    for (int64_t s = 0; s < column.taps; ++s)
+      taps.push_back({s * columns.source_tap_step, column.tap + s * columns.tap_step});
   }
 }
 
 void StencilPhases::deal_columns(int64_t plane_stride) {
   const int64_t planes = columns.source_step;
-  for (std::vector<TapRun>& runs : runs_) {
-    for (TapRun& run : runs) run.column = run.column % planes * plane_stride + run.column / planes;
+  for (std::vector<TapColumn>& taps : tap_columns_) {
+    for (TapColumn& tap : taps)
+      tap.source = tap.source % planes * plane_stride + tap.source / planes;
   }
 }
 
@@ -80,7 +79,7 @@ double stencil_cycles(const ops::Conv& conv, Isa isa, double vectors) {
   const double tile_fill = static_cast<double>(conv.rows.output) /
                            static_cast<double>(round_up(conv.rows.output, stencil_height));
   const double per_tap = isa == Isa::baseline ? 0.7 : 0.52;
-  return vectors / tile_fill * (per_tap * static_cast<double>(conv.taps()) + runs);
+  return vectors / tile_fill * (per_tap * static_cast<double>(conv.taps()) + 0.7 * runs);
 }
 
 template <class T>

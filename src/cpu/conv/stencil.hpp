@@ -17,14 +17,15 @@ class StencilPhases {
   // has its geometry, for a source that starts at the box given, and the caller adds the data.
   template <class T, class Body>
   void for_each(const Box& box, const Box& source, const Body& body) const {
-    auto runs = runs_.begin();
-    for (const Span& row_phase : rows.list) {
-      const Span row = rows.within(row_phase, box.h);
-      for (const Span& column_phase : columns.list) {
-        const Span column = columns.within(column_phase, box.w);
+    for (size_t i = 0; i < rows.list.size(); ++i) {
+      const Span row = rows.within(rows.list[i], box.h);
+      for (size_t j = 0; j < columns.list.size(); ++j) {
+        const Span column = columns.within(columns.list[j], box.w);
         Stencil<T> stencil{};
-        stencil.runs = runs->data();
-        stencil.run_count = std::ssize(*runs++);
+        stencil.runs = runs_[i].data();
+        stencil.run_count = std::ssize(runs_[i]);
+        stencil.tap_columns = tap_columns_[j].data();
+        stencil.tap_column_count = std::ssize(tap_columns_[j]);
         stencil.tap_step = tap_step_;
         stencil.filter_taps = filter_taps_;
         stencil.rows = {row.count, row.source - source.h.begin, rows.source_step, source.h.size()};
@@ -43,7 +44,9 @@ class StencilPhases {
   Spans columns;
 
  private:
+  // For each phase.
   std::vector<std::vector<TapRun>> runs_;
+  std::vector<std::vector<TapColumn>> tap_columns_;
   int64_t tap_step_;
   int64_t filter_taps_;
 };

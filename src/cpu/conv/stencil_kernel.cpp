@@ -10,6 +10,10 @@ namespace {
 
 constexpr int height = stencil_height;
 
+ALWAYS_INLINE bool is_outside(int64_t source, const StencilAxis& axis) {
+  return static_cast<uint64_t>(source) >= static_cast<uint64_t>(axis.sources);
+}
+
 template <class T, bool planar, bool gradient>
 struct Sweep {
   using Tile = Vec<T>[height];
@@ -31,9 +35,7 @@ struct Sweep {
     }
     UNROLL
     for (int i = 0; i < height + taps - 1; ++i) {
-      const bool outside =
-          at_edge && static_cast<uint64_t>(row) >= static_cast<uint64_t>(job.rows.sources);
-      const T* from = outside ? zeros : source;
+      const T* from = at_edge && is_outside(row, job.rows) ? zeros : source;
       keep_opaque(from);
       const Vec<T> x = load(from);
       UNROLL
@@ -55,35 +57,39 @@ struct Sweep {
     }
   }
 
+  // One run, in every column of the filter and every plane.
   template <bool at_edge, int taps = longest_run>
-  static ALWAYS_INLINE void slide_any(const Stencil<T>& job, Tile& tile, const T* source,
-                                      int64_t row, T* filter, int64_t count) {
+  static ALWAYS_INLINE void slide_all(const Stencil<T>& job, Tile& tile, const TapRun& run,
+                                      int64_t row, int64_t left, int64_t lane) {
     if constexpr (taps > 1) {
-      if (count != taps) return slide_any<at_edge, taps - 1>(job, tile, source, row, filter, count);
+      if (run.taps != taps) return slide_all<at_edge, taps - 1>(job, tile, run, row, left, lane);
     }
-    slide<taps, at_edge>(job, tile, source, row, filter);
+    const T* source = job.source.data + row * job.source.h + lane;
+    T* filter = job.filter + run.tap * tap_size + (planar ? 0 : lane * job.filter_taps);
+    const TapColumn* const end = job.tap_columns + job.tap_column_count;
+    for (int64_t planes = planar ? job.planes : 1; planes > 0; --planes) {
+      for (const TapColumn* tap = job.tap_columns; tap != end; ++tap) {
+        const int64_t column = left + tap->source;
+        if (!planar && is_outside(column, job.columns)) continue;
+        slide<taps, at_edge>(job, tile, source + (planar ? column : column * job.source.w), row,
+                             filter + tap->tap * tap_size);
+      }
+      source += job.source.n;
+      filter += job.filter_taps * tap_size;
+    }
   }
 
   static ALWAYS_INLINE void run_taps(const Stencil<T>& job, Tile& tile, int64_t top, int64_t left,
                                      int64_t lane) {
-    T* filter = job.filter + (planar ? 0 : lane * job.filter_taps);
-    const T* plane = job.source.data + lane;
-    for (int64_t planes = planar ? job.planes : 1; planes > 0; --planes) {
-      for (const TapRun* run = job.runs; run != job.runs + job.run_count; ++run) {
-        const int64_t row = top + run->row;
-        const int64_t last_row = row + (height + run->taps - 2) * job.rows.step;
-        const int64_t column = left + run->column;
-        if (last_row < 0 || row >= job.rows.sources) continue;
-        if (!planar && (column < 0 || column >= job.columns.sources)) continue;
-        const T* source = plane + row * job.source.h + (planar ? column : column * job.source.w);
-        if (planar || (row >= 0 && last_row < job.rows.sources)) {
-          slide_any<false>(job, tile, source, row, filter + run->tap * tap_size, run->taps);
-        } else {
-          slide_any<true>(job, tile, source, row, filter + run->tap * tap_size, run->taps);
-        }
+    for (const TapRun* run = job.runs; run != job.runs + job.run_count; ++run) {
+      const int64_t row = top + run->source;
+      const int64_t last_row = row + (height + run->taps - 2) * job.rows.step;
+      if (last_row < 0 || row >= job.rows.sources) continue;
+      if (planar || (row >= 0 && last_row < job.rows.sources)) {
+        slide_all<false>(job, tile, *run, row, left, lane);
+      } else {
+        slide_all<true>(job, tile, *run, row, left, lane);
       }
-      plane += job.source.n;
-      filter += job.filter_taps * tap_size;
     }
   }
 

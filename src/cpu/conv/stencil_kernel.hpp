@@ -10,12 +10,17 @@ namespace lamina::cpu {
 inline constexpr int stencil_height = 8;
 inline constexpr int longest_run = 7;
 
-// Taps down one column of the filter, such that each reads for one result row what the tap before
-// it reads for the next.
+// Rows of the filter, such that each reads for one result row what the row before it reads for the
+// next.
 struct TapRun {
-  int64_t row, column;  // where the first tap reads, from the window's corner
+  int64_t source;  // the row that the first reads, from the window's corner
   int64_t tap;
   int64_t taps;
+};
+
+struct TapColumn {
+  int64_t source;
+  int64_t tap;
 };
 
 struct StencilAxis {
@@ -29,6 +34,8 @@ template <class T>
 struct Stencil {
   const TapRun* runs;
   int64_t run_count;
+  const TapColumn* tap_columns;
+  int64_t tap_column_count;
   int64_t tap_step;  // within a run
   int64_t filter_taps;
   StencilAxis rows, columns;

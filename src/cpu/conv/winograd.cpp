@@ -7,7 +7,7 @@ namespace {
 constexpr int64_t fewest_channels = 8;
 constexpr int64_t most_taps = 16;
 // One core's cycles to transform a vector of channels in one tile, its copies included.
-constexpr double transform_cycles = 170;
+constexpr double transform_cycles = 150;
 
 const char* refusal(const ops::Conv& conv) {
   if (conv.dtype() == DType::float64) return "its rounding errors would waste float64";
@@ -70,9 +70,10 @@ double WinogradShape::cycles(Isa isa) const {
   const double vectors =
       count * static_cast<double>(direction.result().shape[1]) +
       static_cast<double>(window_tiles(tiles()).pixels() * direction.source().shape[1]) +
-      1.5 * depth * static_cast<double>(direction.result().shape[1]);
+      (conv.pass == ops::ConvPass::backward_filter ? 1.5 : 1) * depth *
+          static_cast<double>(direction.result().shape[1]);
   return products + vectors * transform_cycles / std::min(lanes, 11.0) +
-         streaming_cycles(isa, direction.result().bytes() + 2 * conv.w.bytes());
+         image_moving_cycles(conv, isa) + streaming_cycles(isa, 2 * conv.w.bytes());
 }
 
 PointBuffer::PointBuffer(Method& method, int64_t tiles, int64_t channels, int64_t copies)
