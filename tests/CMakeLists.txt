@@ -1,4 +1,4 @@
-# Apart from the simulator's own checks, every test uses the public interface alone.
+# Apart from the checks of the drivers' declarations and the simulator, tests use only the public API.
 find_package(GTest REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp reference/*.cpp conformance/runner.cpp)

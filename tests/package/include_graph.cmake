@@ -16,8 +16,8 @@ foreach(folder IN ITEMS include src cli examples python compat lua tests)
   endforeach()
 endforeach()
 file(GLOB_RECURSE files RELATIVE ${ROOT} ${patterns})
-# The simulator stands in for the driver, so it shares the library's declarations of it.
-list(FILTER files EXCLUDE REGEX "^tests/simulator/")
+# The simulator and the checks of our declarations of a driver need those declarations.
+list(FILTER files EXCLUDE REGEX "^tests/(simulator/|opencl/declarations_test.cpp)")
 if(NOT files)
   message(FATAL_ERROR "There are no sources under '${ROOT}'")
 endif()
