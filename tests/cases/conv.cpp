@@ -157,6 +157,9 @@ void add_convolutions(CaseList& list) {
       {{tf32, planar}, {f16, sliced}, {bf16, misaligned_interleaved}, {f16, batch_last}});
   add(list, "wide", {{3, 64, 7, 6}, 72, 3, {.padding = 1, .activation = relu}},
       {{f32, interleaved}, {tf32, interleaved, quick}, {bf16, interleaved, quick}, {f16, planar}});
+  add(list, "deep_and_small", {{2, 136, 5, 6}, 140, 3, {.padding = 1}}, {{f32, planar}});
+  add(list, "shallow_and_large", {{2, 9, 37, 35}, 12, {8, 5}, {.padding = {3, 2}}},
+      {{f32, interleaved}});
   add(list, "odd_counts", {{3, 5, 9, 11}, 7, {3, 2}, {.stride = {2, 1}, .padding = {1, 0}}},
       {{f32, planar, quick}, {f32, interleaved}, {tf32, planar}, {f16, interleaved}});
   add(list, "one_element", {{1, 1, 1, 1}, 1, 1}, {{f32, planar}, {f16, planar}});

@@ -32,6 +32,9 @@ endfunction()
 
 add_conformance_run(devices SHARDS 4)
 add_conformance_run(devices_full RELEASE SHARDS 16 FLAGS --tier=full)
+# Many threads cut the CPU's work differently, and split its sums.
+add_conformance_run(cpu_threads SHARDS 1 ENVIRONMENT LAMINA_NUM_THREADS=13
+                    FLAGS --device=cpu --gtest_filter=*/conv.*f32*:*/reduce.*)
 
 find_program(LAMINA_OCLGRIND oclgrind)
 add_conformance_run(oclgrind SHARDS 1 NEEDS ${LAMINA_OCLGRIND}
