@@ -278,6 +278,8 @@ void add_narrow_groups(CaseList& list) {
   add(list, "narrow_1_dilation12", layer({2, 8, 20, 26}, 1, 3, {.padding = 12, .dilation = 12}),
       usual);
   add(list, "narrow_1_27x27", layer({20, 40, 7, 7}, 1, 27, {.padding = 13}), usual);
+  add(list, "narrow_4_width56", layer({5, 8, 8, 56}, 4, 3, {.padding = 1}), usual);
+  add(list, "narrow_1_width56", layer({2, 8, 16, 56}, 1, 7, {.padding = 3}), usual);
   add(list, "narrow_2", layer({5, 12, 7, 7}, 2, 3, {.padding = 1}), all);
   add(list, "narrow_4_stride2", layer({2, 40, 15, 18}, 4, 3, {.stride = 2, .padding = 1}), usual);
   add(list, "narrow_8_dilated", layer({2, 24, 10, 18}, 8, 3, {.padding = 2, .dilation = 2}), usual);

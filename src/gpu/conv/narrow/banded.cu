@@ -61,11 +61,12 @@ FUNCTION void add_filter_row(Sums& sums, u32 plane, u32 padded, int r, int lane)
       UNROLL
       for (int chunk = 0; chunk < target_chunks; ++chunk) {
         const int block = band_block(j, chunk);
-        if (in_band(block) && in_band(block + 1)) {
+        const bool meets_second = j + 1 < SOURCE_CHUNKS && in_band(block + 1);
+        if (in_band(block) && meets_second) {
           ptx::mma<format>(sums[rows][chunk], pixels, band[block], band[block + 1]);
         } else if (in_band(block)) {
           ptx::half_mma<format>(sums[rows][chunk], pixels[0], pixels[1], band[block]);
-        } else if (in_band(block + 1)) {
+        } else if (meets_second) {
           ptx::half_mma<format>(sums[rows][chunk], pixels[2], pixels[3], band[block + 1]);
         }
       }

@@ -136,7 +136,8 @@ RESIDENT_KERNEL void narrow_diagonal_gradient(GRADIENT_PARAMETERS) {
     NO_UNROLL
     for (int strip = seat.first_strip; strip < strips; strip += strip_warps) {
       NO_UNROLL
-      for (int column = 16 * strip; column < 16 * strip + 16; column += product_columns) {
+      for (int column = 16 * strip; column < 16 * strip + 16 && is_real(column);
+           column += product_columns) {
         add_columns(sums, {seat, stage_at(stage), stage_at(stage) + SourceTile::bytes, column});
       }
     }
