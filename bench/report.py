@@ -32,11 +32,16 @@ def _mean(figures: list[Figure]) -> float:
 
 
 def losses(machines: list[Results]) -> dict[str, dict[str, list[str]]]:
-    """A class loses if it fails, or its mean is under 1, in any type on any machine."""
+    """A class loses if it fails, or its mean is under 1, in any type on any machine.
+
+    The two 16-bit types share their kernels, and count as one.
+    """
     found: dict[str, dict[str, list[str]]] = {}
     for results in machines:
         classed = (figure for figure in results.figures if figure.shape_class)
-        groups = _grouped(classed, lambda one: (one.layout, one.shape_class, one.type))
+        groups = _grouped(
+            classed, lambda one: (one.layout, one.shape_class, one.type.replace("fp16", "bf16"))
+        )
         for (layout, shape_class, _), figures in groups.items():
             if any(figure.failure for figure in figures) or _mean(figures) < 1:
                 layouts = found.setdefault(results.machine["device"], {})

@@ -3,6 +3,7 @@
 import ast
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,26 @@ def test_the_module_prints_the_device_report():
     report = run_python("-m", "lamina")
     assert report == lamina.device_report()
     assert all(re.search(f"^{name} ", report, re.MULTILINE) for name in lamina.devices())
+
+
+WITH_A_DRIVER = """
+import ctypes, types, lamina
+def tell_version(version):
+    version._obj.value = {version}
+load, driver = ctypes.CDLL, types.SimpleNamespace(cuDriverGetVersion=tell_version)
+ctypes.CDLL = lambda name, *mode: driver if name == "libcuda.so.1" else load(name, *mode)
+lamina._devices._load_wheel_nvrtc()
+print(open("/proc/self/maps").read())
+"""
+
+
+def test_the_nvrtc_of_a_wheel_is_found_if_it_suits_the_driver():
+    wheels = [path for one in sys.path for path in Path(one).glob("nvidia/*/lib/libnvrtc.so.13")]
+    if not wheels:
+        pytest.skip("needs the nvidia-cuda-nvrtc wheel")
+    for version, found in [(13000, True), (12080, False)]:
+        maps = run_python("-c", WITH_A_DRIVER.format(version=version))
+        assert (str(wheels[0].resolve()) in maps) == found
 
 
 def test_the_stub_lists_the_extensions_names():
