@@ -79,10 +79,12 @@ def _summary_line(results: Results, target: Target) -> list[str]:
     failed = sum(target.covers(figure) and not figure.us for figure in results.figures)
     met = not failed and _mean(figures) >= (target.mean or 0) and worst >= (target.worst_row or 0)
     recorded = sum(figure.peer_timing == "recorded" for figure in figures)
-    basis = f"{len(figures)}" + (f", {recorded} against recorded times" if recorded else "")
+    basis = f"{len(figures)} of {target.figures}" + (
+        f", {recorded} against recorded times" if recorded else ""
+    )
     basis += f", and {failed} failed" if failed else ""
-    verdict = ("met" if met else "missed") if goal else ""
-    return [*line, _ratio(_mean(figures)), _ratio(worst), goal, verdict, basis]
+    verdict = "partly run" if len(figures) + failed < target.figures else "met" if met else "missed"
+    return [*line, _ratio(_mean(figures)), _ratio(worst), goal, verdict if goal else "", basis]
 
 
 def _detail_line(figure: Figure) -> list[str]:
@@ -129,6 +131,12 @@ def page(text: str, machines: list[Results]) -> str:
     return "\n".join([f"{before}{BEGIN}\n", *sections, after])
 
 
+def _label(results: Results, target: Target) -> str:
+    count = len(_measured(results, target))
+    part = f", {count} of {target.figures} figures" if count < target.figures else ""
+    return f"{target.label} ({target.type} {target.layout.upper()}{part})"
+
+
 def draw(machines: list[Results], path: Path) -> None:
     import matplotlib.figure
 
@@ -148,7 +156,7 @@ def draw(machines: list[Results], path: Path) -> None:
             axes.text(
                 1.01, place, f"{mean:.2f}x", transform=axes.get_yaxis_transform(), va="center"
             )
-        labels = [f"{one.label} ({one.type} {one.layout.upper()})" for one in targets]
+        labels = [_label(results, target) for target in targets]
         axes.set_yticks(range(len(targets)), labels)
         axes.set_ylim(len(targets) - 0.4, -0.6)
         axes.set_xscale("log", base=2)

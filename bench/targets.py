@@ -11,6 +11,7 @@ class Target(NamedTuple):
     suite: str
     type: str
     layout: str
+    figures: int  # how many a whole run gives
     mean: float | None = None
     worst_row: float | None = None
     chooses: Callable[[Figure], bool] = lambda _: True
@@ -43,36 +44,43 @@ _BOTH = _op("forward+backward")
 
 TARGETS = {
     "cuda": [
-        Target("Dense, RGB input", "conv_dense", "bf16", "nhwc", 3, None, _rgb),
-        Target("Dense, the others", "conv_dense", "bf16", "nhwc", 1, 0.8, _not(_rgb)),
-        Target("Dense", "conv_dense", "bf16", "nchw", 1.6),
-        Target("Dense", "conv_dense", "tf32", "nchw", 1.25),
-        Target(_GROUPED, "conv_grouped", "bf16", "nhwc", 1.8, None, _not(_huge)),
-        Target(_GROUPED, "conv_grouped", "bf16", "nchw", 3.5, None, _not(_huge)),
-        Target("Depthwise 31x31", "conv_grouped", "bf16", "nhwc", 25, None, _huge),
-        Target(_LOCAL, "local", "bf16", "nchw", 5, None, _BOTH),
-        Target(_LOCAL, "local", "tf32", "nchw", 3, None, _BOTH),
-        Target(_MAPS, "maps", "bf16", "nhwc"),
-        Target(_MAPS, "maps", "fp32", "nchw"),
-        Target(_SAMPLE, "sample", "fp16", "nhwc"),
-        Target("Training steps of four networks", "networks", "bf16", "nhwc", 1.15, 1),
+        Target("Dense, RGB input", "conv_dense", "bf16", "nhwc", 12, 3, None, _rgb),
+        Target("Dense, the others", "conv_dense", "bf16", "nhwc", 42, 1, 0.8, _not(_rgb)),
+        Target("Dense", "conv_dense", "bf16", "nchw", 54, 1.6),
+        Target("Dense", "conv_dense", "tf32", "nchw", 54, 1.25),
+        Target(_GROUPED, "conv_grouped", "bf16", "nhwc", 18, 1.8, None, _not(_huge)),
+        Target(_GROUPED, "conv_grouped", "bf16", "nchw", 18, 3.5, None, _not(_huge)),
+        Target("Depthwise 31x31", "conv_grouped", "bf16", "nhwc", 3, 25, None, _huge),
+        Target(_LOCAL, "local", "bf16", "nchw", 5, 5, None, _BOTH),
+        Target(_LOCAL, "local", "tf32", "nchw", 5, 3, None, _BOTH),
+        Target(_MAPS, "maps", "bf16", "nhwc", 16),
+        Target(_MAPS, "maps", "fp32", "nchw", 16),
+        Target(_SAMPLE, "sample", "fp16", "nhwc", 36),
+        Target("Training steps of four networks", "networks", "bf16", "nhwc", 4, 1.15, 1),
     ],
     "cpu": [
         target._replace(layout=layout)
         for target in (
-            Target("Dense", "conv_dense", "fp32", "", 1.1, 0.8),
-            Target(_GROUPED, "conv_grouped", "fp32", "", 1.5, None, _not(_huge)),
-            Target("Depthwise 31x31", "conv_grouped", "fp32", "", 8, None, _huge),
-            Target(_MAPS, "maps", "fp32", ""),
+            Target("Dense", "conv_dense", "fp32", "", 54, 1.1, 0.8),
+            Target(_GROUPED, "conv_grouped", "fp32", "", 18, 1.5, None, _not(_huge)),
+            Target("Depthwise 31x31", "conv_grouped", "fp32", "", 3, 8, None, _huge),
+            Target(_MAPS, "maps", "fp32", "", 16),
             Target(
-                "ResNet-18 training step", "networks", "fp32", "", 1.1, None, _op("training step")
+                "ResNet-18 training step",
+                "networks",
+                "fp32",
+                "",
+                1,
+                1.1,
+                None,
+                _op("training step"),
             ),
-            Target("ResNet-18, one image", "networks", "fp32", "", 1.1, None, _op("inference")),
+            Target("ResNet-18, one image", "networks", "fp32", "", 1, 1.1, None, _op("inference")),
         )
         for layout in ("nchw", "nhwc")
     ]
     + [
-        Target("Locally connected", "local", "fp32", "nchw", 3),
-        Target(_SAMPLE, "sample", "fp32", "nchw"),
+        Target("Locally connected", "local", "fp32", "nchw", 10, 3),
+        Target(_SAMPLE, "sample", "fp32", "nchw", 36),
     ],
 }

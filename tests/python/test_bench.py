@@ -95,7 +95,7 @@ def test_runs_merge_and_the_report_sums_them_up(tmp_path):
     machines = Results.all_in(tmp_path)
     assert report.losses(machines) == {"cpu": {"nchw": ["pointwise"]}}
     page = report.page(f"before\n{report.BEGIN}stale{report.END}\nafter", machines)
-    assert "| Dense | fp32 NCHW | 2.00x | *0.50x* | 1.1x, no row under 0.8x | missed | 2 |" in page
+    assert "| 2.00x | *0.50x* | 1.1x, no row under 0.8x | partly run | 2 of 54 |" in page
     assert page.startswith("before\n")
     assert page.endswith("\nafter")
     assert "stale" not in page

@@ -54,11 +54,13 @@ def test_opcheck(name, device):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_one_graph_serves_every_size(name, device, monkeypatch):
+def test_one_graph_serves_every_size(name, device):
     ours, stock, (x, *others) = example(name, device, requires_grad=True)
-    monkeypatch.setattr(torch.fx.experimental._config, "use_duck_shape", False)
     compiled = torch.compile(ours, fullgraph=True, dynamic=True, backend="aot_eager")
-    with torch._dynamo.config.patch(error_on_recompile=True):
+    with (
+        torch._dynamo.config.patch(error_on_recompile=True),
+        torch.fx.experimental._config.patch(use_duck_shape=False),
+    ):
         for batch, extra in [(3, 6), (5, 8)]:
             width = x.shape[-1] + (0 if name == "local_conv2d" else extra)
             tensors = [

@@ -118,11 +118,12 @@ def test_kernels_run_on_pytorchs_threads():
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_can_convolve():
     x, w = torch.ones(8, 16, 64, 64), torch.ones(16, 16, 3, 3)
-    functional.conv2d(x, w)
+    expected = functional.conv2d(x, w)
+    assert_close(expected, torch.full_like(expected, 144))
     if (child := os.fork()) == 0:
         try:
             signal.alarm(30)
-            os._exit(int((functional.conv2d(x, w).numpy() != 144).any()))
+            os._exit(int((functional.conv2d(x, w).numpy() != expected.numpy()).any()))
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
