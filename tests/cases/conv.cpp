@@ -164,6 +164,7 @@ void add_convolutions(CaseList& list) {
       {{f32, planar, quick}, {f32, interleaved}, {tf32, planar}, {f16, interleaved}});
   add(list, "one_element", {{1, 1, 1, 1}, 1, 1}, {{f32, planar}, {f16, planar}});
   add(list, "1x1", {{2, 40, 5, 7}, 24, 1, {}, Bias::none}, common);
+  add(list, "1x1_aligned_planes", {{3, 40, 6, 12}, 24, 1}, {{f16, planar}, {tf32, planar}});
   add(list, "1x1_stride2", {{2, 16, 8, 7}, 32, 1, {.stride = 2}}, common);
   add(list, "linear", {{9, 8, 7, 7}, 10, 7}, {{f32, planar}, {tf32, interleaved, quick}});
   add(list, "grey", {{3, 1, 12, 12}, 32, 5, {.padding = 2, .activation = relu}},

@@ -67,8 +67,9 @@ def test_the_wheels_binaries_work_away_from_the_build(tmp_path):
     assert "libtorch" not in maps
 
 
-def test_the_manuals_samples_run():
-    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_manuals_samples_run(page):
+    samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert samples
     for sample in samples:
         exec(sample, {})

@@ -159,9 +159,12 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
   const Operand& result = problem.conv.result();
   const int64_t size = size_of(result.dtype);
   const Stores stores = stores_for(problem, tiling.patches);
-  // Memory is several times slower at taking half a sector than a whole one.
-  const bool half_sectors =
-      tiling.patches && !stores.along_rows && 8 * size * pipeline.shape.parts < 32;
+  // Memory is several times slower at taking part of a sector than a whole one.
+  int64_t partial_sector_penalty = 0;
+  if (tiling.patches && !stores.along_rows) {
+    if (result.strides[2] * size % 32 != 0) partial_sector_penalty = 2;
+    if (8 * size * pipeline.shape.parts < 32) partial_sector_penalty = 4;
+  }
   const bool shared = problem.rows > pipeline.shape.rows() || problem.result_phases() > 1;
   return pipeline.seconds(
       device,
@@ -173,7 +176,7 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
        .right_cycles = tiling.source_lines * std::max(1.5, pipeline.slices * (shared ? 0.5 : 1.0)),
        .store_cycles_per_column = 3.0 * static_cast<double>(size) + 12.0 / stores.width,
        .memory_seconds = memory_seconds(device, problem.conv) +
-                         memory_seconds(device, half_sectors ? 3 * result.bytes() : 0)});
+                         memory_seconds(device, partial_sector_penalty * result.bytes())});
 }
 
 Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& device) {

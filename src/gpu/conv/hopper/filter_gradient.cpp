@@ -229,9 +229,29 @@ Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& devic
   return partial ? in_turn(multiply, Product(conv).sum_splits(device, tiling.splits)) : multiply;
 }
 
+// A 1 x 1 layer does not care which pixels are in which image. So planar tensors already have their
+// "batch" innermost, if the pixels of a plane are called that.
+void swap_planes_and_batch(ops::Conv& conv) {
+  const auto swapped = [](const Operand& images) {
+    return viewed_as(images,
+                     {images.shape[2] * images.shape[3], images.shape[1], images.shape[0], 1},
+                     {1, images.strides[1], images.strides[0], 0});
+  };
+  for (const Operand* images : {&conv.x, &conv.y}) {
+    const bool planar = images->strides[3] == 1 &&
+                        (images->shape[2] == 1 || images->strides[2] == images->shape[3]);
+    if (!planar || !map_tensor(swapped(*images), batch_innermost)) return;
+  }
+  conv.rows = {conv.batch(), conv.batch(), 1, 1, 1, 0};
+  conv.columns = {1, 1, 1, 1, 1, 0};
+  conv.x = swapped(conv.x);
+  conv.y = swapped(conv.y);
+}
+
 }  // namespace
 
 Candidates filter_gradient(ops::Conv conv, Steps& steps, Accelerator& device) {
+  if (is_pointwise(conv.rows) && is_pointwise(conv.columns)) swap_planes_and_batch(conv);
   const bool batch_first =
       !is_16_bit(conv.dtype()) || (conv.x.strides[0] == 1 && conv.y.strides[0] == 1);
   const Dims order = batch_first ? Dims{1, 2, 3, 0} : Dims{0, 2, 3, 1};

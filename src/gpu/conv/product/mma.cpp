@@ -39,8 +39,8 @@ Ring fit_ring(const Product& product, const Tiling& tiling, const Capabilities& 
     const int stage = (tiling.rows + tiling.columns) * depth_bytes;
     return Ring{depth_bytes / size, stages, sites + std::max(stages * stage, results)};
   };
-  // Narrow gathers hold a register or an address for each vector of a step.
-  const bool narrow = std::min(product.a.width, product.b.width) * size < 4;
+  // Narrow gathers need registers for each vector of a step, and room for L1 beside the ring.
+  const bool narrow = std::min(product.a.width, product.b.width) * size < 8;
   const Ring deep = ring(128, product.depth * size <= 256 ? 2 : 3);
   const bool two_fit = 2 * (deep.shared_bytes + 1024) <= device.local_memory_bytes + 1024;
   return two_fit && !narrow && product.depth * size > 64 ? deep : ring(64, 3);
@@ -56,7 +56,9 @@ double step_cycles(const Product& product, const Tiling& tiling, int depth) {
   const auto gather = [&](const Access& access, int sides) {
     const double vectors = static_cast<double>(sides) * depth / access.width;
     const double bytes = access.contiguous ? sides * depth * size : vectors * 32;
-    return std::max(vectors / 32 * 12, bytes / (access.width * size < 16 ? 16 : 28));
+    // Single elements mostly hit L1; half vectors make twice the requests to L2.
+    const double bytes_per_cycle = access.width * size == 8 ? 8 : access.width == 1 ? 20 : 28;
+    return std::max(vectors / 32 * 8, bytes / bytes_per_cycle);
   };
   return overlapped(std::max(multiply, fragments),
                     gather(product.a, tiling.rows) + gather(product.b, tiling.columns));

@@ -48,10 +48,6 @@ Access finer_of(Walk first, Walk second) {
   return {along_first, finer.width, finer.stride <= 4};
 }
 
-bool is_pointwise(const ops::Window& window) {
-  return window.taps == 1 && window.stride == 1 && window.pad == 0 && window.input == window.output;
-}
-
 }  // namespace
 
 Product::Product(const ops::Conv& problem) : conv(problem) {
@@ -112,7 +108,7 @@ Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile
   const int64_t steps = ceil_div(depth, tile.depth);
   const int64_t slots = device.compute_units * tile.resident_groups;
   const double store_cycles =
-      tile.rows * tile.columns * (result.contiguous ? 0.15 + 0.2 / result.width : 1.0);
+      tile.rows * tile.columns * (result.contiguous ? 0.25 + 0.2 / result.width : 1.0);
   const auto with = [&](int64_t splits) {
     const auto share = static_cast<double>(ceil_div(steps, splits));
     const auto turns = static_cast<double>(ceil_div(tiles * splits, device.compute_units));

@@ -14,6 +14,11 @@ struct Access {
   bool contiguous;   // false when every element is in a memory sector of its own
 };
 
+// Whether output i reads input i alone.
+inline bool is_pointwise(const ops::Window& window) {
+  return window.taps == 1 && window.stride == 1 && window.pad == 0 && window.input == window.output;
+}
+
 struct Product {
   explicit Product(const ops::Conv& conv);
 
