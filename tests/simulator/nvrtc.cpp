@@ -35,6 +35,13 @@ LAMINA_NVRTC_FUNCTIONS(SIM_DECLARE)
 
 namespace {
 
+// Uninitialised registers would otherwise often be zero, which hides their use.
+#if defined(__clang__) || __GNUC__ >= 12
+#define SIM_POISON_REGISTERS "-ftrivial-auto-var-init=pattern"
+#else
+#define SIM_POISON_REGISTERS "-w"
+#endif
+
 constexpr Result error_compilation = 6;
 constexpr std::array architectures = {75, 80, 86, 89, 90, 100, 120};
 
@@ -88,6 +95,7 @@ bool compile_for_host(OpaqueProgram& program) {
                                      "-fno-exceptions",
                                      "-fno-strict-aliasing",
                                      "-fwrapv",
+                                     SIM_POISON_REGISTERS,
                                      "-fsanitize=alignment",
                                      "-fmax-errors=5",
                                      "-D__CUDA_ARCH__=" + std::to_string(10 * architecture()),

@@ -24,7 +24,7 @@ struct SharedBarrier {
   uint16_t missing;
   uint16_t arrivals : 15, parity : 1;
 };
-constexpr int max_arrivals = 0x7ffe;  // poison is one more
+constexpr int max_arrivals = 0x4000;  // either poison is more
 
 SharedBarrier& barrier_at(Block& block, u32 offset) {
   auto& barrier = *reinterpret_cast<SharedBarrier*>(block.shared.data() + offset);
@@ -151,7 +151,7 @@ void copy_async(u32 destination, const void* source, int bytes, bool inside) {
       (reinterpret_cast<uintptr_t>(source) % bytes != 0 || !is_allocated(source, bytes))) {
     fault("cp.async: %d bytes at %p are misaligned or outside every allocation", bytes, source);
   }
-  std::memset(shared, poison, bytes);
+  std::memset(shared, cluster.poison, bytes);
   self().copies.push({shared, inside ? source : nullptr, bytes});
 }
 
@@ -192,7 +192,8 @@ void tma_load(u32 destination, const void* map, u32 barrier, const Coordinates& 
   const auto send_to = [&](Block& block) {
     load.block = &block;
     barrier_at(block, load.barrier_offset);
-    for_each_chunk(load, [](u8* shared, const u8*, int64_t) { std::memset(shared, poison, 16); });
+    for_each_chunk(load,
+                   [](u8* shared, const u8*, int64_t) { std::memset(shared, cluster.poison, 16); });
     cluster.loads.push_back(load);
   };
   if (blocks == 0) send_to(*self().owner);

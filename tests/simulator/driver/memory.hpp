@@ -9,6 +9,9 @@ namespace sim {
 
 // In every byte, it makes a NaN of any float.
 inline constexpr int poison = 0xff;
+// Some kernels redo a tile that comes out as NaN, which would hide a mistake. This one stays
+// finite.
+inline constexpr int finite_poison = 0x5b;
 
 // Aligned to 256 bytes, and as close to the guard page after it as that allows.
 class GuardedMemory {

@@ -51,7 +51,7 @@ void thread_body() {
 
 void start_block(u32 rank, u32 index) {
   Block& block = cluster.blocks[rank];
-  std::memset(block.shared.data(), poison, block.shared.size());
+  std::memset(block.shared.data(), cluster.poison, block.shared.size());
   block.threads.resize(launch.threads);
   block.warps.assign((launch.threads + 31) / 32, {});
   block.barriers = {};
@@ -98,7 +98,8 @@ void start_block(u32 rank, u32 index) {
 }
 
 void run_cluster(u32 index) {
-  std::fill(launch.entry->static_shared_begin, launch.entry->static_shared_end, poison);
+  cluster.poison = index % 2 == 0 ? poison : finite_poison;
+  std::fill(launch.entry->static_shared_begin, launch.entry->static_shared_end, cluster.poison);
   std::vector<Warp*> warps;
   for (u32 rank = 0; rank < launch.cluster_size; ++rank) {
     start_block(rank, index * launch.cluster_size + rank);

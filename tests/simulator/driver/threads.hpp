@@ -110,6 +110,7 @@ struct Block {
 
 struct Cluster {
   std::vector<Block> blocks;
+  int poison = 0;  // for its shared memory
   int alive = 0;
   Barrier barrier;
   std::vector<Transfer> loads;  // in flight
