@@ -9,7 +9,10 @@ namespace lamina::cpu {
 namespace {
 
 // Large blocks, at the price of the third-level cache: each one transforms its x and dy afresh.
-constexpr int64_t weights_per_point = 112 * 112;
+constexpr int64_t most_weights_per_point = 112 * 112;
+constexpr int64_t fewest_weights_per_point = 40 * 40;
+// A share with fewer boxes would spend as long on its copy of the filter as on its products.
+constexpr int64_t boxes_per_share = 4;
 constexpr int64_t box_tiles = 64;
 
 class WinogradFilterGradient final : public Shortcut {
@@ -20,7 +23,7 @@ class WinogradFilterGradient final : public Shortcut {
         kernels_(kernels_for<ProductKernels<float>>(isa)),
         transforms_(transforms_for(isa, shape.tile)),
         boxes_(shape.tiles(), box_of_pixels(shape.tiles(), box_tiles, shape.tiles().c, 1)),
-        sums_(*this, shape.direction, weights_per_point, boxes_.count(), wanted_tasks()),
+        sums_(*this, shape.direction, weights_per_point(), boxes_.count(), wanted_tasks()),
         windows_(*this, shape, with_channels(boxes_.box_size(), sums_.most_x_channels())),
         x_points_(*this, shape.window_tiles(boxes_.box_size()).pixels(), sums_.most_x_channels()),
         dy_(*this, shape.direction.result(), dy_size(),
@@ -32,6 +35,12 @@ class WinogradFilterGradient final : public Shortcut {
         product_rows_(reserve_per_worker<ProductRow>(shape.parts() * sums_.most_channels())) {}
 
  private:
+  int64_t weights_per_point() const {
+    const int64_t weights = shape_.direction.conv.w.count() / shape_.direction.conv.taps();
+    const int64_t blocks = ceil_div(workers(), ceil_div(boxes_.count(), boxes_per_share));
+    return std::clamp(weights / blocks, fewest_weights_per_point, most_weights_per_point);
+  }
+
   BoxSize dy_size() const {
     const BoxSize tiles = boxes_.box_size();
     return {tiles.n, tiles.h * shape_.tile, tiles.w * shape_.tile,
