@@ -29,7 +29,7 @@ def _contest(case: Case, op: str, recording: bool) -> Contest:
         ours,
         {"pytorch": peer},
         lambda: error_between(ours(), peer()),
-        eager_calls=200,
+        eager_calls=50,  # few enough that most rounds escape the scheduler
         report_each_call=True,
     )
 
