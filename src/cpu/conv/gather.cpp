@@ -109,18 +109,13 @@ class Gather final : public Method {
     return with_channels(tasks_.box_size(), panels_.most_channels(tasks_.box_size().c));
   }
 
-  void run_box(const Call& call, int worker, Box box) const {
-    const Range panels = std::exchange(box.c, panels_.channels_of(box.c));
-    const Box source_box = direction_.source_of(box);
-    const Pixels<T> source = source_.input(call, worker, source_box);
-    const Pixels<T> result = result_.output(call, worker, box, scale_of(call));
-    const Pixels<T> bias = direction_.conv.bias ? bias_.input(call, worker, box) : Pixels<T>{};
-
-    // Each region's product, for the box's first panel and all of its depth.
+  // Each region's product, for the box's first panel and all of its depth.
+  std::span<const Product<T>> list_products(const Call& call, int worker, const Box& box,
+                                            const Box& source_box, Pixels<T> source,
+                                            Pixels<T> result, Pixels<T> bias) const {
     Product<T>* const products = products_.in(call, worker);
     Product<T>* products_end = products;
     ProductRow* rows = product_rows_.in(call, worker);
-    T* const filter = filter_.in(call, worker);
     const PanelStrides in_panel = panels_.strides();
     for_each_region(rows_, columns_, box, [&](const Span& row, const Span& column) {
       const bool live = row.taps > 0 && column.taps > 0;
@@ -128,7 +123,8 @@ class Gather final : public Method {
                              (column.source - source_box.w.begin) * source.w;
       *products_end++ = {
           .a = source.data + (live ? corner : 0),
-          .b = filter + (live ? row.tap * in_panel.r + column.tap * in_panel.s : 0),
+          .b = filter_.in(call, worker) +
+               (live ? row.tap * in_panel.r + column.tap * in_panel.s : 0),
           .c = result.data,
           .bias = nullptr,
           .rows = rows,
@@ -152,16 +148,27 @@ class Gather final : public Method {
         }
       }
     });
+    return {products, products_end};
+  }
+
+  void run_box(const Call& call, int worker, Box box) const {
+    const Range panels = std::exchange(box.c, panels_.channels_of(box.c));
+    const Box source_box = direction_.source_of(box);
+    const Pixels<T> source = source_.input(call, worker, source_box);
+    const Pixels<T> result = result_.output(call, worker, box, scale_of(call));
+    const Pixels<T> bias = direction_.conv.bias ? bias_.input(call, worker, box) : Pixels<T>{};
+    const auto products = list_products(call, worker, box, source_box, source, result, bias);
 
     for (int64_t index = panels.begin; index < panels.end; ++index) {
       const Panel panel = panels_[index];
       const int64_t channel = panel.channels.begin - box.c.begin;
-      if (one_box_) panels_.pack(call, panel, 0, {0, direction_.sources()}, filter);
+      if (one_box_)
+        panels_.pack(call, panel, 0, {0, direction_.sources()}, filter_.in(call, worker));
       for (int64_t first = 0; first < direction_.sources(); first += chunk_) {
         const bool last = first + chunk_ >= direction_.sources();
-        for (Product<T> product : std::span(products, products_end)) {
+        for (Product<T> product : products) {
           product.a += panel.group * direction_.sources() - source_box.c.begin + first;
-          product.b += (one_box_ ? 0 : index * panels_.size()) + first * in_panel.c;
+          product.b += (one_box_ ? 0 : index * panels_.size()) + first * panels_.strides().c;
           product.c += channel;
           product.columns = panel.channels.size();
           product.depth[2].count = last ? direction_.sources() - first : chunk_;

@@ -25,7 +25,7 @@ double planes_cycles(const ops::Conv& conv, Isa isa) {
   const int64_t vectors = conv.batch() * conv.y.shape[1] * conv.rows.output *
                           ceil_div(conv.columns.output, lanes_of<T>(isa));
   const auto moving = [&](const Operand& images) {
-    const auto rows = static_cast<double>(images.count() / images.shape[3]);
+    const auto rows = static_cast<double>(images.shape[0] * images.shape[1] * images.shape[2]);
     const double copies = (images.strides[3] == 1 ? 1 : 2.5) + (conv.columns.stride > 1 ? 2 : 0);
     return streaming_cycles(isa, images.bytes()) * copies + 5 * rows;
   };
