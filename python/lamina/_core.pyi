@@ -25,8 +25,6 @@ COPY: int
 RELU: int
 RELU_BACKWARD: int
 DISPATCHER: int
-DIRECT: int
-DIRECT_WITH_GRAD: int
 
 conv_forward: _Planner
 conv_backward_data: _Planner
@@ -92,6 +90,7 @@ class Recipe:
 class Launcher:
     def __init__(self, torch: Torch, prepare: Callable[..., Recipe], /) -> None: ...
     def launch(self, arguments: tuple[Any, ...], /) -> Any: ...
+    def launch_or_route(self, arguments: tuple[Any, ...], grad_enabled: bool, /) -> Any: ...
 
 def version() -> str: ...
 def devices() -> list[Device]: ...

@@ -5,6 +5,7 @@
 #include <nanobind/ndarray.h>
 
 #include <map>
+#include <optional>
 #include <unordered_map>
 
 #include "bindings.hpp"
@@ -26,6 +27,9 @@ struct ExchangeTable {
   int (*view)(void* object, dltensor* view);
   int (*current_stream)(int32_t device_type, int32_t index, void** stream);
 };
+
+// The view of each argument that is a tensor. Reading one costs a third of a microsecond.
+using Views = std::array<std::optional<dltensor>, 12>;
 
 // What the launchers need from PyTorch. The GIL guards it.
 class Torch {
@@ -55,14 +59,16 @@ class Torch {
   }
 
   // Only the dispatcher can give a meaning to subclasses, lazy views and tensors without memory.
-  int route(const nb::tuple& arguments) const {
+  int route(const nb::tuple& arguments, Views& views) const {
     Route route = direct;
+    size_t place = 0;
     for (const nb::handle argument : arguments) {
+      std::optional<dltensor>& slot = views.at(place++);
       if (!argument.type().is(tensor_type_) && !argument.type().is(parameter_type_)) {
         if (is_tensor(argument)) return dispatcher;
         continue;
       }
-      dltensor view;
+      dltensor& view = slot.emplace();
       if (table_->view(argument.ptr(), &view) != 0) {
         PyErr_Clear();
         return dispatcher;
@@ -183,16 +189,35 @@ class Launcher {
   Launcher(Torch& torch, nb::callable prepare) : torch_(torch), prepare_(std::move(prepare)) {}
 
   nb::object launch(const nb::tuple& arguments) {
+    Views views;
+    size_t place = 0;
+    for (const nb::handle argument : arguments) {
+      if (torch_.is_tensor(argument)) views.at(place) = torch_.view(argument);
+      ++place;
+    }
+    return run(arguments, views);
+  }
+
+  // The outputs when neither the dispatcher nor autograd is needed, and otherwise the route.
+  nb::object launch_or_route(const nb::tuple& arguments, bool grad_enabled) {
+    Views views;
+    const int route = torch_.route(arguments, views);
+    const bool plain =
+        route == Torch::direct || (route == Torch::direct_with_grad && !grad_enabled);
+    return plain ? run(arguments, views) : nb::int_(route);
+  }
+
+ private:
+  nb::object run(const nb::tuple& arguments, const Views& views) {
     std::array<lamina_address, max_addresses> addresses{};
     size_t count = 0;
     Key key;
     nb::dlpack::device place{cpu, 0};
     for (const nb::handle argument : arguments) {
-      if (torch_.is_tensor(argument)) {
-        const dltensor view = torch_.view(argument);
-        key.add(view);
-        place = view.device;
-        addresses.at(count) = address_of(view);
+      if (const std::optional<dltensor>& view = views.at(count)) {
+        key.add(*view);
+        place = view->device;
+        addresses.at(count) = address_of(*view);
       } else {
         key.add(argument);
       }
@@ -225,7 +250,6 @@ class Launcher {
     return nb::tuple(outputs);
   }
 
- private:
   static constexpr size_t max_addresses = 20;
   static constexpr size_t max_allocations = 6;
   static constexpr size_t max_recipes = 1024;
@@ -266,16 +290,18 @@ bool use_torch_threads() {
 void bind_torch(nb::module_& module) {
   nb::class_<Torch>(module, "Torch")
       .def(nb::init<const nb::module_&, nb::callable>())
-      .def("route", &Torch::route);
+      .def("route", [](const Torch& torch, const nb::tuple& arguments) {
+        Views views;
+        return torch.route(arguments, views);
+      });
   module.attr("DISPATCHER") = static_cast<int>(Torch::dispatcher);
-  module.attr("DIRECT") = static_cast<int>(Torch::direct);
-  module.attr("DIRECT_WITH_GRAD") = static_cast<int>(Torch::direct_with_grad);
 
   nb::class_<Recipe>(module, "Recipe")
       .def(nb::init<Device, SharedPlan, std::vector<nb::object>, size_t, std::vector<int>>());
   nb::class_<Launcher>(module, "Launcher")
       .def(nb::init<Torch&, nb::callable>(), nb::keep_alive<1, 2>())
-      .def("launch", &Launcher::launch);
+      .def("launch", &Launcher::launch)
+      .def("launch_or_route", &Launcher::launch_or_route);
 
   module.def("use_torch_threads", use_torch_threads);
   module.def("use_own_threads", [] { lamina_set_parallel_for(nullptr, nullptr); });

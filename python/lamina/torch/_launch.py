@@ -42,7 +42,8 @@ class Pass:
         self.tensors = [
             name for name, kind in self.types.items() if kind in (Layout, Layout | None)
         ]
-        self.launch = _core.Launcher(bridge, self._prepare).launch
+        launcher = _core.Launcher(bridge, self._prepare)
+        self.launch, self.launch_or_route = launcher.launch, launcher.launch_or_route
 
     def describe(self, *arguments: Any) -> Call:
         layouts: list[Layout | None] = []
@@ -77,10 +78,10 @@ class Pass:
     def _prepare(self, *arguments: Any) -> _core.Recipe:
         """Runs when the launcher meets new arguments or settings."""
         call, plan, first = self.describe(*arguments), self.plan(*arguments), arguments[0]
-        allocators = [_allocator(output, first) for output in call.outputs]
+        allocators = [_quick_allocator(output, first) for output in call.outputs]
         if plan.workspace_bytes:
-            elements = -(-plan.workspace_bytes // first.element_size())
-            allocators.append(methodcaller("new_empty_strided", (elements,), (1,)))
+            workspace = Layout("workspace", "uint8", (plan.workspace_bytes,), (1,))
+            allocators.append(_quick_allocator(workspace, first))
         places = [*self.types, *(output.name for output in call.outputs)]
         sources = [places.index(layout.name) if layout else -1 for layout in call.operands.values()]
         device = get_device(str(first.device))
@@ -91,3 +92,15 @@ def _allocator(output: Layout, model: torch.Tensor) -> Callable[[torch.Tensor], 
     dtype = getattr(torch, output.dtype)
     options = {} if dtype == model.dtype else {"dtype": dtype}  # a keyword costs a microsecond
     return methodcaller("new_empty_strided", output.shape, output.strides, **options)
+
+
+def _quick_allocator(output: Layout, model: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    """Inductor's allocators skip the dispatcher, which saves 1.5 microseconds. They are private,
+    and CUDA's takes no device, so the public method remains for where they will not do."""
+    guards = getattr(torch._C._dynamo, "guards", None)
+    allocate = getattr(guards, f"_empty_strided_{model.device.type}", None)
+    if allocate is None or (model.is_cuda and torch.cuda.device_count() > 1):
+        return _allocator(output, model)
+    shape, strides = tuple(map(int, output.shape)), tuple(map(int, output.strides))
+    dtype = getattr(torch, output.dtype)
+    return lambda _: allocate(shape, strides, dtype)

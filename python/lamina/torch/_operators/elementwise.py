@@ -5,11 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lamina._core import DISPATCHER
 from lamina._passes import elementwise
 from lamina.torch._launch import Pass
 from lamina.torch._operators import batching
-from lamina.torch._operators.registry import Rules, choose_route, define
+from lamina.torch._operators.registry import Rules, define, needs_dispatcher
 
 
 class _Relu(Rules):
@@ -53,7 +52,7 @@ class LaminaReluInPlace(torch.autograd.Function):
 
 def relu_in_place(x: Tensor) -> Tensor:
     # copy_ is what tracers understand, and it refuses a forbidden write before making it.
-    if choose_route((x,)) == DISPATCHER or not _may_overwrite(x):
+    if needs_dispatcher((x,)) or not _may_overwrite(x):
         result = relu(x)
         return x.copy_(result)
     if x.requires_grad and torch.is_grad_enabled():

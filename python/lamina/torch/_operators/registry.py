@@ -21,7 +21,7 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 from torch.compiler import is_compiling
 
-from lamina._core import DIRECT, DISPATCHER
+from lamina._core import DISPATCHER
 from lamina._passes.call import Call
 from lamina._passes.layout import Layout
 from lamina.torch._launch import Pass, bridge
@@ -37,20 +37,20 @@ _SCHEMA_TYPES = {
     bool: "bool",
 }
 
-_route = bridge.route
 
-
-def choose_route(arguments: tuple[Any, ...]) -> int:
-    if (
+def _is_intercepted() -> bool:
+    return bool(
         is_compiling()
         or _len_torch_dispatch_stack()
         or _are_functorch_transforms_active()
         or _is_torch_function_mode_enabled()
         or _is_tracing()
         or forward_ad._current_level >= 0
-    ):
-        return DISPATCHER
-    return _route(arguments)
+    )
+
+
+def needs_dispatcher(arguments: tuple[Any, ...]) -> bool:
+    return _is_intercepted() or bridge.route(arguments) == DISPATCHER
 
 
 class Rules:
@@ -90,7 +90,7 @@ def _autograd_function(
 
     methods = {method.__name__: staticmethod(method) for method in (forward, backward, jvp)}
     function: Any = type("Lamina" + name.title().replace("_", ""), (base,), methods)
-    # The base class's own apply would repeat the checks of choose_route.
+    # The base class's own apply would repeat the checks of needs_dispatcher.
     return super(_SingleLevelFunction, function).apply
 
 
@@ -139,15 +139,15 @@ def define(name: str, describe: Callable[..., Call], rules: type[Rules]) -> Call
     torch.library.register_vmap(operator, partial(_map, operator, rules), lib=_library)
     _register_autograd(name, operator, tensors, rules)
     record = _autograd_function(name, torch.autograd.Function, launch, tensors, rules)
-    is_grad_enabled = torch.is_grad_enabled
+    launch_or_route, is_grad_enabled = kernel.launch_or_route, torch.is_grad_enabled
 
     def call(*arguments: Any) -> Any:
-        route = choose_route(arguments)
-        if route == DISPATCHER:
+        if _is_intercepted():
             return operator(*arguments)
-        if route == DIRECT or not is_grad_enabled():
-            return launch(arguments)
-        return record(*arguments)
+        result = launch_or_route(arguments, is_grad_enabled())
+        if type(result) is not int:
+            return result
+        return operator(*arguments) if result == DISPATCHER else record(*arguments)
 
     return call
 
