@@ -30,7 +30,9 @@ function(add_conformance_run name)
   endforeach()
 endfunction()
 
-add_conformance_run(devices SHARDS 4)
+# These cases are quick for the sake of CUDA's depthwise kernels. Under OpenCL they reach the same
+# kernels as the smaller depthwise cases, and take PoCL minutes.
+add_conformance_run(devices SHARDS 4 FLAGS --gtest_filter=-opencl*/conv.narrow_1_*)
 add_conformance_run(devices_full RELEASE SHARDS 16 FLAGS --tier=full)
 # Many threads cut the CPU's work differently, and split its sums.
 add_conformance_run(cpu_threads SHARDS 1 ENVIRONMENT LAMINA_NUM_THREADS=13
