@@ -19,6 +19,8 @@ DTYPES = {
     "fp32": torch.float32,
     "fp64": torch.float64,
 }
+# The largest error allowed, relative to the largest value. Both sides' rounding counts towards it.
+TOLERANCES = {"bf16": 2e-2, "fp16": 4e-3, "tf32": 4e-3, "fp32": 2e-4, "fp64": 1e-10}
 LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
 
 Form = Callable[[], Any]

@@ -8,14 +8,11 @@ from typing import Any
 
 import torch
 
-from bench.contest import Case, Contest
+from bench.contest import TOLERANCES, Case, Contest
 from bench.machine import set_precision
 from bench.results import Figure
 from bench.suites import SUITES
 from bench.timing import peak_bytes, race
-
-# The largest error allowed, relative to the largest value. Both sides' rounding counts towards it.
-_TOLERANCES = {"bf16": 2e-2, "fp16": 4e-3, "tf32": 4e-3, "fp32": 2e-4, "fp64": 1e-10}
 
 
 @functools.cache
@@ -56,7 +53,7 @@ def prepare(case: Case) -> None:
 
 def _measure(case: Case, contest: Contest, figure: Figure, machine: dict[str, Any]) -> None:
     error = contest.check()
-    if not error <= _TOLERANCES[case.type] * contest.tolerance_scale:
+    if not error <= TOLERANCES[case.type] * contest.tolerance_scale:
         raise ArithmeticError(f"wrong result: the relative error is {error:.2g}")
     recorded = _recorded_peers(figure) if case.recorded else {}
     peers = {} if recorded else contest.peers

@@ -73,10 +73,11 @@ def _summary_line(results: Results, target: Target) -> list[str]:
         goal += f", no row under {target.worst_row:g}x"
     line = [target.label, f"{target.type} {target.layout.upper()}"]
     figures = _measured(results, target)
-    if not figures:
-        return [*line, "not measured", "", goal, "", ""]
-    worst = min(map(_mean, _grouped(figures, lambda one: one.name).values()))
     failed = sum(target.covers(figure) and not figure.us for figure in results.figures)
+    if not figures:
+        return [*line, "failed" if failed else "not measured", "", goal, "", ""]
+    # The operations of `maps` share their rows' names, and one must not hide behind the others.
+    worst = min(map(_mean, _grouped(figures, lambda one: (one.name, one.shape_class)).values()))
     met = not failed and _mean(figures) >= (target.mean or 0) and worst >= (target.worst_row or 0)
     recorded = sum(figure.peer_timing == "recorded" for figure in figures)
     basis = f"{len(figures)} of {target.figures}" + (

@@ -40,6 +40,7 @@ _GROUPED = "Grouped and depthwise to 7x7"
 _LOCAL = "Locally connected, both passes"
 _MAPS = "LRN, pooling, softmax, ReLU"
 _SAMPLE = "Random layers of real networks"
+_EPOCH = "Fashion-MNIST epoch, eager"
 _BOTH = _op("forward+backward")
 
 TARGETS = {
@@ -50,13 +51,16 @@ TARGETS = {
         Target("Dense", "conv_dense", "tf32", "nchw", 54, 1.25),
         Target(_GROUPED, "conv_grouped", "bf16", "nhwc", 18, 1.8, None, _not(_huge)),
         Target(_GROUPED, "conv_grouped", "bf16", "nchw", 18, 3.5, None, _not(_huge)),
+        Target(_GROUPED, "conv_grouped", "tf32", "nchw", 18, None, None, _not(_huge)),
         Target("Depthwise 31x31", "conv_grouped", "bf16", "nhwc", 3, 25, None, _huge),
+        Target("Depthwise 31x31", "conv_grouped", "bf16", "nchw", 3, None, None, _huge),
         Target(_LOCAL, "local", "bf16", "nchw", 5, 5, None, _BOTH),
         Target(_LOCAL, "local", "tf32", "nchw", 5, 3, None, _BOTH),
         Target(_MAPS, "maps", "bf16", "nhwc", 16),
         Target(_MAPS, "maps", "fp32", "nchw", 16),
         Target(_SAMPLE, "sample", "fp16", "nhwc", 36),
         Target("Training steps of four networks", "networks", "bf16", "nhwc", 4, 1.15, 1),
+        Target(_EPOCH, "epoch", "tf32", "nchw", 1),
     ],
     "cpu": [
         target._replace(layout=layout)
@@ -82,5 +86,6 @@ TARGETS = {
     + [
         Target("Locally connected", "local", "fp32", "nchw", 10, 3),
         Target(_SAMPLE, "sample", "fp32", "nchw", 36),
+        Target(_EPOCH, "epoch", "fp32", "nchw", 1),
     ],
 }

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench.contest import WORKLOADS, Case, Contest, Form, Row, Suite, error_between
+from bench.contest import TOLERANCES, WORKLOADS, Case, Contest, Form, Row, Suite, error_between
 from lamina._passes import conv
 from lamina.torch._convert import conv_class
 from lamina.torch._launch import Pass
@@ -70,8 +70,15 @@ def warm_cudnn(forms: Iterable[Form]) -> None:
         list(threads.map(lambda form: form(), forms))
 
 
-def _difference(ours: Form, peer: Form) -> float:
-    return error_between(ours(), peer())
+def _error(case: Case, op: str, ours: Form, *tensors: Tensor) -> float:
+    """Against the peer; if they differ, against float64, as the peer may be the inexact one."""
+    error = error_between(ours(), _pytorch(op, case.row, *tensors)())
+    if error <= TOLERANCES[case.type]:
+        return error
+    searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    exact = _pytorch(op, case.row, *(tensor.double() for tensor in tensors))()
+    torch.backends.cudnn.benchmark = searching
+    return error_between(ours(), exact)
 
 
 def _contests(case: Case) -> Iterator[Contest]:
@@ -95,7 +102,7 @@ def _contests(case: Case) -> Iterator[Contest]:
             op,
             ours,
             peers,
-            partial(_difference, ours, peers["pytorch"]),
+            partial(_error, case, op, ours, x, w, dy),
             flops=2 * dy.numel() * w[0].numel(),
             bytes=x.nbytes + w.nbytes + dy.nbytes,
             shape_class=conv_class(w.shape, [row["stride"]], groups),

@@ -79,11 +79,23 @@ def _compile_layers(case: Case, network: Module, images: Tensor) -> None:
     warm_cudnn(partial(run, torch.conv2d, row) for row in rows if row["groups"] == 1)
 
 
+@torch.no_grad()
+def _expose_layers(network: Module) -> None:
+    """As initialised, biases swamp AlexNet's logits, and ConvNeXt scales its blocks by 1e-6: a
+    wrong convolution would pass the check."""
+    for name, parameter in network.named_parameters():
+        if name.endswith("bias"):
+            parameter.zero_()
+        elif name.endswith("layer_scale"):
+            parameter.fill_(1)
+
+
 def _steps(case: Case) -> Iterator[Contest]:
     import torchvision
 
     with torch.device(case.device):
         stock = torchvision.models.get_model(case.row["name"])
+    _expose_layers(stock)
     stock.to(memory_format=LAYOUTS[case.layout])
     ours = lamina.torch.convert(copy.deepcopy(stock), force=True)
     images, labels = _batch(case, 1000, case.batch, 3, 224, 224)

@@ -9,10 +9,11 @@ import torch
 from torch.testing import assert_close
 
 from bench import measure, report, timing
-from bench.contest import Case, Contest, Suite, error_between
+from bench.contest import TOLERANCES, Case, Contest, Suite, error_between
 from bench.results import RESULTS, Figure, Results
-from bench.suites import SUITES, local
+from bench.suites import SUITES, conv, local
 from bench.workers import Worker
+from lamina.torch import functional
 from support import local_conv2d, run_python
 
 MACHINE = {
@@ -53,6 +54,34 @@ def test_a_wrong_result_gets_no_time(wrong, monkeypatch):
     bad, good = measure.measure(case, MACHINE)
     assert (bad.us, bad.failure[:12]) == (0, "wrong result")
     assert good.us > 0
+
+
+@pytest.mark.parametrize(("scale", "passes"), [(1, True), (1.01, False)])
+def test_float64_settles_a_difference_from_the_peer(scale, passes, monkeypatch):
+    row = dict(name="row", n=16, c=2, hw=5, k=2, r=3, stride=1, pad=0)
+    case = Case("conv_dense", row, "fp32", "nchw", "cpu", recorded=False, compile=False)
+    peer, launch = conv._pytorch, conv.PASSES["forward"].launch
+
+    def inexact_peer(op, row, x, *others):
+        return peer(op, row, x if x.dtype == torch.float64 else 0.9 * x, *others)
+
+    monkeypatch.setattr(conv, "_pytorch", inexact_peer)
+    monkeypatch.setattr(conv.PASSES["forward"], "launch", lambda values: scale * launch(values))
+    assert (next(conv.DENSE.contests(case)).check() <= TOLERANCES["fp32"]) == passes
+
+
+@pytest.mark.parametrize("name", ["alexnet", "convnext_tiny"])
+def test_a_networks_check_notices_wrong_convolutions(name, monkeypatch):
+    case = Case("networks", {"name": name, "n": 1}, "fp32", "nhwc", "cpu", False, False)
+    contest = next(SUITES["networks"].contests(case))
+    assert contest.check() <= TOLERANCES["fp32"]
+    right = functional.conv2d
+
+    def wrong(x, w, *others):
+        return right(x, -w if w.shape[-1] in (3, 7) else w, *others)
+
+    monkeypatch.setattr(functional, "conv2d", wrong)
+    assert contest.check() > TOLERANCES["bf16"] * contest.tolerance_scale
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -101,6 +130,16 @@ def test_runs_merge_and_the_report_sums_them_up(tmp_path):
     assert "stale" not in page
     report.draw(machines, tmp_path / "chart.svg")
     assert "2.00x" in (tmp_path / "chart.svg").read_text()
+
+
+def test_the_summary_hides_neither_a_slow_operation_nor_a_failure(tmp_path):
+    results = Results.for_machine(tmp_path, MACHINE)
+    for op, us in (("lrn", 12.5), ("relu", 200.0)):
+        results.add(Figure("maps", "row", op, "fp32", "nchw", us, 100.0, shape_class=op))
+    results.add(Figure("local", "row", "forward", "fp32", "nchw", failure="wrong result"))
+    page = report.page(report.BEGIN + report.END, [results])
+    assert "ReLU | fp32 NCHW | 2.00x | *0.50x* |" in page
+    assert "Locally connected | fp32 NCHW | failed |" in page
 
 
 def test_the_page_and_convert_agree_with_the_results():
