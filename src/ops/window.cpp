@@ -21,9 +21,11 @@ Window slide_window(Window window, int64_t pad_after, const char* taps_name,
   require(window.output >= 1, taps_name, ": a window that spans ", window.span(),
           " does not fit an input of ", window.input, " padded to ", padded);
   const int64_t covered = (window.output - 1) * window.stride + window.span();
-  if (std::max(padded, covered) > max_extent) {
-    fail(LAMINA_UNSUPPORTED, taps_name, ": the padded input is longer than the limit of ",
-         max_extent);
+  // What is cropped counts too, since kernels keep coordinates in it.
+  const int64_t end = std::max({padded, covered, window.pad + window.input});
+  if (end - std::min<int64_t>(window.pad, 0) > max_extent) {
+    fail(LAMINA_UNSUPPORTED, taps_name,
+         ": the padded input, before any cropping, is longer than the limit of ", max_extent);
   }
   return window;
 }

@@ -39,6 +39,10 @@ TEST_F(ConvArguments, Descriptor) {
   EXPECT_TRUE(unplannable(forward({.padding = huge}), "pad_before"));
   EXPECT_TRUE(unplannable(forward({.pad_after = -huge}), "pad_after"));
   EXPECT_TRUE(unplannable(forward({.padding = (1 << 30) - 1}), "w", LAMINA_UNSUPPORTED));
+  for (const int64_t shift : {(1 << 30) - 5, 5 - (1 << 30)}) {
+    EXPECT_TRUE(
+        unplannable(forward({.padding = shift, .pad_after = -shift}), "w", LAMINA_UNSUPPORTED));
+  }
   EXPECT_TRUE(unplannable(forward({.padding = -2}), "w"));
   EXPECT_TRUE(unplannable(forward({.dilation = 3}), "w"));
   EXPECT_TRUE(unplannable(forward({.groups = 3}), "groups"));
