@@ -77,5 +77,25 @@ TEST_P(LargeTensors, DISABLED_CountsPast31Bits) {
 
 RUN_ON_EACH_DEVICE(LargeTensors);
 
+using HugeViews = OnEachDevice;
+
+// A broadcast image may be far larger than memory, and so than any copy of it.
+TEST_P(HugeViews, AreReadInPlace) {
+  constexpr int64_t channels = 1 << 13, side = 1 << 13;
+  const Tensor one = tensor(Array({1}, 1), LAMINA_BFLOAT16);
+  const auto ones = [&](const Shape& shape) {
+    lamina_tensor view = Tensor::wrap(nullptr, shape, LAMINA_BFLOAT16).view();
+    view.address = one.view().address;
+    std::ranges::fill(view.strides, 0);
+    return Tensor(view);
+  };
+  const Tensor y = poisoned({2, 1, 1, 1}, LAMINA_BFLOAT16);
+  stream.run(conv_forward({.pad_after = 1 - side}, ones({2, channels, side, side}),
+                          ones({1, channels, 1, 1}), {}, y));
+  EXPECT_EQ(values_of(y), std::vector<double>(2, channels));
+}
+
+RUN_ON_EACH_DEVICE(HugeViews);
+
 }  // namespace
 }  // namespace lamina::test

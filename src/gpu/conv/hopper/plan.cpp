@@ -19,6 +19,9 @@ std::string refusal(const ops::Conv& conv, const Capabilities& device) {
     if (images->count() / images->shape[1] * conv.groups > ops::max_extent / 4)
       return "numbers pixels in 32 bits";
   }
+  // With this, even a copy whose innermost axis is padded keeps its strides under TMA's 2^40 bytes.
+  if (std::max({conv.x.count(), conv.w.count(), conv.y.count()}) > int64_t{1} << 35)
+    return "needs tensors of at most 2^35 elements";
   return tensor_core_refusal(conv, device);
 }
 
