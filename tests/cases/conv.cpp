@@ -215,6 +215,29 @@ void add_convolutions(CaseList& list) {
   add(list, "empty_batch", {{0, 4, 5, 5}, 6, 3}, {{f32, planar, quick}, {f16, strided}});
 }
 
+// Axes of length 1, whose strides say nothing, and views that tensor cores must copy or gather.
+void add_corners(CaseList& list) {
+  constexpr int64_t far = (1 << 30) - 6;
+  add(list, "corner_far_crop",
+      {{2, 3, 5, 4}, 8, 1, {.padding = {-far, 0}, .pad_after = {{far, 0}}}}, {{f16, interleaved}});
+  add(list, "corner_one_filter", {{1, 16, 9, 1}, 1, {3, 1}, {.stride = 2, .padding = {1, 0}}},
+      {{f16, interleaved}, {tf32, planar}});
+  add(list, "corner_one_pixel", {{5, 24, 1, 1}, 40, 3, {.stride = 3, .padding = 2}},
+      {{bf16, planar}});
+  add(list, "corner_grey_column",
+      {{1, 1, 40, 1}, 8, {9, 1}, {.stride = {3, 1}, .padding = {-1, 0}}}, {{f16, planar}});
+  add(list, "corner_rgb_dilated",
+      {{2, 3, 15, 11}, 9, {3, 4}, {.stride = {2, 5}, .padding = {5, -1}, .dilation = {3, 1}}},
+      {{bf16, reversed}, {tf32, broadcast}});
+  add(list, "corner_coprime_dilation",
+      {{8, 32, 17, 16},
+       32,
+       {5, 4},
+       {.stride = {2, 3}, .padding = {3, -2}, .dilation = {3, 2}, .groups = 2}},
+      {{f16, batch_last}, {bf16, interleaved}});
+  add(list, "corner_views", {{3, 16, 4, 8}, 16, 1}, {{f16, broadcast}, {tf32, reversed}});
+}
+
 void add_groups(CaseList& list) {
   const Variants common = {{f32, planar}, {f32, interleaved}, {f16, interleaved}, {bf16, planar}};
   add(list, "groups2", {{2, 48, 6, 6}, 32, 3, {.padding = 1, .groups = 2}},
@@ -403,6 +426,7 @@ Layer random_narrow_layer(Random& random) {
 
 void add_conv_cases(CaseList list) {
   add_convolutions(list);
+  add_corners(list);
   add_groups(list);
   add_narrow_groups(list);
   add_locally_connected(list);
