@@ -4,6 +4,7 @@ import ctypes
 import math
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -103,6 +104,10 @@ class Array:
         exported = export(array, sum(array._address), shape, strides, DTYPES[dtype].dlpack, place)
         return exported.__dlpack__(max_version=max_version)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles and deep copies carry the values, since the address dies with its owner."""
+        return partial(asarray, device=self.device), (self.numpy(), self._layout.dtype)
+
     def __repr__(self) -> str:
         return f"lamina.Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
@@ -176,8 +181,10 @@ def view(value: Any, name: str) -> Array:
         return _from_numpy(np.asarray(value), name)
     if not hasattr(value, "__dlpack__"):
         raise TypeError(f"{name}: expected a NumPy or DLPack array, got {type(value).__name__}")
-    # DLPack has no lazy negation, and PyTorch exports such a view with the wrong sign.
-    return _from_dlpack(value.resolve_neg() if hasattr(value, "resolve_neg") else value, name)
+    # DLPack has no lazy views: PyTorch refuses a conjugate one, and drops a negative one's sign.
+    if hasattr(value, "resolve_neg"):
+        value = value.resolve_conj().resolve_neg()
+    return _from_dlpack(value, name)
 
 
 def _converted(array: Array, dtype: str) -> Array:
@@ -214,8 +221,14 @@ def asarray(x: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     """x as an Array. It shares x's memory unless the type or the device has to change."""
     wanted = None if dtype is None else dtype_name(dtype)
     if isinstance(x, np.ndarray) or not hasattr(x, "__dlpack__"):
-        x = np.asarray(x, "float64" if wanted == "bfloat16" else wanted)
+        try:
+            x = np.asarray(x, "float64" if wanted == "bfloat16" else wanted)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"x: {error}") from None
     array = view(x, "x")
+    if array is not x and array.device != "cpu":
+        # Only this thread's stream waits for the producer, and the Array may go anywhere.
+        _stream(array.device).synchronize()
     if wanted not in (None, array._layout.dtype):
         array = _converted(array, str(wanted))
     return array if device is None else _moved(array, get_device(device).name)

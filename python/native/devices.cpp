@@ -62,6 +62,7 @@ void bind_devices(nb::module_& module) {
   nb::class_<Stream>(module, "Stream")
       .def(nb::init<const Device&>())
       .def_prop_ro("native", native)
+      .def("synchronize", &Stream::synchronize, WithoutGil())
       .def("upload", upload, WithoutGil())
       .def("download", download, WithoutGil())
       .def("run", run, WithoutGil());

@@ -1,6 +1,8 @@
 """The `lamina` package: arrays, memory, threads and errors."""
 
+import copy
 import gc
+import pickle
 import sys
 import threading
 import weakref
@@ -75,9 +77,22 @@ def test_odd_numpy_arrays(values, any_device):
     assert_array_equal(lamina.asarray(values, device=any_device).numpy(), values)
 
 
-def test_lazy_negation_is_honoured():
-    negated = torch.tensor([1 + 2j, 3 - 4j]).conj().imag
-    assert lamina.relu(negated).numpy().tolist() == [0, 4]
+def test_lazy_views_are_honoured():
+    conjugate = torch.tensor([1 + 2j, 3 - 4j]).conj()
+    assert lamina.relu(conjugate.imag).numpy().tolist() == [0, 4]
+    assert lamina.asarray(conjugate).numpy().tolist() == [1 - 2j, 3 + 4j]
+    for out in (conjugate, conjugate.imag):
+        with pytest.raises(ValueError, match=r"^out: is a lazily"):
+            lamina.copy(torch.zeros_like(out), out=out)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_pickles_and_deep_copies_have_memory_of_their_own(dtype, any_device):
+    array = lamina.asarray([1, 2], dtype, device=any_device)
+    copies = copy.deepcopy(array), pickle.loads(pickle.dumps(array))
+    lamina.copy(array, out=array, alpha=3)
+    for one in copies:
+        assert (one.device, one.dtype, one.numpy().tolist()) == (any_device, dtype, [1, 2])
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64", "complex64", "uint8", "int32", "int64"])
@@ -189,6 +204,7 @@ BAD_CALLS = [
     (ValueError, "out", lambda: lamina.copy(X, out=np.broadcast_to(X, X.shape))),
     (ValueError, "out", lambda: lamina.copy(X[:, 1:], out=X[:, :-1])),
     (TypeError, "dtype", lambda: lamina.copy(X, "text")),
+    (ValueError, "x", lambda: lamina.asarray([[1], [2, 3]])),
     (ValueError, "device", lambda: lamina.asarray(X, device="tpu")),
     (ValueError, "device", lambda: lamina.asarray(X, device="cuda:99")),
     (TypeError, "device", lambda: lamina.asarray(X, device=0)),

@@ -77,3 +77,12 @@ def test_arrays_wait_for_their_producers_stream():
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(A_WHILE)
         assert lamina.sum(x.fill_(1)).numpy() == 1000
+
+
+def test_an_array_is_ready_for_any_consumer():
+    x = torch.zeros(1000, device="cuda")
+    lamina.asarray(x)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(A_WHILE)
+        array = lamina.asarray(x.fill_(1))
+    assert torch.from_dlpack(array).cpu().sum() == 1000

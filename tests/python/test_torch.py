@@ -56,6 +56,14 @@ def test_autocast(name, dtype, device):
         assert_close(gradients, exact_gradients, rtol=0.03, atol=0.05)
 
 
+@pytest.mark.parametrize("rank", [3, 4, 5])
+def test_autocast_gives_lrn_pytorchs_type(rank, device):
+    x = torch.ones((2,) * rank, device=device, dtype=torch.bfloat16)
+    with torch.autocast(device, torch.bfloat16):
+        ours, stock = (f.local_response_norm(x, 2) for f in (functional, torch.nn.functional))
+    assert ours.dtype == stock.dtype
+
+
 def test_softmax_options():
     x = torch.randn(2, 3)
     assert_close(functional.softmax(x, 0, dtype=torch.float64), x.softmax(0, torch.float64))
@@ -151,6 +159,8 @@ X, W = torch.ones(1, 4, 5, 5), torch.ones(2, 4, 3, 3)
         (TypeError, "stride", lambda: functional.conv2d(X, W, stride=1.0)),
         (ValueError, "kernel_size", lambda: functional.max_pool2d(X, 0)),
         (ValueError, "input", lambda: functional.local_response_norm(X[0, 0], 3)),
+        (TypeError, "input", lambda: functional.softmax(X.numpy())),
+        (TypeError, "dtype", lambda: functional.softmax(X, 0, dtype="cpu")),
         (ValueError, "dim", lambda: functional.softmax(X, -5)),
     ],
 )

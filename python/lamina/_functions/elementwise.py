@@ -39,7 +39,7 @@ def copy(
         raise ValueError("dtype: cannot be given with out, which has a type")
     if not view(out, "out")._writable:
         raise ValueError("out: is read-only, misaligned or in a foreign byte order")
-    if hasattr(out, "is_neg") and out.is_neg():
-        raise ValueError("out: is a lazily negated view")
+    if hasattr(out, "is_neg") and (out.is_neg() or out.is_conj()):  # type: ignore[attr-defined]
+        raise ValueError("out: is a lazily negated or conjugated view")
     run(elementwise.copy_into, {"input": input, "out": out}, alpha=alpha, beta=beta)
     return out

@@ -142,9 +142,11 @@ def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
     """As `torch.nn.functional.local_response_norm`."""
-    if _is_any_autocast_enabled():
+    rank = getattr(input, "ndim", 0)
+    # PyTorch's is built from other functions, of which the CPU's autocast widens only avg_pool3d.
+    if _is_any_autocast_enabled() and (rank > 3 or getattr(input, "is_cuda", False)):
         input = _autocast(input, torch.float32)
-    if getattr(input, "ndim", 0) > 4:
+    if rank > 4:
         return lrn.forward(input.flatten(3), size, alpha, beta, k).view(input.shape)
     return lrn.forward(input, size, alpha, beta, k)
 
@@ -152,10 +154,14 @@ def local_response_norm(
 def _normalise(
     input: Tensor, dim: int | None, stacklevel: int, dtype: torch.dtype | None, log: bool
 ) -> Tensor:
+    if not isinstance(input, Tensor):
+        raise TypeError(f"input: expected a tensor, got {type(input).__name__}")
     if dim is None:
         name = "log_softmax" if log else "softmax"
         dim = torch.nn.functional._get_softmax_dim(name, input.dim(), stacklevel + 1)  # type: ignore[attr-defined]
     if dtype is not None:
+        if not isinstance(dtype, torch.dtype):
+            raise TypeError(f"dtype: expected a torch.dtype, got {dtype!r}")
         input = input.to(dtype)
     elif _is_any_autocast_enabled() and input.is_cuda:
         input = _autocast(input, torch.float32)
