@@ -74,6 +74,7 @@ class Contest:
     # Above 0, this many calls in a row are timed by the host's clock, without graphs or flushes.
     eager_calls: int = 0
     report_each_call: bool = False
+    compile_left_out: bool = False  # the rules count torch.compile among this contest's peers
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,7 @@ def layer_contests(
             forms,
             lambda: error_between(form(), bind(first, [widened(one) for one in inputs])()),
             ahead=[form, forms["torch.compile"]] if case.compile else [],
+            compile_left_out=not case.compile,
         )
 
     return contest("forward", forward), contest("forward+backward", both)

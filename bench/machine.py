@@ -62,7 +62,8 @@ def describe(device: str, types: list[str]) -> dict[str, Any]:
     stream = partial(torch.neg, source, out=source if device == "cpu" else source.clone())
     peers = f"PyTorch {torch.__version__}"
     if device != "cpu":
-        peers += f", cuDNN {torch.backends.cudnn.version()}"
+        version = torch.backends.cudnn.version() or 0
+        peers += f", cuDNN {version // 10000}.{version // 100 % 100}"
     return {
         "device": torch.device(device).type,
         "hardware": _hardware(device),

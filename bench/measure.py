@@ -67,7 +67,8 @@ def _measure(case: Case, contest: Contest, figure: Figure, machine: dict[str, An
     figure.us = ours * scale
     figure.peer = min(times, key=times.__getitem__)
     figure.peer_us = times[figure.peer] * scale
-    figure.peer_timing = "recorded" if recorded else "side by side"
+    live = "without torch.compile" if contest.compile_left_out else "side by side"
+    figure.peer_timing = "recorded" if recorded else live
     figure.floor_us = 1e6 * max(
         contest.bytes / machine["bytes_per_second"],
         contest.flops / machine["flops_per_second"][case.type],

@@ -19,6 +19,8 @@ LOSSES = ROOT / "python" / "lamina" / "torch" / "losses.json"
 BEGIN = "<!-- python -m bench.report writes from here -->"
 END = "<!-- to here -->"
 
+_CAVEATS = {"recorded": "against recorded times", "without torch.compile": "against eager alone"}
+
 
 def _grouped(figures: Iterable[Figure], key: Callable[[Figure], Any]) -> dict[Any, list[Figure]]:
     groups = defaultdict(list)
@@ -79,10 +81,10 @@ def _summary_line(results: Results, target: Target) -> list[str]:
     # The operations of `maps` share their rows' names, and one must not hide behind the others.
     worst = min(map(_mean, _grouped(figures, lambda one: (one.name, one.shape_class)).values()))
     met = not failed and _mean(figures) >= (target.mean or 0) and worst >= (target.worst_row or 0)
-    recorded = sum(figure.peer_timing == "recorded" for figure in figures)
-    basis = f"{len(figures)} of {target.figures}" + (
-        f", {recorded} against recorded times" if recorded else ""
-    )
+    basis = f"{len(figures)} of {target.figures}"
+    for timing, caveat in _CAVEATS.items():
+        if count := sum(figure.peer_timing == timing for figure in figures):
+            basis += f", {count} {caveat}"
     basis += f", and {failed} failed" if failed else ""
     verdict = "partly run" if len(figures) + failed < target.figures else "met" if met else "missed"
     return [*line, _ratio(_mean(figures)), _ratio(worst), goal, verdict if goal else "", basis]
@@ -91,7 +93,7 @@ def _summary_line(results: Results, target: Target) -> list[str]:
 def _detail_line(figure: Figure) -> list[str]:
     if figure.failure:
         return [figure.name, figure.op, f"failed: {figure.failure}", *[""] * 6]
-    peer = figure.peer + (" (recorded)" if figure.peer_timing == "recorded" else "")
+    peer = figure.peer + (f" ({figure.peer_timing})" if figure.peer_timing in _CAVEATS else "")
     times = [_number(figure.us), _number(figure.peer_us), _ratio(figure.ratio)]
     others = map(_number, (figure.floor_us, figure.peak_mib, figure.peer_peak_mib))
     return [figure.name, figure.op, *times, *others, peer]
@@ -162,6 +164,9 @@ def draw(machines: list[Results], path: Path) -> None:
         axes.set_ylim(len(targets) - 0.4, -0.6)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter("{x:g}x")
+        axes.tick_params(labelbottom=True)
+        axes.grid(axis="x", color="#dddddd")
+        axes.set_axisbelow(True)
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_title(results.machine["hardware"], loc="left", fontsize=11)
         axes.spines[["top", "right"]].set_visible(False)

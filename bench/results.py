@@ -23,7 +23,7 @@ class Figure:
     peak_mib: float = 0
     peer_peak_mib: float = 0
     peer: str = ""  # its fastest form
-    peer_timing: str = ""  # "side by side" or "recorded"
+    peer_timing: str = ""  # "side by side", "recorded", or side by side "without torch.compile"
     shape_class: str = ""
     kernel: str = ""
     failure: str = ""

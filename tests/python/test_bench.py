@@ -38,7 +38,9 @@ def test_a_run_measures_the_rows_asked_for(tmp_path):
     ]
     for one in results.figures:
         assert min(one.us, one.peer_us, one.floor_us, one.peak_mib, one.peer_peak_mib) > 0
-        assert one.peer_timing == "side by side"
+    timings = [one.peer_timing for one in results.figures]
+    assert timings == 3 * ["side by side"] + 2 * ["without torch.compile"]
+    assert "| 2 of 10, 2 against eager alone |" in report.page(report.BEGIN + report.END, [results])
 
 
 @pytest.mark.parametrize("wrong", [1.01, float("nan")])
