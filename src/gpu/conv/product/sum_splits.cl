@@ -1,6 +1,5 @@
 // Finishes products whose depth was split, by adding their partial sums in a fixed order.
 //
-//
 // Tiling: SLICES work-items share the splits of each run of WIDTH results.
 // Limit: cache bandwidth; the partial sums were written just before.
 #include "gpu/conv/product/geometry.cl"
