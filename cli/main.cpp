@@ -8,7 +8,7 @@
 namespace lamina::cli {
 namespace {
 
-const std::vector<std::string> type_names = {"f32", "tf32", "f16", "bf16", "f64"};
+const std::vector<std::string> type_names = {"fp32", "tf32", "fp16", "bf16", "fp64"};
 
 void add_layer_flags(CLI::App& app, ConvRequest& layer) {
   constexpr int64_t largest = int64_t{1} << 30;
@@ -42,14 +42,14 @@ void add_layer_flags(CLI::App& app, ConvRequest& layer) {
   add_pair("--dilation", layer.dilation, "Step between taps");
   add_count("--groups", layer.groups, "Groups of channels");
   app.add_flag("--local", layer.local, "A filter for each output position");
-  add_list("--dtype", layer.types, "Element types", type_names);
-  app.add_flag("--tf32", layer.tf32, "Let f32 use tf32");
+  add_list("--type", layer.types, "Element types", type_names);
+  app.add_flag("--tf32", layer.tf32, "Let fp32 use tf32");
   add_list("--layout", layer.layouts, "Orders in memory, of images and filters",
            {"nchw", "nhwc", "chwn"});
   add_list("--pass", layer.passes, "Passes", {"forward", "backward_data", "backward_filter"});
 }
 
-// "n=8,local,dtype=f16+bf16" stands for --n=8 --local --dtype=f16,bf16.
+// "n=8,local,type=fp16+bf16" stands for --n=8 --local --type=fp16,bf16.
 std::vector<ConvJob> jobs_for_shape(const std::string& shape, ConvRequest layer) try {
   std::vector<std::string> flags = CLI::detail::split(shape, ',');
   for (std::string& flag : flags) {
@@ -77,7 +77,7 @@ void add_bench_flags(CLI::App& app, BenchFlags& flags) {
   add_layer_flags(app, flags.layer);
   app.add_option(
       "--shape", flags.shapes,
-      "Layers such as n=8,c=3,hw=32x24,local,dtype=f16+bf16; the flags above fill in the rest");
+      "Layers such as n=8,c=3,hw=32x24,local,type=fp16+bf16; the flags above fill in the rest");
   app.add_option("--device", flags.device, "cpu, cuda[:N] or opencl[:N]; otherwise the best");
   app.add_option("--candidate", options.candidates, "Only kernels whose name contains one of these")
       ->delimiter(',');
@@ -94,7 +94,7 @@ void add_bench_flags(CLI::App& app, BenchFlags& flags) {
   app.add_option("--gbps", options.gigabytes_per_second, "The memory ceiling; otherwise measured")
       ->check(CLI::Range(1e-3, 1e9).description(""));
   app.add_option("--tflops", flags.teraflops,
-                 "Arithmetic ceilings such as f16=794,tf32=412; otherwise measured")
+                 "Arithmetic ceilings such as fp16=794,tf32=412; otherwise measured")
       ->delimiter(',');
   app.add_flag("--compile-only", options.compile_only, "Fill the kernel cache and run nothing");
   app.add_flag("--hide-refusals", options.hide_refusals, "Leave out kernels that do not apply");
@@ -109,7 +109,7 @@ bool bench_conv(BenchFlags flags) {
     double value = 0;
     if (parts.size() != 2 || std::ranges::count(type_names, parts[0]) == 0 ||
         !CLI::detail::lexical_cast(parts[1], value) || !(value > 0)) {
-      throw std::runtime_error("--tflops: '" + ceiling + "' is not of the form f16=794");
+      throw std::runtime_error("--tflops: '" + ceiling + "' is not of the form fp16=794");
     }
     flags.options.teraflops[parts[0]] = value;
   }

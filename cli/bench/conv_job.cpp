@@ -29,9 +29,9 @@ std::string default_name(const ConvRequest& request) {
 
 ConvJob make_job(const ConvRequest& request, const std::string& type, const std::string& layout,
                  const std::string& pass) {
-  const lamina_dtype dtype = type == "f16"    ? LAMINA_FLOAT16
+  const lamina_dtype dtype = type == "fp16"   ? LAMINA_FLOAT16
                              : type == "bf16" ? LAMINA_BFLOAT16
-                             : type == "f64"  ? LAMINA_FLOAT64
+                             : type == "fp64" ? LAMINA_FLOAT64
                                               : LAMINA_FLOAT32;
   const ConvDesc desc{.stride = pair_of(request.stride),
                       .padding = pair_of(request.pad),
@@ -118,8 +118,8 @@ void for_each_term(const ConvJob& job, const Shape& index, const Add& add) {
 // Each addition errs in proportion to the partial sum, which stays near the terms' root sum of
 // squares. Tensor cores truncate, so the errors need not cancel.
 double tolerance_for(const ConvJob& job, double value, double root_sum_of_squares, double terms) {
-  const double stored = job.type == "f16" ? 0x1p-10 : job.type == "bf16" ? 0x1p-7 : 0;
-  const double summed = (256 + terms / 4) * (job.type == "f64" ? 0x1p-52 : 0x1p-23);
+  const double stored = job.type == "fp16" ? 0x1p-10 : job.type == "bf16" ? 0x1p-7 : 0;
+  const double summed = (256 + terms / 4) * (job.type == "fp64" ? 0x1p-52 : 0x1p-23);
   const double multiplied = job.type == "tf32" ? 0x1p-7 : 0;
   return (stored + summed + multiplied) * std::max({std::abs(value), root_sum_of_squares, 0.01});
 }
@@ -139,7 +139,7 @@ std::vector<ConvJob> jobs_for(const ConvRequest& request) {
     for (const std::string& layout : request.layouts) {
       for (const std::string& pass : request.passes) {
         jobs.push_back(
-            make_job(request, request.tf32 && type == "f32" ? "tf32" : type, layout, pass));
+            make_job(request, request.tf32 && type == "fp32" ? "tf32" : type, layout, pass));
       }
     }
   }

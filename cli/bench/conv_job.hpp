@@ -20,7 +20,7 @@ struct ConvRequest {
   Shape dilation = {1};
   bool local = false;
   bool tf32 = false;
-  std::vector<std::string> types = {"f32"};
+  std::vector<std::string> types = {"fp32"};
   std::vector<std::string> layouts = {"nhwc"};
   std::vector<std::string> passes = {"forward", "backward_data", "backward_filter"};
 };

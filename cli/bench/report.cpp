@@ -22,7 +22,7 @@ std::string status_of(const Outcome& outcome) {
 
 void print_csv_heading() {
   std::puts(
-      "name,dtype,layout,pass,candidate,chosen,time_us,estimate_us,floor_us,tflops,workspace_bytes,"
+      "name,type,layout,pass,candidate,chosen,time_us,estimate_us,floor_us,tflops,workspace_bytes,"
       "status");
 }
 

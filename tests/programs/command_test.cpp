@@ -16,7 +16,7 @@ Finished bench(const std::string& device, std::vector<std::string> flags,
                const std::vector<std::string>& environment = {}) {
   flags.insert(flags.begin(),
                {"bench", "conv", "--device", device, "--n=2", "--c=4", "--k=6", "--hw=7x6",
-                "--ms=0", "--rotate-mb=0", "--gbps=10", "--tflops=f32=1,f16=1,bf16=1,f64=1"});
+                "--ms=0", "--rotate-mb=0", "--gbps=10", "--tflops=fp32=1,fp16=1,bf16=1,fp64=1"});
   return command(flags, environment);
 }
 
@@ -31,18 +31,18 @@ TEST(Command, ListsDevices) {
 TEST(Command, ChecksAndTimesEachShape) {
   const Finished run = bench(
       "cpu", {"--csv",
-              "--shape=name=a,groups=2,stride=2x3,pad=2,dilation=2,dtype=f16+f64,layout=nchw+chwn",
-              "--shape=name=b,local,r=2x3,stride=2,dtype=bf16"});
+              "--shape=name=a,groups=2,stride=2x3,pad=2,dilation=2,type=fp16+fp64,layout=nchw+chwn",
+              "--shape=name=b,local,r=2x3,stride=2,type=bf16"});
   EXPECT_EQ(run.status, 0) << run.out << run.err;
-  EXPECT_TRUE(mentions(run.out,
-                       {"name,dtype,layout,pass,candidate,chosen,time_us,", "\na,f16,nchw,forward,",
-                        "\na,f64,chwn,backward_data,", "\nb,bf16,nhwc,backward_filter,", ",ok\n"}));
+  EXPECT_TRUE(mentions(
+      run.out, {"name,type,layout,pass,candidate,chosen,time_us,", "\na,fp16,nchw,forward,",
+                "\na,fp64,chwn,backward_data,", "\nb,bf16,nhwc,backward_filter,", ",ok\n"}));
 }
 
 TEST(Command, FiltersCandidates) {
   const Finished run = bench("cpu", {"--candidate=baseline", "--pass=forward"});
   EXPECT_TRUE(
-      mentions(run.out, {"conv-n2-c4-hw7x6-k6-r3 f32 nhwc forward", "baseline", "% of floor"}));
+      mentions(run.out, {"conv-n2-c4-hw7x6-k6-r3 fp32 nhwc forward", "baseline", "% of floor"}));
   EXPECT_FALSE(mentions(run.out, {"avx"}));
 }
 
@@ -50,7 +50,7 @@ TEST(Command, NamesABadFlag) {
   const std::vector<std::array<std::string, 2>> mistakes = {
       {"--groups=0", "--groups"},     {"--groups=3", "groups: "},
       {"--stride=0", "stride: "},     {"--r=9", "does not fit"},
-      {"--dtype=f8", "--dtype"},      {"--layout=hwcn", "--layout"},
+      {"--type=f8", "--type"},        {"--layout=hwcn", "--layout"},
       {"--shape=q=1", "--shape q=1"}, {"--tflops=fast", "--tflops"},
       {"--shape=n=0", "--shape n=0"}, {"--shape=name=vast,n=1000000000,hw=200", "vast: "}};
   for (const auto& [flag, message] : mistakes) {
