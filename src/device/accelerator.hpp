@@ -22,6 +22,8 @@ struct Capabilities {
   // The most that one work-group can have. Under CUDA, more than 48 KiB must be dynamic.
   int64_t local_memory_bytes = 0;
   int64_t cache_bytes = 0;
+
+  bool can_start_early() const { return compute_capability >= 90; }  // see Grid
 };
 
 struct KernelSource {
@@ -50,6 +52,9 @@ struct Grid {
   // The rest is CUDA's alone.
   int dynamic_shared_bytes = 0;
   int cluster_size = 1;
+  // From Hopper on, the kernel may start while the one before it still runs, which hides the cost of
+  // its launch. It must call await_earlier_kernels() before it touches global memory.
+  bool starts_early = false;
 };
 
 class Kernel {

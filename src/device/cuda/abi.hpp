@@ -30,6 +30,7 @@ inline constexpr int device_attribute_max_shared_memory_per_block_optin = 97;
 inline constexpr int func_attribute_shared_size_bytes = 1;
 inline constexpr int func_attribute_max_dynamic_shared_size_bytes = 8;
 inline constexpr int launch_attribute_cluster_dimension = 4;
+inline constexpr int launch_attribute_programmatic_stream_serialization = 6;
 inline constexpr int stream_capture_mode_relaxed = 2;
 inline constexpr int stream_capture_status_none = 0;
 inline constexpr unsigned stream_non_blocking = 1;

@@ -131,15 +131,22 @@ class GpuKernel final : public Kernel {
       if (argument.address != nullptr) pointers[i] = device_pointer(*argument.address);
       values[i] = argument.address != nullptr ? &pointers[i] : const_cast<void*>(argument.value);
     }
-    abi::LaunchAttribute cluster{abi::launch_attribute_cluster_dimension,
-                                 {static_cast<unsigned>(grid.cluster_size), 1, 1}};
+    std::array<abi::LaunchAttribute, 2> attributes{};
+    unsigned attribute_count = 0;
+    if (grid.cluster_size > 1) {
+      attributes[attribute_count++] = {abi::launch_attribute_cluster_dimension,
+                                       {static_cast<unsigned>(grid.cluster_size), 1, 1}};
+    }
+    if (grid.starts_early)
+      attributes[attribute_count++] = {abi::launch_attribute_programmatic_stream_serialization,
+                                       {1}};
     const abi::LaunchConfig config{
         .grid = {static_cast<unsigned>(grid.groups), 1, 1},
         .block = {static_cast<unsigned>(grid.group_size), 1, 1},
         .dynamic_shared_bytes = static_cast<unsigned>(grid.dynamic_shared_bytes),
         .stream = handle_of(stream),
-        .attributes = &cluster,
-        .attribute_count = grid.cluster_size > 1 ? 1U : 0U};
+        .attributes = attributes.data(),
+        .attribute_count = attribute_count};
 
     const ContextScope scope(context_);
     note_capture(config.stream);

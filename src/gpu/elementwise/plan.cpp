@@ -193,7 +193,9 @@ Executor prepare_transpose(const ops::Elementwise& problem, Accelerator& device)
   const Loops x_rows(rows_of(x, column_axis, first_axis), kernel.wide);
   const Loops y_rows(rows_of(y, column_axis, first_axis), kernel.wide);
   const int64_t tiles = ceil_div(x_rows.count(), tile_height) * column_tiles;
-  return [=, launch = kernel.compile(tiles * group_size)](Stream& stream, const Call& call) {
+  StreamingLaunch launch = kernel.compile(tiles * group_size);
+  launch.grid.starts_early = device.capabilities().can_start_early();
+  return [=](Stream& stream, const Call& call) {
     launch(stream, {call[x], call[y], x_rows, y_rows}, call.alpha, call.beta);
   };
 }

@@ -52,6 +52,7 @@ KERNEL void transpose(INPUT(X, x), OUTPUT(Y, y), Loops x_rows, Loops y_rows, rea
                       DIVISOR(column_tiles)) {
   LOCATE(x);
   LOCATE(y);
+  await_earlier_kernels();
   SHARED real tile[COLUMNS * pitch];
   const index_t row_tile = DIVIDE((index_t)group_id(), column_tiles);
   const index_t first_row = row_tile * ROWS;

@@ -26,6 +26,8 @@ FUNCTION int local_id() { return threadIdx.x; }
 FUNCTION int group_id() { return blockIdx.x; }
 FUNCTION int group_count() { return gridDim.x; }
 FUNCTION void group_barrier() { __syncthreads(); }
+// For a kernel whose Grid starts early.
+using ptx::await_earlier_kernels;
 
 FUNCTION u32 bits_of(float value) { return __float_as_uint(value); }
 FUNCTION float float_from_bits(u32 bits) { return __uint_as_float(bits); }

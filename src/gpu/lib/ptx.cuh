@@ -34,6 +34,21 @@ PTX_FUNCTION float approximate_reciprocal(float value) {
   return value;
 }
 
+// ---- Global memory
+
+// A hint, which never faults.
+PTX_FUNCTION void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Returns when the earlier kernels have ended and their writes are visible. Only then may the next
+// kernel start early.
+PTX_FUNCTION void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 // ---- Conversions, all to nearest
 
 PTX_FUNCTION float float16_to_float(u16 bits) {
@@ -78,6 +93,16 @@ PTX_FUNCTION u32 round_to_tf32(u32 bits) {
   u32 rounded;
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(bits)));
   return rounded;
+}
+
+// The same with ties either way, which from Hopper on is one instruction instead of three.
+PTX_FUNCTION u32 nearest_tf32(u32 bits) {
+#if __CUDA_ARCH__ >= 900
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+  return bits;
+#else
+  return round_to_tf32(bits);
+#endif
 }
 
 // ---- Shared memory

@@ -72,6 +72,8 @@ TEST(CudaDeclarations, ConstantsMatch) {
   EXPECT_EQ(func_attribute_max_dynamic_shared_size_bytes,
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   EXPECT_EQ(launch_attribute_cluster_dimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+  EXPECT_EQ(launch_attribute_programmatic_stream_serialization,
+            CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
   EXPECT_EQ(stream_capture_mode_relaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
   EXPECT_EQ(stream_capture_status_none, CU_STREAM_CAPTURE_STATUS_NONE);
   EXPECT_EQ(stream_non_blocking, CU_STREAM_NON_BLOCKING);

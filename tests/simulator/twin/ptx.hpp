@@ -37,6 +37,12 @@ inline u32 round_to_tf32(u32 bits) {
   return (isfinite(__uint_as_float(bits)) ? bits + 0x1000 : bits) & ~0x1fffU;
 }
 
+inline u32 nearest_tf32(u32 bits) { return round_to_tf32(bits); }
+
+inline void prefetch_to_l2(const void* /*address*/) {}
+// Kernels run one after another.
+inline void await_earlier_kernels() {}
+
 inline u32 dynamic_shared() { return sim::here->shared_address; }
 
 template <class T>
