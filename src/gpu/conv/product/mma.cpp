@@ -55,7 +55,9 @@ double step_cycles(const Product& product, const Tiling& tiling, int depth) {
       instructions * (tiling.rows * tiling.warps_across + tiling.columns * tiling.warps_down) / 4;
   const auto gather = [&](const Access& access, int sides) {
     const double vectors = static_cast<double>(sides) * depth / access.width;
-    const double bytes = access.contiguous ? sides * depth * size : vectors * 32;
+    // In planar images, a locally connected layer finds only one filter row in each sector.
+    const bool scattered = &access == &product.a && product.conv.local() && access.width == 1;
+    const double bytes = access.contiguous && !scattered ? sides * depth * size : vectors * 32;
     // Single elements mostly hit L1; half vectors make twice the requests to L2.
     const double bytes_per_cycle = access.width * size == 8 ? 8 : access.width == 1 ? 20 : 28;
     return std::max(vectors / 32 * 8, bytes / bytes_per_cycle);
