@@ -344,6 +344,24 @@ void add_locally_connected(CaseList& list) {
       {{f32, interleaved}});
   add(list, "local_positions_last", {{4, 4, 5, 5}, 8, 3, {}, Bias::none, true, {2, 3, 4, 5, 0, 1}},
       {{f32, planar}, {f16, interleaved}});
+  const auto local = [](const Shape& x, int64_t k, HeightWidth r, const ConvDesc& desc) {
+    return Layer{x, k, r, desc, Bias::per_position, true, kcrs};
+  };
+  add(list, "local_5x5", local({72, 24, 7, 8}, 32, 5, {.padding = 1}),
+      {{bf16, planar, quick}, {tf32, planar}, {f16, batch_last}, {tf32, batch_last}});
+  add(list, "local_7x7_stride2",
+      local({130, 32, 12, 11}, 32, 7, {.stride = 2, .padding = 1, .groups = 2}),
+      {{f16, planar}, {tf32, planar}, {bf16, interleaved}});
+  add(list, "local_rgb", local({35, 3, 11, 9}, 20, 7, {.stride = 2, .padding = 3}),
+      {{f16, planar}, {tf32, planar, quick}, {bf16, interleaved}});
+  add(list, "local_batch_131", local({131, 6, 4, 3}, 70, {2, 3}, {.padding = 1, .groups = 2}),
+      {{f16, planar}, {tf32, strided}, {bf16, reversed}, {f16, misaligned}});
+  add(list, "local_gaps",
+      local({9, 5, 12, 13}, 8, {3, 2}, {.stride = {4, 3}, .padding = {-1, 4}, .dilation = {1, 3}}),
+      {{f16, planar}, {tf32, planar}});
+  Layer infinite = local({3, 7, 5, 5}, 9, 3, {.padding = 1});
+  infinite.one_infinity = true;
+  add(list, "local_infinity", infinite, {{f16, planar}, {tf32, planar}});
   add(list, "local_empty_batch", {{0, 4, 5, 5}, 6, 3, {}, Bias::none, true}, {{f32, planar}});
 }
 

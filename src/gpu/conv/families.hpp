@@ -20,6 +20,8 @@ Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device);
 Candidates few_channel_candidates(const ops::Conv& conv, Accelerator& device);
 // Depthwise and other narrow groups.
 Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device);
+// Tensor-core kernels for locally connected layers, which read the filter where it lies.
+Candidates local_candidates(const ops::Conv& conv, Accelerator& device);
 
 inline void append(Candidates& all, const Candidates& more) {
   all.insert(all.end(), more.begin(), more.end());
