@@ -47,8 +47,8 @@ FUNCTION u32 place(u32 row, u32 column, int by_rows, int i) {
   return column * pitch + row + (skewed ? row / 32 : 0) + i * (by_rows ? pitch : 1);
 }
 
-KERNEL void transpose(INPUT(X, x), OUTPUT(Y, y), Loops x_rows, Loops y_rows, real alpha, real beta,
-                      index_t columns, index_t x_column_stride, index_t y_column_stride,
+KERNEL void transpose(AWAITED(X, x), OUTPUT(Y, y), Loops x_rows, Loops y_rows, real alpha,
+                      real beta, index_t columns, index_t x_column_stride, index_t y_column_stride,
                       DIVISOR(column_tiles)) {
   LOCATE(x);
   LOCATE(y);

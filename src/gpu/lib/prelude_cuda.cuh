@@ -26,8 +26,10 @@ FUNCTION int local_id() { return threadIdx.x; }
 FUNCTION int group_id() { return blockIdx.x; }
 FUNCTION int group_count() { return gridDim.x; }
 FUNCTION void group_barrier() { __syncthreads(); }
-// For a kernel whose Grid starts early.
+// For a kernel whose Grid starts early. Its inputs are AWAITED: the compiler takes an INPUT for
+// constant, and so may load it before the wait.
 using ptx::await_earlier_kernels;
+#define AWAITED(type, name) const type* name
 
 FUNCTION u32 bits_of(float value) { return __float_as_uint(value); }
 FUNCTION float float_from_bits(u32 bits) { return __uint_as_float(bits); }

@@ -27,6 +27,7 @@ FUNCTION int group_id(void) { return get_group_id(0); }
 FUNCTION int group_count(void) { return get_num_groups(0); }
 #define group_barrier() barrier(CLK_LOCAL_MEM_FENCE)
 #define await_earlier_kernels()
+#define AWAITED INPUT
 
 FUNCTION u32 bits_of(float value) { return as_uint(value); }
 FUNCTION float float_from_bits(u32 bits) { return as_float(bits); }

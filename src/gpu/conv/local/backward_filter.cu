@@ -141,8 +141,8 @@ FUNCTION void store_tray(const Rows& rows, T* dw) {
 
 }  // namespace
 
-KERNEL void local_backward_filter(INPUT(T, x), INPUT(T, dy), INPUT(T, /*bias*/), OUTPUT(T, dw),
-                                  float alpha, float beta, const Layer layer) {
+KERNEL void local_backward_filter(AWAITED(T, x), AWAITED(T, dy), AWAITED(T, /*bias*/),
+                                  OUTPUT(T, dw), float alpha, float beta, const Layer layer) {
   const Tile tile(layer, output_tiles * (chunks / BLOCK_CHUNKS));
   const u32 warp = threadIdx.x / 32;
   const int first_k = tile.part % output_tiles * TILE_CHANNELS + warp % warps_down * warp_outputs;

@@ -18,7 +18,7 @@ constexpr int depths = CEIL_DIV(padded_depth, mma_depth);
 
 }  // namespace
 
-KERNEL void local_forward(INPUT(T, x), INPUT(T, w), INPUT(T, bias), OUTPUT(T, y), float alpha,
+KERNEL void local_forward(AWAITED(T, x), AWAITED(T, w), AWAITED(T, bias), OUTPUT(T, y), float alpha,
                           float beta, const Layer layer) {
   const Tile tile(layer, CEIL_DIV(GROUP_OUTPUTS, TILE_CHANNELS));
   const Team team;

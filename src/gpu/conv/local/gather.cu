@@ -21,8 +21,8 @@ constexpr int stage_bytes = tile_positions * step_outputs * line_bytes;
 
 }  // namespace
 
-KERNEL void local_gather(INPUT(T, dy), INPUT(Fragment, fragments), INPUT(T, bias), OUTPUT(T, dx),
-                         float alpha, float beta, const Layer layer) {
+KERNEL void local_gather(AWAITED(T, dy), AWAITED(Fragment, fragments), AWAITED(T, bias),
+                         OUTPUT(T, dx), float alpha, float beta, const Layer layer) {
   const Tile tile(layer, CEIL_DIV(GROUP_INPUTS, TILE_CHANNELS));
   const Team team;
   const int h = tile.first_h + team.h;

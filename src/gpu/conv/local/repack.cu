@@ -8,7 +8,7 @@
 #include "gpu/conv/local/fragments.cuh"
 #include "gpu/conv/local/rows.cuh"
 
-KERNEL void local_repack(INPUT(T, w), OUTPUT(Fragment, fragments), const Layer layer) {
+KERNEL void local_repack(AWAITED(T, w), OUTPUT(Fragment, fragments), const Layer layer) {
   constexpr int chunk_fragments = CEIL_DIV(CHUNK_CHANNELS, 16);
   // Backwards, so that what is read first is what the cache still holds.
   const Tile tile(layer, output_steps * chunks, gridDim.x - 1 - blockIdx.x);

@@ -34,8 +34,8 @@ struct Cursor {
 
 }  // namespace
 
-KERNEL void local_scatter(INPUT(T, dy), INPUT(T, w), INPUT(T, bias), OUTPUT(T, dx), float alpha,
-                          float beta, const Layer layer) {
+KERNEL void local_scatter(AWAITED(T, dy), AWAITED(T, w), AWAITED(T, bias), OUTPUT(T, dx),
+                          float alpha, float beta, const Layer layer) {
   const Tile tile(layer, chunks);
   const int top = tile.first_h + layer.pad_h;
   const int left = tile.first_w + layer.pad_w;

@@ -42,16 +42,21 @@ double step_cycles(const Product& product, const Tiling& tiling) {
 }
 
 Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerator& device) {
+  // These leave 255, 128 and 168 registers. Small groups need more, as each item fetches more.
+  const bool wide = product.conv.dtype() == DType::float64;
+  const int resident_items = wide ? 256 : tiling.group_size() == 256 ? 512 : 384;
+  const int resident_groups = resident_items / tiling.group_size();
   const Product::Schedule schedule =
       product.schedule(device.capabilities(), {.rows = tiling.rows,
                                                .columns = tiling.columns,
                                                .depth = tile_depth,
                                                .group_size = tiling.group_size(),
-                                               .resident_groups = 512 / tiling.group_size(),
+                                               .resident_groups = resident_groups,
                                                .step_cycles = step_cycles(product, tiling),
                                                .step_latency = 700});
   const auto prepare = [=, &device] {
     Program program = product.program(device, "gpu/conv/product/fma.cl", "conv_fma", schedule);
+    program.define("RESIDENT_GROUPS", resident_groups);
     program.define("ITEM_ROWS", tiling.item_rows).define("ITEM_COLUMNS", tiling.item_columns);
     return product.executor(device, program, schedule);
   };
