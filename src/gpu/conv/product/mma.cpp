@@ -24,6 +24,18 @@ constexpr std::array<Tiling, 8> tilings = {{{128, 128, 2, 4},
                                             {64, 16, 4, 1},
                                             {32, 32, 2, 2}}};
 
+// Narrow gathers need registers for each vector of a step, and room for L1 beside the ring.
+bool is_narrow(const Product& product) {
+  return std::min(product.a.width, product.b.width) * size_of(product.conv.dtype()) < 8;
+}
+
+// On one multiprocessor: 16 warps have 128 registers a thread, 12 have 168 and 8 have 255.
+int resident_warps(const Product& product, const Tiling& tiling) {
+  if (tiling.warps() == 8) return is_narrow(product) ? 8 : 16;
+  const bool many_sums = tiling.rows * tiling.columns > 32 * 32 * tiling.warps();
+  return 16 - (many_sums ? 4 : 0) - (is_narrow(product) ? 4 : 0);
+}
+
 struct Ring {
   int depth;
   int stages;
@@ -39,11 +51,9 @@ Ring fit_ring(const Product& product, const Tiling& tiling, const Capabilities& 
     const int stage = (tiling.rows + tiling.columns) * depth_bytes;
     return Ring{depth_bytes / size, stages, sites + std::max(stages * stage, results)};
   };
-  // Narrow gathers need registers for each vector of a step, and room for L1 beside the ring.
-  const bool narrow = std::min(product.a.width, product.b.width) * size < 8;
   const Ring deep = ring(128, product.depth * size <= 256 ? 2 : 3);
   const bool two_fit = 2 * (deep.shared_bytes + 1024) <= device.local_memory_bytes + 1024;
-  return two_fit && !narrow && product.depth * size > 64 ? deep : ring(64, 3);
+  return two_fit && !is_narrow(product) && product.depth * size > 64 ? deep : ring(64, 3);
 }
 
 double step_cycles(const Product& product, const Tiling& tiling, int depth) {
@@ -69,8 +79,8 @@ double step_cycles(const Product& product, const Tiling& tiling, int depth) {
 Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerator& device) {
   const Capabilities& limits = device.capabilities();
   const Ring ring = fit_ring(product, tiling, limits);
-  const int64_t resident =
-      std::clamp<int64_t>(limits.local_memory_bytes / ring.shared_bytes, 1, 16 / tiling.warps());
+  const int64_t resident = std::clamp<int64_t>(limits.local_memory_bytes / ring.shared_bytes, 1,
+                                               resident_warps(product, tiling) / tiling.warps());
   Product::Schedule schedule =
       product.schedule(limits, {.rows = tiling.rows,
                                 .columns = tiling.columns,
@@ -83,6 +93,7 @@ Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerat
   const auto prepare = [=, &device] {
     Program program = product.program(device, "gpu/conv/product/mma.cu", "conv_mma", schedule);
     program.define("FORMAT", tensor_core_format(product.conv.dtype()))
+        .define("RESIDENT_GROUPS", resident)
         .define("WARPS_DOWN", tiling.warps_down)
         .define("STAGES", ring.stages)
         .define("A_WIDTH", product.a.width)
