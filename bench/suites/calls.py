@@ -29,7 +29,8 @@ def _contest(case: Case, op: str, recording: bool) -> Contest:
         ours,
         {"pytorch": peer},
         lambda: error_between(ours(), peer()),
-        eager_calls=50,  # few enough that most rounds escape the scheduler
+        # A shared CPU's speed drifts within milliseconds; a GPU's launch queue is short.
+        eager_calls=1000 if case.device == "cpu" else 50,
         report_each_call=True,
     )
 

@@ -32,6 +32,8 @@ def conv_class(weight_shape: Sequence[int], stride: Sequence[int], groups: int) 
     """The shape class of a convolution, by which the benchmark's wins and losses are summed up."""
     _, group_channels, *taps = weight_shape
     if groups > 1 and group_channels == 1:
+        if groups % 8 != 0:  # channels-last pixels are then not aligned for vector loads
+            return "depthwise_unaligned"
         return "depthwise_large" if max(taps) > 7 else "depthwise"
     if groups > 1 and group_channels <= 32:
         return "narrow_groups"
