@@ -52,8 +52,8 @@ struct Grid {
   // The rest is CUDA's alone.
   int dynamic_shared_bytes = 0;
   int cluster_size = 1;
-  // From Hopper on, the kernel may start while the one before it still runs, which hides the cost of
-  // its launch. It must call await_earlier_kernels() before it touches global memory.
+  // From Hopper on, the kernel may start while the one before it still runs, which hides the cost
+  // of its launch. It must call await_earlier_kernels() before it touches global memory.
   bool starts_early = false;
 };
 
