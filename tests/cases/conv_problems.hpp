@@ -1,0 +1,33 @@
+// Turns a convolution layer into the problems of its passes. conv.cpp lists the layers.
+#pragma once
+
+#include "cases/cases.hpp"
+
+namespace lamina::test {
+
+enum class Bias { none, per_channel, per_position };
+
+inline const AxisOrder kcrs = {0, 1, 2, 3};
+inline const AxisOrder krsc = {0, 2, 3, 1};
+inline const AxisOrder crsk = {1, 2, 3, 0};
+inline const AxisOrder rsck = {2, 3, 1, 0};
+
+struct Layer {
+  Shape x;
+  int64_t k;
+  HeightWidth r;
+  ConvDesc desc{};
+  Bias bias = Bias::per_channel;
+  bool local = false;
+  AxisOrder filter_order{};  // otherwise that of the images: kcrs, krsc or crsk
+  bool one_infinity = false;
+
+  Shape filter() const { return {k, x[1] / desc.groups, r.height, r.width}; }
+  Shape y() const;
+  Shape w() const;  // the filter, or one for each position or tile of a local layer
+};
+
+// Adds the three passes, or only backward_filter for a layer with a filter_tile.
+void add(CaseList& list, const std::string& name, const Layer& layer, const Variants& variants);
+
+}  // namespace lamina::test
