@@ -26,7 +26,7 @@ def _parse() -> argparse.Namespace:
     add("--recorded", action="store_true", help="use the peers' times recorded on an H100")
     add("--no-compile", action="store_true", help="leave torch.compile out of the peers")
     add("--threads", type=int, help="on the CPU, for both sides")
-    add("--jobs", type=int, help="processes that compile ahead (default: one per core for a GPU)")
+    add("--jobs", type=int, help="processes that compile ahead (default: by the number of cores)")
     add("--time-limit", type=float, default=86400, metavar="SECONDS", help="for the whole run")
     add("--case-limit", type=float, default=900, metavar="SECONDS", help="for measuring one row")
     add("--results", type=Path, default=RESULTS, metavar="DIR", help="default: bench/results")
@@ -118,7 +118,8 @@ def main() -> int:
     options = _parse()
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # the workers fill the cores
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    jobs = options.jobs or (len(os.sched_getaffinity(0)) if options.device != "cpu" else 1)
+    cores = len(os.sched_getaffinity(0))
+    jobs = options.jobs or (cores if options.device != "cpu" else max(cores // 3, 1))
     workers = [Worker(options.device, options.threads) for _ in range(jobs)]
     try:
         return 1 if _run(options, workers) else 0

@@ -50,7 +50,9 @@ class Case:
     def random(self, *shape: int) -> Tensor:
         layout = LAYOUTS[self.layout] if len(shape) == 4 else torch.contiguous_format
         options: dict[str, Any] = {"device": self.device, "dtype": DTYPES[self.type]}
-        return torch.empty(shape, memory_format=layout, **options).normal_()
+        tensor = torch.empty(shape, memory_format=layout, **options)
+        tensor.as_strided([tensor.numel()], [1]).normal_()  # a CPU fills flat tensors much faster
+        return tensor
 
     def __str__(self) -> str:
         return f"{self.suite} {self.row['name']} {self.type} {self.layout}"
@@ -77,6 +79,11 @@ class Contest:
     # Above 0, each form runs the job this many times and waits, and the host's clock times that.
     own_runs: int = 0
     compile_left_out: bool = False  # the rules count torch.compile among this contest's peers
+    check_runs_all: bool = False  # so no form needs another run to warm it up
+    on_one_thread_too: bool = False
+    # Where memory has a target: the bytes of the operands and of the results.
+    operand_bytes: int = 0
+    result_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,7 @@ class Suite:
     rows: Callable[[bool], list[Row]]  # takes whether the device is a GPU
     contests: Callable[[Case], Iterator[Contest]]
     runs_ahead: bool = True  # not if the device has no room for many of its cases at once
+    compiles_peers: bool = False  # with torch.compile
 
 
 def error_between(results: Any, references: Any) -> float:
@@ -91,7 +99,7 @@ def error_between(results: Any, references: Any) -> float:
     if isinstance(results, Tensor):
         results, references = [results], [references]
     errors = [
-        (result.double() - reference).abs().max() / reference.abs().max()
+        (widened(result) - reference).abs_().max() / reference.abs().max()
         for result, reference in zip(results, references, strict=True)
     ]
     return torch.stack(errors).max().item()

@@ -1,7 +1,13 @@
 """The device under test: its name, its settings and its ceilings."""
 
+import ctypes
+import os
 import platform
 import re
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +17,9 @@ import torch
 import lamina
 from bench.contest import DTYPES, Form
 from bench.timing import race
+
+_PEAK_TRIES = 12
+_PEAK_ROUNDS = 2**24  # about 50 ms
 
 
 def open_device(device: str, threads: int | None) -> None:
@@ -28,11 +37,19 @@ def set_precision(type: str) -> None:
 def _hardware(device: str) -> str:
     if device != "cpu":
         return torch.cuda.get_device_name()
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    vectors = torch.backends.cpu.get_cpu_capability()
+    facts = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", re.sub(r"\((R|TM)\)", "", facts))
+    units = torch.backends.cpu.get_cpu_capability() + (", AMX" if "amx_bf16" in facts else "")
     return (
-        f"{model[1] if model else platform.machine()}, {vectors}, {torch.get_num_threads()} threads"
+        f"{model[1] if model else platform.machine()}, {units}, {torch.get_num_threads()} threads"
     )
+
+
+def onednn_takes(dtype: torch.dtype) -> bool:
+    """Without instructions for a 16-bit type, PyTorch's convolutions fall back on plain loops."""
+    if dtype == torch.bfloat16:
+        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return dtype != torch.float16 or torch.ops.mkldnn._is_mkldnn_fp16_supported()
 
 
 def _rate(work: float, form: Form, device: str) -> float:
@@ -40,20 +57,42 @@ def _rate(work: float, form: Form, device: str) -> float:
     return work / race([form], device)[0]
 
 
+def _fma_peak() -> float:
+    """float32 FLOPs per second on all threads. It is the best of many tries, as a shared machine
+    is often slower than it can be."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(__file__).with_name("fma_peak.cpp"), f"{folder}/fma_peak.so"
+        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+        subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", library], check=True)
+        multiply_and_add = ctypes.CDLL(library).multiply_and_add
+    multiply_and_add.argtypes, multiply_and_add.restype = [ctypes.c_int64], ctypes.c_int64
+    rates, count = [], torch.get_num_threads()
+    with ThreadPoolExecutor(count) as threads:
+        for _ in range(_PEAK_TRIES):
+            start = time.perf_counter()
+            flops = sum(threads.map(multiply_and_add, [_PEAK_ROUNDS] * count))
+            rates.append(flops / (time.perf_counter() - start))
+    return max(rates)
+
+
 def _matrix_rate(device: str, type: str) -> float:
     set_precision(type)
-    options: dict[str, Any] = {"device": device, "dtype": DTYPES[type]}
+    size = 4096 if device == "cpu" else 8192
+    a = torch.randn(size, size, device=device, dtype=DTYPES[type])
+    return _rate(2 * size**3, partial(torch.mm, a, a.T), device)
+
+
+def _arithmetic(device: str, types: list[str]) -> dict[str, float]:
     if device != "cpu":
-        a = torch.randn(8192, 8192, **options)
-        return _rate(2 * len(a) ** 3, partial(torch.mm, a, a.T), device)
-    # Which library comes closer to the peak depends on who made the processor.
-    a = torch.randn(1536, 1536, **options)
-    x = torch.randn(8, 256, 30, 30, **options).to(memory_format=torch.channels_last)
-    w = torch.randn(256, 256, 3, 3, **options).to(memory_format=torch.channels_last)
-    return max(
-        _rate(2 * len(a) ** 3, partial(torch.mm, a, a), device),
-        _rate(2 * 8 * 28 * 28 * w.numel(), partial(torch.conv2d, x, w), device),
-    )
+        return {type: _matrix_rate(device, type) for type in types}
+    peak = _fma_peak()
+    rates = {"fp32": peak}
+    for type in types:
+        dtype = DTYPES[type]
+        has_units = dtype.itemsize == 2 and onednn_takes(dtype)
+        plain = peak / 2 if dtype == torch.float64 else peak
+        rates[type] = max(plain, _matrix_rate(device, type)) if has_units else plain
+    return rates
 
 
 def describe(device: str, types: list[str]) -> dict[str, Any]:
@@ -69,5 +108,7 @@ def describe(device: str, types: list[str]) -> dict[str, Any]:
         "hardware": _hardware(device),
         "software": f"Lamina {lamina.__version__}, {peers}",
         "bytes_per_second": round(_rate(2 * source.nbytes, stream, device)),
-        "flops_per_second": {type: round(_matrix_rate(device, type)) for type in types},
+        "flops_per_second": {
+            type: round(rate) for type, rate in _arithmetic(device, types).items()
+        },
     }

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from bench.contest import TOLERANCES, Case, Contest
+from bench.contest import TOLERANCES, Case, Contest, Form
 from bench.machine import set_precision
 from bench.results import Figure
 from bench.suites import SUITES
@@ -46,11 +46,24 @@ def _contests(case: Case) -> Iterator[Contest]:
 
 def prepare(case: Case) -> None:
     """Compiles what the case needs. It times nothing, so other processes may use the device."""
-    if not SUITES[case.suite].runs_ahead:
+    suite = SUITES[case.suite]
+    if not suite.runs_ahead or not (case.on_gpu or (case.compile and suite.compiles_peers)):
         return
     for contest in _contests(case):
         for form in contest.ahead or [contest.ours]:
             form()
+
+
+def _on_one_thread(forms: list[Form]) -> list[float]:
+    """Microseconds. Lamina follows PyTorch's number of threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        for form in forms:
+            form()
+        return [1e6 * seconds for seconds in race(forms, "cpu")]
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _measure(case: Case, contest: Contest, figure: Figure, machine: dict[str, Any]) -> None:
@@ -60,8 +73,9 @@ def _measure(case: Case, contest: Contest, figure: Figure, machine: dict[str, An
     recorded = _recorded_peers(figure) if case.recorded else {}
     peers = {} if recorded else contest.peers
     forms = [contest.ours, *peers.values()]
-    for form in forms:
-        form()
+    if not contest.check_runs_all:
+        for form in forms:
+            form()
     scale = 1e6 / (contest.eager_calls if contest.report_each_call else contest.own_runs or 1)
     # A target on the CPU is set against eager PyTorch, however far that is from the best peer.
     steady = 1 if case.on_gpu or "torch.compile" not in peers else 2
@@ -78,7 +92,17 @@ def _measure(case: Case, contest: Contest, figure: Figure, machine: dict[str, An
         contest.bytes / machine["bytes_per_second"],
         contest.flops / machine["flops_per_second"][case.type],
     )
-    figure.peak_mib = peak_bytes(contest.ours, case.device) / 2**20
+    if not case.on_gpu:
+        figure.fma_percent = 100 * contest.flops / ours / machine["flops_per_second"]["fp32"]
+    if contest.on_one_thread_too:
+        figure.one_thread_us, figure.peer_one_thread_us = _on_one_thread(
+            [contest.ours, peers[figure.peer]]
+        )
+        return
+    peak = peak_bytes(contest.ours, case.device)
+    figure.peak_mib = peak / 2**20
+    if needed := contest.operand_bytes + contest.result_bytes:
+        figure.memory_factor = (contest.operand_bytes + peak) / needed
     if peers:
         figure.peer_peak_mib = peak_bytes(peers[figure.peer], case.device) / 2**20
 

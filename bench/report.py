@@ -1,9 +1,10 @@
-"""Turns the current results into the tables and the chart of docs/performance.md, and into the
-list of shape classes that `lamina.torch.convert` leaves alone."""
+"""Turns the current results into the summary and the chart of docs/performance.md, a page of rows
+for each machine, and the list of shape classes that `lamina.torch.convert` leaves alone."""
 
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from math import inf
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -14,6 +15,7 @@ from bench.targets import TARGETS, Target, speed
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")
+ROWS = PAGE.with_name("results")
 LOSSES = ROOT / "python" / "lamina" / "torch" / "losses.json"
 
 BEGIN = "<!-- python -m bench.report writes from here -->"
@@ -36,7 +38,8 @@ def _mean(figures: list[Figure], score: Callable[[Figure], float] = speed) -> fl
 def losses(machines: list[Results]) -> dict[str, dict[str, list[str]]]:
     """A class loses if it fails, or its mean is under 1, in any type on any machine.
 
-    The two 16-bit types share their kernels, and count as one.
+    The two 16-bit types share their kernels, and count as one. On a CPU their losses are listed
+    apart, as the peer has matrix units for them that it lacks for float32.
     """
     found: dict[str, dict[str, list[str]]] = {}
     for results in machines:
@@ -44,9 +47,11 @@ def losses(machines: list[Results]) -> dict[str, dict[str, list[str]]]:
         groups = _grouped(
             classed, lambda one: (one.layout, one.shape_class, one.type.replace("fp16", "bf16"))
         )
-        for (layout, shape_class, _), figures in groups.items():
+        for (layout, shape_class, type), figures in groups.items():
             if any(figure.failure for figure in figures) or _mean(figures) < 1:
-                layouts = found.setdefault(results.machine["device"], {})
+                device = results.machine["device"]
+                apart = (device, type) == ("cpu", "bf16")
+                layouts = found.setdefault("cpu 16-bit" if apart else device, {})
                 layouts[layout] = sorted({shape_class, *layouts.get(layout, [])})
     return found
 
@@ -76,21 +81,32 @@ def _row(figure: Figure) -> tuple[str, str]:
     ) else figure.shape_class
 
 
-def _summary_line(results: Results, target: Target) -> list[str]:
+def _goal(target: Target, figures: list[Figure]) -> str:
     goals = [f"{'at most ' if target.is_cost else ''}{target.mean:g}x"] if target.mean else []
-    goal = ", ".join(goals + ([f"no row under {target.worst_row:g}x"] if target.worst_row else []))
+    if target.worst_row:
+        goals.append(f"no row {'over' if target.is_cost else 'under'} {target.worst_row:g}x")
+    if target.or_peers and figures:
+        goals.append(f"or the peer's {_mean(figures, target.or_peers):.2f}x")
+    return ", ".join(goals)
+
+
+def _summary_line(results: Results, target: Target) -> list[str]:
     line = [target.label, f"{target.type} {target.layout.upper()}"]
     figures = _measured(results, target)
+    goal = _goal(target, figures)
     failed = sum(target.covers(figure) and not figure.us for figure in results.figures)
     if not figures:
-        return [*line, "failed" if failed else "not measured", "", goal, "", ""]
+        return [*line, "failed", "", goal, "", ""]
     mean, rows = _mean(figures, target.score), _grouped(figures, _row).values()
     worst = (max if target.is_cost else min)(_mean(row, target.score) for row in rows)
     if target.is_cost:
-        scores, met = [f"{mean:.2f}x", f"{worst:.2f}x"], not failed and mean <= (target.mean or 0)
+        scores = [f"{mean:.2f}x", f"{worst:.2f}x"]
+        met = mean <= (target.mean or inf) and worst <= (target.worst_row or inf)
     else:
         scores = [_ratio(mean), _ratio(worst)]
-        met = not failed and mean >= (target.mean or 0) and worst >= (target.worst_row or 0)
+        least = min(target.mean or 0, _mean(figures, target.or_peers) if target.or_peers else inf)
+        met = mean >= least and worst >= (target.worst_row or 0)
+    met = met and not failed
     basis = f"{len(figures)} of {target.figures}"
     for timing, caveat in _CAVEATS.items():
         if count := sum(figure.peer_timing == timing for figure in figures):
@@ -100,40 +116,62 @@ def _summary_line(results: Results, target: Target) -> list[str]:
     return [*line, *scores, goal, verdict if goal else "", basis]
 
 
-def _detail_line(figure: Figure) -> list[str]:
-    if figure.failure:
-        return [figure.name, figure.op, f"failed: {figure.failure}", *[""] * 6]
-    peer = figure.peer + (f" ({figure.peer_timing})" if figure.peer_timing in _CAVEATS else "")
-    times = [_number(figure.us), _number(figure.peer_us), _ratio(figure.ratio)]
-    others = map(_number, (figure.floor_us, figure.peak_mib, figure.peer_peak_mib))
-    op = figure.op + (" (by cuFFT)" if figure.kernel == "cufft" else "")
-    return [figure.name, op, *times, *others, peer]
-
-
 def _section(results: Results) -> str:
     machine = results.machine
     rates = [f"{rate / 1e12:.3g} in {type}" for type, rate in machine["flops_per_second"].items()]
     text = (
         f"### {machine['hardware']}\n\n{machine['software']}. Measured ceilings: "
-        f"{machine['bytes_per_second'] / 1e9:,.0f} GB/s; TFLOP/s {', '.join(rates)}.\n\n"
+        f"{machine['bytes_per_second'] / 1e9:,.0f} GB/s; TFLOP/s {', '.join(rates)}. "
+        f"[Every row]({ROWS.name}/{results.name}.md).\n\n"
     )
+    targets = TARGETS[machine["device"]]
+    run = [target for target in targets if any(map(target.covers, results.figures))]
     heading = ["Suite", "Type, layout", "Mean", "Worst row", "Target", "", "Figures"]
-    text += _table(heading, [_summary_line(results, one) for one in TARGETS[machine["device"]]])
-    heading = [
-        "Row",
-        "Pass",
-        "Lamina µs",
-        "Peer µs",
-        "Ratio",
-        "Floor µs",
-        "MiB",
-        "Peer MiB",
-        "Peer",
-    ]
+    text += _table(heading, [_summary_line(results, target) for target in run])
+    # A suite that never ran is named once, and any other with what it lacks.
+    started = {target.suite for target in run}
+    missing = dict.fromkeys(
+        f"{one.label} ({one.type} {one.layout.upper()})"
+        if one.suite in started
+        else f"`{one.suite}`"
+        for one in targets
+        if one not in run
+    )
+    return text + (f"\nNot measured: {'; '.join(missing)}.\n" if missing else "")
+
+
+def _gain(one_thread_us: float, us: float) -> str:
+    return f"{one_thread_us / us:.1f}x" if one_thread_us else ""
+
+
+_COLUMNS: dict[str, Callable[[Figure], str]] = {
+    "Row": lambda one: one.name,
+    "Pass": lambda one: one.op + (" (by cuFFT)" if one.kernel == "cufft" else ""),
+    "Lamina µs": lambda one: f"failed: {one.failure}" if one.failure else _number(one.us),
+    "Peer µs": lambda one: _number(one.peer_us),
+    "Ratio": lambda one: _ratio(one.ratio) if one.us else "",
+    "Floor µs": lambda one: _number(one.floor_us),
+    "Of FMA peak": lambda one: f"{one.fma_percent:.0f}%" if one.fma_percent else "",
+    "Over one thread": lambda one: _gain(one.one_thread_us, one.us),
+    "Peer over one thread": lambda one: _gain(one.peer_one_thread_us, one.peer_us),
+    "MiB": lambda one: _number(one.peak_mib),
+    "Peer MiB": lambda one: _number(one.peer_peak_mib),
+    "Memory factor": lambda one: f"{one.memory_factor:.2f}x" if one.memory_factor else "",
+    "Peer": lambda one: one.peer + (f" ({one.peer_timing})" if one.peer_timing in _CAVEATS else ""),
+}
+
+
+def rows_page(results: Results) -> str:
+    """Every figure of one machine. A table leaves out the columns that it would not fill."""
+    text = (
+        f"# {results.machine['hardware']}\n\n`make report` writes this page. "
+        f"[Performance](../{PAGE.name}) has the summary, and its rules explain the columns.\n"
+    )
     groups = _grouped(results.figures, lambda one: (one.suite, one.type, one.layout.upper()))
     for title, figures in sorted(groups.items()):
-        table = _table(heading, [_detail_line(figure) for figure in figures])
-        text += f"\n<details><summary>{', '.join(title)}</summary>\n\n{table}\n</details>\n"
+        columns = {name: cell for name, cell in _COLUMNS.items() if any(map(cell, figures))}
+        lines = [[cell(figure) for cell in columns.values()] for figure in figures]
+        text += f"\n## {', '.join(title)}\n\n{_table(list(columns), lines)}"
     return text
 
 
@@ -199,6 +237,9 @@ def draw(machines: list[Results], path: Path) -> None:
 def main() -> None:
     machines = Results.all_in(RESULTS)
     PAGE.write_text(page(PAGE.read_text(), machines))
+    ROWS.mkdir(exist_ok=True)
+    for results in machines:
+        (ROWS / f"{results.name}.md").write_text(rows_page(results))
     LOSSES.write_text(json.dumps(losses(machines), indent=2, sort_keys=True) + "\n")
     if machines:
         draw(machines, CHART)

@@ -28,6 +28,10 @@ class Figure:
     kernel: str = ""
     failure: str = ""
     eager_us: float = 0  # of plain PyTorch
+    fma_percent: float = 0  # on a CPU, the direct method's FLOPs as a share of the float32 peak
+    memory_factor: float = 0  # all that a run holds at its peak, over its operands and results
+    one_thread_us: float = 0
+    peer_one_thread_us: float = 0
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -72,6 +76,10 @@ class Results:
         """GPUs first."""
         found = [cls(path) for path in sorted(folder.glob("*.csv"))]
         return sorted(found, key=lambda one: one.machine["device"] == "cpu")
+
+    @property
+    def name(self) -> str:
+        return self._path.stem
 
     @property
     def figures(self) -> list[Figure]:

@@ -22,6 +22,18 @@ def _against_eager(figure: Figure) -> float:
     return figure.eager_us / figure.us
 
 
+def _memory(figure: Figure) -> float:
+    return figure.memory_factor
+
+
+def _gain_from_threads(figure: Figure) -> float:
+    return figure.one_thread_us / figure.us
+
+
+def _peers_gain_from_threads(figure: Figure) -> float:
+    return figure.peer_one_thread_us / figure.peer_us
+
+
 class Target(NamedTuple):
     label: str
     suite: str
@@ -32,7 +44,10 @@ class Target(NamedTuple):
     worst_row: float | None = None
     chooses: Callable[[Figure], bool] = lambda _: True
     score: Callable[[Figure], float] = speed
-    is_cost: bool = False  # the score is a multiple of some time, and mean is its limit
+    is_cost: bool = (
+        False  # the score is a multiple of some time, or size, and the goals are its limits
+    )
+    or_peers: Callable[[Figure], float] | None = None  # reaching this score's mean will do too
 
     def covers(self, figure: Figure) -> bool:
         return self[1:4] == (figure.suite, figure.type, figure.layout) and self.chooses(figure)
@@ -116,6 +131,42 @@ def _ffts(plain: float, centred: float, filter: float, projection: float) -> lis
     ]
 
 
+_CPU_BOTH_LAYOUTS = [
+    Target("Dense", "conv_dense", "fp32", "", 54, 1.1, 0.8),
+    Target("Dense", "conv_dense", "bf16", "", 54),
+    Target(_GROUPED, "conv_grouped", "fp32", "", 18, 1.5, None, _not(_huge)),
+    Target(_GROUPED, "conv_grouped", "bf16", "", 18, None, None, _not(_huge)),
+    Target("Depthwise 31x31", "conv_grouped", "fp32", "", 3, 8, None, _huge),
+    Target("Depthwise 31x31", "conv_grouped", "bf16", "", 3, None, None, _huge),
+    Target("Dense and grouped, one image", "conv_one_image", "fp32", "", 60),
+    Target(_SAMPLE, "sample", "fp32", "", 36),
+    Target("ResNet-18 training step", "networks", "fp32", "", 1, 1.1, None, _op("training step")),
+    Target("ResNet-18, one image", "networks", "fp32", "", 1, 1.1, None, _op("inference")),
+    _AGAINST_PEERS,
+    _AGAINST_EAGER,
+]
+_LOCAL_MEMORY = Target(
+    "Locally connected, peak memory over operands and results",
+    "local",
+    "fp32",
+    "nchw",
+    10,
+    worst_row=1.2,
+    chooses=lambda figure: figure.memory_factor > 0,
+    score=_memory,
+    is_cost=True,
+)
+_THREADS = Target(
+    "Large dense rows, all threads over one",
+    "conv_scaling",
+    "fp32",
+    "nhwc",
+    15,
+    mean=11,  # for 16 threads
+    score=_gain_from_threads,
+    or_peers=_peers_gain_from_threads,
+)
+
 TARGETS = {
     "cuda": [
         Target("Dense, RGB input", "conv_dense", "bf16", "nhwc", 12, 3, None, _rgb),
@@ -136,33 +187,13 @@ TARGETS = {
         Target(_EPOCH, "epoch", "tf32", "nchw", 1),
     ],
     "cpu": [
-        target._replace(layout=layout)
-        for target in (
-            Target("Dense", "conv_dense", "fp32", "", 54, 1.1, 0.8),
-            Target(_GROUPED, "conv_grouped", "fp32", "", 18, 1.5, None, _not(_huge)),
-            Target("Depthwise 31x31", "conv_grouped", "fp32", "", 3, 8, None, _huge),
-            _AGAINST_PEERS,
-            _AGAINST_EAGER,
-            Target(
-                "ResNet-18 training step",
-                "networks",
-                "fp32",
-                "",
-                1,
-                1.1,
-                None,
-                _op("training step"),
-            ),
-            Target("ResNet-18, one image", "networks", "fp32", "", 1, 1.1, None, _op("inference")),
-        )
-        for layout in ("nchw", "nhwc")
-    ]
-    + [
+        *(target._replace(layout=one) for target in _CPU_BOTH_LAYOUTS for one in ("nchw", "nhwc")),
         Target("Locally connected", "local", "fp32", "nchw", 10, 3),
+        _LOCAL_MEMORY,
+        _THREADS,
         _SCALING._replace(type="fp32", layout="nchw"),
         *_ffts(1, 2.5, 1.5, 2),
         _fft("plain, against FFTW", "plain, FFTW"),
-        Target(_SAMPLE, "sample", "fp32", "nchw", 36),
         Target(_EPOCH, "epoch", "fp32", "nchw", 1),
     ],
 }

@@ -14,7 +14,7 @@ from bench.contest import Form
 Stopwatch = Callable[[], Callable[[], float]]
 
 _GPU_SECONDS = 0.003  # for each form
-_HOST_SECONDS = 0.2
+_HOST_SECONDS = 0.15  # with its flushes
 _FEWEST_ROUNDS = 3
 _MOST_ROUNDS = 25
 
@@ -80,23 +80,29 @@ def race(
     budget = _GPU_SECONDS * (own_runs or 1) if graphs or own_runs else _HOST_SECONDS
     watches = [_replay(f, device) if graphs else _host_clock(f, device, calls) for f in forms]
 
-    def rounds(chosen: list[int], count: int) -> dict[int, float]:
-        readings = [[watches[index]() for index in chosen] for _ in range(count)]
+    times: dict[int, list[float]] = {index: [] for index in range(len(forms))}
+
+    def run(chosen: list[int], rounds: int) -> None:
+        readings = [(index, watches[index]()) for _ in range(rounds) for index in chosen]
         _synchronize(device)
-        columns = zip(chosen, zip(*readings, strict=True), strict=True)
-        return {index: statistics.median(read() for read in column) for index, column in columns}
+        for index, read in readings:
+            times[index].append(read())
 
     if graphs:
-        rounds(list(range(len(forms))), 1)  # the first replay uploads the graph
-    seconds = rounds(list(range(len(forms))), 1)
+        run(list(times), 1)  # the first replay uploads the graph
+        times = {index: [] for index in times}
+    start = time.perf_counter()
+    run(list(times), 1)
+    first = [readings[0] for readings in times.values()]
+    flush = 0 if graphs else (time.perf_counter() - start - sum(first)) / len(forms)
     # One round settles runs that take seconds, and peers that are far from the best.
-    best = min(list(seconds.values())[1:], default=0)
-    close = [index for index in seconds if index < steady or seconds[index] < 2 * best]
-    slowest = max(seconds[index] for index in close)
+    best = min(first[1:], default=0)
+    close = [index for index in times if index < steady or first[index] < 2 * best]
+    slowest = max(first[index] for index in close)
     if slowest < 1:
-        count = round(budget / slowest)
-        seconds |= rounds(close, min(max(count, _FEWEST_ROUNDS), _MOST_ROUNDS))
-    return list(seconds.values())
+        rounds = round(budget / (slowest + flush))
+        run(close, min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS) - 1)
+    return [statistics.median(readings) for readings in times.values()]
 
 
 def peak_bytes(form: Form, device: str) -> int:

@@ -6,6 +6,8 @@ from bench.suites import calls, conv, fft2, local, maps, networks, opencl
 SUITES: dict[str, Suite] = {
     "conv_dense": conv.DENSE,
     "conv_grouped": conv.GROUPED,
+    "conv_one_image": conv.ONE_IMAGE,
+    "conv_scaling": conv.SCALING,
     "local": local.SUITE,
     "maps": maps.SUITE,
     "maps_opencl": opencl.SUITE,
@@ -47,8 +49,18 @@ CPU_ORDER = [
         for layout in ("nchw", "nhwc")
     ],
     ("local", "fp32", "nchw"),
+    ("conv_scaling", "fp32", "nhwc"),
+    *[
+        (suite, type, layout)
+        for suite, type in [
+            ("sample", "fp32"),
+            ("conv_one_image", "fp32"),
+            ("conv_dense", "bf16"),
+            ("conv_grouped", "bf16"),
+        ]
+        for layout in ("nchw", "nhwc")
+    ],
     ("fft2", "fp32", "nchw"),
-    ("sample", "fp32", "nchw"),
     ("epoch", "fp32", "nchw"),
     ("maps_scaling", "fp32", "nchw"),
 ]

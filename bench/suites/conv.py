@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from bench.contest import TOLERANCES, WORKLOADS, Case, Contest, Form, Row, Suite, error_between
+from bench.machine import onednn_takes
 from lamina._passes import conv
 from lamina.torch._convert import conv_class
 from lamina.torch._launch import Pass
@@ -20,6 +21,7 @@ PASSES = {
     "backward_filter": Pass(conv.backward_filter),
 }
 
+_LARGE_FLOPS = 1e11  # at the GPU's batch size
 _SAMPLE_SEED = 1
 _SAMPLE_SIZE = 12
 _SAMPLED_NETWORKS = (
@@ -60,6 +62,18 @@ def _pytorch(op: str, row: Row, x: Tensor, w: Tensor, dy: Tensor) -> Form:
     return lambda: backward(dy, x, w, None, *geometry, wanted)[wanted.index(True)]
 
 
+def _through_float32(op: str, row: Row, x: Tensor, w: Tensor, dy: Tensor) -> Form:
+    """Converts the pass's two operands and its result. The third tensor only gives its shape."""
+    tensors = {"backward_data": x, "backward_filter": w, "forward": dy}
+    unread = tensors[op].float()
+
+    def run() -> Tensor:
+        wide = (unread if key == op else tensor.float() for key, tensor in tensors.items())
+        return _pytorch(op, row, *wide)().to(x.dtype)
+
+    return run
+
+
 def warm_cudnn(forms: Iterable[Form]) -> None:
     """Has cuDNN compile its kernels, which is most of the time that a dense layer's search takes.
 
@@ -70,9 +84,9 @@ def warm_cudnn(forms: Iterable[Form]) -> None:
         list(threads.map(lambda form: form(), forms))
 
 
-def _error(case: Case, op: str, ours: Form, *tensors: Tensor) -> float:
+def _error(case: Case, op: str, ours: Form, peer: Form, *tensors: Tensor) -> float:
     """Against the peer; if they differ, against float64, as the peer may be the inexact one."""
-    error = error_between(ours(), _pytorch(op, case.row, *tensors)())
+    error = error_between(ours(), peer())
     if error <= TOLERANCES[case.type]:
         return error
     searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
@@ -94,21 +108,46 @@ def _contests(case: Case) -> Iterator[Contest]:
     if case.on_gpu and case.layout == "nhwc" and row["c"] == 3 and groups == 1:
         forms |= {f"pytorch padded to {channels}": operands(channels) for channels in (4, 8)}
 
+    peer = _pytorch
+    if not case.on_gpu and not onednn_takes(x.dtype):
+        peer, forms = _through_float32, {"pytorch through float32": (x, w)}
+
     searches = case.on_gpu and not case.recorded
     for op, values in arguments(row, x, w, dy).items():
         ours = partial(PASSES[op].launch, values)
-        peers = {name: _pytorch(op, row, *tensors, dy) for name, tensors in forms.items()}
+        peers = {name: peer(op, row, *tensors, dy) for name, tensors in forms.items()}
         yield Contest(
             op,
             ours,
             peers,
-            partial(_error, case, op, ours, x, w, dy),
+            partial(_error, case, op, ours, next(iter(peers.values())), x, w, dy),
             flops=2 * dy.numel() * w[0].numel(),
             bytes=x.nbytes + w.nbytes + dy.nbytes,
             shape_class=conv_class(w.shape, [row["stride"]], groups),
             kernel=PASSES[op].plan(*values).name,
             ahead=[ours, partial(warm_cudnn, peers.values())] if searches and groups == 1 else [],
+            check_runs_all=len(peers) == 1,
         )
+
+
+def _scaling(case: Case) -> Iterator[Contest]:
+    for contest in _contests(case):
+        contest.on_one_thread_too = True
+        contest.shape_class = ""  # or these rows would count twice towards the losses
+        yield contest
+
+
+def _large(on_gpu: bool) -> list[Row]:
+    def flops(row: Row) -> int:
+        return 2 * row["n"] * row["k"] * row["c"] * (row["r"] * output_size(row)) ** 2
+
+    return [row for row in WORKLOADS["conv_dense"] if not on_gpu and flops(row) > _LARGE_FLOPS]
+
+
+def _one_image(_: bool) -> list[Row]:
+    """The fixed rows with filters of up to 7x7."""
+    rows = WORKLOADS["conv_dense"] + WORKLOADS["conv_grouped"]
+    return [{**row, "n": 1} for row in rows if row["r"] <= 7]
 
 
 def layers_of(network: torch.nn.Module, images: Tensor) -> list[Row]:
@@ -152,4 +191,6 @@ def _sample(_: bool) -> list[Row]:
 
 DENSE = Suite(lambda _: WORKLOADS["conv_dense"], _contests)
 GROUPED = Suite(lambda _: WORKLOADS["conv_grouped"], _contests)
+ONE_IMAGE = Suite(_one_image, _contests)
+SCALING = Suite(_large, _scaling)
 SAMPLE = Suite(_sample, _contests)

@@ -56,8 +56,11 @@ def _contests(case: Case) -> Iterator[Contest]:
     for passes, contest in zip((1, 3), contests, strict=True):
         contest.flops = passes * 2 * dy.numel() * w.shape[3:].numel()
         contest.bytes = passes * (x.nbytes + w.nbytes + dy.nbytes)
+        # Both passes read x, w and dy, and give y, dx and dw.
+        contest.operand_bytes = x.nbytes + w.nbytes + (dy.nbytes if passes > 1 else 0)
+        contest.result_bytes = contest.operand_bytes if passes > 1 else dy.nbytes
         contest.kernel = " ".join(kernels[:passes])
         yield contest
 
 
-SUITE = Suite(lambda _: WORKLOADS["local"], _contests)
+SUITE = Suite(lambda _: WORKLOADS["local"], _contests, compiles_peers=True)

@@ -115,5 +115,5 @@ def _scaling(case: Case) -> Iterator[Contest]:
     )
 
 
-SUITE = Suite(lambda _: rows(WORKLOADS["maps"], with_relu=True), _contests)
+SUITE = Suite(lambda _: rows(WORKLOADS["maps"], with_relu=True), _contests, compiles_peers=True)
 SCALING = Suite(lambda _: rows(WORKLOADS["maps"][:1]), _scaling, runs_ahead=False)

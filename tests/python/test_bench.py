@@ -28,7 +28,8 @@ MACHINE = {
 
 def test_a_run_measures_the_rows_asked_for(tmp_path):
     options = "--device cpu --suite conv_dense local --row resnet-5b cifar-* --layout nchw"
-    run_python("-m", "bench", *options.split(), "--no-compile", "--results", tmp_path)
+    options += " --type fp32 --no-compile"
+    run_python("-m", "bench", *options.split(), "--results", tmp_path)
     (results,) = Results.all_in(tmp_path)
     assert [(one.name, one.op) for one in results.figures] == [
         ("resnet-5b", "forward"),
@@ -39,6 +40,8 @@ def test_a_run_measures_the_rows_asked_for(tmp_path):
     ]
     for one in results.figures:
         assert min(one.us, one.peer_us, one.floor_us, one.peak_mib, one.peer_peak_mib) > 0
+        assert one.fma_percent > 0
+        assert (one.memory_factor >= 1) == (one.suite == "local")
     timings = [one.peer_timing for one in results.figures]
     assert timings == 3 * ["side by side"] + 2 * ["without torch.compile"]
     assert "| 2 of 10, 2 against eager alone |" in report.page(report.BEGIN + report.END, [results])
@@ -71,6 +74,33 @@ def test_float64_settles_a_difference_from_the_peer(scale, passes, monkeypatch):
     monkeypatch.setattr(conv, "_pytorch", inexact_peer)
     monkeypatch.setattr(conv.PASSES["forward"], "launch", lambda values: scale * launch(values))
     assert (next(conv.DENSE.contests(case)).check() <= TOLERANCES["fp32"]) == passes
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_bfloat16_has_a_peer_on_any_processor(native, monkeypatch):
+    monkeypatch.setattr(conv, "onednn_takes", lambda _: native)
+    row = dict(name="row", n=16, c=2, hw=5, k=3, r=3, stride=1, pad=0)
+    for contest in conv.DENSE.contests(
+        Case("conv_dense", row, "bf16", "nhwc", "cpu", False, False)
+    ):
+        ((name, peer),) = contest.peers.items()
+        assert name == ("pytorch" if native else "pytorch through float32")
+        assert_close(peer(), contest.ours(), rtol=2e-2, atol=0.1)
+
+
+def test_scaling_times_both_sides_on_one_thread_too(monkeypatch):
+    seen, threads = [], torch.get_num_threads()
+
+    def race(forms, *_):
+        seen.append(torch.get_num_threads())
+        return [len(seen) * 1.0, len(seen) * 10.0]
+
+    monkeypatch.setattr(measure, "race", race)
+    row = dict(name="row", n=16, c=2, hw=5, k=3, r=3, stride=1, pad=0)
+    case = Case("conv_scaling", row, "fp32", "nhwc", "cpu", False, False)
+    figure = next(measure.measure(case, MACHINE))
+    assert [*seen, torch.get_num_threads()] == [threads, 1, threads]
+    assert (figure.us, figure.one_thread_us, figure.peer_one_thread_us) == (1e6, 2e6, 2e7)
 
 
 @pytest.mark.parametrize("name", ["alexnet", "convnext_tiny"])
@@ -143,11 +173,36 @@ def test_the_summary_hides_neither_a_slow_operation_nor_a_failure(tmp_path):
     page = report.page(report.BEGIN + report.END, [results])
     assert "layers | fp32 NCHW | 2.00x | *0.50x* |" in page
     assert "Locally connected | fp32 NCHW | failed |" in page
+    assert "Not measured: `conv_dense`;" in page
+    assert "| row | forward | failed: wrong result |" in report.rows_page(results)
+
+
+@pytest.mark.parametrize(
+    ("ours", "peers", "verdict"), [(12, 14, "met"), (8, 7, "met"), (8, 9, "missed")]
+)
+def test_threads_must_gain_eleven_times_or_what_the_peers_do(ours, peers, verdict, tmp_path):
+    results = Results.for_machine(tmp_path, MACHINE)
+    for row in conv.SCALING.rows(False):
+        for op in conv.PASSES:
+            figure = Figure("conv_scaling", row["name"], op, "fp32", "nhwc", 1.0, 2.0)
+            figure.one_thread_us, figure.peer_one_thread_us = ours, 2 * peers
+            results.add(figure)
+    page = report.page(report.BEGIN + report.END, [results])
+    assert f"| {ours}.00x | 11x, or the peer's {peers}.00x | {verdict} | 15 of 15 |" in page
+
+
+def test_a_loss_in_bfloat16_on_a_cpu_does_not_count_against_float32(tmp_path):
+    results = Results.for_machine(tmp_path, MACHINE)
+    for type, us in (("fp32", 50.0), ("bf16", 500.0)):
+        results.add(Figure("conv_dense", "a", "forward", type, "nchw", us, 100.0, shape_class="x"))
+    assert report.losses([results]) == {"cpu 16-bit": {"nchw": ["x"]}}
 
 
 def test_the_page_and_convert_agree_with_the_results():
     machines = Results.all_in(RESULTS)
     assert json.loads(report.LOSSES.read_text()) == report.losses(machines), "run make report"
+    pages = {path.stem: path.read_text() for path in report.ROWS.iterdir()}
+    assert pages == {one.name: report.rows_page(one) for one in machines}
     assert report.PAGE.read_text() == report.page(report.PAGE.read_text(), machines)
 
 
