@@ -133,6 +133,7 @@ def test_convert_keeps_parameters_and_hooks_and_skips_subclasses():
 def test_convert_leaves_the_losing_classes_alone(monkeypatch):
     losses = {
         "cpu": {"nchw": ["pointwise", "relu"], "nhwc": ["dense"]},
+        "cpu 16-bit": {"nchw": ["dense"]},
         "cuda": {"nchw": ["dense"]},
     }
     monkeypatch.setattr(_convert, "LOSSES", losses)
@@ -143,6 +144,9 @@ def test_convert_leaves_the_losing_classes_alone(monkeypatch):
 
     assert swapped(convert(model())) == [False, True, False]
     assert swapped(convert(model().to(memory_format=torch.channels_last))) == [True, False, True]
+    assert swapped(convert(model().bfloat16())) == [False, False, False]
+    with torch.autocast("cpu"):
+        assert swapped(convert(model())) == [False, False, False]
     assert swapped(convert(model(), force=True)) == [True, True, True]
 
 

@@ -13,7 +13,7 @@ from lamina.torch import nn
 Model = TypeVar("Model", bound=torch.nn.Module)
 
 # For each device type and layout, the shape classes where the published benchmark shows a loss.
-# `python -m bench.report` writes the file.
+# A CPU's further losses in 16-bit types are listed apart. `python -m bench.report` writes the file.
 LOSSES = json.loads(resources.files(__package__).joinpath("losses.json").read_text())
 
 _REPLACEMENTS = {
@@ -62,7 +62,10 @@ def _losses(model: torch.nn.Module) -> list[str]:
     weights = [one for one in model.parameters() if not torch.nn.parameter.is_lazy(one)]
     device = weights[0].device.type if weights else "cpu"
     channels_last = any(is_channels_last(one.shape, one.stride()) for one in weights)
-    return LOSSES.get(device, {}).get("nhwc" if channels_last else "nchw", [])
+    layout = "nhwc" if channels_last else "nchw"
+    narrow = torch.is_autocast_enabled("cpu") or any(one.itemsize == 2 for one in weights)
+    lists = [device, f"{device} 16-bit"] if narrow else [device]
+    return [loss for name in lists for loss in LOSSES.get(name, {}).get(layout, [])]
 
 
 def convert(model: Model, force: bool = False) -> Model:
@@ -70,7 +73,7 @@ def convert(model: Model, force: bool = False) -> Model:
 
     Parameters, hooks and `state_dict` keys stay as they are. Subclasses of the stock layers are
     left alone, as are, unless force is set, the shape classes that lose in the published benchmark
-    on the device and in the memory format that the model's parameters have now.
+    on the device and in the type and memory format that the model's parameters have now.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"model: expected a torch.nn.Module, got {type(model).__name__}")
