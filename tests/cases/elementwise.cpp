@@ -41,6 +41,15 @@ void huge(Array& values, lamina_dtype dtype, Random& random) {
   scale_each(values, top - 2, top, random);
 }
 
+// The parts are in range, and the modulus is not.
+void past_the_range(Array& values, lamina_dtype dtype, Random&) {
+  const double top = part_of(dtype) == LAMINA_FLOAT64 ? 0x1p1023 : 0x1p127;
+  const auto large = [&](double part) { return (std::copysign(1.5, part) + part / 4) * top; };
+  for (int64_t i = 0; i < values.count(); ++i) {
+    values.set(i, {large(values.at(i).real()), large(values.at(i).imag())});
+  }
+}
+
 // Squares underflow.
 void tiny(Array& values, lamina_dtype dtype, Random& random) {
   const int bottom = part_of(dtype) == LAMINA_FLOAT64 ? -980 : -100;
@@ -281,6 +290,14 @@ void add_mixed_operands(CaseList& list) {
           {{c64, planar}, {c128, planar}});
     }
   }
+  const Named root = {"root", {LAMINA_POWER, 0.5, 0.125}, 1};
+  for (const Named& function : {measures[2], arithmetic[1], arithmetic[5], root}) {
+    add(list, std::string("past_range_") + function.name, step_of(function, image, past_the_range),
+        {{c64, planar}, {c128, planar}});
+  }
+  add(list, "past_range_first_power", {{LAMINA_POWER, 1}, {image}, image, {}, "", past_the_range},
+      {{c64, planar}});
+  add(list, "tiny_root", step_of(root, image, tiny), {{c64, planar}, {c128, planar}});
   add(list, "tiny_modulus", step_of(measures[0], image, tiny), {{c64, planar}, {c128, planar}});
 }
 

@@ -139,6 +139,23 @@ ALWAYS_INLINE V real_power(V a, V b) {
   return a;
 }
 
+// The modulus may be out of range although both parts are not, so it is never formed.
+template <class T>
+ALWAYS_INLINE Number<T> complex_log(Number<T> a) {
+  const Vec<T> factor = moderating_factor(a, false);
+  Vec<T> size = log(sqrt(squared_modulus(a * Number<T>{factor})));
+  if (any(factor != 1)) size -= log(factor);
+  return complex_number(size, atan2(a.im, a.re));
+}
+
+// Likewise, a large modulus is applied in halves.
+template <class T>
+ALWAYS_INLINE Number<T> complex_exp(Number<T> a) {
+  const auto large = a.re > 64;
+  const Vec<T> size = exp(large ? a.re * T(0.5) : a.re);
+  return polar(size, a.im) * Number<T>{large ? size : splat<T>(1)};
+}
+
 // A real power is NaN where only a complex one exists.
 template <class T>
 ALWAYS_INLINE Number<T> power(Number<T> a, Number<T> b, bool is_real) {
@@ -147,11 +164,9 @@ ALWAYS_INLINE Number<T> power(Number<T> a, Number<T> b, bool is_real) {
   const Number<T> square = a * a;
   if (!any(~is_square)) return square;
   if (is_real) return {real_power(a.re, b.re)};
-  const V length = modulus(a);
-  const Number<T> logarithm = b * complex_number(log(length), atan2(a.im, a.re));
-  const Number<T> z = polar(exp(logarithm.re), logarithm.im);
+  const Number<T> z = complex_exp(b * complex_log(a));
   const auto is_one = (b.re == 0) & (b.im == 0);
-  const auto is_zero = (length == 0) & (b.re > 0);
+  const auto is_zero = (a.re == 0) & (a.im == 0) & (b.re > 0);
   return complex_number<V>(is_square ? square.re
                            : is_one  ? splat<T>(1)
                            : is_zero ? V{}

@@ -112,14 +112,27 @@ FUNCTION Complex polar_of(real length, real angle) {
   return make_complex(length * cos(angle), length * sin(angle));
 }
 
+// The modulus may be out of range although both parts are not, so it is never formed.
+FUNCTION Number logarithm_of(Complex z) {
+  const real factor = moderating_factor(larger_part(z), false);
+  real size = log(sqrt(squared_modulus(complex_scale(z, factor))));
+  if (factor != 1) size -= log(factor);
+  return make_number(size, atan2(z.im, z.re), false);
+}
+
+// Likewise, a large modulus is applied in halves.
+FUNCTION Complex exponential_of(Complex z) {
+  const bool large = z.re > 64;
+  const real size = exp(large ? z.re / 2 : z.re);
+  return complex_scale(polar_of(size, z.im), large ? size : 1);
+}
+
 FUNCTION Complex power_of(Number a, Number b) {
   if (b.z.re == 2 && b.z.im == 0) return product_of(a, a).z;
   if (Y_PARTS == 1) return make_complex(pow(a.z.re, b.z.re), 0);
   if (b.z.re == 0 && b.z.im == 0) return make_complex(1, 0);
-  const real length = modulus_of(a);
-  if (length == 0 && b.z.re > 0) return make_complex(0, 0);
-  const Complex logarithm = product_of(b, make_number(log(length), atan2(a.z.im, a.z.re), false)).z;
-  return polar_of(exp(logarithm.re), logarithm.im);
+  if (a.z.re == 0 && a.z.im == 0 && b.z.re > 0) return make_complex(0, 0);
+  return exponential_of(product_of(b, logarithm_of(a.z)).z);
 }
 
 FUNCTION Complex apply(Number a, Number b, Number c, Number scalar) {
