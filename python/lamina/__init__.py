@@ -93,8 +93,10 @@ from lamina._functions.pool import (
     avg_pool2d_backward,
     channel_max_pool,
     channel_max_pool_backward,
+    channel_max_pool_backward_by_value,
     max_pool2d,
     max_pool2d_backward,
+    max_pool2d_backward_by_value,
 )
 from lamina._functions.reduce import norm, sum, vdot, vecdot
 from lamina._functions.resize import interpolate, interpolate_backward
@@ -131,6 +133,7 @@ __all__ = [
     "centered_ifft2_backward",
     "channel_max_pool",
     "channel_max_pool_backward",
+    "channel_max_pool_backward_by_value",
     "clear_plan_cache",
     "conj",
     "contrast_norm",
@@ -187,6 +190,7 @@ __all__ = [
     "masked_fill",
     "max_pool2d",
     "max_pool2d_backward",
+    "max_pool2d_backward_by_value",
     "multiply",
     "nll_loss",
     "nll_loss_backward",

@@ -22,8 +22,11 @@ MAX_RANK: int
 ACTIVATION_RELU: int
 POOL_AVERAGE: int
 POOL_AVERAGE_UNPADDED: int
+POOL_MAX_OF_NUMBERS: int
 POOL_IMAGE: int
 POOL_CHANNELS: int
+TIES_FIRST: int
+TIES_ALL: int
 ROUND_FLOOR: int
 ROUND_CEIL: int
 ROUND_EXPLICIT: int
@@ -35,6 +38,7 @@ GRID_ALIGN_CORNERS: int
 GRID_EXACT: int
 GRID_CENTERED: int
 LRN_EXTRA_BELOW: int
+LRN_EXTRA_ABOVE: int
 LRN_BLOCKED: int
 REDUCE_NORM: int
 NORM_BACKWARD: int
@@ -76,6 +80,7 @@ conv_backward_data: _Planner
 conv_backward_filter: _Planner
 pool_forward: _Planner
 pool_backward: _Planner
+pool_backward_by_value: _Planner
 lrn_forward: _Planner
 lrn_backward: _Planner
 softmax_forward: _Planner

@@ -56,6 +56,8 @@ lamina_pool_desc pool_desc(const Fields& fields) {
   fields.read("mode", desc.mode);
   fields.read("rounding", desc.rounding);
   fields.read("axes", desc.axes);
+  fields.read("ties", desc.ties);
+  fields.read("lowest", desc.lowest);
   fields.read("divisor", desc.divisor);
   return desc;
 }
@@ -209,6 +211,7 @@ void bind_planners(nb::module_& module) {
   bind(module, "conv_backward_filter", lamina_plan_conv_backward_filter, conv_desc);
   bind(module, "pool_forward", lamina_plan_pool_forward, pool_desc);
   bind(module, "pool_backward", lamina_plan_pool_backward, pool_desc);
+  bind(module, "pool_backward_by_value", lamina_plan_pool_backward_by_value, pool_desc);
   bind(module, "lrn_forward", lamina_plan_lrn_forward, lrn_desc);
   bind(module, "lrn_backward", lamina_plan_lrn_backward, lrn_desc);
   bind(module, "softmax_forward", lamina_plan_softmax_forward, softmax_desc);

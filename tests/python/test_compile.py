@@ -11,6 +11,7 @@ from support import CONVOLUTIONS, EXAMPLES, example, output_and_gradients
 WITHOUT_DERIVATIVE = (
     "filter_tiles",
     "max_pool_backward",
+    "max_pool_backward_by_value",
     "lrn_backward",
     "softmax_backward",
     "response_norm_backward",
@@ -23,6 +24,7 @@ OPTIONS = {
     "copy": lambda x: copy(x, order=(1, 2, 3, 0)),
     "filter_tiles": lambda x: functional.conv2d_backward_filter_tiles(x, x, (2, 2, 1, 1), 2),
     "constant_mean": lambda x: functional.contrast_norm(x, 3, constant_mean=True),
+    "all_ties": lambda x: functional.max_pool2d(x, 2, lowest=-0.5, ties="all"),
 }
 
 

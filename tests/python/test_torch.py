@@ -176,7 +176,7 @@ X, W = torch.ones(1, 4, 5, 5), torch.ones(2, 4, 3, 3)
     [
         (TypeError, "input", lambda: functional.relu(X.numpy())),
         (TypeError, "input", lambda: functional.relu(X.numpy(), inplace=True)),
-        (TypeError, "input", lambda: functional.relu(X.long())),
+        (TypeError, "input", lambda: functional.relu(X.bool())),
         (TypeError, "input", lambda: functional.softmax(X.cfloat().conj(), 0)),
         (TypeError, "input", lambda: functional.max_pool2d(None, 2)),
         (TypeError, "weight", lambda: functional.conv2d(X, None, padding="same")),
@@ -219,7 +219,7 @@ X, W = torch.ones(1, 4, 5, 5), torch.ones(2, 4, 3, 3)
         (ValueError, "weight_shape", lambda: functional.conv2d_backward_filter_tiles(X, X, [], 1)),
         (ValueError, "order", lambda: lamina.torch.copy(X, order=(1, 0))),
         (TypeError, "dtype", lambda: lamina.torch.copy(X, "float16")),
-        (TypeError, "input", lambda: functional.tanh(X.long())),
+        (TypeError, "input", lambda: functional.tanh_(X.long())),
         (TypeError, "input", lambda: functional.abs_(X.cfloat())),
     ],
 )

@@ -9,3 +9,4 @@ class SupportsDLPack(Protocol):
 
 ArrayLike: TypeAlias = SupportsDLPack
 Result: TypeAlias = Any  # a NumPy array if the inputs are, or else a lamina.Array
+Out: TypeAlias = ArrayLike | None

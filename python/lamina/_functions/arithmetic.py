@@ -10,13 +10,12 @@ import numpy as np
 
 from lamina import _core
 from lamina._array import as_mask, as_type, layout_of, run, writable
-from lamina._functions import ArrayLike, Result
+from lamina._functions import ArrayLike, Out, Result
 from lamina._passes import arithmetic, elementwise
 from lamina._passes.arguments import is_number, require_number
 from lamina._passes.layout import DTYPES, REAL_OF
 
 Operand: TypeAlias = ArrayLike | complex
-Out: TypeAlias = ArrayLike | None
 
 
 def _apply(

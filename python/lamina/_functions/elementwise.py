@@ -4,11 +4,11 @@ from numbers import Real
 from typing import Any
 
 from lamina._array import dtype_name, run, view, writable
-from lamina._functions import ArrayLike, Result
+from lamina._functions import ArrayLike, Out, Result
 from lamina._passes import elementwise
 
 
-def relu(input: ArrayLike, *, out: ArrayLike | None = None) -> Result:
+def relu(input: ArrayLike, *, out: Out = None) -> Result:
     """0 where input is negative, and input elsewhere."""
     return run(elementwise.relu, {"input": input}, out=out)
 
@@ -18,7 +18,7 @@ def relu_backward(grad_output: ArrayLike, output: ArrayLike) -> Result:
     return run(elementwise.relu_backward, {"grad_output": grad_output, "output": output})
 
 
-def elu(input: ArrayLike, alpha: float = 1.0, *, out: ArrayLike | None = None) -> Result:
+def elu(input: ArrayLike, alpha: float = 1.0, *, out: Out = None) -> Result:
     """input where it is positive, and alpha * (exp(input) - 1) elsewhere."""
     return run(elementwise.elu, {"input": input}, alpha, out=out)
 
@@ -31,7 +31,7 @@ def elu_backward(
     return run(elementwise.elu_backward, inputs, alpha, from_output)
 
 
-def tanh(input: ArrayLike, *, out: ArrayLike | None = None) -> Result:
+def tanh(input: ArrayLike, *, out: Out = None) -> Result:
     """The hyperbolic tangent of a real input."""
     return run(elementwise.tanh, {"input": input}, out=out)
 
@@ -45,7 +45,7 @@ def copy(
     input: ArrayLike,
     dtype: Any = None,
     *,
-    out: ArrayLike | None = None,
+    out: Out = None,
     alpha: float = 1,
     beta: float = 0,
 ) -> Result:

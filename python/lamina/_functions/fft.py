@@ -5,11 +5,11 @@ applied to grad_output. That of a real argument is the real part of the result.
 """
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from lamina import _core
 from lamina._array import as_mask, as_type, layout_of, run
-from lamina._functions import ArrayLike, Result
+from lamina._functions import ArrayLike, Out, Result
 from lamina._functions.reduce import sum_to
 from lamina._passes import elementwise
 from lamina._passes import fft as passes
@@ -17,8 +17,6 @@ from lamina._passes.arguments import PerAxis, as_tuple, require_shape
 from lamina._passes.arithmetic import common_type
 from lamina._passes.call import Call
 from lamina._passes.layout import REAL_OF, Layout, Shape
-
-Out: TypeAlias = ArrayLike | None
 
 _FRAME = (-2, -1)
 
@@ -237,11 +235,9 @@ def filter2_backward_data(
 ) -> Result:
     """The gradient of x, whose shape is needed only where it was broadcast."""
     gradient = run(passes.filter2, _promoted(grad_output=grad_output, h=h), True)
-    return (
-        gradient
-        if x_shape is None
-        else sum_to(gradient, "x_shape", require_shape("x_shape", x_shape))
-    )
+    if x_shape is None:
+        return gradient
+    return sum_to(gradient, "x_shape", require_shape("x_shape", x_shape))
 
 
 def filter2_backward_filter(grad_output: ArrayLike, x: ArrayLike, h_shape: Shape) -> Result:

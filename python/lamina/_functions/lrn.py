@@ -13,12 +13,14 @@ def local_response_norm(
     k: float = 1.0,
     *,
     blocked: bool = False,
+    extra_above: bool = False,
 ) -> Result:
     """input * (k + alpha * mean of input^2 over size channels) ^ -beta, for 3 or 4 axes.
 
-    The window slides, or with blocked, the channels are cut into blocks of size.
+    The window slides, or with blocked, the channels are cut into blocks of size. An even window
+    reaches further down the channels, or with extra_above further up, as in Torch7 and ONNX.
     """
-    return run(lrn.forward, {"input": input}, size, alpha, beta, k, blocked)
+    return run(lrn.forward, {"input": input}, size, alpha, beta, k, blocked, extra_above)
 
 
 def local_response_norm_backward(
@@ -30,7 +32,8 @@ def local_response_norm_backward(
     k: float = 1.0,
     *,
     blocked: bool = False,
+    extra_above: bool = False,
 ) -> Result:
     """The gradient of local_response_norm's input."""
     inputs = {"grad_output": grad_output, "input": input}
-    return run(lrn.backward, inputs, size, alpha, beta, k, blocked)
+    return run(lrn.backward, inputs, size, alpha, beta, k, blocked, extra_above)

@@ -1,6 +1,7 @@
 """Pooling and its gradients.
 
 output_size sets the number of windows in place of rounding; those that pass the edge are cut.
+With lowest, a maximum starts from that value and skips NaN, as in Torch7 and cuda-convnet2.
 """
 
 from collections.abc import Callable
@@ -54,10 +55,12 @@ def max_pool2d(
     return_indices: bool = False,
     *,
     output_size: PerAxis | None = None,
+    lowest: float | None = None,
 ) -> Result:
-    """The maximum of each window and, if asked, row * width + column of each winner."""
+    """The maximum of each window and, if asked, row * width + column of each winner, or -1."""
     window = pool.window(kernel_size, stride, padding, dilation, ceil_mode)
-    return _maximum(input, return_indices, *window, pool.explicit_size(output_size, ceil_mode))
+    size = pool.explicit_size(output_size, ceil_mode)
+    return _maximum(input, return_indices, *window, size, lowest)
 
 
 def max_pool2d_backward(
@@ -79,11 +82,37 @@ def max_pool2d_backward(
     return gradient(pool.backward, inputs, input_shape, _IMAGE, *window, size)
 
 
-def channel_max_pool(
-    input: ArrayLike, kernel_size: int, stride: int | None = None, *, return_indices: bool = False
+def max_pool2d_backward_by_value(
+    grad_output: ArrayLike,
+    input: ArrayLike,
+    output: ArrayLike,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    *,
+    output_size: PerAxis | None = None,
+    lowest: float | None = None,
+    ties: str = "first",
 ) -> Result:
-    """The maximum of each window of channels and, if asked, the channel of each winner."""
-    return _maximum(input, return_indices, *pool.channel_window(kernel_size, stride))
+    """The gradient, without indices: it goes to the "first" pixel that equals output, or "all"."""
+    window = pool.window(kernel_size, stride, padding, dilation, ceil_mode)
+    size = pool.explicit_size(output_size, ceil_mode)
+    inputs = {"grad_output": grad_output, "input": input, "output": output}
+    return run(pool.backward_by_value, inputs, pool.is_all(ties), *window, size, lowest)
+
+
+def channel_max_pool(
+    input: ArrayLike,
+    kernel_size: int,
+    stride: int | None = None,
+    *,
+    return_indices: bool = False,
+    lowest: float | None = None,
+) -> Result:
+    """The maximum of each window of channels and, if asked, the channel of each winner, or -1."""
+    return _maximum(input, return_indices, *pool.channel_window(kernel_size, stride), (), lowest)
 
 
 def channel_max_pool_backward(
@@ -97,6 +126,22 @@ def channel_max_pool_backward(
     window = pool.channel_window(kernel_size, stride)
     inputs = {"grad_output": grad_output, "indices": indices}
     return gradient(pool.backward, inputs, input_shape, _CHANNELS, *window)
+
+
+def channel_max_pool_backward_by_value(
+    grad_output: ArrayLike,
+    input: ArrayLike,
+    output: ArrayLike,
+    kernel_size: int,
+    stride: int | None = None,
+    *,
+    lowest: float | None = None,
+    ties: str = "first",
+) -> Result:
+    """As max_pool2d_backward_by_value, for channel_max_pool."""
+    window = pool.channel_window(kernel_size, stride)
+    inputs = {"grad_output": grad_output, "input": input, "output": output}
+    return run(pool.backward_by_value, inputs, pool.is_all(ties), *window, (), lowest)
 
 
 def avg_pool2d(

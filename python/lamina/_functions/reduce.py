@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from lamina._array import as_type, layout_of, run
-from lamina._functions import ArrayLike, Result
+from lamina._functions import ArrayLike, Out, Result
 from lamina._passes import elementwise, reduce
 from lamina._passes.arithmetic import common_type
 from lamina._passes.call import Call
 from lamina._passes.layout import Layout, Shape, broadcast_axes, require_broadcast
 
 Axes: TypeAlias = int | Sequence[int] | None
-Out: TypeAlias = ArrayLike | None
 
 
 def sum(input: ArrayLike, axis: Axes = None, keepdims: bool = False, *, out: Out = None) -> Result:

@@ -1,16 +1,16 @@
 """Softmax, log-softmax and their gradients. out may be the input."""
 
 from lamina._array import run
-from lamina._functions import ArrayLike, Result
+from lamina._functions import ArrayLike, Out, Result
 from lamina._passes import softmax as passes
 
 
-def softmax(input: ArrayLike, dim: int = -1, *, out: ArrayLike | None = None) -> Result:
+def softmax(input: ArrayLike, dim: int = -1, *, out: Out = None) -> Result:
     """exp(input), scaled to sum to 1 along dim."""
     return run(passes.forward, {"input": input}, dim, False, out=out)
 
 
-def log_softmax(input: ArrayLike, dim: int = -1, *, out: ArrayLike | None = None) -> Result:
+def log_softmax(input: ArrayLike, dim: int = -1, *, out: Out = None) -> Result:
     """The logarithm of softmax, without its loss of precision."""
     return run(passes.forward, {"input": input}, dim, True, out=out)
 

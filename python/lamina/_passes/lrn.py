@@ -16,18 +16,29 @@ def _as_nchw(layout: Layout) -> Layout:
     return layout.as_nchw(layout.rank - 2)
 
 
-def _fields(size: int, alpha: float, beta: float, k: float, blocked: bool) -> dict[str, Any]:
+def _fields(
+    size: int, alpha: float, beta: float, k: float, blocked: bool, extra_above: bool
+) -> dict[str, Any]:
     require_integers("size", [size], 1)
-    window = _core.LRN_BLOCKED if blocked else _core.LRN_EXTRA_BELOW
+    if blocked and extra_above:
+        raise ValueError("extra_above: cannot be set with blocked, whose windows do not slide")
+    sliding = _core.LRN_EXTRA_ABOVE if extra_above else _core.LRN_EXTRA_BELOW
+    window = _core.LRN_BLOCKED if blocked else sliding
     return {"size": size, "alpha": alpha, "beta": beta, "k": k, "window": window}
 
 
 def forward(
-    input: Layout, size: int, alpha: float, beta: float, k: float, blocked: bool = False
+    input: Layout,
+    size: int,
+    alpha: float,
+    beta: float,
+    k: float,
+    blocked: bool = False,
+    extra_above: bool = False,
 ) -> Call:
-    y = input.similar("output")
+    y, fields = input.similar("output"), _fields(size, alpha, beta, k, blocked, extra_above)
     operands = dict(x=_as_nchw(input), y=_as_nchw(y), denominator=None)
-    return Call(_core.lrn_forward, _fields(size, alpha, beta, k, blocked), operands, (y,))
+    return Call(_core.lrn_forward, fields, operands, (y,))
 
 
 def backward(
@@ -38,7 +49,8 @@ def backward(
     beta: float,
     k: float,
     blocked: bool = False,
+    extra_above: bool = False,
 ) -> Call:
-    dx = input.similar("grad_input")
+    dx, fields = input.similar("grad_input"), _fields(size, alpha, beta, k, blocked, extra_above)
     operands = dict(x=_as_nchw(input), denominator=None, dy=_as_nchw(grad_output), dx=_as_nchw(dx))
-    return Call(_core.lrn_backward, _fields(size, alpha, beta, k, blocked), operands, (dx,))
+    return Call(_core.lrn_backward, fields, operands, (dx,))

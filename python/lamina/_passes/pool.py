@@ -2,6 +2,7 @@
 
 A window is (kernel_size, stride, padding, dilation, ceil_mode). With pairs it moves over the image,
 and with single numbers across the channels. An output_size that is not empty overrides ceil_mode.
+With lowest, a maximum starts from that value and skips NaN.
 """
 
 import math
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lamina import _core
-from lamina._passes.arguments import per_axis, require_integers, span
+from lamina._passes.arguments import per_axis, require_integers, require_real, span
 from lamina._passes.call import Call
 from lamina._passes.layout import Layout
 
@@ -42,6 +43,12 @@ def explicit_size(output_size: Any, ceil_mode: bool) -> Ints:
     if ceil_mode:
         raise ValueError("ceil_mode: cannot be set with output_size, which takes its place")
     return per_axis(output_size, 2, "output_size")
+
+
+def is_all(ties: str) -> bool:
+    if ties not in ("first", "all"):
+        raise ValueError(f"ties: expected 'first' or 'all', got {ties!r}")
+    return ties == "all"
 
 
 def average_window(
@@ -100,6 +107,12 @@ def _fields(
     }
 
 
+def _maximum_fields(lowest: float | None) -> dict[str, Any]:
+    if lowest is None:
+        return {}
+    return {"mode": _core.POOL_MAX_OF_NUMBERS, "lowest": require_real("lowest", lowest)}
+
+
 def _output_size(size: int, taps: int, stride: int, pad: int, dilation: int, ceil: bool) -> int:
     count = (size + 2 * pad - span(taps, dilation) + (stride - 1 if ceil else 0)) // stride + 1
     if ceil and (count - 1) * stride >= size + pad:
@@ -137,8 +150,10 @@ def forward(
     dilation: Ints,
     ceil_mode: bool,
     output_size: Ints = (),
+    lowest: float | None = None,
 ) -> Call:
     fields = _fields(kernel_size, stride, padding, dilation, ceil_mode, output_size)
+    fields |= _maximum_fields(lowest)
     size = pooled_size(input.as_nchw(2).shape, kernel_size)
     axes = zip(size, kernel_size, stride, padding, dilation, strict=True)
     return _forward(input, output_size or [_output_size(*axis, ceil_mode) for axis in axes], fields)
@@ -153,9 +168,10 @@ def forward_with_indices(
     dilation: Ints,
     ceil_mode: bool,
     output_size: Ints = (),
+    lowest: float | None = None,
 ) -> Call:
     """Compact indices are faster, but number a window's pixels and serve only the backward pass."""
-    call = forward(input, kernel_size, stride, padding, dilation, ceil_mode, output_size)
+    call = forward(input, kernel_size, stride, padding, dilation, ceil_mode, output_size, lowest)
     (y,) = call.outputs
     fits_byte = compact and math.prod(kernel_size) <= 255
     indices = y._replace(name="indices", dtype="uint8" if fits_byte else "int64")
@@ -174,9 +190,33 @@ def backward(
     dilation: Ints,
     ceil_mode: bool,
     output_size: Ints = (),
+    lowest: float | None = None,
 ) -> Call:
     fields = _fields(kernel_size, stride, padding, dilation, ceil_mode, output_size)
+    fields |= _maximum_fields(lowest)
     return _backward(grad_output, indices, input_size, channels_last, fields)
+
+
+def backward_by_value(
+    grad_output: Layout,
+    input: Layout,
+    output: Layout,
+    all_ties: bool,
+    kernel_size: Ints,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    ceil_mode: bool,
+    output_size: Ints = (),
+    lowest: float | None = None,
+) -> Call:
+    """The gradient goes to the first pixel that equals a window's output, or to all that do."""
+    fields = _fields(kernel_size, stride, padding, dilation, ceil_mode, output_size)
+    fields |= _maximum_fields(lowest) | {"ties": _core.TIES_ALL if all_ties else _core.TIES_FIRST}
+    dx = input.images("grad_input", input.shape, input.channels_last)
+    tensors = dict(x=input, y=output, dy=grad_output, dx=dx)
+    operands = {name: one.as_nchw(2) for name, one in tensors.items()}
+    return Call(_core.pool_backward_by_value, fields, operands, (dx,))
 
 
 def _average_fields(count_include_pad: bool, divisor: int) -> dict[str, Any]:

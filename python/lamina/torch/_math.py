@@ -83,10 +83,8 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: complex =
 
 def masked_fill(input: Tensor, mask: Tensor, value: complex) -> Tensor:
     """As `torch.masked_fill`."""
-    dtype, number = (
-        common_type({"input": dtype_of("input", input)}),
-        complex(_number("value", value)),
-    )
+    dtype = common_type({"input": dtype_of("input", input)})
+    number = complex(_number("value", value))
     if dtype_of("mask", mask) != "bool":
         raise TypeError(f"mask: expected bool, got {mask.dtype}")
     if number.imag and not input.is_complex():

@@ -138,14 +138,8 @@ class LocallyConnected2d(nn.Module):
         return f"{self.in_channels}, {self.out_channels}, {options}, bias={self.bias is not None}"
 
 
-def _holds_integers(input: Tensor) -> bool:
-    return isinstance(input, Tensor) and not (input.is_floating_point() or input.is_complex())
-
-
 class MaxPool2d(nn.MaxPool2d):
     def forward(self, input: Tensor) -> Any:
-        if _holds_integers(input):
-            return super().forward(input)
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return functional.max_pool2d(input, *window, self.ceil_mode, self.return_indices)
 
@@ -167,8 +161,6 @@ class ChannelMaxPool(nn.Module):
 
 class AvgPool2d(nn.AvgPool2d):
     def forward(self, input: Tensor) -> Tensor:
-        if _holds_integers(input):
-            return super().forward(input)
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
         return functional.avg_pool2d(input, *window, self.count_include_pad, self.divisor_override)
 
@@ -182,7 +174,7 @@ class Upsample(nn.Upsample):
     """Volumes, integers and the modes that Lamina lacks go to PyTorch's kernels."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.dim() not in resize.RANKS.get(self.mode, ()) or not input.is_floating_point():
+        if input.dim() not in resize.RANKS.get(self.mode, ()):
             return super().forward(input)
         options = self.mode, self.align_corners, self.recompute_scale_factor
         return functional.interpolate(input, self.size, self.scale_factor, *options)
@@ -253,8 +245,6 @@ class LogSoftmax(nn.LogSoftmax):
 
 class ReLU(nn.ReLU):
     def forward(self, input: Tensor) -> Tensor:
-        if _holds_integers(input):
-            return super().forward(input)
         return functional.relu(input, self.inplace)
 
 
@@ -264,7 +254,5 @@ class ELU(nn.ELU):
 
 
 class Tanh(nn.Tanh):
-    """Complex numbers and integers go to PyTorch's kernel."""
-
     def forward(self, input: Tensor) -> Tensor:
-        return functional.tanh(input) if input.is_floating_point() else super().forward(input)
+        return functional.tanh(input)

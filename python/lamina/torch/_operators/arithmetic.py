@@ -10,7 +10,7 @@ from lamina import _core
 from lamina._passes import arithmetic
 from lamina.torch._launch import dtype_of
 from lamina.torch._operators import batching, reduce
-from lamina.torch._operators.registry import Rules, define
+from lamina.torch._operators.registry import Gradients, Rules, define
 
 
 def _over_modulus(numerator: Tensor, a: Tensor) -> Tensor:
@@ -79,7 +79,7 @@ class _Apply(Rules):
         ctx.save_for_backward(*arguments[:3])
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
         (function, _, real, imag, scalar_first), tensors = ctx.parameters, ctx.saved_tensors
         scalar = complex(real, imag) if imag else real
         rules, (a, b, c) = _GRADIENTS[function], tensors

@@ -7,9 +7,7 @@ from torch import Tensor
 
 from lamina._passes import batch_norm
 from lamina.torch._operators import batching
-from lamina.torch._operators.registry import Rules, define
-
-Gradients = tuple[Tensor | None, ...]
+from lamina.torch._operators.registry import Gradients, Rules, define
 
 
 def _folded(size: int, dims: Any, images: Any, vectors: Any) -> list[Tensor | None]:
@@ -24,13 +22,9 @@ def _folded(size: int, dims: Any, images: Any, vectors: Any) -> list[Tensor | No
 
 def _unfolded(size: int, image: Tensor, *vectors: Tensor) -> tuple[Any, Any]:
     """A result that was not wanted has one empty axis."""
-    results = [
-        image.unflatten(
-            min(image.dim() - 1, 1), (size, image.shape[1] // size if image.dim() > 1 else 0)
-        )
-    ]
-    results += [one.unflatten(0, (size, len(one) // size)) for one in vectors]
-    return tuple(results), (min(image.dim() - 1, 1), *[0] * len(vectors))
+    axis, channels = (1, image.shape[1] // size) if image.dim() > 1 else (0, 0)
+    results = [one.unflatten(0, (size, len(one) // size)) for one in vectors]
+    return (image.unflatten(axis, (size, channels)), *results), (axis, *[0] * len(vectors))
 
 
 class _Inference(Rules):

@@ -9,9 +9,8 @@ from lamina._passes import conv
 from lamina._passes.layout import is_channels_last
 from lamina.torch._launch import dtype_of
 from lamina.torch._operators import batching, elementwise, reduce
-from lamina.torch._operators.registry import Rules, define
+from lamina.torch._operators.registry import Gradients, Rules, define
 
-Gradients = tuple[Tensor | None, ...]
 Geometry = Sequence[Any]  # stride, padding, dilation, groups, local
 
 

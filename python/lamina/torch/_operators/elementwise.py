@@ -12,9 +12,7 @@ from lamina._passes.arguments import require_real
 from lamina._passes.layout import axis_order
 from lamina.torch._launch import Pass, dtype_of, require_tensor
 from lamina.torch._operators import arithmetic, batching
-from lamina.torch._operators.registry import Rules, define, needs_dispatcher
-
-Gradients = tuple[Tensor | None, ...]
+from lamina.torch._operators.registry import Gradients, Rules, define, needs_dispatcher
 
 
 class _Elementwise(Rules):
@@ -83,11 +81,8 @@ class _Abs(_FromInputs):
         (x,) = ctx.saved_tensors
         if not x.is_complex():
             return (abs_backward(dy, x),)
-        return (
-            arithmetic.apply(
-                _core.MULTIPLY, dict(x=arithmetic.apply(_core.SIGN, dict(x=x)), dy=dy)
-            ),
-        )
+        direction = arithmetic.apply(_core.SIGN, dict(x=x))
+        return (arithmetic.apply(_core.MULTIPLY, dict(x=direction, dy=dy)),)
 
 
 class _AbsBackward(_ReluBackward):

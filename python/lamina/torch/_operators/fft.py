@@ -7,9 +7,7 @@ from torch import Tensor
 from lamina._passes import fft
 from lamina.torch._operators import batching
 from lamina.torch._operators.reduce import sum_to
-from lamina.torch._operators.registry import Rules, define
-
-Gradients = tuple[Tensor | None, ...]
+from lamina.torch._operators.registry import Gradients, Rules, define
 
 
 class _Shift(Rules):

@@ -11,7 +11,14 @@ from lamina.torch._operators import batching, linear
 from lamina.torch._operators.registry import Rules, define
 
 
-class _Forward(Rules):
+class _OverImages(Rules):
+    @staticmethod
+    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
+        tensors = sum(isinstance(one, Tensor) for one in arguments)
+        return batching.over_images(operator, size, dims, arguments, tensors, 3)
+
+
+class _Forward(_OverImages):
     """Meant for inference, but a transform or an export can hide that a gradient will be wanted."""
 
     @staticmethod
@@ -27,9 +34,14 @@ class _Forward(Rules):
             backward(dy, indices, pool.pooled_size(x.shape, window[0]), channels_last, *window),
         )
 
+
+class _AllTies(_Forward):
+    """The output is computed again, so that the next layer may overwrite it."""
+
     @staticmethod
-    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
-        return batching.over_images(operator, size, dims, arguments, 1, 3)
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor]:
+        x, window = ctx.saved_tensors[0].detach(), ctx.parameters
+        return (backward_by_value(dy, x, forward(x, *window), True, *window),)
 
 
 class _ForwardWithIndices(_Forward):
@@ -48,22 +60,20 @@ class _ForwardWithIndices(_Forward):
         return (backward(dy, indices, size, is_channels_last(shape, strides), *window),)
 
 
-class _Backward(Rules):
-    @staticmethod
-    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
-        return batching.over_images(operator, size, dims, arguments, 2, 3)
-
-
 forward = define("max_pool", pool.forward, _Forward)
 forward_with_indices = define(
     "max_pool_with_indices", pool.forward_with_indices, _ForwardWithIndices
 )
-backward = define("max_pool_backward", pool.backward, _Backward)
+forward_all_ties = define("max_pool_all_ties", pool.forward, _AllTies)
+backward = define("max_pool_backward", pool.backward, _OverImages)
+backward_by_value = define("max_pool_backward_by_value", pool.backward_by_value, _OverImages)
 average = linear.define_pair("avg_pool", pool.average, pool.average_backward)
 adaptive = linear.define_pair("adaptive_avg_pool", pool.adaptive, pool.adaptive_backward)
 
 
-def maximum(x: Tensor, *window: Any) -> Tensor:
+def maximum(x: Tensor, ties: str, *window: Any) -> Tensor:
+    if ties != "first" and pool.is_all(ties):
+        return forward_all_ties(x, *window)
     if getattr(x, "requires_grad", False) and torch.is_grad_enabled():
         return forward_with_indices(x, True, *window)[0]
     return forward(x, *window)

@@ -9,7 +9,7 @@ from torch import Tensor
 from lamina._passes import reduce
 from lamina._passes.layout import Shape, broadcast_axes
 from lamina.torch._operators import batching
-from lamina.torch._operators.registry import Rules, define
+from lamina.torch._operators.registry import Gradients, Rules, define
 
 
 def sum_to(grad: Tensor, shape: Shape) -> Tensor:
@@ -66,7 +66,7 @@ class _Dot(Rules):
         ctx.save_for_backward(*arguments[:2])
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
         (a, b), (axes, _, conjugate) = ctx.saved_tensors, ctx.parameters
         grad, gradients = _spread(grad, axes, torch.broadcast_shapes(a.shape, b.shape)), []
         factors = (

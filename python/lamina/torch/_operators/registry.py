@@ -27,6 +27,8 @@ from lamina._passes.call import Call
 from lamina._passes.layout import Layout
 from lamina.torch._launch import Pass, bridge
 
+Gradients = tuple[torch.Tensor | None, ...]
+
 _library = torch.library.Library("lamina", "DEF")
 
 _SCHEMA_TYPES = {
@@ -35,6 +37,7 @@ _SCHEMA_TYPES = {
     Sequence[int]: "SymInt[]",
     int: "SymInt",
     float: "float",
+    float | None: "float?",
     bool: "bool",
     str: "str",
 }
@@ -76,7 +79,7 @@ class Rules:
         """Keeps what backward needs, besides ctx.parameters: the arguments after the tensors."""
 
     # Takes ctx and the gradients of those results. Returns the gradients of the leading inputs.
-    backward: Callable[..., tuple[torch.Tensor | None, ...]] | None = None
+    backward: Callable[..., Gradients] | None = None
     # Takes the operator, the mapped axis's size, its place in each argument, and the arguments.
     vmap: Callable[..., tuple[Any, Any]]
 

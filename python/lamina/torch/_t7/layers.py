@@ -56,10 +56,8 @@ def _local_convolution(f: Fields) -> nn.Module:
 
 def _linear(f: Fields) -> nn.Module:
     outputs, inputs = f.shape("weight", 2)
-    weight, bias = (
-        f.parameter("weight", (outputs, inputs)),
-        f.optional_parameter("bias", (outputs,)),
-    )
+    weight = f.parameter("weight", (outputs, inputs))
+    bias = f.optional_parameter("bias", (outputs,))
     return _with_weights(nn.Linear(inputs, outputs, device="meta"), weight, bias)
 
 
@@ -150,6 +148,13 @@ def _ccn2_cross_response_norm(f: Fields) -> nn.Module:
     return kind(size, f.number("addScale") * size, f.number("powScale"), f.number("minDiv", 1))
 
 
+def _ccn2_resize(f: Fields) -> nn.Module:
+    step = f.number("scale", 1)
+    if not step > 0:
+        raise FormatError(f"scale: expected a positive number, found {step}")
+    return modules.CenteredResize(step, f.integer("tgtsize") if "tgtsize" in f else None)
+
+
 _NN: dict[str, Maker] = {
     "Abs": lambda f: modules.Abs(),
     "Dropout": lambda f: modules.Dropout(
@@ -194,9 +199,7 @@ _CCN2: dict[str, Maker] = {
     ),
     "SpatialCrossResponseNormalization": _ccn2_cross_response_norm,
     "SpatialMaxPooling": lambda f: modules.Ccn2MaxPool2d(*_ccn2_pool_window(f), ceil_mode=True),
-    "SpatialResizeBilinear": lambda f: modules.CenteredResize(
-        f.number("scale", 1), f.integer("tgtsize") if "tgtsize" in f else None
-    ),
+    "SpatialResizeBilinear": _ccn2_resize,
     "SpatialResponseNormalization": _ccn2_response_norm,
 }
 

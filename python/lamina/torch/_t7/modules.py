@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from lamina import _core
 from lamina.torch import functional
 from lamina.torch import nn as lamina_nn
+from lamina.torch._operators import resize
 
 _CCN2_LOWEST = -2e38
 
@@ -33,11 +35,8 @@ def _append(images: Tensor, row: bool, column: bool, value: float) -> Tensor:
     return pad(images, (0, int(column), 0, int(row)), value=value) if row or column else images
 
 
-def _at_least(input: Tensor, lowest: float) -> tuple[Tensor, float]:
-    """Makes NaN lose every comparison, as it does in a search that starts from `lowest`."""
-    least = torch.finfo(input.dtype).min
-    numbers = input.nan_to_num(least, math.inf, least)
-    return (numbers.clamp_min_(lowest), lowest) if lowest > least else (numbers, least)
+def _lowest_of(input: Tensor, lowest: float) -> float:
+    return max(lowest, torch.finfo(input.dtype).min)
 
 
 class MaxPool2d(lamina_nn.MaxPool2d):
@@ -46,9 +45,11 @@ class MaxPool2d(lamina_nn.MaxPool2d):
     lowest = -math.inf
 
     def forward(self, input: Tensor) -> Tensor:
-        input, lowest = _at_least(input, self.lowest)
+        lowest = _lowest_of(input, self.lowest)
+        window = self.kernel_size, self.stride, self.padding
+        output = functional.max_pool2d(input, *window, ceil_mode=self.ceil_mode, lowest=lowest)
         row, column = _last_starts(self, input)
-        return _append(super().forward(input), row >= 0, column >= 0, lowest)
+        return _append(output, row >= 0, column >= 0, lowest)
 
 
 class AvgPool2d(lamina_nn.AvgPool2d):
@@ -70,7 +71,8 @@ class CrossMapLRN(lamina_nn.LocalResponseNorm):
     def forward(self, input: Tensor) -> Tensor:
         if input.dim() == 3:
             return self.forward(input[None])[0]
-        return super().forward(input) if self.size % 2 else super().forward(input.flip(1)).flip(1)
+        options = self.size, self.alpha, self.beta, self.k
+        return functional.local_response_norm(input, *options, extra_above=True)
 
 
 class BatchNorm2d(lamina_nn.BatchNorm2d):
@@ -220,10 +222,10 @@ class CeilChannelMaxPool(nn.Module):
         self.stride = stride
 
     def forward(self, input: Tensor) -> Tensor:
-        input, lowest = _at_least(input, _CCN2_LOWEST)
+        lowest = _lowest_of(input, _CCN2_LOWEST)
         if extra := _overhang(input.shape[1], self.window, self.stride):
             input = pad(input, (0, 0, 0, 0, 0, extra), value=lowest)
-        return functional.channel_max_pool(input, self.window, self.stride)
+        return functional.channel_max_pool(input, self.window, self.stride, lowest=lowest)
 
     def extra_repr(self) -> str:
         return f"{self.window}, stride={self.stride}"
@@ -233,15 +235,8 @@ class BlockedResponseNorm(nn.LocalResponseNorm):
     """The windows are disjoint blocks of channels."""
 
     def forward(self, input: Tensor) -> Tensor:
-        n, channels, height, width = input.shape
-        block = min(self.size, channels)
-        padded = pad(input, (0, 0, 0, 0, 0, -channels % block))
-        blocks = padded.reshape(n * padded.shape[1] // block, block, height, width)
-        # From any channel of a block, a window of this size covers all of it.
-        size = 2 * block - 1
-        alpha = self.alpha * size / self.size
-        output = functional.local_response_norm(blocks, size, alpha, self.beta, self.k)
-        return output.reshape(padded.shape)[:, :channels]
+        options = self.size, self.alpha, self.beta, self.k
+        return functional.local_response_norm(input, *options, blocked=True)
 
 
 class CenteredResize(nn.Module):
@@ -253,15 +248,9 @@ class CenteredResize(nn.Module):
         self.size = size
 
     def forward(self, input: Tensor) -> Tensor:
-        for axis in (2, 3):
-            old = input.shape[axis]
-            new = self.size or old
-            steps = torch.arange(new, dtype=torch.float64, device=input.device) - new / 2
-            places = (old / 2 + steps * self.step).clamp_max(old - 1.01).clamp_min(0)
-            below = input.index_select(axis, places.long())
-            above = input.index_select(axis, places.ceil().long())
-            input = below.lerp(above, places.frac().to(input.dtype).view(new, *[1] * (3 - axis)))
-        return input
+        size = [self.size or old for old in input.shape[2:]]
+        grid = _core.RESIZE_BILINEAR, _core.GRID_CENTERED
+        return resize.forward(input, size, *grid, self.step, self.step)
 
     def extra_repr(self) -> str:
         return f"step={self.step}, size={self.size}"

@@ -9,6 +9,7 @@ from lamina.torch._launch import require_tensor
 from lamina.torch._operators import elementwise
 from lamina.torch._operators import softmax as _softmax
 from lamina.torch.functional._autocast import autocast
+from lamina.torch.functional._integers import holds_integers
 
 
 def _normalise(
@@ -43,12 +44,14 @@ def log_softmax(
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """As `torch.nn.functional.relu`."""
-    return relu_(input) if inplace else elementwise.relu(input)
+    if inplace:
+        return relu_(input)
+    return input.relu() if holds_integers(input) else elementwise.relu(input)
 
 
 def relu_(input: Tensor) -> Tensor:
     """relu in place."""
-    return elementwise.in_place(input, _core.RELU)
+    return input.relu_() if holds_integers(input) else elementwise.in_place(input, _core.RELU)
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
@@ -62,20 +65,24 @@ def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
 
 
 def tanh(input: Tensor) -> Tensor:
-    """As `torch.tanh`, for a real input."""
-    return elementwise.tanh(input)
+    """As `torch.tanh`, which is left all but the real floating-point types."""
+    if require_tensor("input", input).is_floating_point():
+        return elementwise.tanh(input)
+    return input.tanh()
 
 
 def tanh_(input: Tensor) -> Tensor:
     """tanh in place."""
+    if require_tensor("input", input).is_complex():
+        return input.tanh_()
     return elementwise.in_place(input, _core.TANH)
 
 
 def abs(input: Tensor) -> Tensor:
     """As `torch.abs`, for a real or complex input."""
-    return elementwise.abs(input)
+    return input.abs() if holds_integers(input) else elementwise.abs(input)
 
 
 def abs_(input: Tensor) -> Tensor:
     """abs in place, for a real input."""
-    return elementwise.in_place(input, _core.ABS)
+    return input.abs_() if holds_integers(input) else elementwise.in_place(input, _core.ABS)

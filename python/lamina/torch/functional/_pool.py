@@ -13,6 +13,7 @@ from lamina._passes.resize import parameters
 from lamina.torch._launch import require_tensor
 from lamina.torch._operators import pool, resize
 from lamina.torch.functional._autocast import autocast
+from lamina.torch.functional._integers import holds_integers
 
 
 def max_pool2d(
@@ -25,19 +26,40 @@ def max_pool2d(
     return_indices: bool = False,
     *,
     output_size: PerAxis | None = None,
+    lowest: float | None = None,
+    ties: str = "first",
 ) -> Any:
-    """As `torch.nn.functional.max_pool2d`. output_size sets the number of windows."""
+    """As `torch.nn.functional.max_pool2d`. output_size sets the number of windows.
+
+    With lowest, a maximum starts from that value and skips NaN. With ties="all", every pixel that
+    equals a maximum gets its whole gradient. cuda-convnet2 does both.
+    """
     window: tuple[Any, ...] = windows.window(kernel_size, stride, padding, dilation, ceil_mode)
-    if output_size is not None:
-        window += (windows.explicit_size(output_size, ceil_mode),)
-    if return_indices:
-        return pool.forward_with_indices(input, False, *window)
-    return pool.maximum(input, *window)
+    if output_size is not None or lowest is not None:
+        window += (windows.explicit_size(output_size, ceil_mode), lowest)
+    elif holds_integers(input) and ties == "first":
+        options = kernel_size, stride, padding, dilation, ceil_mode, return_indices
+        return torch.nn.functional.max_pool2d(input, *options)
+    if not return_indices:
+        return pool.maximum(input, ties, *window)
+    if windows.is_all(ties):
+        raise ValueError("ties: cannot be 'all' with return_indices, which names one winner")
+    return pool.forward_with_indices(input, False, *window)
 
 
-def channel_max_pool(input: Tensor, kernel_size: int, stride: int | None = None) -> Tensor:
-    """The maximum of each window of kernel_size channels, which is also the default stride."""
-    return pool.maximum(input, *windows.channel_window(kernel_size, stride))
+def channel_max_pool(
+    input: Tensor,
+    kernel_size: int,
+    stride: int | None = None,
+    *,
+    lowest: float | None = None,
+    ties: str = "first",
+) -> Tensor:
+    """The maximum of each window of kernel_size channels, which is also the default stride.
+
+    lowest and ties are as in max_pool2d.
+    """
+    return pool.maximum(input, ties, *windows.channel_window(kernel_size, stride), (), lowest)
 
 
 def avg_pool2d(
@@ -52,10 +74,10 @@ def avg_pool2d(
     output_size: PerAxis | None = None,
 ) -> Tensor:
     """As `torch.nn.functional.avg_pool2d`. output_size sets the number of windows."""
-    window = windows.average_window(
-        kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, output_size
-    )
-    return pool.average(input, *window)
+    options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    if holds_integers(input) and output_size is None:
+        return torch.nn.functional.avg_pool2d(input, *options)
+    return pool.average(input, *windows.average_window(*options, output_size))
 
 
 def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
@@ -77,6 +99,8 @@ def interpolate(
     The mode bilinear-centered is cuda-convnet2's, and may have both size and scale_factor.
     """
     options = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+    if holds_integers(input):
+        return torch.nn.functional.interpolate(input, *options)
     shape = require_tensor("input", input).shape
     if _is_any_autocast_enabled() and input.is_cuda:
         input = autocast(input, torch.float32)
