@@ -43,6 +43,7 @@ lamina_conv_desc conv_desc(const Fields& fields) {
   fields.read("activation", desc.activation);
   fields.read("allow_tf32", desc.allow_tf32);
   fields.read("filter_tile", desc.filter_tile);
+  fields.read("constant_filter", desc.constant_filter);
   return desc;
 }
 

@@ -102,6 +102,10 @@ void find_plan(const Request& request, std::string_view descriptor,
              std::move(executor), proposal.flops, !is_integer(proposal.result.dtype),
              proposal.tuning_key, cache_weight(proposal.table_bytes)});
   };
+  if (!request.cached) {
+    *request.plan = new lamina_plan{build()};
+    return;
+  }
   const std::string key = cache_key(request, device, descriptor, signature, preference);
   *request.plan = new lamina_plan{plan_cache().get(key, build)};
 }

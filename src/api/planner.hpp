@@ -36,6 +36,7 @@ struct Request {
   std::initializer_list<Parameter> parameters;
   const lamina_plan_options* options;
   lamina_plan** plan;
+  bool cached = true;  // false for a plan that will hold some of its caller's data
 };
 
 template <class Problem>
@@ -60,11 +61,13 @@ void find_plan(const Request& request, std::string_view descriptor,
 
 // describe(descriptor, operands) validates the call and returns its problem.
 template <class Descriptor, class Describe>
-lamina_status make_plan(const Request& request, const Descriptor* callers_descriptor,
+lamina_status make_plan(Request request, const Descriptor* callers_descriptor,
                         const Describe& describe) {
   return guarded([&] {
     const Descriptor descriptor = read_struct(callers_descriptor, "desc");
     const std::string_view bytes(reinterpret_cast<const char*>(&descriptor), sizeof descriptor);
+    if constexpr (requires { descriptor.constant_filter; })
+      request.cached = descriptor.constant_filter == 0;
     find_plan(request, bytes, [&](Device& device, const Signature& operands) {
       const auto problem = describe(descriptor, operands);
       int64_t table_bytes = 0;

@@ -126,7 +126,8 @@ Conv describe_conv(ConvPass pass, const lamina_conv_desc& desc, const Operand& x
           .groups = desc.groups,
           .relu = pass == ConvPass::forward && desc.activation == LAMINA_ACTIVATION_RELU,
           .allow_tf32 = desc.allow_tf32 != 0,
-          .filter_tile = geometry.filter_tile};
+          .filter_tile = geometry.filter_tile,
+          .constant_filter = pass != ConvPass::backward_filter && desc.constant_filter != 0};
 }
 
 }  // namespace lamina::ops

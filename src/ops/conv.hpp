@@ -28,6 +28,8 @@ struct Conv {
   bool allow_tf32;
   // The positions that one filter of a local w sums over. Only backward_filter has more than one.
   std::array<int64_t, 2> filter_tile = {1, 1};
+  // Whether w is the same in every run, so that an executor may keep what it makes of it.
+  bool constant_filter = false;
 
   // Of the inputs. A step of a larger plan may write a wider result.
   DType dtype() const { return pass == ConvPass::backward_data ? y.dtype : x.dtype; }
@@ -39,6 +41,9 @@ struct Conv {
   // Whether each output position, or tile of them, has a filter of its own.
   bool local() const { return w.shape[0] * w.shape[1] > 1; }
   bool tiled() const { return filter_tile[0] * filter_tile[1] > 1; }
+  bool has_bias_per_position() const {
+    return bias && (bias.strides[2] != 0 || bias.strides[3] != 0);
+  }
   ConvFilterStrides filter_strides() const {
     return {w.strides[0], w.strides[1], w.strides[2], w.strides[3], w.strides[4], w.strides[5]};
   }

@@ -29,12 +29,15 @@ typedef struct lamina_conv_desc {
   /* For backward_filter with a dw of rank 6. The positions are cut into tiles of this size, the
    * last ones smaller, and dw[i, j] is the sum over tile (i, j) alone. 0 means 1. */
   int64_t filter_tile[2];
+  /* For inference: a promise that w holds the same values in every run of the plan. The plan may
+   * then pack w once, in its first run, and hold the copy until it is destroyed. Such a plan is
+   * never taken from the plan cache, so keep it. backward_filter ignores this. */
+  int64_t constant_filter;
 } lamina_conv_desc;
-#define LAMINA_CONV_DESC_INIT                                                                 \
-  {                                                                                           \
-    sizeof(lamina_conv_desc), {1, 1}, {0, 0}, {0, 0}, {1, 1}, 1, LAMINA_ACTIVATION_NONE, 0, { \
-      0, 0                                                                                    \
-    }                                                                                         \
+#define LAMINA_CONV_DESC_INIT                                                               \
+  {                                                                                         \
+    sizeof(lamina_conv_desc), {1, 1}, {0, 0}, {0, 0}, {1, 1}, 1, LAMINA_ACTIVATION_NONE, 0, \
+        {0, 0}, 0                                                                           \
   }
 
 lamina_status lamina_conv_output_shape(const lamina_conv_desc* desc, const lamina_tensor* x,

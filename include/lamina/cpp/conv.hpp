@@ -18,6 +18,7 @@ struct ConvDesc {
   lamina_activation activation = LAMINA_ACTIVATION_NONE;
   bool allow_tf32 = false;
   HeightWidth filter_tile = 0;
+  bool constant_filter = false;
 
   lamina_conv_desc to_c() const {
     const HeightWidth after = pad_after.value_or(padding);
@@ -29,7 +30,8 @@ struct ConvDesc {
             groups,
             activation,
             allow_tf32 ? 1 : 0,
-            {filter_tile.height, filter_tile.width}};
+            {filter_tile.height, filter_tile.width},
+            constant_filter ? 1 : 0};
   }
 };
 

@@ -44,8 +44,4 @@ class Shortcut : public Method {
   MethodPointer gemm_;
 };
 
-inline bool has_bias_per_position(const ops::Conv& conv) {
-  return conv.bias && (conv.bias.strides[2] != 0 || conv.bias.strides[3] != 0);
-}
-
 }  // namespace lamina::cpu

@@ -52,7 +52,7 @@ void StencilPhases::deal_columns(int64_t plane_stride) {
 }
 
 const char* stencil_refusal(const ops::Conv& conv) {
-  if (has_bias_per_position(conv)) return "the bias differs between positions";
+  if (conv.has_bias_per_position()) return "the bias differs between positions";
   for (const ops::Window& window : {conv.rows, conv.columns}) {
     if (window.stride > longest_stride || window.span() > longest_span)
       return "the stride or the window is too long";

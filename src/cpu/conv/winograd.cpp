@@ -11,7 +11,7 @@ constexpr double transform_cycles = 150;
 
 const char* refusal(const ops::Conv& conv) {
   if (conv.dtype() == DType::float64) return "its rounding errors would waste float64";
-  if (has_bias_per_position(conv)) return "the bias differs between positions";
+  if (conv.has_bias_per_position()) return "the bias differs between positions";
   for (const ops::Window& window : {conv.rows, conv.columns}) {
     if (window.stride != 1 || window.dilation != 1) return "the stride or the dilation is not 1";
     if (window.output < largest_winograd_tile) return "the output is smaller than a tile";
