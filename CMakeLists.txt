@@ -5,6 +5,8 @@ string(REGEX MATCHALL "[0-9]+" version_numbers "${version_lines}")
 list(JOIN version_numbers . version)
 project(lamina VERSION ${version} LANGUAGES C CXX
         DESCRIPTION "Convolution-network kernels for CPU, CUDA and OpenCL")
+# Every library's SOVERSION. Only a break of the records in tests/interface would raise it.
+set(abi_version 0)
 
 option(BUILD_TESTING "Build the tests (needs GoogleTest)" OFF)
 option(LAMINA_BUILD_PROGRAMS "Build the command and the examples (needs CLI11 and zlib)" OFF)

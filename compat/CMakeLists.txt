@@ -1,7 +1,9 @@
 # The libraries with the originals' symbols, and the Torch7 tensors that four of them share.
 
-# Makes lib<name>.so of the sources in folder. It exports the symbols that match the patterns after.
+# Makes lib<name>.so of the sources in folder. It exports the symbols that match the patterns after,
+# or those that a VERSION_SCRIPT names.
 function(add_compat_library name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 library "" VERSION_SCRIPT "")
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(${name} SHARED ${sources})
   add_library(lamina::${name} ALIAS ${name})
@@ -12,11 +14,16 @@ function(add_compat_library name folder)
   # The structs of all tensor types are read as one.
   target_compile_options(${name} PRIVATE -fno-strict-aliasing -fno-semantic-interposition
                          $<$<CONFIG:Release>:-O1>)
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+  set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${abi_version}
+                        UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
                         INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
 
   set(exports ${CMAKE_CURRENT_BINARY_DIR}/${name}.map)
-  file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: extern \"C++\" { ${ARGN}; }; local: *; };\n")
+  if(library_VERSION_SCRIPT)
+    configure_file(${library_VERSION_SCRIPT} ${exports})
+  else()
+    file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: extern \"C++\" { ${ARGN}; }; local: *; };\n")
+  endif()
   target_link_options(${name} PRIVATE -Wl,--version-script=${exports} -Wl,--no-undefined
                       -Wl,-z,nodelete)
   set_property(TARGET ${name} PROPERTY LINK_DEPENDS ${exports})
@@ -27,7 +34,7 @@ endfunction()
 add_custom_target(compat)
 install(DIRECTORY include/lamina TYPE INCLUDE)
 
-add_compat_library(THlamina runtime TH* _TH* lamina::compat::*)
+add_compat_library(THlamina runtime VERSION_SCRIPT runtime/exports.map.in)
 # A thousand functions that only pass their arguments on, of which most ignore the state.
 set_source_files_properties(runtime/exports.cpp thzc/tensor.cpp PROPERTIES
                             COMPILE_OPTIONS "-O0;-Wno-unused-parameter")

@@ -1,5 +1,5 @@
 # The LuaJIT package. Building it needs no Lua.
-set(libraries THlamina ccn2 THCLNN THCUNN THZC)
+set(libraries ccn2 THCLNN THCUNN THZC)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/lamina)
 
 add_library(lua_native MODULE native.c)
@@ -35,10 +35,14 @@ endfunction()
 
 install_package(share/lua/5.1/lamina ${module_dir})
 
-# The layout that luarocks deploys. A rock cannot hold links, so each library has one name.
+# The layout that luarocks deploys. A rock cannot hold links, so each library has one name: the
+# soname if others link to it, and else the name that Lua looks for.
 set(rock COMPONENT rock EXCLUDE_FROM_ALL)
 install_package(lua/lamina lib/lamina ${rock})
-foreach(library IN ITEMS lamina ${libraries})
+foreach(library IN LISTS libraries)
+  install(PROGRAMS $<TARGET_FILE:${library}> RENAME lib${library}.so DESTINATION lib/lamina ${rock})
+endforeach()
+foreach(library IN ITEMS lamina THlamina)
   install(PROGRAMS $<TARGET_FILE:${library}> RENAME $<TARGET_SONAME_FILE_NAME:${library}>
           DESTINATION lib/lamina ${rock})
 endforeach()

@@ -10,6 +10,9 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN lamina ${sources})
 target_link_libraries(_core PRIVATE lamina::lamina)
+set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: PyInit__core; local: *; };\n")
+target_link_options(_core PRIVATE -Wl,--version-script=${exports})
 
 # The build tree holds an importable package, whose Python files are links to the sources.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/lamina)

@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 
 add_library(lamina SHARED)
 add_library(lamina::lamina ALIAS lamina)
-set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${abi_version})
 target_include_directories(lamina
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>

@@ -60,7 +60,8 @@ local folder = native.runtime_path:match('^(.*)/')
 local load, by_path = ffi.load, {}
 for _, name in ipairs {'THlamina', 'ccn2', 'THCLNN', 'THCUNN', 'THZC'} do
   local file = ('lib%s.so'):format(name)
-  local library = guarded_library(load(folder .. '/' .. file))
+  local path = name == 'THlamina' and native.runtime_path or folder .. '/' .. file
+  local library = guarded_library(load(path))
   libraries.by_name[name] = library
   by_path[name], by_path[file] = library, library
 end

@@ -32,7 +32,8 @@ def test_a_library_exports_its_header_and_no_more(library, count):
 
 
 def test_the_runtime_adds_only_what_the_other_libraries_link_to():
-    names = {name for name in exported("THlamina") if not re.match(r"_ZNK?6lamina6compat", name)}
+    private = r"(_ZNK?6lamina6compat\w+@@)?LAMINA_PRIVATE_[\d.]+"
+    names = {name for name in exported("THlamina") if not re.fullmatch(private, name)}
     assert names == libraries.declared("THlamina").keys()
 
 
