@@ -7,6 +7,4 @@ target_compile_options(lamina_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 precompile(lamina_cli <lamina/lamina.hpp>)
 
-file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina INSTALL_RPATH $ORIGIN/${lib_from_bin})
-install(TARGETS lamina_cli)
+install_program(lamina_cli lamina)
