@@ -1,0 +1,75 @@
+"""The build keeps every recorded promise, and the record tells a break from an addition."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from . import BUILD, READERS, ROOT, headers, record
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_the_build_keeps_its_promises(name):
+    recorded = record.read(name)
+    assert recorded
+    assert record.broken(recorded, READERS[name](ROOT, BUILD)) == []
+
+
+@pytest.mark.parametrize(
+    "name", ["lamina", "THlamina", "ccn2", "THCLNN", "THZC", "THCUNN", "hl_cudnn"]
+)
+def test_a_library_has_a_soversion(name):
+    command = ["readelf", "--dynamic", BUILD / f"lib/lib{name}.so"]
+    section = subprocess.check_output(command, text=True)
+    assert re.findall(r"SONAME.*\[(.*)\]", section) == [f"lib{name}.so.0"]
+
+
+@pytest.mark.parametrize(
+    ("new", "is_kept"),
+    [
+        ("f(x, y=(1, 1), z=None, *, out=None)", True),
+        ("f(x, y=(1, 1), *, fast=False, out=None)", True),
+        ("f(x, y=(1, 1), out=None)", True),
+        ("f(x=0, y=(1, 1), *, out=None, **more)", True),
+        ("f(x, y=(1, 2), *, out=None)", False),
+        ("f(x, y, *, out=None)", False),
+        ("f(input, y=(1, 1), *, out=None)", False),
+        ("f(x, z=None, y=(1, 1), *, out=None)", False),
+        ("f(x, *, y=(1, 1), out=None)", False),
+        ("f(x, y=(1, 1), *, mode, out=None)", False),
+        ("f(x, y=(1, 1))", False),
+        ("g(x, y=(1, 1), *, out=None)", False),
+    ],
+)
+def test_a_function_may_gain_only_defaults(new, is_kept):
+    assert (record.broken({"f(x, y=(1, 1), *, out=None)"}, {new}) == []) == is_kept
+
+
+FIELD = "  int64_t max_workspace_bytes;"
+INIT = "NULL, -1 }"
+
+
+@pytest.mark.parametrize(
+    ("edits", "culprit"),
+    [
+        ({FIELD: f"{FIELD} int more;", INIT: "NULL, -1, 0 }"}, None),
+        ({"LAMINA_INT32 = 7,": "LAMINA_INT32 = 7, LAMINA_MORE = 99,"}, None),
+        ({FIELD: f"int more; {FIELD}", INIT: "NULL, 0, -1 }"}, "max_workspace_bytes"),
+        ({INIT: "NULL, 0 }"}, "initially -1"),
+        ({"} lamina_workspace;": "int more; } lamina_workspace;"}, "lamina_workspace has"),
+        ({"LAMINA_INT32 = 7": "LAMINA_INT32 = 99"}, "LAMINA_INT32"),
+        ({"int32_t rank, const": "int64_t rank, const"}, "lamina_tensor_init"),
+        ({"lamina_dtype_size(": "lamina_size_of("}, "lamina_dtype_size"),
+    ],
+)
+def test_an_edited_header_breaks_only_what_was_recorded(edits, culprit, tmp_path):
+    shutil.copytree(ROOT / "include", tmp_path / "include")
+    header = tmp_path / "include/lamina/c/plan.h"
+    text = header.read_text()
+    for old, new in edits.items():
+        assert old in text
+        text = text.replace(old, new)
+    header.write_text(text)
+    broken = record.broken(headers.c(ROOT, BUILD), headers.c(tmp_path, BUILD))
+    assert [culprit in line for line in broken] == ([True] if culprit else [])
