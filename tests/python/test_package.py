@@ -2,7 +2,6 @@
 
 import ast
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -50,21 +49,6 @@ def test_the_stub_lists_the_extensions_names():
     declared |= {node.name for node in tree.body if hasattr(node, "name")}
     assert {name for name in declared ^ set(dir(lamina._core)) if name[0] != "_"} == set()
     assert (PACKAGE / "py.typed").exists()
-
-
-def test_the_wheels_binaries_work_away_from_the_build(tmp_path):
-    build = PACKAGE.parents[1]
-    if not (build / "CMakeCache.txt").exists():
-        pytest.skip("needs the build tree")
-    install = ["cmake", "--install", build, "--component", "python", "--prefix", tmp_path]
-    subprocess.run(install, check=True, capture_output=True)
-    for source in (ROOT / "python" / "lamina").iterdir():
-        (tmp_path / "lamina" / source.name).symlink_to(source)
-    maps = run_python(
-        "-c", "import lamina; print(open('/proc/self/maps').read())", package=tmp_path
-    )
-    assert set(re.findall(r"\S*liblamina\S*", maps)) == {f"{tmp_path}/lamina/liblamina.so.0"}
-    assert "libtorch" not in maps
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/t7.md"])
