@@ -3,7 +3,8 @@ define help
 make train [ARGS="--device cpu --epochs 1"]   train a network on Fashion-MNIST
 make build                                    the library, the lamina command and the trainer
 make test                                     the tests, on every device present
-make check-release                            the same, with every case and realistic layers
+make check-release                            the same, and the slow checks of docs/testing.md
+make record-interface                         add new public names to tests/interface/records
 make bench [ARGS="--suite conv_dense"]        Lamina beside PyTorch; see docs/performance.md
 make report                                   renew that page from the benchmark's results
 make lint                                     the formatters and linters
@@ -14,15 +15,17 @@ VENV ?= .venv
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: help build train build-tests test test-cpp check-release \
-        build-python test-python bench report lint lint-format lint-tidy lint-lua lint-ruff lint-mypy
+.PHONY: help build train build-tests test test-cpp \
+        build-python build-interface test-python record-interface bench report \
+        lint lint-format lint-tidy lint-lua lint-ruff lint-mypy
 
 configure = cmake -S . -B $(BUILD) -DLAMINA_BUILD_PROGRAMS=ON \
   $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(1) >/dev/null
 compile = cmake --build $(BUILD) -j $(JOBS)
 ctest = ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
-python = PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/python
-pytest = LAMINA_LIBRARIES=$(abspath $(BUILD))/lib $(python) -m pytest --quiet
+python = PYTHONPATH=$(abspath $(BUILD))/python LAMINA_LIBRARIES=$(abspath $(BUILD))/lib \
+  $(VENV)/bin/python
+pytest = $(python) -m pytest --quiet
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1) 2>/dev/null))
 
 help:
@@ -56,12 +59,6 @@ test:
 test-cpp: build-tests
 	@$(ctest)
 
-check-release: test
-	@scripts/setup data
-	@$(ctest) -C release -L release
-	@LAMINA_TEST_DEVICE=opencl:0 $(pytest) tests/compat
-	@LAMINA_FUZZ_FILES=200000 $(python) -m pytest --quiet tests/python/test_t7_format.py -k fuzzed
-
 # ---- Python
 
 $(VENV)/bin/python:
@@ -80,15 +77,55 @@ build-python: $(VENV)/requirements-dev.txt
 	@$(call configure,-DLAMINA_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python)
 	@$(compile) --target _core
 
-test-python: build-python
-	@$(compile) --target compat
+build-interface: build-python
+	@scripts/setup tests
+	@$(compile) --target compat lua_package lamina_cli train
+
+test-python: build-interface
 	@$(pytest)
+
+record-interface: build-interface
+	@$(python) -m tests.interface
 
 bench: build-python
 	@$(python) -m bench $(ARGS)
 
 report: build-python
 	@$(python) -m bench.report
+
+# ---- What is too slow for every change. Each check also runs alone.
+
+checks = check-conformance check-t7 check-install check-clang check-aarch64 check-fresh-root
+.PHONY: check-release $(checks)
+
+check-release: test $(checks)
+
+check-conformance: build-tests build-python
+	@scripts/setup data
+	@$(ctest) -C release -L release
+	@LAMINA_TEST_DEVICE=opencl:0 $(pytest) tests/compat
+
+check-t7: build-python
+	@LAMINA_FUZZ_FILES=200000 $(pytest) tests/python/test_t7_format.py -k fuzzed
+
+check-install: build-python
+	@$(pytest) tests/python/test_installing.py -m release
+
+check-clang:
+	@scripts/setup clang
+	@CC=clang CXX=clang++ $(MAKE) build-tests BUILD=$(BUILD)-clang
+	@$(BUILD)-clang/bin/conformance --device=cpu --gtest_brief=1
+
+check-aarch64: override BUILD := $(BUILD)-aarch64
+check-aarch64:
+	@scripts/setup programs aarch64
+	@cmake -S . -B $(BUILD) -G Ninja --toolchain cmake/aarch64.cmake -DBUILD_TESTING=ON \
+	  -DLAMINA_GOOGLETEST_SOURCE=/usr/src/googletest >/dev/null
+	@$(compile) --target conformance
+	@$(ctest) -R 'neon|emulated'
+
+check-fresh-root:
+	@scripts/fresh-root $(BUILD)-fresh-root 'make train ARGS="--device cpu --epochs 1" && make test'
 
 # ---- Linters. .ci/run counts each prerequisite of lint as a check.
 

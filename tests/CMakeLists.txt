@@ -1,5 +1,11 @@
 # Apart from the checks of the drivers' declarations and the simulator, tests use only the public API.
-find_package(GTest REQUIRED)
+set(LAMINA_GOOGLETEST_SOURCE "" CACHE PATH "GoogleTest's source, for a target without its library")
+if(LAMINA_GOOGLETEST_SOURCE)
+  add_subdirectory(${LAMINA_GOOGLETEST_SOURCE} googletest EXCLUDE_FROM_ALL)
+  target_compile_options(gtest PRIVATE -O0)
+else()
+  find_package(GTest REQUIRED)
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp reference/*.cpp conformance/runner.cpp)
 add_library(test_support STATIC ${sources})

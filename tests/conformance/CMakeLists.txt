@@ -47,6 +47,11 @@ add_conformance_run(devices_full RELEASE SHARDS 16 FLAGS --tier=full)
 add_conformance_run(cpu_threads SHARDS 1 ENVIRONMENT LAMINA_NUM_THREADS=13
                     FLAGS --device=cpu --gtest_filter=*/conv.*f32*:*/reduce.*)
 
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  add_conformance_run(emulated SHARDS 2 LAUNCHER ${CMAKE_CROSSCOMPILING_EMULATOR}
+                      FLAGS --device=cpu --tier=quick)
+endif()
+
 find_program(LAMINA_OCLGRIND oclgrind)
 add_conformance_run(oclgrind SHARDS 1 NEEDS ${LAMINA_OCLGRIND}
   LAUNCHER ${LAMINA_OCLGRIND} --data-races --max-wgsize 64

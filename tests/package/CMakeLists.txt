@@ -9,8 +9,12 @@ add_script_test(exports LIBRARY=$<TARGET_FILE:lamina> NM=${CMAKE_NM} READELF=${C
                 HEADERS=${PROJECT_SOURCE_DIR}/include/lamina/c)
 add_script_test(install BUILD=${PROJECT_BINARY_DIR} GENERATOR=${CMAKE_GENERATOR}
                 LIBDIR=${CMAKE_INSTALL_LIBDIR} C_COMPILER=${CMAKE_C_COMPILER}
-                HAS_PROGRAMS=${LAMINA_BUILD_PROGRAMS})
+                CXX_COMPILER=${CMAKE_CXX_COMPILER} HAS_PROGRAMS=${LAMINA_BUILD_PROGRAMS})
 if(TARGET lamina_cpu_avx512)
   add_script_test(instruction_sets SET=avx512 NM=${CMAKE_NM}
                   "OBJECTS=$<JOIN:$<TARGET_OBJECTS:lamina_cpu_avx512>,|>")
+endif()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_script_test(neon OBJDUMP=${CMAKE_OBJDUMP}
+                  "OBJECTS=$<JOIN:$<TARGET_OBJECTS:lamina_cpu_baseline>,|>")
 endif()
