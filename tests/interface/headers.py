@@ -23,15 +23,18 @@ def _parse(root, headers, folder, *flags):
     """The outermost declarations and macros that the headers under folder hold."""
     # libclang comes without a compiler's own headers, such as stddef.h.
     builtin = subprocess.check_output(["cc", "-print-file-name=include"], text=True).strip()
+    folders = [f"-I{root}/include", f"-I{root}/compat/include", f"-isystem{builtin}"]
     unit = Index.create().parse(
         "all.cpp",
-        ["-std=c++20", f"-I{root}/include", f"-I{root}/compat/include", f"-I{builtin}", *flags],
+        ["-std=c++20", "-ferror-limit=0", *folders, *flags],
         [("all.cpp", "".join(f"#include <lamina/{header}>\n" for header in headers))],
         TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
         | TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD,
     )
-    errors = [str(one) for one in unit.diagnostics if one.severity >= Diagnostic.Error]
-    assert not errors, errors
+    # A standard library that is newer than libclang may have parts that it cannot read.
+    for one in unit.diagnostics:
+        limit = Diagnostic.Fatal if one.location.is_in_system_header else Diagnostic.Error
+        assert one.severity < limit, str(one)
     ours = f"{root}/{folder}/"
     return [one for one in unit.cursor.get_children() if str(one.location.file).startswith(ours)]
 
