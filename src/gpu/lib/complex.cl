@@ -62,10 +62,3 @@ FUNCTION Complex complex_sign(Complex z) {
   const real square = squared_modulus(z);
   return complex_scale(z, square == 0 ? 0 : rsqrt(square));
 }
-
-// The old contents are not read when beta is 0, for they may be NaN.
-FUNCTION void store_scaled_complex(GLOBAL Complex* destination, Complex z, real alpha, real beta) {
-  z = complex_scale(z, alpha);
-  if (beta != 0) z = complex_add(z, complex_scale(*destination, beta));
-  *destination = z;
-}
