@@ -16,7 +16,7 @@ JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: help build train build-tests test test-cpp \
-        build-python build-interface test-python record-interface bench report \
+        build-python build-interface test-python record-interface bench bench-compat bench-vkfft report \
         lint lint-format lint-tidy lint-lua lint-ruff lint-mypy
 
 configure = cmake -S . -B $(BUILD) -DLAMINA_BUILD_PROGRAMS=ON \
@@ -89,6 +89,18 @@ record-interface: build-interface
 
 bench: build-python
 	@$(python) -m bench $(ARGS)
+
+bench-compat:
+	@scripts/setup programs
+	@$(call configure)
+	@$(compile) --target bench_compat
+	@$(BUILD)/bin/bench_compat bench $(ARGS)
+
+bench-vkfft: build
+	@scripts/setup vkfft
+	@$(CXX) -std=c++20 -O1 -Iinclude bench/peers/vkfft.cpp -o $(BUILD)/bin/vkfft \
+	  -L$(BUILD)/lib -Wl,-rpath,$(abspath $(BUILD))/lib -llamina -l:libOpenCL.so.1
+	@$(BUILD)/bin/vkfft $(ARGS)
 
 report: build-python
 	@$(python) -m bench.report

@@ -1,5 +1,5 @@
 // Times Lamina's plain 2-D transforms beside VkFFT's on one OpenCL queue, and prints CSV.
-// Usage: vkfft [DEVICE [FRAMES SIDE]...]. docs/gpu.md has the command that builds it.
+// Usage: vkfft [DEVICE [FRAMES SIDE]...]. `make bench-vkfft` builds and runs it.
 #define CL_TARGET_OPENCL_VERSION 120
 #define VKFFT_BACKEND 3
 #include <vkFFT.h>
