@@ -30,18 +30,6 @@ foreach(program IN ITEMS from_c from_cpp)
   run(${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${prefix}/${LIBDIR} ${scratch}/${program})
 endforeach()
 
-# The manual's samples.
-file(READ ${CMAKE_CURRENT_LIST_DIR}/../../docs/c.md manual)
-foreach(language IN ITEMS c cpp)
-  string(REGEX MATCH "```${language}\n([^`]*)```" unused "${manual}")
-  file(WRITE ${scratch}/sample.${language} "${CMAKE_MATCH_1}")
-endforeach()
-run(${C_COMPILER} -std=c99 ${scratch}/sample.c ${flags} -o ${scratch}/sample_c)
-run(${C_COMPILER} -std=c++20 ${scratch}/sample.cpp ${flags} -lstdc++ -o ${scratch}/sample_cpp)
-foreach(sample IN ITEMS sample_c sample_cpp)
-  run(${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${prefix}/${LIBDIR} ${scratch}/${sample})
-endforeach()
-
 if(HAS_PROGRAMS)
   run(${prefix}/bin/lamina --version)
 

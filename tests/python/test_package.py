@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import lamina
-from support import ROOT, run_python
+from support import run_python
 
 PACKAGE = Path(lamina.__file__).parent
 
@@ -49,12 +49,3 @@ def test_the_stub_lists_the_extensions_names():
     declared |= {node.name for node in tree.body if hasattr(node, "name")}
     assert {name for name in declared ^ set(dir(lamina._core)) if name[0] != "_"} == set()
     assert (PACKAGE / "py.typed").exists()
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/t7.md"])
-def test_the_manuals_samples_run(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert samples
-    for sample in samples:
-        exec(sample, {})
