@@ -115,6 +115,20 @@ _AGAINST_EAGER = _AGAINST_PEERS._replace(
     score=_against_eager,
 )
 
+_OPENCL = [
+    target._replace(layout=layout, score=_over_floor, is_cost=True)
+    for target in (
+        Target("Dense through OpenCL, time over the floor", "conv_opencl", "fp32", "", 54, 1.7),
+        Target(
+            "Depthwise through OpenCL, time over the floor", "depthwise_opencl", "fp32", "", 9, 2, 2
+        ),
+    )
+    for layout in ("nchw", "nhwc")
+]
+_CLBLAST = Target(
+    "Dense forward through OpenCL, against CLBlast", "conv_clblast", "fp32", "nchw", 18, 1, 1
+)
+
 
 def _fft(label: str, op: str, mean: float | None = None) -> Target:
     return Target(f"Complex 2-D FFT, {label}", "fft2", "fp32", "nchw", 6, mean, None, _op(op))
@@ -180,6 +194,8 @@ TARGETS = {
         Target("Depthwise 31x31", "conv_grouped", "bf16", "nchw", 3, None, None, _huge),
         Target(_LOCAL, "local", "bf16", "nchw", 5, 5, None, _BOTH),
         Target(_LOCAL, "local", "tf32", "nchw", 5, 3, None, _BOTH),
+        *_OPENCL,
+        _CLBLAST,
         *_GPU_MAPS,
         *_ffts(0.97, 3, 2.2, 2.2),
         Target(_SAMPLE, "sample", "fp16", "nhwc", 36),

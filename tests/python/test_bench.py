@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import lamina
 from bench import measure, report, timing
 from bench.contest import TOLERANCES, WORKLOADS, Case, Contest, Suite, error_between
+from bench.peers import clblast
 from bench.results import RESULTS, Figure, Results
 from bench.suites import SUITES, conv, local, maps
 from bench.workers import Worker
@@ -219,6 +220,18 @@ def test_the_memory_bound_layers_pass_their_checks(suite):
             Case(suite, row, "fp32", "nhwc", "cpu", False, False)
         ):
             assert contest.check() <= TOLERANCES["fp32"], contest.op
+
+
+@pytest.mark.parametrize("suite", ["conv_opencl", "conv_clblast"])
+def test_convolutions_through_opencl_pass_their_checks(suite):
+    if not any(name.startswith("opencl") for name in lamina.devices()):
+        pytest.skip("needs an OpenCL device")
+    if suite == "conv_clblast" and not clblast.library():
+        pytest.skip("needs CLBlast")
+    row = dict(name="row", n=2, c=6, hw=9, k=5, r=3, stride=2, pad=1)
+    forward = next(SUITES[suite].contests(Case(suite, row, "fp32", "nchw", "cpu", False, False)))
+    assert forward.flops == 2 * (2 * 5 * 5 * 5) * (6 * 3 * 3)
+    assert forward.check() <= TOLERANCES["fp32"]
 
 
 def test_the_floor_and_eager_pytorch_have_targets_of_their_own(tmp_path):

@@ -1,0 +1,1 @@
+"""Other libraries that Lamina is timed against."""
