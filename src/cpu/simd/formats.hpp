@@ -67,11 +67,25 @@ ALWAYS_INLINE auto float_bits(V value) {
   }
 }
 
+// g++ would do this in two halves.
+template <class V>
+ALWAYS_INLINE Vec<uint32_t, lanes_of<V>> extend_to_32_bits(V stored) {
+#ifdef __AVX512F__
+  if constexpr (lanes_of<V> == 16)
+    return bits_as<Vec<uint32_t>>(_mm512_maskz_cvtepu16_epi32(0xffff, bits_as<__m256i>(stored)));
+#endif
+#ifdef __AVX2__
+  if constexpr (lanes_of<V> == 8)
+    return bits_as<Vec<uint32_t, 8>>(_mm256_cvtepu16_epi32(bits_as<__m128i>(stored)));
+#endif
+  return convert<uint32_t>(stored);
+}
+
 struct BFloat16 {
   using Stored = uint16_t;
   template <class T, class V>
   static ALWAYS_INLINE Vec<T> widen(V stored) {
-    return convert<T>(bits_as<Vec<float, lanes<T>>>(convert<uint32_t>(stored) << 16));
+    return convert<T>(bits_as<Vec<float, lanes<T>>>(extend_to_32_bits(stored) << 16));
   }
   template <class V>
   static ALWAYS_INLINE auto narrow(V value) {
