@@ -239,6 +239,11 @@ void add_locally_connected(CaseList& list) {
   add(list, "local_gaps",
       local({9, 5, 12, 13}, 8, {3, 2}, {.stride = {4, 3}, .padding = {-1, 4}, .dilation = {1, 3}}),
       {{f16, planar}, {tf32, planar}});
+  add(list, "local_crsk", {{19, 5, 6, 13}, 27, 3, {.padding = 1}, Bias::none, true, crsk},
+      {{f32, batch_last}, {f64, planar}});
+  add(list, "local_several_blocks", local({7, 120, 4, 3}, 76, 5, {.padding = 2, .groups = 2}),
+      {{f32, planar}});
+  add(list, "local_large_batch", local({1100, 6, 9, 9}, 2, 3, {.stride = 2}), {{f32, planar}});
   Layer infinite = local({3, 7, 5, 5}, 9, 3, {.padding = 1});
   infinite.one_infinity = true;
   add(list, "local_infinity", infinite, {{f16, planar}, {tf32, planar}});

@@ -1,20 +1,50 @@
-// Locally connected layers: one matrix product for each position, over the whole batch. Each weight
-// is used for one position alone, so filters stream through a small buffer and are never copied
-// whole. With a small batch, that stream is the limit.
+// Locally connected layers: one matrix product for each position, over the whole batch. A task
+// takes a tile of positions, and streams their filters once, a block of rows at a time. Nothing is
+// unfolded: a table tells where each weight of a row meets the task's box of x.
+//
+// The boxes of neighbouring tiles overlap. So in the backward_data pass each tile sums into a box
+// of its own, and a second step adds those up in a fixed order.
+#include "cpu/conv/direction.hpp"
+#include "cpu/conv/local_operands.hpp"
 #include "cpu/conv/methods.hpp"
-#include "cpu/conv/panels.hpp"
 
 namespace lamina::cpu {
 namespace {
 
-// Bounds the boxes that have to be copied, unless one position's exceed it.
-constexpr int64_t box_elements = 256 << 10;
+using enum ops::ConvPass;
 
+// Bounds a tile's box of x, unless one position's exceeds it.
+constexpr int64_t box_elements = 512 << 10;
+// This many samples repay streaming the filter again.
+constexpr int64_t enough_samples = 64;
+// y is transposed in bands of rows that have this many pixels.
+constexpr int64_t band_pixels = 64;
+// A block and the next one share the second-level cache. Blocks are larger where it costs more to
+// go over a window again: with several chunks of samples, or when it has to be transposed.
+constexpr int64_t block_bytes = 32 << 10;
+constexpr int64_t large_block_bytes = 160 << 10;
+constexpr int64_t dx_part_elements = 32 << 10;
+
+// The samples that a kernel takes at once.
+template <class T>
+int64_t chunk_width(const ops::Conv& conv, Isa isa) {
+  const int64_t whole = round_up(conv.batch(), lanes_of<T>(isa));
+  return conv.pass == backward_filter ? whole : std::min(whole, 2 * lanes_of<T>(isa));
+}
+
+template <class T>
 double local_cycles(const ops::Conv& conv, Isa isa) {
-  const auto depth = static_cast<double>(conv.taps() * conv.group_inputs());
-  const auto rows = static_cast<double>(conv.batch() * conv.positions() * conv.groups);
-  return product_cycles(isa, conv.dtype(), rows, conv.group_outputs(), depth, depth) +
-         streaming_cycles(isa, conv.w.bytes());
+  const auto lanes = static_cast<double>(lanes_of<T>(isa));
+  const auto batch = static_cast<double>(conv.batch());
+  const double vectors =
+      static_cast<double>(round_up(conv.batch(), chunk_width<T>(conv, isa))) / lanes;
+  const double per_product = isa == Isa::baseline ? 0.8 : 0.55;
+  const double per_weight =
+      conv.pass == backward_filter
+          ? per_product * batch / lanes + 4 * vectors / static_cast<double>(conv.group_outputs())
+          : per_product * vectors;
+  const double images = static_cast<double>(conv.x.count() + conv.y.count()) / batch;
+  return (per_weight + 0.4) * static_cast<double>(conv.w.count()) + images * vectors * lanes;
 }
 
 // The taps of one output that land in a box of x, and the first one's offset in the box.
@@ -27,297 +57,256 @@ struct Patch {
       : r(taps_within(conv.rows, p, box.h)), s(taps_within(conv.columns, q, box.w)) {
     const int64_t h = p * conv.rows.stride + r.begin * conv.rows.dilation - conv.rows.pad;
     const int64_t w = q * conv.columns.stride + s.begin * conv.columns.dilation - conv.columns.pad;
-    offset = empty() ? 0 : (h - box.h.begin) * x.h + (w - box.w.begin) * x.w;
+    offset = taps() == 0 ? 0 : (h - box.h.begin) * x.h + (w - box.w.begin) * x.w;
   }
 
-  bool empty() const { return r.empty() || s.empty(); }
+  int64_t taps() const { return r.size() * s.size(); }
+  bool has(int64_t row, int64_t column) const {
+    return row >= r.begin && row < r.end && column >= s.begin && column < s.end;
+  }
 };
 
-int64_t filter_offset(const ops::Conv& conv, int64_t p, int64_t q) {
-  return p * conv.filter_strides().p + q * conv.filter_strides().q;
+ops::Conv as_forward(ops::Conv conv) {
+  conv.pass = forward;
+  return conv;
 }
 
-// The forward and backward_filter passes. A task takes part of a row of outputs, a panel at a time.
 template <class T>
-class LocalPanels final : public Method {
+class Local final : public Method {
  public:
-  LocalPanels(const ops::Conv& conv, Isa isa)
-      : Method(isa, local_cycles(conv, isa)),
-        direction_(conv),
-        kernels_(kernels_for<ProductKernels<T>>(isa)),
-        panels_(direction_, isa, PanelOrder::like_filter),
-        tasks_(cut_tasks()),
-        x_(*this, conv.x, direction_.most_source_of(box_size()), Access::read),
-        y_(*this, conv.y, box_size(), is_forward() ? Access::write : Access::read),
-        bias_(*this, conv.bias, box_size(), Access::read),
-        panel_(reserve_per_worker<T>(panels_.size())),
-        dy_panel_(reserve_per_worker<T>(is_forward() ? 0 : conv.batch() * panels_.width())),
-        product_rows_(reserve_per_worker<ProductRow>(
-            is_forward() ? conv.batch() : conv.taps() * conv.group_inputs())) {}
+  Local(const ops::Conv& conv, Isa isa)
+      : Method(isa, local_cycles<T>(conv, isa)),
+        conv_(conv),
+        kernels_(kernels_for<LocalKernels<T>>(isa)),
+        images_(isa, chunk_width<T>(conv, isa)),
+        block_rows_(block_rows()),
+        group_blocks_(ceil_div(conv.group_outputs(), block_rows_)),
+        filter_(*this, conv, block_rows_),
+        tiles_(cut_tiles()) {
+    const BoxSize tile = tiles_.box_size();
+    x_size_ = round_up(images_.size(most_x_of(tile)), cache_line);
+    band_rows_ = even_part(tile.h, ceil_div(band_pixels, tile.w));
+    y_ = reserve_per_worker<T>(images_.size({tile.n, band_rows_, tile.w, tile.c * block_rows_}));
+    offsets_ = reserve_per_worker<int64_t>(filter_.depth());
+    if (conv.pass == backward_filter)
+      strip_ = reserve_per_worker<T>(images_.width() * local_strip_vectors * lanes_of<T>(isa));
+    if (conv.pass != backward_data) {
+      x_ = reserve_per_worker<T>(x_size_);
+      return;
+    }
+    wave_tiles_ = tiles_.count() / ceil_div(conv.batch(), tile.n);
+    x_ = reserve_shared<T>(wave_tiles_ * x_size_);
+    dx_parts_ = cut_dx(tile.n);
+    dx_ = reserve_per_worker<T>(images_.size(dx_parts_.box_size()));
+  }
 
   void run(const Call& call) const override {
-    for_each_task(tasks_.count(), [&](int64_t task, int worker) {
-      Box box = tasks_[task];
-      const Range panels = std::exchange(box.c, panels_.channels_of(box.c));
-      is_forward() ? forward(call, worker, box, panels)
-                   : backward_filter(call, worker, box, panels);
+    if (conv_.pass == backward_data) {
+      for (int64_t first = 0; first < tiles_.count(); first += wave_tiles_) run_wave(call, first);
+      return;
+    }
+    for_each_task(tiles_.count(), [&](int64_t task, int worker) {
+      const Box tile = tiles_[task];
+      sweep(call, worker, tile, images_.read(call, conv_.x, x_of(tile), x_.in(call, worker)));
     });
   }
 
  private:
-  bool is_forward() const { return direction_.conv.pass == ops::ConvPass::forward; }
-
-  // The channel axis of these boxes counts panels.
-  BoxTiling cut_tasks() const {
-    const ops::Conv& conv = direction_.conv;
-    BoxSize whole = extent_of(conv.y);
-    const int64_t per_column =
-        whole.n * (most_inputs_of(conv.rows, 1) *
-                       std::min(conv.columns.stride, conv.columns.input) * conv.x.shape[1] +
-                   whole.c);
-    const int64_t columns =
-        std::min(box_elements / per_column, conv.positions() / (2 * wanted_tasks()));
-    whole.c = panels_.count();
-    return {whole,
-            {whole.n, 1, even_part(whole.w, columns),
-             ceil_div(whole.c, ceil_div(wanted_tasks(), conv.positions()))}};
+  // Whole register tiles of 6 or 8 rows.
+  int64_t block_rows() const {
+    const bool large = conv_.pass == backward_filter || conv_.batch() > images_.width();
+    const int64_t bytes = large ? large_block_bytes : block_bytes;
+    const int64_t row_bytes = conv_.taps() * conv_.group_inputs() * int64_t{sizeof(T)};
+    const int64_t unit = images_.width() == lanes_of<T>(isa()) ? 8 : 24;
+    return even_part(conv_.group_outputs(), std::max({bytes / row_bytes, unit, int64_t{16}}), unit);
   }
 
-  BoxSize box_size() const {
-    return with_channels(tasks_.box_size(), panels_.most_channels(tasks_.box_size().c));
+  Range channels_of(int64_t block) const {
+    const int64_t group = block / group_blocks_;
+    const int64_t first = group * conv_.group_outputs() + block % group_blocks_ * block_rows_;
+    return {first, std::min(first + block_rows_, (group + 1) * conv_.group_outputs())};
   }
 
-  Upcoming panel_after(const Call& call, int64_t p, int64_t q, int64_t index, Range panels) const {
-    const ops::Conv& conv = direction_.conv;
-    if (index + 1 < panels.end)
-      return panels_.memory_of(call, panels_[index + 1], filter_offset(conv, p, q));
-    if (q + 1 == conv.columns.output) return {};
-    return panels_.memory_of(call, panels_[panels.begin], filter_offset(conv, p, q + 1));
+  // The channel axis of a tile counts blocks.
+  Box y_of(Box tile) const {
+    tile.c = {channels_of(tile.c.begin).begin, channels_of(tile.c.end - 1).end};
+    return tile;
+  }
+  Box x_of(const Box& tile) const { return windows_.source_of(y_of(tile)); }
+  BoxSize most_x_of(BoxSize tile) const {
+    const int64_t groups = std::min(conv_.groups, ceil_div(tile.c - 1, group_blocks_) + 1);
+    return with_channels(windows_.most_source_of(tile), groups * conv_.group_inputs());
   }
 
-  void forward(const Call& call, int worker, const Box& box, Range panels) const {
-    const ops::Conv& conv = direction_.conv;
-    const Box x_box = direction_.source_of(box);
-    const Pixels<T> x = x_.input(call, worker, x_box);
-    const Pixels<T> y = y_.output(call, worker, box, scale_of(call));
-    const Pixels<T> bias = conv.bias ? bias_.input(call, worker, box) : Pixels<T>{};
-    ProductRow* rows = product_rows_.in(call, worker);
-    for (int64_t n = 0; n < conv.batch(); ++n) rows[n] = {n * x.n, n * y.n, 0};
-
-    T* filter = panel_.in(call, worker);
-    const PanelStrides in_panel = panels_.strides();
-    for (int64_t j = 0; j < box.w.size(); ++j) {
-      const Patch patch(conv, box.h.begin, box.w.begin + j, x_box, x);
-      for (int64_t index = panels.begin; index < panels.end; ++index) {
-        const Panel panel = panels_[index];
-        const int64_t channel = panel.channels.begin - box.c.begin;
-        panels_.pack(call, panel, filter_offset(conv, box.h.begin, box.w.begin + j),
-                     {0, conv.group_inputs()}, filter);
-        kernels_.multiply(
-            {.a = x.data + patch.offset + panel.group * conv.group_inputs() - x_box.c.begin,
-             .b = filter + patch.r.begin * in_panel.r + patch.s.begin * in_panel.s,
-             .c = y.data + j * y.w + channel,
-             .bias = conv.bias ? bias.data + j * bias.w + channel : nullptr,
-             .rows = rows,
-             .row_count = conv.batch(),
-             .columns = panel.channels.size(),
-             .depth = {{patch.r.size(), conv.rows.dilation * x.h, in_panel.r},
-                       {patch.s.size(), conv.columns.dilation * x.w, in_panel.s},
-                       {conv.group_inputs(), 1, in_panel.c}},
-             .accumulate = false,
-             .relu = conv.relu,
-             .upcoming = panel_after(call, box.h.begin, box.w.begin + j, index, panels)});
-      }
+  // Tiles keep rows that are long enough to transpose. Those of the backward_data pass are few and
+  // square, so that little overlaps, and the batch is cut until their boxes take little memory.
+  BoxTiling cut_tiles() const {
+    const bool scatters = conv_.pass == backward_data;
+    const BoxSize whole = with_channels(extent_of(conv_.y), conv_.groups * group_blocks_);
+    const int64_t wanted = ceil_div(wanted_tasks(), scatters ? 2 : 1);
+    const auto halve = [](int64_t& size, int64_t least) {
+      return size > least && (size = ceil_div(size, 2)) > 0;
+    };
+    BoxSize tile = whole;
+    if (conv_.pass == forward) tile.n = even_part(whole.n, enough_samples, images_.width());
+    const auto halve_image = [&](int64_t least_columns) {
+      return (tile.h * (scatters ? 1 : 4) >= tile.w && halve(tile.h, 1)) ||
+             halve(tile.w, least_columns) || halve(tile.h, 1);
+    };
+    while (!scatters && images_.size(most_x_of(tile)) > box_elements &&
+           (halve_image(8) || halve(tile.c, group_blocks_) || halve(tile.w, 1))) {
     }
-    y_.commit(call, y, box, scale_of(call));
-  }
-
-  void backward_filter(const Call& call, int worker, const Box& box, Range panels) const {
-    const ops::Conv& conv = direction_.conv;
-    const Box x_box = direction_.source_of(box);
-    const Pixels<T> x = x_.input(call, worker, x_box);
-    const Pixels<T> dy = y_.input(call, worker, box);
-    const PanelStrides in_panel = panels_.strides();
-    TapRows tap_rows(product_rows_.in(call, worker), conv, x.h, x.w, conv.group_inputs(), in_panel);
-    T* const sums = panel_.in(call, worker);
-    T* const dy_panel = dy_panel_.in(call, worker);
-    std::fill_n(dy_panel, conv.batch() * panels_.width(), T{0});
-
-    for (int64_t j = 0; j < box.w.size(); ++j) {
-      const Patch patch(conv, box.h.begin, box.w.begin + j, x_box, x);
-      const int64_t position = filter_offset(conv, box.h.begin, box.w.begin + j);
-      const int64_t row_count = tap_rows.list(patch.r.size(), patch.s.size());
-      // Taps that fall on padding have no gradient.
-      if (patch.r.size() * patch.s.size() < conv.taps()) std::fill_n(sums, panels_.size(), T{0});
-
-      for (int64_t index = panels.begin; index < panels.end; ++index) {
-        const Panel panel = panels_[index];
-        T* dy_columns = dy.data + j * dy.w + panel.channels.begin - box.c.begin;
-        transfer_.read({dy_columns, dtype_of<T>, conv.batch(), panel.channels.size(), dy.n, 1},
-                       {dy_panel, panels_.width()});
-        kernels_.multiply(
-            {.a = x.data + patch.offset + panel.group * conv.group_inputs() - x_box.c.begin,
-             .b = dy_panel,
-             .c = sums + patch.r.begin * in_panel.r + patch.s.begin * in_panel.s,
-             .bias = nullptr,
-             .rows = tap_rows.data(),
-             .row_count = row_count,
-             .columns = panel.channels.size(),
-             .depth = {{1, 0, 0}, {1, 0, 0}, {conv.batch(), x.n, panels_.width()}},
-             .accumulate = false,
-             .relu = false,
-             .upcoming = panels_.memory_of(call, panel, position)});
-        panels_.unpack(call, panel, position, {0, conv.group_inputs()}, sums);
-      }
+    while (BoxTiling(whole, tile).count() < wanted &&
+           (halve_image(12) || halve(tile.c, 1) || halve(tile.w, 1))) {
     }
-  }
-
-  Direction direction_;
-  ProductKernels<T> kernels_;
-  Transfer<T> transfer_{isa()};
-  Panels<T> panels_;
-  BoxTiling tasks_;
-  BoxStage<T> x_;
-  BoxStage<T> y_;
-  BoxStage<T> bias_;
-  Scratch<T> panel_;
-  Scratch<T> dy_panel_;
-  Scratch<ProductRow> product_rows_;
-};
-
-// The backward_data pass. A task owns a box of dx in one group. Each position whose window reaches
-// into the box adds its part, with a row of taps and their channels as the product's columns.
-template <class T>
-class LocalScatter final : public Method {
- public:
-  LocalScatter(const ops::Conv& conv, Isa isa)
-      : Method(isa, local_cycles(conv, isa)),
-        direction_(conv),
-        kernels_(kernels_for<ProductKernels<T>>(isa)),
-        tasks_(cut_tasks()),
-        dy_(*this, conv.y, dy_size(), Access::read),
-        dx_(*this, conv.x, tasks_.box_size(), Access::write),
-        bias_(*this, conv.bias, {}, Access::read),
-        // An odd number of cache lines spreads the rows over the cache's sets.
-        filter_stride_(((ceil_div(conv.taps() * conv.group_inputs(), 16) + 1) | 1) * 16),
-        filter_(reserve_per_worker<T>(conv.group_outputs() * filter_stride_)),
-        product_rows_(reserve_per_worker<ProductRow>(conv.batch())) {}
-
-  void run(const Call& call) const override {
-    for_each_task(tasks_.count(),
-                  [&](int64_t task, int worker) { run_box(call, worker, tasks_[task]); });
-  }
-
- private:
-  // Few, tall boxes: a position near an edge is visited by both neighbours.
-  BoxTiling cut_tasks() const {
-    const ops::Conv& conv = direction_.conv;
-    const BoxSize whole = extent_of(conv.x);
-    const int64_t parts = ceil_div(ceil_div(wanted_tasks(), 2), conv.groups);
-    const int64_t most_pixels = 4 * box_elements / (whole.n * conv.group_inputs());
-    const int64_t rows =
-        std::min(ceil_div(whole.h, parts), std::max(most_pixels / whole.w, 2 * conv.rows.span()));
-    const int64_t columns = std::min(ceil_div(whole.w, ceil_div(parts, whole.h)),
-                                     std::max(most_pixels / rows, 2 * conv.columns.span()));
-    return {whole, {whole.n, rows, columns, conv.group_inputs()}};
-  }
-
-  // dy is taken a row at a time.
-  BoxSize dy_size() const {
-    const BoxSize box = tasks_.box_size();
-    return {box.n, 1, most_outputs_of(direction_.conv.columns, box.w), direction_.sources()};
-  }
-
-  void run_box(const Call& call, int worker, const Box& box) const {
-    const ops::Conv& conv = direction_.conv;
-    const Pixels<T> dx = dx_.output(call, worker, box, scale_of(call));
-    conv.bias ? bias_.read(call, box, dx) : clear(dx, box);
-    T* filter = filter_.in(call, worker);
-    std::fill_n(filter, conv.group_outputs() * filter_stride_, T{0});
-
-    const Box dy_box = direction_.source_of(box);
-    const int64_t group = box.c.begin / conv.group_inputs();
-    ProductRow* rows = product_rows_.in(call, worker);
-    for (int64_t p = dy_box.h.begin; p < dy_box.h.end; ++p) {
-      const Pixels<T> dy = dy_.input(call, worker, {dy_box.n, {p, p + 1}, dy_box.w, dy_box.c});
-      for (int64_t n = 0; n < conv.batch(); ++n) rows[n] = {n * dy.n, n * dx.n, 0};
-      for (int64_t q = dy_box.w.begin; q < dy_box.w.end; ++q) {
-        const Patch patch(conv, p, q, box, dx);
-        if (patch.empty()) continue;
-        const int64_t offset = filter_offset(conv, p, q) + group * direction_.filter_group_stride();
-        pack(call, offset, patch, filter);
-        const Upcoming next =
-            q + 1 < dy_box.w.end ? filter_at(call, offset + conv.filter_strides().q) : Upcoming{};
-        add_position(dy.data + (q - dy_box.w.begin) * dy.w, filter, patch, dx, rows, next);
-      }
+    if (scatters) {
+      const int64_t budget =
+          std::max(box_elements, (conv_.x.count() + conv_.w.count() + conv_.y.count()) / 8);
+      const BoxSize x = most_x_of(tile);
+      const int64_t per_sample = BoxTiling(whole, tile).count() * x.h * x.w * x.c;
+      tile.n = even_part(whole.n, budget / per_sample, images_.width());
     }
-    dx_.commit(call, dx, box, scale_of(call));
+    return {whole, tile};
   }
 
-  // One group's filter at one position, if it has no gaps.
-  Upcoming filter_at(const Call& call, int64_t offset) const {
-    const ops::Conv& conv = direction_.conv;
-    if (conv.filter_strides().k != conv.taps() * conv.group_inputs()) return {};
-    return {place_in(call, conv.w, offset).data,
-            direction_.filter_group_stride() * size_of(conv.dtype())};
+  BoxTiling cut_dx(int64_t samples) const {
+    BoxSize whole = extent_of(conv_.x);
+    whole.n = 1;
+    const int64_t elements = std::min(dx_part_elements / round_up(samples, images_.width()),
+                                      whole.pixels() * whole.c / wanted_tasks());
+    const int64_t channels = even_part(whole.c, elements / std::min<int64_t>(whole.pixels(), 64));
+    BoxSize part = box_of_pixels(whole, std::max<int64_t>(1, elements / channels), channels, 1);
+    whole.n = part.n = samples;
+    return {whole, part};
   }
 
-  // As (k, r, s, c), with all the columns of the patch's rows, which are likelier to be contiguous.
-  void pack(const Call& call, int64_t offset, const Patch& patch, T* filter) const {
-    const ops::Conv& conv = direction_.conv;
-    const ops::ConvFilterStrides strides = conv.filter_strides();
-    transfer_.read(place_in(call, conv.w, offset + patch.r.begin * strides.r),
-                   {{conv.group_outputs(), strides.k, filter_stride_},
-                    {patch.r.size(), strides.r, conv.columns.taps * conv.group_inputs()},
-                    {conv.columns.taps, strides.s, conv.group_inputs()},
-                    {conv.group_inputs(), strides.c, 1}},
-                   filter);
+  // The backward_data pass for the tiles that share some samples.
+  void run_wave(const Call& call, int64_t first) const {
+    const auto sums_of = [&](int64_t tile) { return x_.in(call) + tile * x_size_; };
+    for_each_task(wave_tiles_, [&](int64_t task, int worker) {
+      const Box tile = tiles_[first + task];
+      sweep(call, worker, tile, images_.read(call, {}, x_of(tile), sums_of(task)));
+    });
+    for_each_task(dx_parts_.count(), [&](int64_t task, int worker) {
+      Box part = dx_parts_[task];
+      part.n = tiles_[first].n;
+      const Pixels<T> dx = images_.read(call, conv_.bias, part, dx_.in(call, worker));
+      for (int64_t tile = 0; tile < wave_tiles_; ++tile) {
+        const Box box = x_of(tiles_[first + tile]);
+        images_.add(images_.lay_out(sums_of(tile), box.size()), box, dx, part);
+      }
+      images_.write(call, dx, conv_.x, part);
+    });
   }
 
-  void add_position(const T* dy, const T* filter, const Patch& patch, Pixels<T> dx,
-                    const ProductRow* rows, Upcoming upcoming) const {
-    const ops::Conv& conv = direction_.conv;
-    const int64_t channels = conv.group_inputs();
-    const int64_t tap_step = conv.columns.dilation * dx.w;
-    const int64_t run = tap_step == channels ? patch.s.size() : 1;
-    upcoming.bytes /= patch.r.size() * patch.s.size() / run;
-    for (int64_t r = 0; r < patch.r.size(); ++r) {
-      for (int64_t s = 0; s < patch.s.size(); s += run) {
-        kernels_.multiply(
-            {.a = dy,
-             .b = filter + (r * conv.columns.taps + patch.s.begin + s) * channels,
-             .c = dx.data + patch.offset + r * conv.rows.dilation * dx.h + s * tap_step,
-             .bias = nullptr,
-             .rows = rows,
-             .row_count = conv.batch(),
-             .columns = run * channels,
-             .depth = {{1, 0, 0}, {1, 0, 0}, {conv.group_outputs(), 1, filter_stride_}},
-             .accumulate = true,
-             .relu = false,
-             .upcoming = upcoming});
-        upcoming.data = static_cast<const char*>(upcoming.data) + upcoming.bytes;
+  // Lists where a row's weights meet x, from the patch's first tap. Padding lies at spare.
+  void list_offsets(int64_t* offsets, Pixels<T> x, const Patch& patch, int64_t spare) const {
+    const int64_t channels = conv_.group_inputs();
+    const int64_t column_step = filter_.column_of(1, 0, 0);
+    std::fill(offsets + conv_.taps() * channels, offsets + filter_.depth(), spare);
+    for (int64_t r = 0; r < conv_.rows.taps; ++r) {
+      for (int64_t s = 0; s < conv_.columns.taps; ++s) {
+        const bool live = patch.has(r, s);
+        const int64_t first = live ? (r - patch.r.begin) * conv_.rows.dilation * x.h +
+                                         (s - patch.s.begin) * conv_.columns.dilation * x.w
+                                   : spare;
+        const int64_t step = live ? images_.width() : 0;
+        int64_t* tap = offsets + filter_.column_of(0, r, s);
+        for (int64_t c = 0; c < channels; ++c) tap[c * column_step] = first + c * step;
       }
     }
   }
 
-  Direction direction_;
-  ProductKernels<T> kernels_;
-  Transfer<T> transfer_{isa()};
-  BoxTiling tasks_;
-  BoxStage<T> dy_;
-  BoxStage<T> dx_;
-  BoxStage<T> bias_;
-  int64_t filter_stride_;
-  Scratch<T> filter_;
-  Scratch<ProductRow> product_rows_;
+  // The part that a tile's sweep takes next, which has no channels after the last.
+  FilterPart part_after(const Box& tile, int64_t p, int64_t q, int64_t block) const {
+    if (block + 1 < tile.c.end) return {p, q, channels_of(block + 1)};
+    if (q + 1 < tile.w.end) return {p, q + 1, channels_of(tile.c.begin)};
+    if (p + 1 < tile.h.end) return {p + 1, tile.w.begin, channels_of(tile.c.begin)};
+    return {p, q, {}};
+  }
+
+  void sweep(const Call& call, int worker, const Box& tile, Pixels<T> x) const {
+    const Box x_box = x_of(tile);
+    bool whole_window_listed = false;
+    Box band = y_of(tile);
+    for (int64_t top = tile.h.begin; top < tile.h.end; top += band_rows_) {
+      band.h = {top, std::min(top + band_rows_, tile.h.end)};
+      const Pixels<T> y = images_.read(call, conv_.pass == forward ? conv_.bias : conv_.y, band,
+                                       y_.in(call, worker));
+      for (int64_t p = band.h.begin; p < band.h.end; ++p) {
+        for (int64_t q = band.w.begin; q < band.w.end; ++q) {
+          const Patch patch(conv_, p, q, x_box, x);
+          const bool whole_window = patch.taps() * conv_.group_inputs() == filter_.depth();
+          T* const y_pixel = y.data + (p - top) * y.h + (q - band.w.begin) * y.w;
+          for (int64_t block = tile.c.begin; block < tile.c.end; ++block) {
+            const int64_t x_channel = block / group_blocks_ * conv_.group_inputs() - x_box.c.begin;
+            const int64_t corner = patch.offset + x_channel * images_.width();
+            const bool starts_group = block == tile.c.begin || block % group_blocks_ == 0;
+            if (starts_group && !(whole_window && whole_window_listed))
+              list_offsets(offsets_.in(call, worker), x, patch, images_.spare_channel(x) - corner);
+            whole_window_listed = whole_window;
+
+            const FilterPart part{p, q, channels_of(block)};
+            multiply(call, worker, part, tile.n.size(), {x.data + corner, x.n},
+                     {y_pixel + (part.channels.begin - band.c.begin) * images_.width(), y.n},
+                     filter_.memory_of(call, part_after(tile, p, q, block)));
+          }
+        }
+      }
+      if (conv_.pass == forward) images_.write(call, y, conv_.y, band);
+    }
+  }
+
+  // The rows of x and y are the chunks of the batch.
+  void multiply(const Call& call, int worker, const FilterPart& part, int64_t samples, Matrix<T> x,
+                Matrix<T> y, Upcoming upcoming) const {
+    const bool is_gradient = conv_.pass == backward_filter;
+    const FilterRows<T> filter =
+        is_gradient ? filter_.output(call, worker, part) : filter_.input(call, worker, part);
+    const auto kernel = is_gradient             ? kernels_.filter_gradient
+                        : conv_.pass == forward ? kernels_.add_to_y
+                                                : kernels_.add_to_x;
+    const int64_t width = images_.width();
+    const int64_t chunks = ceil_div(samples, width);
+    const int64_t bytes = upcoming.bytes / chunks;
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+      kernel({.filter = filter,
+              .rows = part.channels.size(),
+              .depth = filter_.depth(),
+              .x = x.data + chunk * x.stride,
+              .offsets = offsets_.in(call, worker),
+              .y = {y.data + chunk * y.stride, width},
+              .samples = std::min(width, samples - chunk * width),
+              .strip = strip_.in(call, worker),
+              .relu = conv_.relu,
+              .upcoming = {static_cast<const char*>(upcoming.data) + chunk * bytes, bytes}});
+    }
+    if (is_gradient) filter_.commit(call, filter, part);
+  }
+
+  ops::Conv conv_;
+  Direction windows_{as_forward(conv_)};
+  LocalKernels<T> kernels_;
+  BatchLast<T> images_;
+  int64_t block_rows_;
+  int64_t group_blocks_;
+  LocalFilter<T> filter_;
+  BoxTiling tiles_;
+  int64_t x_size_;
+  Scratch<T> x_;  // for each worker or, in the backward_data pass, for each tile of a wave
+  int64_t band_rows_;
+  Scratch<T> y_;  // a band of a tile
+  Scratch<int64_t> offsets_;
+  Scratch<T> strip_;
+  int64_t wave_tiles_ = 0;
+  BoxTiling dx_parts_;
+  Scratch<T> dx_;
 };
 
 }  // namespace
 
 MethodPointer make_local(const ops::Conv& conv, Isa isa) {
-  return conv.pass == ops::ConvPass::backward_data
-             ? make_method<LocalScatter>(conv, isa, conv.dtype())
-             : make_method<LocalPanels>(conv, isa, conv.dtype());
+  return make_method<Local>(conv, isa, conv.dtype());
 }
 
 }  // namespace lamina::cpu

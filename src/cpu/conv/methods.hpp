@@ -6,7 +6,7 @@
 
 namespace lamina::cpu {
 
-// These take every problem of their kind, and multiply only what the direct formula does.
+// These take every problem of their kind, and mix in no zeros but the layer's padding.
 // forward and backward_data: each result pixel gathers its window.
 MethodPointer make_gather(const ops::Conv& conv, Isa isa);
 // backward_filter: a product whose depth runs over pixels.
