@@ -4,7 +4,7 @@
 """
 
 from lamina import _core
-from lamina._array import Array, asarray
+from lamina._array import Array, PackedFilter, asarray
 from lamina._devices import clear_plan_cache, device_report, devices
 from lamina._functions.arithmetic import (
     abs,
@@ -112,6 +112,7 @@ __version__ = _core.version()
 
 __all__ = [
     "Array",
+    "PackedFilter",
     "abs",
     "abs_backward",
     "abs_squared",

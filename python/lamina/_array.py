@@ -11,7 +11,7 @@ import numpy as np
 
 from lamina import _core
 from lamina._devices import get_device
-from lamina._passes import elementwise
+from lamina._passes import conv, elementwise
 from lamina._passes.call import Call
 from lamina._passes.layout import DTYPES, Layout, require_dtype
 
@@ -111,6 +111,29 @@ class Array:
 
     def __repr__(self) -> str:
         return f"lamina.Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+class PackedFilter(Array):
+    """A read-only copy of a weight, which convolutions pack only once. It is for inference."""
+
+    def __init__(self, weight: Any) -> None:
+        array = view(weight, "weight")
+        copy = _converted(array, array._layout.dtype)
+        super().__init__(copy._layout, copy.device, copy._address, copy._owner, writable=False)
+        self._plans: dict[str, _core.Plan] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PackedFilter, (_converted(self, self._layout.dtype),)
+
+    def _plan(self, call: Call, alignments: dict[str, int], allow_tf32: bool) -> _core.Plan:
+        key = repr((call, [address % 16 for address in alignments.values()], allow_tf32))
+        plan = self._plans.get(key)
+        if plan is None:
+            if len(self._plans) >= conv.MOST_PACKINGS:
+                self._plans.clear()
+            call = conv.with_constant_filter(call)
+            plan = self._plans[key] = call.plan(get_device(self.device), alignments, allow_tf32)
+        return plan
 
 
 def _byte_strides(layout: Layout) -> tuple[int, ...]:
@@ -295,7 +318,10 @@ def run(
         call = call.into(layouts["out"])
     addresses = {name: array._address for name, array in arrays.items()}
     alignments = {name: sum(address) for name, address in addresses.items()}
-    plan = call.plan(get_device(device), alignments, allow_tf32)
+    if isinstance(weight := inputs.get("weight"), PackedFilter):
+        plan = weight._plan(call, alignments, allow_tf32)
+    else:
+        plan = call.plan(get_device(device), alignments, allow_tf32)
 
     outputs = [_empty(layout, device) for layout in call.outputs]
     addresses.update({output._layout.name: output._address for output in outputs})
@@ -308,7 +334,8 @@ def run(
     if out is not None:
         return out
     results: list[Any] = outputs
-    if all(isinstance(inputs[name], (np.ndarray, np.generic)) for name in arrays):
+    plain = [inputs[name] for name in arrays if not isinstance(inputs[name], PackedFilter)]
+    if plain and all(isinstance(value, (np.ndarray, np.generic)) for value in plain):
         results = [_own_numpy(output) for output in outputs]
     return results[0] if len(results) == 1 else tuple(results)
 

@@ -83,6 +83,10 @@ void add_convolutions(CaseList& list) {
       {{f32, planar}});
   add(list, "infinity",
       {.x = {1, 32, 8, 8}, .k = 32, .r = 3, .desc = {.padding = 1}, .one_infinity = true}, common);
+  add(list, "constant_filter", {{1, 40, 9, 8}, 70, 3, {.padding = 1, .constant_filter = true}},
+      {{f32, planar}, {bf16, interleaved}});
+  add(list, "constant_filter_groups",
+      {{3, 32, 12, 12}, 48, 5, {.groups = 2, .constant_filter = true}}, {{f32, interleaved}});
   add(list, "empty_batch", {{0, 4, 5, 5}, 6, 3}, {{f32, planar, quick}, {f16, strided}});
 }
 

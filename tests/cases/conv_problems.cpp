@@ -123,7 +123,8 @@ void add(CaseList& list, const std::string& name, const Layer& layer, const Vari
       Layer typed = layer;
       typed.desc.allow_tf32 = variant.type.allow_tf32;
       Problem problem = make(typed, variant);
-      problem.exact_on_integers = true;
+      // The runner would put each trial's filter through the same plan.
+      problem.exact_on_integers = !layer.desc.constant_filter;
       if (layer.one_infinity) {
         problem.shape_inputs = [first = problem.operands[0].name](Arrays& inputs, Random&) {
           inputs.at(first)(0, 5, 3, 3) = infinity;

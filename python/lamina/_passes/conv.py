@@ -14,6 +14,9 @@ from lamina._passes.layout import Layout, axis_order
 
 Ints = Sequence[int]
 
+# Each plan for a constant filter holds a copy of it, so a filter keeps few.
+MOST_PACKINGS = 4
+
 
 def geometry(
     axes: int, weight: Any, stride: Any, padding: Any, dilation: Any
@@ -109,6 +112,10 @@ def forward_relu(
 ) -> Call:
     call = forward(input, weight, bias, stride, padding, dilation, groups, local)
     return call._replace(fields={**call.fields, "activation": _core.ACTIVATION_RELU})
+
+
+def with_constant_filter(call: Call) -> Call:
+    return call._replace(fields={**call.fields, "constant_filter": 1})
 
 
 def is_relu(activation: str | None) -> bool:

@@ -24,6 +24,7 @@ from lamina.torch._math import (
     vdot,
 )
 from lamina.torch._operators.registry import clear_plan_cache
+from lamina.torch._packed import pack_filters
 from lamina.torch._t7 import load_t7
 from lamina.torch.functional import abs
 
@@ -47,6 +48,7 @@ __all__ = [
     "multiply",
     "nn",
     "norm",
+    "pack_filters",
     "polar",
     "power",
     "real",

@@ -1,7 +1,7 @@
 """Swapping a model's layers for Lamina's."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any, TypeVar
 
@@ -68,6 +68,17 @@ def _losses(model: torch.nn.Module) -> list[str]:
     return [loss for name in lists for loss in LOSSES.get(name, {}).get(layout, [])]
 
 
+def require_module(model: Model) -> Model:
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"model: expected a torch.nn.Module, got {type(model).__name__}")
+    return model
+
+
+def convert_layer(layer: torch.nn.Module, replacements: Mapping[Any, type]) -> None:
+    if type(layer) in replacements and not any(one.is_complex() for one in layer.parameters()):
+        layer.__class__ = replacements[type(layer)]
+
+
 def convert(model: Model, force: bool = False) -> Model:
     """Swaps the supported layers in place and returns the model.
 
@@ -75,12 +86,9 @@ def convert(model: Model, force: bool = False) -> Model:
     left alone, as are, unless force is set, the shape classes that lose in the published benchmark
     on the device and in the type and memory format that the model's parameters have now.
     """
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"model: expected a torch.nn.Module, got {type(model).__name__}")
+    require_module(model)
     losses = [] if force else _losses(model)
     for layer in model.modules():
-        if type(layer) not in _REPLACEMENTS or _shape_class(layer) in losses:
-            continue
-        if not any(one.is_complex() for one in layer.parameters()):
-            layer.__class__ = _REPLACEMENTS[type(layer)]
+        if type(layer) in _REPLACEMENTS and _shape_class(layer) not in losses:
+            convert_layer(layer, _REPLACEMENTS)
     return model

@@ -3,8 +3,9 @@
 //
 // A task takes a box of a few hundred pixels, whose source stays in the second-level cache, through
 // each of its panels in turn. The filter is packed beforehand or, when one box holds all the
-// pixels, a panel at a time by the task that uses it.
+// pixels and the filter is not constant, a panel at a time by the task that uses it.
 #include "cpu/conv/methods.hpp"
+#include "cpu/conv/packed_filter.hpp"
 #include "cpu/conv/panels.hpp"
 #include "cpu/conv/spans.hpp"
 
@@ -29,7 +30,8 @@ double gather_cycles(const Direction& direction, Isa isa) {
   const double depth = live_taps * static_cast<double>(direction.sources());
   return product_cycles(isa, conv.dtype(), pixels * static_cast<double>(conv.groups),
                         direction.results(), depth, depth) +
-         image_moving_cycles(conv, isa) + streaming_cycles(isa, 2 * conv.w.bytes());
+         image_moving_cycles(conv, isa) +
+         streaming_cycles(isa, (conv.constant_filter ? 1 : 2) * conv.w.bytes());
 }
 
 template <class T>
@@ -43,7 +45,8 @@ class Gather final : public Method {
         columns_(direction_.backward() ? spans_of_inputs(conv.columns)
                                        : spans_of_outputs(conv.columns)),
         one_box_(extent_of(direction_.result()).pixels() <= most_pixels_in_one_box),
-        panels_(direction_, isa, one_box_ ? PanelOrder::like_filter : PanelOrder::taps_first,
+        tasks_pack_(one_box_ && !conv.constant_filter),
+        panels_(direction_, isa, tasks_pack_ ? PanelOrder::like_filter : PanelOrder::taps_first,
                 one_box_ ? narrow_panel() : any_width),
         chunk_(even_part(direction_.sources(), chunk_bytes / (panels_.size(1) * int64_t{sizeof(T)}),
                          16)),
@@ -51,17 +54,19 @@ class Gather final : public Method {
         source_(*this, direction_.source(), direction_.most_source_of(box_size()), Access::read),
         result_(*this, direction_.result(), box_size(), Access::write),
         bias_(*this, conv.bias, box_size(), Access::read),
-        filter_(one_box_ ? reserve_per_worker<T>(panels_.size())
-                         : reserve_shared<T>(panels_.count() * panels_.size())),
+        filter_(*this, conv, tasks_pack_ ? 0 : panels_.count() * panels_.size()),
+        own_panel_(reserve_per_worker<T>(tasks_pack_ ? panels_.size() : 0)),
         product_rows_(reserve_per_worker<ProductRow>(box_size().pixels())),
         products_(
             reserve_per_worker<Product<T>>(std::min(std::ssize(rows_.list), box_size().h) *
                                            std::min(std::ssize(columns_.list), box_size().w))) {}
 
   void run(const Call& call) const override {
-    for_each_task(one_box_ ? 0 : panels_.count(), [&](int64_t panel, int) {
-      panels_.pack(call, panels_[panel], 0, {0, direction_.sources()},
-                   filter_.in(call) + panel * panels_.size());
+    filter_.update(call, [&](T* packed) {
+      for_each_task(tasks_pack_ ? 0 : panels_.count(), [&](int64_t panel, int) {
+        panels_.pack(call, panels_[panel], 0, {0, direction_.sources()},
+                     packed + panel * panels_.size());
+      });
     });
     for_each_task(tasks_.count(),
                   [&](int64_t task, int worker) { run_box(call, worker, tasks_[task]); });
@@ -116,6 +121,7 @@ class Gather final : public Method {
     Product<T>* const products = products_.in(call, worker);
     Product<T>* products_end = products;
     ProductRow* rows = product_rows_.in(call, worker);
+    const T* const filter = tasks_pack_ ? own_panel_.in(call, worker) : filter_.in(call);
     const PanelStrides in_panel = panels_.strides();
     for_each_region(rows_, columns_, box, [&](const Span& row, const Span& column) {
       const bool live = row.taps > 0 && column.taps > 0;
@@ -123,8 +129,7 @@ class Gather final : public Method {
                              (column.source - source_box.w.begin) * source.w;
       *products_end++ = {
           .a = source.data + (live ? corner : 0),
-          .b = filter_.in(call, worker) +
-               (live ? row.tap * in_panel.r + column.tap * in_panel.s : 0),
+          .b = filter + (live ? row.tap * in_panel.r + column.tap * in_panel.s : 0),
           .c = result.data,
           .bias = nullptr,
           .rows = rows,
@@ -162,13 +167,13 @@ class Gather final : public Method {
     for (int64_t index = panels.begin; index < panels.end; ++index) {
       const Panel panel = panels_[index];
       const int64_t channel = panel.channels.begin - box.c.begin;
-      if (one_box_)
-        panels_.pack(call, panel, 0, {0, direction_.sources()}, filter_.in(call, worker));
+      if (tasks_pack_)
+        panels_.pack(call, panel, 0, {0, direction_.sources()}, own_panel_.in(call, worker));
       for (int64_t first = 0; first < direction_.sources(); first += chunk_) {
         const bool last = first + chunk_ >= direction_.sources();
         for (Product<T> product : products) {
           product.a += panel.group * direction_.sources() - source_box.c.begin + first;
-          product.b += (one_box_ ? 0 : index * panels_.size()) + first * panels_.strides().c;
+          product.b += (tasks_pack_ ? 0 : index * panels_.size()) + first * panels_.strides().c;
           product.c += channel;
           product.columns = panel.channels.size();
           product.depth[2].count = last ? direction_.sources() - first : chunk_;
@@ -187,13 +192,15 @@ class Gather final : public Method {
   Spans rows_;
   Spans columns_;
   bool one_box_;
+  bool tasks_pack_;
   Panels<T> panels_;
   int64_t chunk_;
   BoxTiling tasks_;
   BoxStage<T> source_;
   BoxStage<T> result_;
   BoxStage<T> bias_;
-  Scratch<T> filter_;
+  PackedFilter<T> filter_;
+  Scratch<T> own_panel_;
   Scratch<ProductRow> product_rows_;
   Scratch<Product<T>> products_;
 };

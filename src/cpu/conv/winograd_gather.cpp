@@ -1,9 +1,11 @@
 // The forward and backward_data passes by Winograd's method. Points take up to four times the room
 // of what they come from, so only the smaller side, filter or images, is transformed beforehand and
-// shared. Each task transforms its part of the other side while that stays in cache.
+// shared; a constant filter always is. Each task transforms its part of the other side while that
+// stays in cache.
 #include <atomic>
 #include <optional>
 
+#include "cpu/conv/packed_filter.hpp"
 #include "cpu/conv/winograd.hpp"
 
 namespace lamina::cpu {
@@ -127,7 +129,7 @@ class SharedFilter final : public WinogradGather {
         box_(choose_box()),
         windows_(*this, shape, with_channels(box_, source_channels())),
         points_(*this, shape.window_tiles(box_).pixels(), source_channels()),
-        filter_(reserve_shared<float>(panels_.count() * panel_points_.size())) {
+        filter_(*this, direction().conv, panels_.count() * panel_points_.size()) {
     cut_tasks(box_, batch_, direction().sources());
   }
 
@@ -147,13 +149,16 @@ class SharedFilter final : public WinogradGather {
     return direction().most_source_channels(panels_.most_channels(box_.c));
   }
 
-  float* points_of(const Call& call, int64_t panel, int point = 0) const {
+  const float* points_of(const Call& call, int64_t panel, int point) const {
     return filter_.in(call) + panel * panel_points_.size() + point * panel_points_.point_stride();
   }
 
   void transform_shared_side(const Call& call) const override {
-    for_each_task(panels_.count(), [&](int64_t panel, int worker) {
-      transform_panel(call, worker, panel, {0, direction().sources()}, points_of(call, panel));
+    filter_.update(call, [&](float* points) {
+      for_each_task(panels_.count(), [&](int64_t panel, int worker) {
+        transform_panel(call, worker, panel, {0, direction().sources()},
+                        points + panel * panel_points_.size());
+      });
     });
   }
 
@@ -196,7 +201,7 @@ class SharedFilter final : public WinogradGather {
   BoxSize box_;
   WindowStage windows_;
   PointBuffer points_;
-  Scratch<float> filter_;
+  PackedFilter<float> filter_;
 };
 
 // A task transforms one panel, a chunk of source channels at a time, for a large box of tiles. The
@@ -278,7 +283,7 @@ class SharedWindows final : public WinogradGather {
 MethodPointer make_winograd_gather(const ops::Conv& conv, int tile, Isa isa) {
   const WinogradShape shape(conv, tile);
   const int64_t filter_rows = shape.parts() * shape.direction.results();
-  if (conv.groups == 1 &&
+  if (conv.groups == 1 && !conv.constant_filter &&
       shape.window_tiles(shape.tiles()).pixels() <= std::min(most_shared_tiles, filter_rows)) {
     return std::make_shared<SharedWindows>(shape, isa);
   }

@@ -52,7 +52,7 @@ def clear_plan_cache() -> None:
     _devices.clear_plan_cache()
 
 
-def _is_intercepted() -> bool:
+def is_intercepted() -> bool:
     return bool(
         is_compiling()
         or _len_torch_dispatch_stack()
@@ -64,7 +64,7 @@ def _is_intercepted() -> bool:
 
 
 def needs_dispatcher(arguments: tuple[Any, ...]) -> bool:
-    return _is_intercepted() or bridge.route(arguments) == DISPATCHER
+    return is_intercepted() or bridge.route(arguments) == DISPATCHER
 
 
 class Rules:
@@ -169,7 +169,7 @@ def define(name: str, describe: Callable[..., Call], rules: type[Rules]) -> Call
     launch_or_route, is_grad_enabled = kernel.launch_or_route, torch.is_grad_enabled
 
     def call(*arguments: Any) -> Any:
-        if _is_intercepted():
+        if is_intercepted():
             return operator(*arguments)
         result = launch_or_route(arguments, is_grad_enabled())
         if type(result) is not int:

@@ -1,0 +1,104 @@
+"""Filters that are packed once."""
+
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import lamina
+import lamina.torch
+
+
+def close(actual, expected):
+    assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.fixture
+def stock():
+    torch.manual_seed(0)
+    return torch.nn.Sequential(
+        torch.nn.Conv2d(16, 32, 3, padding="same"),
+        torch.nn.Conv2d(32, 8, 3, stride=2, padding=1, padding_mode="reflect"),
+        torch.nn.Flatten(2),
+        torch.nn.Conv1d(8, 8, 3, groups=2),
+    )
+
+
+def packed_copy(model):
+    return lamina.torch.pack_filters(copy.deepcopy(model))
+
+
+@torch.no_grad()
+def test_a_packed_model_takes_any_size(stock):
+    model = packed_copy(stock)
+    for size in [*range(6, 18), 6]:
+        x = torch.randn(1, 16, size, size)
+        close(model(x), stock(x))
+
+
+@torch.no_grad()
+def test_filters_are_packed_once_until_asked_again(stock):
+    model, x = packed_copy(stock), torch.randn(1, 16, 8, 8)
+    before = model(x)
+    for one in (model, stock):
+        one[0].weight.data.neg_()
+    assert torch.equal(model(x), before)
+    close(model.eval()(x), stock(x))
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_new_weights_are_noticed(stock, assign):
+    model, x = packed_copy(stock), torch.randn(1, 16, 8, 8)
+    with torch.no_grad():
+        model(x)
+        stock[0].weight.neg_()
+        model.load_state_dict(copy.deepcopy(stock.state_dict()), assign=assign)
+        close(model(x), stock(x))
+        close(model.double()(x.double()), stock.double()(x.double()))
+
+
+def test_a_packed_model_still_trains(stock):
+    model, x = packed_copy(stock), torch.randn(2, 16, 8, 8)
+    for one in (model, stock):
+        with torch.no_grad():
+            one(x)
+        one(x).square().mean().backward()
+        torch.optim.SGD(one.parameters(), 0.5, fused=True).step()
+    with torch.inference_mode():
+        close(model(x), stock(x))
+
+
+@torch.no_grad()
+def test_a_packed_model_is_copied_and_pickled(stock):
+    model, x = packed_copy(stock), torch.randn(1, 16, 8, 8)
+    expected = model(x)
+    assert model.state_dict().keys() == stock.state_dict().keys()
+    for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert torch.equal(twin(x), expected)
+
+
+def test_a_packed_filter_is_a_copy_that_threads_share():
+    random = np.random.default_rng(0)
+    x, w = random.random((1, 16, 9, 9), "float32"), random.random((16, 16, 3, 3), "float32")
+    expected = lamina.conv2d(x, w), lamina.conv_transpose2d(x, w)
+    packed = lamina.PackedFilter(w)
+    w[:] = 0
+    with ThreadPoolExecutor(4) as threads:
+        for y in threads.map(lambda _: lamina.conv2d(x, packed), range(8)):
+            assert type(y) is np.ndarray
+            close(y, expected[0])
+    close(lamina.conv_transpose2d(x, pickle.loads(pickle.dumps(packed))), expected[1])
+    assert not lamina.conv2d(x, lamina.PackedFilter(w)).any()
+    with pytest.raises(ValueError, match="out: is read-only"):
+        lamina.copy(w, out=packed)
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(TypeError, match="weight"):
+        lamina.PackedFilter("filter")
+    with pytest.raises(TypeError, match="model"):
+        lamina.torch.pack_filters(None)
