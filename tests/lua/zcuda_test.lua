@@ -6,6 +6,9 @@ local function z() return Z {3 + 4i, -2i} end
 
 test('scalars', function()
   equal({(1 + 2i) * (3 - 1i), -(4 + 2i) / 2i}, {5 + 5i, -1 + 2i})
+  for _, size in ipairs {1e-200, 1e200, 4e307} do
+    near({(3 + 4i) * size / ((4 + 2i) * size), size / (1i * size)}, {1 + 0.5i, -1i})
+  end
   equal({z():mul(1i), z():add({1, 2}), z():add(1), z():div(2)},
     {{-4 + 3i, 2}, {4 + 6i, 1}, {4 + 4i, 1 - 2i}, {1.5 + 2i, -1i}})
   equal({1i * z(), 2i + z(), 2i - z(), z() - {3, 4}},
