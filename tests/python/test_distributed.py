@@ -2,10 +2,13 @@
 
 import gzip
 import re
+import runpy
 import socket
 import sys
+from unittest import mock
 
 import numpy as np
+import pytest
 import torch
 from torch import distributed
 from torch.testing import assert_close
@@ -28,36 +31,46 @@ def make_job():
     return train_distributed.make_network(), torch.randn(7, 1, 28, 28), torch.arange(7)
 
 
-def test_two_processes_give_one_processs_gradients(tmp_path):
-    torchrun(__file__, tmp_path)
-    network, images, labels = make_job()
-    torch.nn.functional.cross_entropy(network(images), labels).backward()
-    for rank in range(2):
-        assert_close(
-            torch.load(tmp_path / f"{rank}.pt"), [one.grad for one in network.parameters()]
-        )
-
-
-def test_the_example_learns(tmp_path):
+def write_data_set(folder):
     for split, count in (("train", 512), ("t10k", 50)):
         labels = (np.arange(count) % 2).astype(np.uint8)
         images = np.zeros((count, 28, 28), np.uint8)
         images[labels == 0, :14] = images[labels == 1, 14:] = 200
         for kind, values in (("images-idx3", images), ("labels-idx1", labels)):
             header = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes()
-            path = tmp_path / f"{split}-{kind}-ubyte.gz"
+            path = folder / f"{split}-{kind}-ubyte.gz"
             path.write_bytes(gzip.compress(header + values.tobytes()))
-    output = torchrun(
-        train_distributed.__file__, "--data", tmp_path, "--device=cpu", "--rate=0.001"
-    )
-    assert re.fullmatch(r"epoch 1: .*\nepoch 2: .*\ntest accuracy 100.0%\n", output)
 
 
-if __name__ == "__main__":
-    distributed.init_process_group("gloo")
+@pytest.fixture(scope="module")
+def launch(tmp_path_factory):
+    """Its folder and its output. Starting the processes is most of the cost, so tests share it."""
+    folder = tmp_path_factory.mktemp("distributed")
+    write_data_set(folder)
+    return folder, torchrun(__file__, "--data", folder, "--device=cpu", "--rate=0.001")
+
+
+def test_the_example_learns(launch):
+    assert re.fullmatch(r"epoch 1: .*\nepoch 2: .*\ntest accuracy 100.0%\n", launch[1])
+
+
+def test_two_processes_give_one_processs_gradients(launch):
+    network, images, labels = make_job()
+    torch.nn.functional.cross_entropy(network(images), labels).backward()
+    expected = [one.grad for one in network.parameters()]
+    for rank in range(2):
+        assert_close(torch.load(launch[0] / f"{rank}.pt"), expected)
+
+
+def save_gradients(folder):
     network, images, labels = make_job()
     parallel = torch.nn.parallel.DistributedDataParallel(network)
     train_distributed.backward(parallel, images, labels, torch.arange(len(images)))
-    gradients = [one.grad for one in network.parameters()]
-    torch.save(gradients, f"{sys.argv[1]}/{distributed.get_rank()}.pt")
+    torch.save([one.grad for one in network.parameters()], f"{folder}/{distributed.get_rank()}.pt")
+
+
+if __name__ == "__main__":
+    with mock.patch.object(distributed, "destroy_process_group"):  # the group has one more job
+        runpy.run_path(train_distributed.__file__, run_name="__main__")
+    save_gradients(sys.argv[2])
     distributed.destroy_process_group()
