@@ -25,7 +25,9 @@ compile = cmake --build $(BUILD) -j $(JOBS)
 ctest = ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
 python = PYTHONPATH=$(abspath $(BUILD))/python LAMINA_LIBRARIES=$(abspath $(BUILD))/lib \
   $(VENV)/bin/python
-pytest = $(python) -m pytest --quiet
+# Without bytecode, each new interpreter takes seconds more to import PyTorch. And the tests share
+# their cores with CTest's, so idle threads must not spin.
+pytest = PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive $(python) -m pytest --quiet
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1) 2>/dev/null))
 
 help:
