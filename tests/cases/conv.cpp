@@ -27,6 +27,8 @@ void add_convolutions(CaseList& list) {
   add(list, "one_element", {{1, 1, 1, 1}, 1, 1}, {{f32, planar}, {f16, planar}});
   add(list, "1x1", {{2, 40, 5, 7}, 24, 1, {}, Bias::none}, common);
   add(list, "1x1_aligned_planes", {{3, 40, 6, 12}, 24, 1}, {{f16, planar}, {tf32, planar}});
+  add(list, "1x1_deep_planes", {{2, 160, 20, 14}, 288, 1, {.groups = 2, .activation = relu}},
+      {{bf16, planar}, {f16, mixed}});
   add(list, "1x1_stride2", {{2, 16, 8, 7}, 32, 1, {.stride = 2}}, common);
   add(list, "linear", {{9, 8, 7, 7}, 10, 7}, {{f32, planar}, {tf32, interleaved, quick}});
   add(list, "grey", {{3, 1, 12, 12}, 32, 5, {.padding = 2, .activation = relu}},
@@ -319,7 +321,7 @@ void add_realistic_layers(CaseList& list) {
   add(list, "layer_3x3_stride2", {{9, 96, 28, 28}, 192, 3, {.stride = 2, .padding = 1}},
       {{f16, interleaved, full}, {tf32, interleaved, full}, {f16, planar, full}});
   add(list, "layer_1x1_many_tiles", {{33, 48, 56, 56}, 64, 1, {}, Bias::none},
-      {{f16, interleaved, full}, {tf32, planar, full}});
+      {{f16, interleaved, full}, {bf16, planar, full}, {tf32, planar, full}});
   add(list, "layer_1x1_deep", {{16, 1024, 7, 7}, 520, 1},
       {{bf16, interleaved, full}, {f16, planar, full}});
   add(list, "layer_groups32", {{8, 128, 28, 28}, 128, 3, {.padding = 1, .groups = 32}, Bias::none},

@@ -13,9 +13,12 @@ namespace lamina::gpu::hopper {
 namespace {
 
 const Dims channels_innermost = {1, 3, 2, 0};
+const Dims pixels_innermost = {3, 1, 2, 0};
 // Filter axes, innermost first, when c or k is the finest.
 const Dims c_innermost = {3, 2, 5, 4};
 const Dims k_innermost = {2, 3, 5, 4};
+
+constexpr int panel_pixels = 64;  // of a line of 128 bytes, in a source read as planes
 
 // Laid out like the struct in correlate.cu.
 struct Parameters {
@@ -64,6 +67,7 @@ struct Problem {
   ops::Conv conv;
   bool backward;
   Operand source;
+  bool planes;  // the source is read as it lies, with its pixels innermost
   bool filter_rows_innermost;
   Axis h, w;
   int64_t rows, depth;  // of one group
@@ -96,7 +100,7 @@ struct Tiling {
   bool patches;
   int64_t patch_width;
   std::variant<cuda::TiledMap, cuda::Im2colMap> source_map;
-  int64_t across, down;  // pixels or patches in a phase of one image
+  int64_t across, down;  // pixels, or tiles, in a phase of one image
   int64_t tiles;
   int source_lines;
 };
@@ -108,8 +112,9 @@ std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
   const int slices = static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(all_slices, 4)));
   const int line_bytes = slices * slice_bytes;
   const int channels = static_cast<int>(line_bytes / size_of(problem.conv.dtype()));
-  cuda::MappedTensor source = map_tensor(problem.source, channels_innermost).value();
-  source.swizzle_bytes = line_bytes;
+  cuda::MappedTensor source =
+      map_tensor(problem.source, problem.planes ? pixels_innermost : channels_innermost).value();
+  if (!problem.planes) source.swizzle_bytes = line_bytes;
 
   const Walk& h = problem.h.walk;
   const Walk& w = problem.w.walk;
@@ -122,7 +127,11 @@ std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
                           0,
                           patches};
   Tiling tiling{pipeline, patches, 0, {}, w.count, h.count, 0, shape.columns};
-  if (patches) {
+  if (problem.planes) {
+    if (patches || shape.columns % panel_pixels != 0) return std::nullopt;
+    tiling.source_map = cuda::TiledMap{source, {panel_pixels, channels, 1, 1}};
+    tiling.across = ceil_div(w.count, shape.columns);
+  } else if (patches) {
     const bool reused = problem.conv.taps() > problem.result_phases() * problem.source_phases();
     if (!reused || !problem.h.patch_reach || !problem.w.patch_reach) return std::nullopt;
     const int width = 8 * parts;
@@ -140,8 +149,8 @@ std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
     return std::nullopt;
   }
 
-  const int64_t places =
-      ceil_div(problem.conv.batch() * tiling.down * tiling.across, patches ? 1 : shape.columns);
+  const int64_t places = ceil_div(problem.conv.batch() * tiling.down * tiling.across,
+                                  patches || problem.planes ? 1 : shape.columns);
   const int64_t lefts =
       ceil_div(problem.rows, shape.rows()) * problem.conv.groups * problem.result_phases();
   tiling.tiles = places * lefts;
@@ -194,6 +203,7 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
           .define("GROUP_DEPTH", problem.depth)
           .define_list("AXIS_H", problem.h.constants())
           .define_list("AXIS_W", problem.w.constants())
+          .define("PLANES", problem.planes)
           .define("PATCHES", tiling.patches)
           .define("PATCH_WIDTH", tiling.patch_width)
           .define("FILTER_ROWS_INNERMOST", problem.filter_rows_innermost)
@@ -233,12 +243,40 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
   };
 }
 
+// The same layer with each image as one row, if TMA can then read the source's planes as they lie.
+// That takes a 1x1 filter, as it cannot shift them, and a type that wgmma can transpose.
+std::optional<ops::Conv> as_planes(ops::Conv conv, bool backward) {
+  if (!is_16_bit(conv.dtype())) return std::nullopt;
+  for (const ops::Window& window : {conv.rows, conv.columns}) {
+    if (window.taps > 1 || window.stride > 1 || window.pad != 0 || window.input != window.output)
+      return std::nullopt;
+  }
+  const int64_t pixels = conv.positions();
+  for (Operand* images : {&conv.x, &conv.y}) {
+    const Dims& shape = images->shape;
+    const Dims& strides = images->strides;
+    if (shape[2] > 1 && strides[2] != shape[3] * strides[3]) return std::nullopt;
+    *images = viewed_as(*images, {shape[0], shape[1], 1, pixels},
+                        {strides[0], strides[1], 0, strides[3]});
+  }
+  conv.rows.input = conv.rows.output = 1;
+  conv.columns.input = conv.columns.output = pixels;
+  // No tile spans two images, so small ones would leave most of it empty.
+  const bool fills_tiles = pixels >= panel_pixels;
+  if (!fills_tiles || !map_tensor(backward ? conv.y : conv.x, pixels_innermost))
+    return std::nullopt;
+  return conv;
+}
+
 }  // namespace
 
 Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
   const bool backward = conv.pass == ops::ConvPass::backward_data;
+  const std::optional<ops::Conv> planes = as_planes(conv, backward);
+  if (planes) conv = *planes;
   Operand& source = backward ? conv.y : conv.x;
-  if (!map_tensor(source, channels_innermost)) source = steps.copy_of(source, {0, 2, 3, 1});
+  if (!planes && !map_tensor(source, channels_innermost))
+    source = steps.copy_of(source, {0, 2, 3, 1});
   const bool depth_innermost = map_tensor(conv.w, backward ? k_innermost : c_innermost).has_value();
   const bool rows_innermost = !depth_innermost && is_16_bit(conv.dtype()) &&
                               map_tensor(conv.w, backward ? c_innermost : k_innermost);
@@ -249,6 +287,7 @@ Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
   const Problem problem{conv,
                         backward,
                         source,
+                        planes.has_value(),
                         rows_innermost,
                         {conv.rows, backward},
                         {conv.columns, backward},
@@ -261,7 +300,9 @@ Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
     for (const TileShape& shape : tile_shapes(32)) {
       const std::optional<Tiling> tiling = tile(problem, shape, parts, device.capabilities());
       if (!tiling) continue;
-      const std::string loads = parts == 0 ? "" : concat("patch", 8 * parts, "-");
+      const std::string loads = planes       ? "planes-"
+                                : parts == 0 ? ""
+                                             : concat("patch", 8 * parts, "-");
       all.push_back(
           {concat("wgmma/", loads, shape.name()), estimate(problem, *tiling, device.capabilities()),
            0, [problem, tiling = *tiling, &device] { return prepare(problem, tiling, device); }});

@@ -6,6 +6,9 @@
 // the source is loaded once, and each tap reads it from another starting line. That takes most of
 // the load off L2, at the price of tiles that overhang the image.
 //
+// A 1x1 filter shifts nothing, so with PLANES the source has its pixels innermost instead. Each
+// image is then one row, and a tile is a stretch of it, in panels of 64 pixels.
+//
 // A stride is taken apart into phases, each a stride-1 problem. In backward_data they are phases of
 // the result, and each has tiles of its own. In forward they are phases of the source, and each is
 // a chunk of the depth.
@@ -66,7 +69,7 @@ struct Tile {
   Vertical h;
   Horizontal w;
   int group, first_row;
-  int first_pixel;  // without PATCHES
+  int first_pixel;  // in im2col mode
   int n, u, v;      // of the first pixel
 
   FUNCTION int taps_h(int chunk) const { return h.taps(Source(chunk).phase_h); }
@@ -77,14 +80,15 @@ struct Tile {
 struct Parameters {
   int tiles;
   int batch, height, width;  // of the result
-  Divisor across, down;      // the pixels of a phase's grid, or the patches
+  Divisor across, down;      // the pixels of a phase's grid, or its tiles
   i64 result_n, result_c, result_h, result_w, bias_c;
 };
 
 struct Correlation {
   using Left =
       Either<FILTER_ROWS_INNERMOST, SideMajor<128, chunk_channels>, DepthMajor<line_bytes>>;
-  using Right = DepthMajor<line_bytes, (PATCHES ? PATCH_WIDTH : 8) * line_bytes>;
+  using Right = Either<PLANES, SideMajor<128, chunk_channels>,
+                       DepthMajor<line_bytes, (PATCHES ? PATCH_WIDTH : 8) * line_bytes>>;
   static constexpr int last_chunks = source_phases;
 
   const ptx::TensorMap& filters;
@@ -103,8 +107,9 @@ struct Correlation {
     Tile tile{{int(phase / Horizontal::result_phases)}, {int(phase % Horizontal::result_phases)}};
     tile.group = place % GROUPS;
     tile.first_row = number % row_tiles * tile_rows;
-    tile.first_pixel = place / GROUPS * (PATCHES ? 1 : WGMMA_N);
+    tile.first_pixel = place / GROUPS * (PATCHES || PLANES ? 1 : WGMMA_N);
     tile.n = p.down.divide(p.across.divide(tile.first_pixel, tile.v), tile.u);
+    if (PLANES) tile.v *= WGMMA_N;
     if (PATCHES) {
       tile.u *= WGMMA_N / 8;
       tile.v *= 8 * PARTS;
@@ -134,7 +139,12 @@ struct Correlation {
     const int c = tile.group * GROUP_DEPTH + from.channel;
     const int h = Vertical::lowest + tile.u * Vertical::step;
     const int w = Horizontal::lowest + tile.v * Horizontal::step;
-    if constexpr (PATCHES) {
+    if constexpr (PLANES) {
+      UNROLL for (int panel = 0; panel < WGMMA_N / 64; ++panel) {
+        ptx::load_tile(stage + panel * Right::block_bytes, source, barrier, w + 64 * panel, c, 0,
+                       tile.n);
+      }
+    } else if constexpr (PATCHES) {
       ptx::load_tile(stage, source, barrier, c, w + from.phase_w, h + from.phase_h, tile.n);
     } else {
       ptx::load_im2col(stage, source, barrier, c, w, h, tile.n,
@@ -171,7 +181,12 @@ struct Correlation {
     }
     FUNCTION bool locate(u32 column, RESULT*& top) const {
       int n = tile.n, u = tile.u + column / (8 * PARTS), v = tile.v + column % (8 * PARTS);
-      if (!PATCHES) n = p.down.divide(p.across.divide(tile.first_pixel + column, v), u);
+      if (PLANES) {
+        u = 0;
+        v = tile.v + column;
+      } else if (!PATCHES) {
+        n = p.down.divide(p.across.divide(tile.first_pixel + column, v), u);
+      }
       const int h = tile.h.result(u);
       const int w = tile.w.result(v);
       top =
