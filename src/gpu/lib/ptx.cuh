@@ -88,21 +88,15 @@ PTX_FUNCTION u32 pack_pair(float low, float high) {
   return pair;
 }
 
-// Ties go away from zero. Without this, the tensor cores would truncate.
+// Without this, the tensor cores would truncate. Ties go to even from Hopper on, where that is one
+// instruction instead of three, and before it away from zero.
 PTX_FUNCTION u32 round_to_tf32(u32 bits) {
-  u32 rounded;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(bits)));
-  return rounded;
-}
-
-// The same with ties either way, which from Hopper on is one instruction instead of three.
-PTX_FUNCTION u32 nearest_tf32(u32 bits) {
 #if __CUDA_ARCH__ >= 900
   asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
-  return bits;
 #else
-  return round_to_tf32(bits);
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
 #endif
+  return bits;
 }
 
 // ---- Shared memory

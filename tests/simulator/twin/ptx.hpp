@@ -34,10 +34,9 @@ u32 pack_pair(float low, float high) {
 }
 
 inline u32 round_to_tf32(u32 bits) {
-  return (isfinite(__uint_as_float(bits)) ? bits + 0x1000 : bits) & ~0x1fffU;
+  const u32 half = __CUDA_ARCH__ >= 900 ? 0xfff + (bits >> 13 & 1) : 0x1000;
+  return (isfinite(__uint_as_float(bits)) ? bits + half : bits) & ~0x1fffU;
 }
-
-inline u32 nearest_tf32(u32 bits) { return round_to_tf32(bits); }
 
 inline void prefetch_to_l2(const void* /*address*/) {}
 // Kernels run one after another.

@@ -80,7 +80,7 @@ struct Span {
 template <int count>
 FUNCTION void round_operands(u32 (&fragment)[count]) {
   if constexpr (format == ptx::Format::tf32) {
-    UNROLL for (int i = 0; i < count; ++i) fragment[i] = ptx::nearest_tf32(fragment[i]);
+    UNROLL for (int i = 0; i < count; ++i) fragment[i] = ptx::round_to_tf32(fragment[i]);
   }
 }
 

@@ -113,7 +113,7 @@ struct Panel {
       }
     }
     if constexpr (format == ptx::Format::tf32) {
-      UNROLL for (int i = 0; i < 4; ++i) fragment[i] = ptx::nearest_tf32(fragment[i]);
+      UNROLL for (int i = 0; i < 4; ++i) fragment[i] = ptx::round_to_tf32(fragment[i]);
     }
   }
 };
