@@ -174,13 +174,14 @@ KERNEL void local_backward_filter(AWAITED(T, x), AWAITED(T, dy), AWAITED(T, /*bi
         Rows rows(tray, layer, tile.group, p, q, first_k, first_chunk + step);
         // Otherwise every row's own shift would hold a register from step to step.
         if (!EQUAL_SHIFTS && BLOCK_CHUNKS > 1) rows.stride = opaque(rows.stride);
+        const int own_depth = lane() % 8 - rows.lead();
+        const u32 start = Patch::start(stage, tile_p, tile_q, own_depth) ^ lane() / 8 * 16;
         NO_UNROLL for (int padded = 0; padded < padded_depth; padded += 8 * bundle) {
           u32 lines[bundle];
           UNROLL for (int j = 0; j < bundle; ++j) {
-            // Outside the chunk any line will do: one from the same banks as the missing one.
-            int depth = padded + 8 * j + lane() % 8 - rows.lead();
-            if (!within(depth, chunk_depth)) depth = MIN(depth & 7, chunk_depth - 1);
-            lines[j] = Patch::line(stage, tile_p, tile_q, depth) ^ lane() / 8 * 16;
+            // Outside the chunk any line will do.
+            const u32 depth = MIN(u32(padded + 8 * j + own_depth), u32(chunk_depth - 1));
+            lines[j] = start + Patch::distance(depth);
           }
           Bundle sums = {};
           multiply(sums, a, lines, layer.batch);

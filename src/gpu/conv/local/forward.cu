@@ -46,6 +46,11 @@ KERNEL void local_forward(AWAITED(T, x), AWAITED(T, w), AWAITED(T, bias), OUTPUT
       [&](int chunk, u32 stage) {
         if (!active) return;
         const Rows rows = rows_of(chunk, stage);
+        const auto start_at = [&](int d) {
+          return Patch::start(stage, team.h, team.w, d - rows.lead());
+        };
+        const SliceReader reader(start_at, team.first_slice);
+        const u32 to_zeros = zeros - (start_at(0) & -line_bytes);
         UNROLL_BY(depths <= 20 ? 20 : 4) for (int i = 0; i < depths; ++i) {
           const int padded = i * mma_depth;
           const int depth = padded - rows.lead();
@@ -58,11 +63,9 @@ KERNEL void local_forward(AWAITED(T, x), AWAITED(T, w), AWAITED(T, bias), OUTPUT
               if (!whole) a[j][e] &= operand_mask(depth + e / 2 * vector_size, chunk_depth);
             }
           }
-          const auto line_at = [&](int d) {
-            const u32 line = Patch::line(stage, team.h, team.w, depth + d);
-            return whole || within(depth + d, chunk_depth) ? line : line_address(zeros, 0, d);
-          };
-          SliceReader(line_at, team.first_slice).multiply(sums, a);
+          reader.multiply(sums, a, [&](int d) {
+            return whole || within(depth + d, chunk_depth) ? Patch::distance(depth + d) : to_zeros;
+          });
         }
       });
   store_teams<GROUP_OUTPUTS>(sums, {y, layer.y, bias, layer, alpha, beta});

@@ -94,14 +94,14 @@ KERNEL void local_gather(AWAITED(T, dy), AWAITED(Fragment, fragments), AWAITED(T
       [&](int step, u32 stage) {
         prefetch(step + 2);
         const int positions = positions_in(step);
+        const int first_line = (across.first - tile_across.first) * step_outputs;
+        const SliceReader reader([&](int k) { return line_address(stage, first_line + k, k); },
+                                 team.first_slice);
         UNROLL for (int j = 0; j < pixel_positions; ++j) {
           if (j >= positions) break;
           UNROLL for (int d = 0; d < STEP_DEPTHS; ++d) {
-            const int first_line =
-                (across.first - tile_across.first + j) * step_outputs + d * mma_depth;
-            SliceReader([&](int k) { return line_address(stage, first_line + k, k); },
-                        team.first_slice)
-                .multiply(sums, a[j][d]);
+            reader.multiply(sums, a[j][d],
+                            [&](int) { return (j * step_outputs + d * mma_depth) * line_bytes; });
           }
         }
         load(step + 1);

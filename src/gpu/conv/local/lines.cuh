@@ -51,6 +51,11 @@ class Patch {
   static constexpr int pixels = height * width;
 
   static FUNCTION u32 key(u32 h, u32 w) { return h / DILATION_H * FILTER_W + w / DILATION_W; }
+  // Exact below 1,024, the deepest chunk, and cheaper than a division that must take any number.
+  template <u32 divisor>
+  static FUNCTION u32 quotient(u32 depth) {
+    return depth * CEIL_DIV(1U << 20, divisor) >> 20;
+  }
 
   const T* x_;
   int origin_;
@@ -77,12 +82,18 @@ class Patch {
     copies_.start(lines, x_, origin_ + chunk * chunk_stride_);
   }
 
-  // The line at a depth of the window of the tile's position (p, q).
-  static FUNCTION u32 line(u32 lines, u32 p, u32 q, u32 depth) {
-    const u32 h = p * STRIDE_H + depth % taps / FILTER_W * DILATION_H;
-    const u32 w = q * STRIDE_W + depth % FILTER_W * DILATION_W;
-    return line_address(lines, (depth / taps * height + h) * width + w,
+  // The window of the tile's position (p, q) has its line at a depth at start + distance(depth).
+  // Only depth % 8 counts in start, so one start serves a lane for a whole chunk.
+  static FUNCTION u32 start(u32 lines, u32 p, u32 q, u32 depth) {
+    return line_address(lines, p * STRIDE_H * width + q * STRIDE_W,
                         depth + key(p * STRIDE_H, q * STRIDE_W));
+  }
+  // A step for each depth, and a jump at the end of each row and each channel of the window.
+  static FUNCTION u32 distance(u32 depth) {
+    constexpr int row_jump = DILATION_H * width - FILTER_W * DILATION_W;
+    constexpr int channel_jump = pixels - FILTER_H * DILATION_H * width;
+    return depth * (DILATION_W * line_bytes) + quotient<FILTER_W>(depth) * (row_jump * line_bytes) +
+           (CHUNK_CHANNELS > 1 ? quotient<taps>(depth) * (channel_jump * line_bytes) : 0);
   }
 };
 
@@ -90,29 +101,26 @@ class Patch {
 // is image 8 * i + j. tf32 has no transposing load, and there it is image 4 * j + i.
 using SliceSums = float[4][4];
 
-// The right operands of one instruction's depth, whose lines are at line_at(0), line_at(1), ...
+// The right operands of instructions whose line d is at start_at(d), and some whole lines further.
 class SliceReader {
  public:
-  template <class LineAt>
-  FUNCTION SliceReader(LineAt line_at, int first_slice) {
-    const u32 start = first_slice * slice_bytes;
-    if constexpr (element_bytes == 2) {
-      addresses_[0] = line_at(lane() % 16) ^ (start + lane() / 16 * 16);
-      addresses_[1] = addresses_[0] ^ 32;
-    } else {
-      UNROLL for (int i = 0; i < 2; ++i) {
-        addresses_[i] = line_at(lane() % 4 + 4 * i) ^ (start + lane() / 4 * 16);
-      }
+  template <class StartAt>
+  FUNCTION SliceReader(StartAt start_at, int first_slice) {
+    UNROLL for (int i = 0; i < 2; ++i) {
+      const u32 vector = element_bytes == 2 ? lane() / 16 + 2 * i : lane() / 4;
+      starts_[i] = start_at(depth(i)) ^ (first_slice * slice_bytes + 16 * vector);
     }
   }
 
-  // sums[i][slice] += a[i] times the slice, for every i and slice.
-  template <int fragments, int slices>
-  FUNCTION void multiply(SliceSums (&sums)[fragments][slices], const u32 (&a)[fragments][4]) const {
+  // sums[i][slice] += a[i] times the slice, for every i and slice. Line d is distance_at(d) bytes
+  // from its start.
+  template <int fragments, int slices, class DistanceAt>
+  FUNCTION void multiply(SliceSums (&sums)[fragments][slices], const u32 (&a)[fragments][4],
+                         DistanceAt distance_at) const {
     UNROLL for (int slice = 0; slice < slices; ++slice) {
       Vector<u32, 4> b[2];
       UNROLL for (int i = 0; i < 2; ++i) {
-        const u32 address = addresses_[i] ^ slice * slice_bytes;
+        const u32 address = (starts_[i] ^ slice * slice_bytes) + distance_at(depth(i));
         if constexpr (element_bytes == 2) {
           ptx::load_matrices<true>(b[i].at, address);
         } else {
@@ -132,7 +140,12 @@ class SliceReader {
  private:
   static constexpr int slice_bytes = 32 * element_bytes;
 
-  u32 addresses_[2];
+  // The line that this lane addresses in each of a slice's two loads.
+  static FUNCTION int depth(int load) {
+    return element_bytes == 2 ? lane() % 16 : lane() % 4 + 4 * load;
+  }
+
+  u32 starts_[2];
 };
 
 }  // namespace

@@ -97,14 +97,14 @@ KERNEL void local_scatter(AWAITED(T, dy), AWAITED(T, w), AWAITED(T, bias), OUTPU
         }
         if (!__any_sync(~0U, any)) return;
 
+        const SliceReader reader([&](int k) { return line_address(stage, k, k); }, first_slice);
         SliceSums terms[WARP_FRAGMENTS][WARP_SLICES] = {};
         UNROLL_BY(4) for (int k = 0; k < outputs; k += mma_depth) {
           u32 a[WARP_FRAGMENTS][4];
           UNROLL for (int i = 0; i < WARP_FRAGMENTS; ++i) {
             rows.load<true>(a[i], k, first_padded + 16 * i);
           }
-          SliceReader([&](int d) { return line_address(stage, k + d, d); }, first_slice)
-              .multiply(terms, a);
+          reader.multiply(terms, a, [&](int) { return k * line_bytes; });
         }
         UNROLL for (int i = 0; i < WARP_FRAGMENTS; ++i) {
           const auto quad = [&](int lower, int plane) -> Quad& {
