@@ -19,7 +19,8 @@ constexpr int64_t most_carried = 120;  // by a single cell
 constexpr int64_t usual_carried = 96;  // by several
 constexpr int64_t working_values_per_cell = 2;
 constexpr int64_t working_registers = 40;
-constexpr int64_t usual_registers = 128;  // the cap, wherever the estimate is within it
+constexpr int64_t scattered_gradient_registers = 8;  // more for a cell, in contrast's gradient
+constexpr int64_t usual_warps = 16;                  // of a unit, which leave 128 registers
 
 constexpr int64_t largest_group = 512;
 constexpr double instructions_per_second = 128 * 1.75e9;  // of one unit
@@ -87,7 +88,9 @@ Cells choose_cells(const ResponseNorm& p) {
     // Runs would leave gaps in each access.
     cells.lanes = std::gcd(std::min<int64_t>(count, 4), planes[0].shape[lane_axis]);
   }
-  cells.registers = round_up(working_registers + carried * cells.run * cells.lanes, 8);
+  const bool scattered_gradient = p.contrast && p.dx && cells.lanes > cells.width;
+  const int64_t per_cell = carried + (scattered_gradient ? scattered_gradient_registers : 0);
+  cells.registers = round_up(working_registers + per_cell * cells.run * cells.lanes, 8);
   return cells;
 }
 
@@ -209,9 +212,11 @@ Executor prepare(const ResponseNorm& p, const Cells& cells, const Strip& strip,
                                         "response_norm_sweep", static_cast<int>(strip.group_size));
   // A processor's compiler is slow with many barriers.
   const bool unrolls = device.capabilities().is_gpu && p.rows.size() <= most_turns;
-  if (cells.registers <= usual_registers) {
-    kernel.program.define("RESIDENT_GROUPS", std::max<int64_t>(1, unit_registers / usual_registers /
-                                                                      strip.group_size));
+  // The estimate for a single cell of a large window is too rough to cap its registers by.
+  const int64_t warps = std::min(resident_warps(cells), usual_warps);
+  if (warps == usual_warps || cells.run * cells.lanes > 1) {
+    kernel.program.define("RESIDENT_GROUPS",
+                          std::max<int64_t>(1, warps * warp_size / strip.group_size));
   }
   kernel.program.define("UP", p.rows.before)
       .define("DOWN", p.rows.after)
