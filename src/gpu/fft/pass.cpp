@@ -147,7 +147,8 @@ std::optional<Tile> Pass::tile(const Capabilities& device) const {
   std::vector<int64_t> lengths;
   for (const Axis& axis : points) lengths.push_back(axis.size);
   return choose_tile(device, {dtype, lengths, line_count(), steps(source, source_index),
-                              steps(result, result_index), round_trip, paired, sums(), clustered});
+                              steps(result, result_index), round_trip, paired, sums(), clustered,
+                              operation == Operation::project_gradient});
 }
 
 PassLaunch::PassLaunch(Accelerator& device, const Pass& pass, const Tile& tile, Tables& tables)

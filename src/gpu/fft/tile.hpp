@@ -20,6 +20,7 @@ struct TileRequest {
   std::vector<int64_t> source_steps, result_steps;
   bool round_trip, paired, sums;
   bool clustered;
+  bool long_operation;  // the projection's gradient, which takes many registers
 };
 
 // One index of the tile. A stage turns its digit from one of the position into one of the
