@@ -42,8 +42,7 @@ std::string refusal(const ops::Conv& conv, const Capabilities& device) {
     return "takes the forward pass of one group of up to 4 channels";
   if (!is_16_bit(conv.dtype()) || conv.y.vector_width(1) != 8 || conv.group_outputs() % 8 != 0)
     return "needs a 16-bit result with whole vectors of channels";
-  if (conv.bias && (conv.bias.strides[2] != 0 || conv.bias.strides[3] != 0))
-    return "needs one bias per channel";
+  if (conv.has_bias_per_position()) return "needs one bias per channel";
   const Stem stem(conv);
   if (std::max(stem.patch_h, stem.patch_w) > most_patch_pixels ||
       stem.patch_h * stem.patch_w > most_patch_pixels || stem.shared_bytes() > most_shared_bytes)

@@ -41,23 +41,25 @@ Candidates with_copies(const ops::Conv& conv, Accelerator& device, ConvFamily fa
   }
   const bool copies = repacked.x != conv.x || repacked.w != conv.w || repacked.y != conv.y;
   const Product product(repacked);
-  const Candidates direct =
-      copies ? steps.ending_with("repack+", family(repacked, device))
-             : Candidates{Candidate::refused(name, "no copy would widen the accesses")};
-  if (filter) return direct;
+  const auto direct = [&, unstaged = repacked] {
+    return copies ? steps.ending_with("repack+", family(unstaged, device))
+                  : Candidates{Candidate::refused(name, "no copy would widen the accesses")};
+  };
+  if (filter) return direct();
   // A result with the channels innermost also lets tiles skip padding.
   result = Steps(conv, device).temporary(result.dtype, result.shape, image_order);
   const bool skips_more = Product(repacked).depth_kept < product.depth_kept;
-  if (product.result.contiguous && !skips_more) return direct;
-  const Candidates staged = rounding_once(conv.dtype(), [&](DType dtype) {
+  if (product.result.contiguous && !skips_more) return direct();
+  Candidates staged = rounding_once(conv.dtype(), [&](DType dtype) {
     Steps all = steps;
     result = all.temporary(dtype, result.shape, image_order);
     return all.ending_with("repack+", family(repacked, device),
                            all.copy_step(result, conv.result()));
   });
   // The estimates flatter scattered stores, so a result that needs them is always staged.
-  const bool may_stay = copies && product.result.contiguous;
-  return may_stay && choose(direct).seconds < choose(staged).seconds ? direct : staged;
+  if (!copies || !product.result.contiguous) return staged;
+  Candidates in_place = direct();
+  return choose(in_place).seconds < choose(staged).seconds ? in_place : staged;
 }
 
 }  // namespace
