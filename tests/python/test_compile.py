@@ -142,6 +142,16 @@ def test_compiling_a_transform():
     assert_close(torch.compile(gradient, fullgraph=True, backend="aot_eager")(x), gradient(x))
 
 
+def test_compiling_the_older_libraries_options():
+    def layers(x):
+        pooled = functional.max_pool2d(x.clamp_max(0.5), 2, lowest=-0.5, ties="all")
+        return functional.local_response_norm(x, 2, extra_above=True)[..., :2, :2] + pooled
+
+    compiled = torch.compile(layers, fullgraph=True, dynamic=True, backend="aot_eager")
+    x = torch.randn(2, 3, 4, 4, requires_grad=True)
+    assert_close(output_and_gradients(compiled, [x]), output_and_gradients(layers, [x]))
+
+
 def test_export():
     network, x = small_network("cpu"), torch.randn(2, 3, 8, 8)
     program = torch.export.export(network, (x,))

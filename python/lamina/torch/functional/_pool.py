@@ -38,7 +38,7 @@ def max_pool2d(
     if output_size is not None or lowest is not None:
         window += (windows.explicit_size(output_size, ceil_mode), lowest)
     elif holds_integers(input) and ties == "first":
-        options = kernel_size, stride, padding, dilation, ceil_mode, return_indices
+        options: Any = kernel_size, stride, padding, dilation, ceil_mode, return_indices
         return torch.nn.functional.max_pool2d(input, *options)
     if not return_indices:
         return pool.maximum(input, ties, *window)
@@ -76,7 +76,7 @@ def avg_pool2d(
     """As `torch.nn.functional.avg_pool2d`. output_size sets the number of windows."""
     options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
     if holds_integers(input) and output_size is None:
-        return torch.nn.functional.avg_pool2d(input, *options)
+        return torch.nn.functional.avg_pool2d(input, *options)  # type: ignore[arg-type]
     return pool.average(input, *windows.average_window(*options, output_size))
 
 
