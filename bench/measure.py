@@ -55,13 +55,14 @@ def prepare(case: Case) -> None:
 
 
 def _on_one_thread(forms: list[Form]) -> list[float]:
-    """Microseconds. Lamina follows PyTorch's number of threads."""
+    """Microseconds, without the flush, which takes one thread as long as a run. Lamina follows
+    PyTorch's number of threads."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         for form in forms:
             form()
-        return [1e6 * seconds for seconds in race(forms, "cpu")]
+        return [1e6 * seconds for seconds in race(forms, "cpu", eager_calls=1)]
     finally:
         torch.set_num_threads(threads)
 

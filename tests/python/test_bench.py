@@ -92,7 +92,7 @@ def test_bfloat16_has_a_peer_on_any_processor(native, monkeypatch):
 def test_scaling_times_both_sides_on_one_thread_too(monkeypatch):
     seen, threads = [], torch.get_num_threads()
 
-    def race(forms, *_):
+    def race(*_, **__):
         seen.append(torch.get_num_threads())
         return [len(seen) * 1.0, len(seen) * 10.0]
 
