@@ -127,6 +127,12 @@ def test_the_sdist_installs(environment, tmp_path):
 
 
 @pytest.mark.release
+def test_the_checkout_installs(environment):
+    environment.install(ROOT)
+    environment.check()
+
+
+@pytest.mark.release
 def test_the_repository_installs(environment):
     environment.install(f"git+{ROOT.as_uri()}")
     environment.check()

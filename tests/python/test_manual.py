@@ -22,6 +22,18 @@ FENCED = re.compile(r"^ *```([^\n]*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 RUN_HERE = r"lamina |python -m lamina$|build/bin/conformance --device=cpu "
 # The others, each with the file that runs it and the words there that do so.
 RUN_ELSEWHERE = {
+    r"pip install \.": ("tests/python/test_installing.py", "environment.install(ROOT)"),
+    r"pip wheel --no-deps --wheel-dir dist \.": (
+        "tests/python/test_installing.py",
+        '"pip", "wheel", "--no-deps", "--wheel-dir"',
+    ),
+    r"cmake -S \. -B build (-D\w+=ON)": ("Makefile", r"cmake -S . -B $(BUILD) \1"),
+    r"cmake --build build --parallel 4": ("Makefile", "cmake --build $(BUILD)"),
+    r"cmake --install build --prefix \S+": (
+        "tests/package/install.cmake",
+        "--install ${BUILD} --prefix",
+    ),
+    r"luarocks --local (make \S+)": ("tests/lua/installed.cmake", r"\1"),
     r"luajit examples/lua/(\w+)\.lua": ("tests/lua/examples_test.lua", r"output_of('\1')"),
     r"python examples/phase_retrieval\.py .*": (
         "tests/python/test_phase_retrieval.py",
