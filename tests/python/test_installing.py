@@ -46,7 +46,9 @@ class Environment:
         [self.packages] = folder.glob("lib/*/site-packages")
 
     def install(self, *arguments):
-        run(sys.executable, "-m", "pip", "--python", self.python, "install", *arguments)
+        # pip's cache would answer with the wheel of an earlier sdist of the same name.
+        pip = [sys.executable, "-m", "pip", "--python", self.python]
+        run(*pip, "install", "--no-cache-dir", *arguments)
 
     def check(self):
         assert run(self.python, ROOT / "tests/package/consumer/from_python.py", "cpu")
