@@ -96,10 +96,27 @@ void write_row(const T* from, S* to, int64_t step, int64_t size, T alpha, T beta
   }
 }
 
+// Rows of a few whole vectors are too short for a call each.
+template <class T>
+bool has_short_rows(const Block& block) {
+  return block.column_stride == 1 && block.columns % lanes<T> == 0 && block.columns <= 32;
+}
+
 template <class T>
 void read_rows(const Block& from, Matrix<T> to) {
   with_format(from.dtype, [&]<class Format>(Format) {
     const auto* data = static_cast<const typename Format::Stored*>(from.data);
+    if (has_short_rows<T>(from)) {
+      const Block block = from;
+      const Matrix<T> matrix = to;
+      for (int64_t row = 0; row < block.rows; ++row, data += block.row_stride) {
+        for (int64_t i = 0; i < block.columns; i += lanes<T>) {
+          store(matrix.data + row * matrix.stride + i,
+                Format::template widen<T>(load<typename Format::Stored, lanes<T>>(data + i)));
+        }
+      }
+      return;
+    }
     for (int64_t row = 0; row < from.rows; ++row) {
       read_row<T, Format>(data + row * from.row_stride, from.column_stride,
                           to.data + row * to.stride, from.columns);
@@ -111,6 +128,15 @@ template <class T>
 void write_rows(Matrix<T> from, const Block& to, Scale scale) {
   with_format(to.dtype, [&]<class Format>(Format) {
     auto* data = static_cast<typename Format::Stored*>(to.data);
+    if (has_short_rows<T>(to) && scale.alpha == 1 && scale.beta == 0) {
+      const Block block = to;
+      const Matrix<T> matrix = from;
+      for (int64_t row = 0; row < block.rows; ++row, data += block.row_stride) {
+        for (int64_t i = 0; i < block.columns; i += lanes<T>)
+          store(data + i, Format::narrow(load(matrix.data + row * matrix.stride + i)));
+      }
+      return;
+    }
     for (int64_t row = 0; row < to.rows; ++row) {
       write_row<T, Format>(from.data + row * from.stride, data + row * to.row_stride,
                            to.column_stride, to.columns, static_cast<T>(scale.alpha),
