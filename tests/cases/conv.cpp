@@ -199,6 +199,19 @@ void add_narrow_groups(CaseList& list) {
        {tf32, interleaved}});
   add(list, "narrow_24_stride2", layer({2, 72, 9, 10}, 24, 3, {.stride = 2, .padding = 1}), usual);
   add(list, "narrow_32", layer({3, 64, 7, 7}, 32, 3, {.padding = 1}), usual);
+  // The CPU's kernels for 3 taps have exact widths, and read channels-last tensors in place.
+  const Variants floats = {{f32, planar}, {f32, interleaved}};
+  add(list, "narrow_1_14x16", layer({2, 40, 14, 16}, 1, 3, {.padding = 1}), floats);
+  add(list, "narrow_1_28x32_stride2", layer({1, 35, 28, 32}, 1, 3, {.stride = 2, .padding = 1}),
+      floats);
+  add(list, "narrow_1_many_boxes", layer({2, 17, 131, 135}, 1, 3, {.padding = 1}),
+      {{f32, planar, full}, {f32, interleaved, full}});
+  add(list, "narrow_1_19x17",
+      layer({1, 18, 23, 20}, 1, {19, 17}, {.padding = 8, .activation = relu}),
+      {{f32, interleaved}, {f64, planar}});
+  add(list, "narrow_2_constant", layer({1, 36, 5, 7}, 2, 3, {.constant_filter = true}), floats);
+  add(list, "narrow_8_14x14", layer({1, 24, 14, 14}, 8, 3, {.padding = 1}),
+      {{f32, interleaved}, {f64, interleaved}});
   for (const int64_t group : {1, 4}) {
     Layer spoiled = layer({1, 8, 9, 9}, group, 3, {.stride = 2, .padding = 1, .activation = relu});
     spoiled.one_infinity = true;
@@ -370,6 +383,16 @@ Layer random_narrow_layer(Random& random) {
   return layer;
 }
 
+// Filter rows that are cut into several runs of taps.
+Layer random_long_narrow_layer(Random& random) {
+  Layer layer = random_narrow_layer(random);
+  const int64_t taps = random.integer(3, 9);
+  layer.desc.stride.width = random.integer(1, 4);
+  layer.x[3] += (taps - 1) * layer.desc.dilation.width;
+  layer.r.width = taps;
+  return layer;
+}
+
 }  // namespace
 
 void add_conv_cases(CaseList list) {
@@ -390,6 +413,12 @@ void add_conv_cases(CaseList list) {
     const Layer layer = random_narrow_layer(random);
     add(list, "narrow_random" + std::to_string(i), layer,
         {{random.pick({f16, bf16, tf32}), random_variant(random).layout}});
+  }
+  for (int i = 0; i < 12; ++i) {
+    const Layer layer = random_long_narrow_layer(random);
+    add(list, "narrow_long_random" + std::to_string(i), layer,
+        {{random.pick({f32, f32, f64}), random.pick({planar, interleaved}),
+          i < 4 ? Tier::standard : full}});
   }
 }
 

@@ -1,24 +1,70 @@
-// Depthwise convolution with channels along the lanes, which reads channels-last tensors in place.
-// A task takes a box of the result or, for the filter's gradient, one block of channels through a
-// share of the boxes.
+// Depthwise convolution and narrow groups, with channels along the lanes. A task takes a box of the
+// result or, for the filter's gradient, a share of the boxes, through some bundles of channels. It
+// copies each bundle's source into a slab that stays in cache, whatever the tensor's layout, and
+// prefetches the next bundle's while it computes. Only channels-last tensors under a small filter
+// stream past the kernel where they lie.
+#include "cpu/conv/depthwise_filter.hpp"
 #include "cpu/conv/methods.hpp"
+#include "cpu/conv/packed_filter.hpp"
 #include "cpu/conv/stencil.hpp"
 
 namespace lamina::cpu {
 namespace {
 
-// The weights of a block of channels, which every pixel goes through.
-constexpr int64_t block_filter_bytes = 20 << 10;
-constexpr int64_t box_elements = 64 << 10;
-// A window this large stays in cache only when its block of channels is packed together.
-constexpr int64_t taps_worth_copying = 100;
+constexpr int64_t slab_pixels = 640;
+constexpr int64_t strip_pixels = 1024;
+constexpr int64_t longest_side = 128;  // of a box
+// The first-level cache holds this many rows of a run and their sources, or this much of the
+// filters of the bundles that stream together.
+constexpr int64_t cached_rows = 16;
+constexpr int64_t streamed_filter_bytes = 10 << 10;
+// A larger filter goes over the source often enough to repay a copy.
+constexpr int64_t most_taps_in_place = 25;
+
+// Whether the source and the result are used where they lie, many bundles at a time.
+template <class T>
+bool streams(const ops::Conv& conv) {
+  return BoxStage<T>::is_direct(conv.x) && BoxStage<T>::is_direct(conv.y) &&
+         conv.y.shape[1] >= bundle_channels<T> &&
+         conv.taps() * conv.group_inputs() <= most_taps_in_place;
+}
+
+// Under a dilation, it is results that far apart that share their sources.
+int64_t interleaving(const ops::Window& window) {
+  return window.stride == 1 && window.output >= 4 * window.dilation ? window.dilation : 1;
+}
+
+Spans phases_of_columns(const Direction& direction) {
+  const ops::Window& window = direction.conv.columns;
+  Spans phases = direction.backward() ? phases_of_inputs(window) : phases_of_outputs(window);
+  const int64_t count = interleaving(window);
+  if (count == 1) return phases;
+  const Span all = std::exchange(phases.list, {})[0];
+  for (int64_t i = 0; i < count; ++i)
+    phases.list.push_back({i, ceil_div(all.count - i, count), all.tap, all.taps, all.source + i});
+  phases.step = phases.source_step = count;
+  return phases;
+}
 
 template <class T>
 double depthwise_cycles(const ops::Conv& conv, Isa isa) {
-  const int64_t vectors = conv.batch() * conv.positions() * ceil_div(conv.groups, lanes_of<T>(isa));
-
-  return stencil_cycles(conv, isa, static_cast<double>(vectors) * live_share(conv.columns)) +
-         image_moving_cycles(conv, isa);
+  const ops::Window& columns = conv.columns;
+  const int64_t width = columns.output % 7 == 0 ? columns.output : round_up(columns.output, 8);
+  const int64_t vectors =
+      conv.batch() * conv.rows.output * width * ceil_div(conv.y.shape[1], lanes_of<T>(isa));
+  const bool slides = columns.stride * interleaving(columns) % columns.dilation == 0;
+  const int64_t phases = conv.pass == ops::ConvPass::backward_data ? columns.stride : 1;
+  const int64_t runs = slides ? phases * ceil_div(columns.taps, longest_run) : columns.taps;
+  const double per_tap = std::array{0.7, 0.53, 0.45}[static_cast<int>(isa)];
+  const double live_rows = static_cast<double>(conv.rows.taps) * live_share(conv.rows);
+  const double per_turn =
+      per_tap * live_rows * static_cast<double>(columns.taps) * live_share(columns) +
+      0.4 * static_cast<double>(runs) * (live_rows + static_cast<double>(phases));
+  const auto moving = [&](const Operand& images) {
+    return streaming_cycles(isa, images.bytes()) * (images.strides[1] == 1 ? 0.7 : 1.5);
+  };
+  return static_cast<double>(vectors * conv.group_inputs()) * per_turn + moving(conv.x) +
+         moving(conv.y);
 }
 
 template <class T>
@@ -27,133 +73,270 @@ class Depthwise final : public Shortcut {
   Depthwise(const ops::Conv& conv, Isa isa)
       : Shortcut(conv, isa, depthwise_cycles<T>(conv, isa)),
         direction_(conv),
-        kernels_(kernels_for<StencilKernels<T>>(isa)),
-        phases_(direction_),
-        block_(block_channels()),
-        blocks_(ceil_div(conv.groups, block_)),
+        kernels_(kernels_for<DepthwiseKernels<T>>(isa)),
+        rows_(direction_.backward() ? phases_of_inputs(conv.rows) : phases_of_outputs(conv.rows)),
+        columns_(phases_of_columns(direction_)),
+        filter_(*this, direction_, columns_),
+        bundles_(ceil_div(conv.y.shape[1], bundle)),
+        streams_(streams<T>(conv)),
+        at_once_(streams_ ? even_part(bundles_,
+                                      streamed_filter_bytes / (filter_.size() * int64_t{sizeof(T)}))
+                          : 1),
         boxes_(cut_boxes()),
-        splits_(is_gradient()
-                    ? std::min(boxes_.count() / blocks_, ceil_div(wanted_tasks(), blocks_))
-                    : 1),
-        source_(*this, direction_.source(), direction_.most_source_of(boxes_.box_size()),
-                conv.groups % lanes_ == 0 && conv.taps() < taps_worth_copying ? Access::read
-                                                                              : Access::read_copy),
-        result_(*this, direction_.result(), boxes_.box_size(),
-                is_gradient() ? Access::read : Access::write),
-        filter_(*this, direction_, splits_),
-        vectors_(is_gradient() ? reserve_per_worker<T>(block_ * conv.taps())
-                               : reserve_shared<T>(round_up(conv.groups, lanes_) * conv.taps())) {}
+        blocks_(count_blocks()),
+        splits_(std::min(boxes_.count(), ceil_div(wanted_tasks(), blocks_))),
+        tasks_pack_(!is_gradient() && !conv.constant_filter && boxes_.count() <= 2),
+        source_(*this, direction_.source(), {}, Access::read),
+        result_(*this, direction_.result(), {}, Access::read),
+        source_slab_(reserve_slab(direction_.most_source_of(boxes_.box_size()))),
+        result_slab_(reserve_slab(boxes_.box_size())),
+        packed_(*this, conv, is_gradient() || tasks_pack_ ? 0 : bundles_ * filter_.size()),
+        own_filter_(reserve_per_worker<T>(tasks_pack_ ? at_once_ * filter_.size() : 0)),
+        bias_(reserve_shared<T>(conv.bias ? bundles_ * bundle : 0)),
+        sums_(reserve_shared<T>(is_gradient() ? splits_ * bundles_ * filter_.size() : 0)),
+        jobs_(reserve_per_worker<Phase>(std::ssize(rows_.list) * std::ssize(columns_.list))) {}
 
  private:
+  static constexpr int64_t bundle = bundle_channels<T>;
+
+  // One phase of a box, for any bundle.
+  struct Phase {
+    BundleJob<T> job;
+    int64_t row, column;  // of its first result, in the box
+    int64_t filter;       // the offset of its first row
+  };
+
   bool is_gradient() const { return direction_.conv.pass == ops::ConvPass::backward_filter; }
 
-  int64_t block_channels() const {
-    const ops::Conv& conv = direction_.conv;
-    const int64_t limit =
-        conv.x.strides[1] == 1 ? block_filter_bytes / (conv.taps() * int64_t{sizeof(T)}) : 16;
-    return round_up(even_part(conv.groups, limit, 16), lanes_);
+  Range channels_of(int64_t index) const {
+    return {index * bundle, std::min((index + 1) * bundle, direction_.conv.y.shape[1])};
   }
 
+  Scratch<T> reserve_slab(BoxSize size) { return reserve_per_worker<T>(size.pixels() * bundle); }
+
+  static Pixels<T> slab_for(const Box& box, T* data) {
+    return {data, box.h.size() * box.w.size() * bundle, box.w.size() * bundle, bundle};
+  }
+
+  // Each box has all the channels. One that streams is a strip of whole tiles; any other is high
+  // enough that its halo is the lesser part of a slab.
   BoxTiling cut_boxes() const {
     const BoxSize whole = extent_of(direction_.result());
-    const int64_t tile_rows = stencil_height * phases_.rows.step;
-    const int64_t fair_share = whole.pixels() * blocks_ / wanted_tasks();
-    const int64_t pixels =
-        std::min(box_elements / (block_ * phases_.rows.source_step * phases_.columns.source_step),
-                 fair_share);
-    return {whole, box_of_pixels(whole, std::max(pixels, 32 * tile_rows), block_, tile_rows)};
+    const int64_t tiles = (whole.w % 7 == 0 ? 14 : 16) * columns_.step;
+    const bool strips = streams_ && whole.h >= 8;
+    const int64_t columns =
+        even_part(whole.w, strips ? tiles : std::max(longest_side, slab_pixels / whole.h), tiles);
+    const int64_t shrink = rows_.source_step * ceil_div(columns_.source_step, columns_.step);
+    const int64_t fair_share = ceil_div(whole.pixels() * (streams_ ? 2 : bundles_), wanted_tasks());
+    const int64_t pixels = std::min(fair_share, streams_ ? strip_pixels : slab_pixels / shrink);
+    const int64_t halo = (direction_.conv.rows.span() - 1) / rows_.source_step;
+    const int64_t rows = even_part(whole.h, std::max(pixels / columns, 2 * halo), rows_.step);
+    const int64_t images = rows == whole.h ? even_part(whole.n, pixels / (rows * columns)) : 1;
+    return {whole, {images, rows, columns, whole.c}};
+  }
+
+  // The bundles are shared out in blocks. Threads that write neighbouring channels of one pixel
+  // slow each other down; otherwise the filter's gradient prefers blocks to shares of the boxes,
+  // since each share has sums of its own.
+  int64_t count_blocks() const {
+    const int64_t boxes = boxes_.count();
+    if (direction_.result().strides[1] != 1)
+      return std::min(bundles_, ceil_div(wanted_tasks(), is_gradient() ? 1 : boxes));
+    return std::min(bundles_, boxes % workers() == 0 ? 1 : ceil_div(2 * int64_t{workers()}, boxes));
   }
 
   bool attempt(const Call& call) const override {
-    if (is_gradient()) {
-      for_each_task(blocks_ * splits_, [&](int64_t task, int worker) {
-        sum_block(call, worker, task % blocks_, task / blocks_);
+    if (is_gradient()) return find_gradient(call);
+    if (const Operand& bias = direction_.conv.bias) {
+      std::fill_n(bias_.in(call) + (bundles_ - 1) * bundle, bundle, T{0});
+      transfer_.read(place_in(call, bias, 0), {{bias.shape[1], bias.strides[1], 1}},
+                     bias_.in(call));
+    }
+    packed_.update(call, [&](T* packed) {
+      for_each_task(tasks_pack_ ? 0 : bundles_, [&](int64_t index, int worker) {
+        filter_.pack(call, worker, channels_of(index), packed + index * filter_.size());
       });
-      return filter_.add_up_and_write(call);
-    }
-    if (!filter_.read(call)) return false;
-    const int64_t taps = direction_.conv.taps();
-    std::fill_n(vectors_.in(call), round_up(direction_.conv.groups, lanes_) * taps, T{0});
-    for (int64_t c = 0; c < direction_.conv.groups; c += lanes_) {
-      transfer_.read(flat_block(filter_.weights(call), c), {vectors_.in(call) + c * taps, lanes_});
-    }
-    for_each_task(boxes_.count(), [&](int64_t task, int worker) {
-      const Box box = boxes_[task];
-      const Pixels<T> result = result_.output(call, worker, box, scale_of(call));
-      sweep(call, worker, box, result, vectors_.in(call) + box.c.begin * taps,
-            kernels_.apply_to_channels);
-      result_.commit(call, result, box, scale_of(call));
+    });
+    for_each_task(boxes_.count() * blocks_, [&](int64_t task, int worker) {
+      sweep(call, worker, task / blocks_, share_of(bundles_, task % blocks_, blocks_),
+            const_cast<T*>(packed_.in(call)));
     });
     return true;
   }
 
-  // The taps of one vector of channels.
-  Block flat_block(T* weights, int64_t channel) const {
-    const int64_t taps = direction_.conv.taps();
-    return {weights + channel * taps,
-            dtype_of<T>,
-            taps,
-            std::min(lanes_, direction_.conv.groups - channel),
-            1,
-            taps};
+  // A ragged tile multiplies the source by zeros, so the sums must be finite.
+  bool find_gradient(const Call& call) const {
+    const auto sums_of = [&](int64_t split, int64_t index) {
+      return sums_.in(call) + (split * bundles_ + index) * filter_.size();
+    };
+    std::atomic<bool> finite = true;
+    for_each_task(splits_ * blocks_, [&](int64_t task, int worker) {
+      const int64_t split = task / blocks_;
+      const Range block = share_of(bundles_, task % blocks_, blocks_);
+      const Range boxes = share_of(boxes_.count(), split, splits_);
+      std::fill(sums_of(split, block.begin), sums_of(split, block.end), T{0});
+      for (int64_t box = boxes.begin; box < boxes.end; ++box)
+        sweep(call, worker, box, block, sums_of(split, 0));
+      if (!transfer_.all_finite(sums_of(split, block.begin), block.size() * filter_.size()))
+        finite = false;
+    });
+    for_each_task(finite ? bundles_ : 0, [&](int64_t index, int worker) {
+      for (int64_t split = 1; split < splits_; ++split)
+        transfer_.add(sums_of(split, index), sums_of(0, index), filter_.size());
+      filter_.unpack(call, worker, channels_of(index), sums_of(0, index));
+    });
+    return finite;
   }
 
-  void sum_block(const Call& call, int worker, int64_t block, int64_t split) const {
-    const int64_t taps = direction_.conv.taps();
-    T* sums = vectors_.in(call, worker);
-    std::fill_n(sums, block_ * taps, T{0});
-    const Range share = share_of(boxes_.count() / blocks_, split, splits_);
-    for (int64_t index = share.begin; index < share.end; ++index) {
-      const Box box = boxes_[index * blocks_ + block];
-      sweep(call, worker, box, result_.input(call, worker, box), sums,
-            kernels_.add_channel_gradients);
+  std::span<Phase> list_phases(const Call& call, int worker, const Box& box,
+                               const Box& source) const {
+    Phase* const phases = jobs_.in(call, worker);
+    Phase* end = phases;
+    for (const Span& whole_row : rows_.list) {
+      const Span row = rows_.within(whole_row, box.h);
+      for (size_t j = 0; j < columns_.list.size(); ++j) {
+        const Span column = columns_.within(columns_.list[j], box.w);
+        if (row.count == 0 || column.count == 0) continue;
+        BundleJob<T> job{};
+        job.runs = filter_.runs_of(j).data();
+        job.run_count = std::ssize(filter_.runs_of(j));
+        job.rows = {row.count, row.source - source.h.begin, rows_.source_step, source.h.size()};
+        job.columns = {column.count, column.source - source.w.begin, columns_.source_step,
+                       source.w.size()};
+        job.row_taps = row.taps;
+        job.row_pace = rows_.source_tap_step;
+        job.rows_at_once = even_part(std::max<int64_t>(row.taps, 1), cached_rows);
+        job.images = box.n.size();
+        job.group = direction_.sources();
+        job.filter_bundle = filter_.size();
+        job.filter_plane = filter_.plane_size();
+        job.filter_row = rows_.tap_step * filter_.row_size();
+        job.relu = direction_.conv.relu;
+        *end++ = {job, row.first - box.h.begin, column.first - box.w.begin,
+                  row.tap * filter_.row_size()};
+      }
     }
-    const Range channels = boxes_[block].c;
-    for (int64_t c = 0; c < channels.size(); c += lanes_) {
-      transfer_.write({sums + c * taps, lanes_},
-                      flat_block(filter_.weights(call, split), channels.begin + c), unscaled);
-    }
+    return {phases, end};
   }
 
-  void sweep(const Call& call, int worker, const Box& box, Pixels<T> result, T* filter,
-             typename StencilKernels<T>::Function kernel) const {
-    const Box source_box = direction_.source_of(box);
-    const Pixels<T> source = source_.input(call, worker, source_box);
-    for (int64_t n = 0; n < box.n.size(); ++n) {
-      phases_.for_each<T>(box, source_box, [&](Stencil<T> stencil, int64_t row, int64_t column) {
-        stencil.length = box.c.size();
-        stencil.source = {source.data + n * source.n, 0, source.h, source.w};
-        stencil.result = {result.data + n * result.n + row * result.h + column * result.w, 0,
-                          result.h * phases_.rows.step, result.w * phases_.columns.step};
-        stencil.filter = filter;
-        stencil.bias = filter_.bias(call, box.c.begin);
-        stencil.relu = direction_.conv.relu;
-        kernel(stencil);
-      });
+  // The part of a tensor that comes after one bundle of a box.
+  Pieces upcoming(const Call& call, const Operand& images, Box box, const Box& next_box,
+                  int64_t index, Range block) const {
+    const bool last = index + 1 == block.end;
+    if (last) box = next_box;
+    box.c = channels_of(last ? block.begin : index + 1);
+    return streams_ ? Pieces{} : pieces_of(call, images, box);
+  }
+
+  // Copies a bundle's pixels into a slab. A stray subnormal in a spare lane would slow it down.
+  void fill(const Call& call, const BoxStage<T>& stage, const Box& box, Pixels<T> slab) const {
+    if (box.c.size() % lanes_ != 0) std::fill_n(slab.data, box.n.size() * slab.n, T{0});
+    stage.read(call, box, slab);
+  }
+
+  // Takes one box through a block of bundles. filters has every bundle's weights or sums.
+  void sweep(const Call& call, int worker, int64_t box_index, Range block, T* filters) const {
+    Box box = boxes_[box_index];
+    Box source = direction_.source_of(box);
+    const Box next = boxes_[std::min(box_index + 1, boxes_.count() - 1)];
+    const Box next_source = direction_.source_of(next);
+    const std::span<Phase> phases = list_phases(call, worker, box, source);
+    // Long filters go over the result several times.
+    const bool direct = BoxStage<T>::is_direct(direction_.result()) &&
+                        (streams_ || direction_.conv.columns.taps <= longest_run) &&
+                        (is_gradient() || is_unscaled(scale_of(call)));
+
+    const int64_t whole_bundles = direct ? box.c.size() / bundle : 0;
+    for (int64_t index = block.begin, count = 0; index < block.end; index += count) {
+      count = std::clamp<int64_t>(std::min(block.end, whole_bundles) - index, 1, at_once_);
+      source.c = box.c = {index * bundle, channels_of(index + count - 1).end};
+      T* const filter =
+          tasks_pack_ ? own_filter_.in(call, worker) : filters + index * filter_.size();
+      for (int64_t i = 0; tasks_pack_ && i < count; ++i)
+        filter_.pack(call, worker, channels_of(index + i), filter + i * filter_.size());
+      const bool whole_vectors = box.c.size() % lanes_ == 0;
+      const bool source_in_place = streams_ && whole_vectors;
+      const Pixels<T> source_pixels = source_in_place
+                                          ? source_.input(call, worker, source)
+                                          : slab_for(source, source_slab_.in(call, worker));
+      if (!source_in_place) fill(call, source_, source, source_pixels);
+      const bool in_place = direct && whole_vectors;
+      const Pixels<T> result = in_place ? result_.input(call, worker, box)
+                                        : slab_for(box, result_slab_.in(call, worker));
+      if (is_gradient() && !in_place) fill(call, result_, box, result);
+
+      phases.front().job.upcoming[0] =
+          upcoming(call, direction_.source(), source, next_source, index, block);
+      phases.back().job.upcoming[1] = upcoming(call, direction_.result(), box, next, index, block);
+      for (auto& [job, row, column, first_row] : phases) {
+        job.channels = box.c.size();
+        job.source = source_pixels;
+        job.result = {result.data + row * result.h + column * result.w, result.n,
+                      result.h * rows_.step, result.w * columns_.step};
+        job.filter = filter + first_row;
+        job.bias = direction_.conv.bias ? bias_.in(call) + box.c.begin : nullptr;
+        (is_gradient() ? kernels_.add_gradient : kernels_.apply)(job);
+      }
+      if (!is_gradient() && !in_place) result_.write(call, result, box, scale_of(call));
     }
   }
 
   Direction direction_;
-  StencilKernels<T> kernels_;
+  DepthwiseKernels<T> kernels_;
   Transfer<T> transfer_{isa()};
   int64_t lanes_ = lanes_of<T>(isa());
-  StencilPhases phases_;
-  int64_t block_;
-  int64_t blocks_;
+  Spans rows_;
+  Spans columns_;
+  BundledFilter<T> filter_;
+  int64_t bundles_;
+  bool streams_;
+  int64_t at_once_;  // bundles
   BoxTiling boxes_;
-  int64_t splits_;
+  int64_t blocks_;
+  int64_t splits_;  // of the boxes, for the filter's gradient
+  bool tasks_pack_;
   BoxStage<T> source_;
   BoxStage<T> result_;
-  FlatFilter<T> filter_;
-  Scratch<T> vectors_;  // the filter or its gradient, as the kernels lay it out
+  Scratch<T> source_slab_;
+  Scratch<T> result_slab_;
+  PackedFilter<T> packed_;
+  Scratch<T> own_filter_;
+  Scratch<T> bias_;
+  Scratch<T> sums_;
+  Scratch<Phase> jobs_;
 };
+
+const char* refusal(const ops::Conv& conv) {
+  const int64_t group = conv.group_inputs();
+  const int64_t bundle =
+      conv.dtype() == DType::float64 ? bundle_channels<double> : bundle_channels<float>;
+  if (group != conv.group_outputs()) return "a group has more inputs than outputs, or fewer";
+  if (bundle % group != 0) return "whole groups do not fill a cache line";
+  return stencil_refusal(conv);
+}
+
+// Tiles lie along rows, so tall and thin images are taken on their side. So are those that stream,
+// because each pixel of a tile then leads a long run of memory, which processors prefetch well.
+ops::Conv oriented(ops::Conv conv) {
+  const bool streaming =
+      conv.dtype() == DType::float64 ? streams<double>(conv) : streams<float>(conv);
+  const int64_t rows = std::min<int64_t>(conv.rows.output, 6);
+  const int64_t columns = std::min<int64_t>(conv.columns.output, 6);
+  if (rows == columns ? !streaming : rows < columns) return conv;
+  std::swap(conv.rows, conv.columns);
+  for (Operand* operand : {&conv.x, &conv.w, &conv.y}) {
+    const int last = operand->rank() - 1;
+    std::swap(operand->shape[last - 1], operand->shape[last]);
+    std::swap(operand->strides[last - 1], operand->strides[last]);
+  }
+  if (conv.bias) static_cast<Layout&>(conv.bias) = conv.bias.permuted({0, 1, 3, 2});
+  return conv;
+}
 
 }  // namespace
 
 void offer_depthwise(Candidates& candidates, const ops::Conv& conv) {
-  const bool depthwise = conv.group_inputs() == 1 && conv.group_outputs() == 1;
-  offer<Depthwise>(candidates, "depthwise", with_batch_as_rows(conv), conv.dtype(),
-                   depthwise ? stencil_refusal(conv) : "a group has more than one channel");
+  offer<Depthwise>(candidates, "depthwise", oriented(conv), conv.dtype(), refusal(conv));
 }
 
 }  // namespace lamina::cpu

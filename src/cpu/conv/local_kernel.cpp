@@ -19,9 +19,9 @@ ALWAYS_INLINE void for_each_tile(int64_t count, const Body& body, int64_t first 
 }
 
 // Spreads the upcoming bytes over a number of calls.
-class Prefetcher {
+class LinePrefetcher {
  public:
-  Prefetcher(Upcoming upcoming, int64_t calls)
+  LinePrefetcher(Upcoming upcoming, int64_t calls)
       : next_(static_cast<const char*>(upcoming.data)),
         step_((upcoming.bytes + calls - 1) / calls) {}
 
@@ -52,7 +52,7 @@ template <class T, int vectors>
 void add_to_y(const LocalRows<T>& shared) {
   const LocalRows<T> job = shared;
   constexpr int best = best_height<vectors>;
-  Prefetcher prefetch(job.upcoming, (job.rows + best - 1) / best * job.depth);
+  LinePrefetcher prefetch(job.upcoming, (job.rows + best - 1) / best * job.depth);
   for_each_tile<best>(job.rows, [&]<int height>(int64_t first) INLINE_LAMBDA {
     Vec<T> sums[height][vectors] = {};
     const T* weights = job.filter.data + first * job.filter.stride;
@@ -77,7 +77,7 @@ template <class T, int vectors>
 void add_to_x(const LocalRows<T>& shared) {
   const LocalRows<T> job = shared;
   constexpr int best = best_height<vectors>;
-  Prefetcher prefetch(job.upcoming, (job.depth + best - 1) / best * job.rows);
+  LinePrefetcher prefetch(job.upcoming, (job.depth + best - 1) / best * job.rows);
   const T* const y_end = job.y.data + job.rows * job.y.stride;
   for_each_tile<best>(job.depth, [&]<int height>(int64_t first) INLINE_LAMBDA {
     Vec<T> sums[height][vectors] = {};
@@ -120,7 +120,7 @@ void filter_gradient(const LocalRows<T>& shared) {
   constexpr int vectors = local_strip_vectors;
   constexpr int64_t width = strip_width<T>;
   constexpr int lines = static_cast<int>(greater(1, vectors * vector_bytes / 64));
-  Prefetcher prefetch(job.upcoming, (job.depth + width - 1) / width * job.rows * lines);
+  LinePrefetcher prefetch(job.upcoming, (job.depth + width - 1) / width * job.rows * lines);
   for (int64_t next = 0; next < job.depth; next += width) {
     // A last strip overlaps the one before it, which is faster than masking it.
     const int64_t column = lesser(next, job.depth - width);

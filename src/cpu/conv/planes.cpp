@@ -46,13 +46,6 @@ const char* refusal(const Direction& direction) {
              : nullptr;
 }
 
-// One image's planes in a buffer.
-template <class T>
-struct Planes {
-  T* data;
-  int64_t plane, row;  // strides
-};
-
 template <class T>
 class ByPlanes final : public Shortcut {
  public:
@@ -210,23 +203,36 @@ class ByPlanes final : public Shortcut {
     return {slab + top * source_row_ / phases, source_plane_ / phases, source_row_ / phases};
   }
 
+  // A plane of the box that a worker is likeliest to take next.
+  Pieces next_plane(const Call& call, const Operand& images, Box box, int64_t k) const {
+    if (images.strides[3] != 1) return {};
+    const int64_t channel = (is_gradient() ? box.c.begin : box.c.end) + k;
+    box.c = {channel, channel + 1};
+    if (is_gradient()) box.n = {box.n.end, box.n.end + 1};
+    return pieces_of(call, images, box);
+  }
+
   // Runs the kernel on each plane of the result. phase_stride separates its phases of columns.
   void sweep(const Call& call, int worker, const Box& box, Planes<T> result, int64_t phase_stride,
              T* filter, int64_t filter_stride, typename StencilKernels<T>::Function kernel) const {
     Box source_box = direction_.source_of(box);
     const Planes<T> source = stage_source(call, worker, box, source_box);
+    const Box source_in_image = source_box;
     source_box.w.begin = first_source(direction_.conv.columns, box.w.begin);
     for (int64_t k = 0; k < box.c.size(); ++k) {
       phases_.for_each<T>(box, source_box, [&](Stencil<T> stencil, int64_t row, int64_t column) {
-        stencil.length = std::exchange(stencil.columns.results, 1);
         stencil.planes = direction_.sources();
         stencil.source = {source.data + k / direction_.results() * stencil.planes * source.plane,
-                          source.plane, source.row, 1};
+                          source.plane, source.row};
         stencil.result = {result.data + k * result.plane + row * result.row + column * phase_stride,
-                          0, result.row * phases_.rows.step, 0};
+                          result.row * phases_.rows.step};
         stencil.filter = filter + k * filter_stride;
         stencil.bias = filter_->bias(call, box.c.begin + k);
         stencil.relu = direction_.conv.relu;
+        if (row == 0 && column == 0 && direction_.sources() == direction_.results()) {
+          stencil.upcoming[0] = next_plane(call, direction_.source(), source_in_image, k);
+          stencil.upcoming[1] = next_plane(call, direction_.result(), box, k);
+        }
         kernel(stencil);
       });
     }
@@ -247,7 +253,7 @@ class ByPlanes final : public Shortcut {
     const int64_t filter_stride = direction_.sources() * direction_.conv.taps();
     const auto compute = [&](Planes<T> result, int64_t phase_stride) {
       sweep(call, worker, box, result, phase_stride, weights + box.c.begin * filter_stride,
-            filter_stride, kernels_.apply_to_plane);
+            filter_stride, kernels_.apply);
     };
     const int64_t phases = result_phases();
     if (phases == 1 && is_direct(images) && is_unscaled(scale_of(call)))
@@ -283,7 +289,7 @@ class ByPlanes final : public Shortcut {
       } else {
         read(call, direction_.result(), box, dy);
       }
-      sweep(call, worker, box, dy, 0, sums, per_channel * lanes_, kernels_.add_plane_gradient);
+      sweep(call, worker, box, dy, 0, sums, per_channel * lanes_, kernels_.add_gradient);
     }
     T* weights = filter_->weights(call, split) + channels.begin * per_channel;
     for (int64_t i = 0; i < channels.size() * per_channel; ++i) {

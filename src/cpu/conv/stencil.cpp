@@ -8,6 +8,7 @@ namespace {
 // Bounds the margins of zeros and the number of phases.
 constexpr int64_t longest_stride = 8;
 constexpr int64_t longest_span = 256;
+constexpr int64_t bytes_worth_prefetching = 1 << 20;
 
 }  // namespace
 
@@ -51,6 +52,21 @@ void StencilPhases::deal_columns(int64_t plane_stride) {
   }
 }
 
+Pieces pieces_of(const Call& call, const Operand& images, const Box& box) {
+  const Dims& strides = images.strides;
+  const bool gapless = box.h.size() == 1 || strides[2] == box.w.size() * strides[3];
+  if (!gapless || images.bytes() < bytes_worth_prefetching) return {};
+  const auto* data = static_cast<const char*>(place_in(call, images, offset_of(images, box)).data);
+  const int64_t size = size_of(images.dtype);
+  if (strides[1] == 1) return {data, box.size().pixels(), strides[3] * size, cache_line};
+  if (strides[3] != 1) return {};
+  const int64_t plane = box.h.size() * box.w.size() * size;
+  if (box.c.size() > 1 && plane != strides[1] * size)
+    return {data, box.c.size(), strides[1] * size, plane};
+  if (box.n.size() > 1) return {data, box.n.size(), strides[0] * size, box.c.size() * plane};
+  return {data, ceil_div(box.c.size() * plane, cache_line), cache_line, cache_line};
+}
+
 const char* stencil_refusal(const ops::Conv& conv) {
   if (conv.has_bias_per_position()) return "the bias differs between positions";
   for (const ops::Window& window : {conv.rows, conv.columns}) {
@@ -79,7 +95,7 @@ double stencil_cycles(const ops::Conv& conv, Isa isa, double vectors) {
   const double tile_fill = static_cast<double>(conv.rows.output) /
                            static_cast<double>(round_up(conv.rows.output, stencil_height));
   const double per_tap = isa == Isa::baseline ? 0.7 : 0.52;
-  return vectors / tile_fill * (per_tap * static_cast<double>(conv.taps()) + 0.7 * runs);
+  return vectors / tile_fill * (per_tap * static_cast<double>(conv.taps()) + 0.6 * runs);
 }
 
 template <class T>

@@ -1,4 +1,4 @@
-// What the two methods on the stencil kernels share.
+// The taps and the filter of the planes method, and what it shares with the depthwise one.
 #pragma once
 
 #include "cpu/conv/direction.hpp"
@@ -29,8 +29,8 @@ class StencilPhases {
         stencil.tap_step = tap_step_;
         stencil.filter_taps = filter_taps_;
         stencil.rows = {row.count, row.source - source.h.begin, rows.source_step, source.h.size()};
-        stencil.columns = {column.count, column.source - source.w.begin, columns.source_step,
-                           source.w.size()};
+        stencil.columns = column.count;
+        stencil.left = column.source - source.w.begin;
         if (row.count > 0 && column.count > 0)
           body(stencil, row.first - box.h.begin, column.first - box.w.begin);
       }
@@ -50,6 +50,10 @@ class StencilPhases {
   int64_t tap_step_;
   int64_t filter_taps_;
 };
+
+// A box of a tensor, to prefetch. It is empty if the box's rows have gaps, or if the tensor is
+// small enough to be in cache already.
+Pieces pieces_of(const Call& call, const Operand& images, const Box& box);
 
 // Why neither method applies, or null.
 const char* stencil_refusal(const ops::Conv& conv);

@@ -1,6 +1,4 @@
-// Convolution without a sum across lanes, for layers with too few channels in a group to fill a
-// matrix product. Lanes are either channels, each with a filter of its own, or the neighbouring
-// pixels of one plane, which share their weights.
+// Convolution with the neighbouring pixels of one plane along the lanes, which share their weights.
 #pragma once
 
 #include "cpu/simd/views.hpp"
@@ -30,6 +28,20 @@ struct StencilAxis {
   int64_t sources;  // what lies outside [0, sources) counts as zero
 };
 
+// Memory that the next job will touch, as evenly spaced pieces.
+struct Pieces {
+  const char* data;
+  int64_t count, stride, bytes;
+};
+
+// One image's planes.
+template <class T>
+struct Planes {
+  T* data;
+  int64_t plane, row;  // strides
+};
+
+// The source must hold real zeros wherever a window reaches, up to a whole number of tiles.
 template <class T>
 struct Stencil {
   const TapRun* runs;
@@ -38,28 +50,23 @@ struct Stencil {
   int64_t tap_column_count;
   int64_t tap_step;  // within a run
   int64_t filter_taps;
-  StencilAxis rows, columns;
-  int64_t length;  // the elements along the lanes; the source's are read in whole vectors
-  int64_t planes;  // of the source, source.n apart, that add up to one result
-  Pixels<T> source;
-  Pixels<T> result;  // dy, for a gradient
-  // Vectors: (vector of channels, tap) or, for a plane's gradient, (plane, tap). A plane's weights
-  // are single elements.
-  T* filter;
-  const T* bias;  // whole vectors of channels, or one element for a plane; null when absent
+  StencilAxis rows;
+  int64_t columns;  // of the result
+  int64_t left;     // the source's column where the first window starts
+  int64_t planes;   // of the source, that add up to one result
+  Planes<T> source;
+  Matrix<T> result;  // dy, for a gradient
+  T* filter;         // (plane, tap): single weights, or a vector of sums for each
+  const T* bias;     // one element; null when absent
   bool relu;
+  Pieces upcoming[2];
 };
 
-// The plane kernels have one column, whose length is the plane's width. Their source must hold
-// real zeros wherever a window reaches, up to a whole number of tiles.
 template <class T>
 struct StencilKernels {
   using Function = void (*)(const Stencil<T>&);
-  Function apply_to_channels;
-  Function apply_to_plane;
-  // Both add to the filter.
-  Function add_channel_gradients;
-  Function add_plane_gradient;
+  Function apply;
+  Function add_gradient;
 
   template <Isa>
   static StencilKernels built_for();

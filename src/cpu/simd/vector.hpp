@@ -173,6 +173,14 @@ ALWAYS_INLINE void keep_opaque(T*& pointer) {
   asm("" : "+r"(pointer));
 }
 
+// Stops the compiler from loading a vector again for each of its uses.
+template <class V>
+ALWAYS_INLINE void keep_in_register([[maybe_unused]] V& value) {
+#ifdef __x86_64__
+  asm("" : "+v"(value));
+#endif
+}
+
 // Keeps NaN.
 template <class V>
 ALWAYS_INLINE V relu(V value) {
