@@ -76,6 +76,12 @@ if(TARGET simulator)
     add_conformance_run(nvrtc_sm${architecture}_all RELEASE SHARDS 2 NEEDS ${LAMINA_REAL_NVRTC}
       FLAGS --device=cuda --compile-only ENVIRONMENT ${compiled})
   endforeach()
+  # Before Ampere, a GPU has only the dialect's kernels, and less of ptx.cuh.
+  set(turing ${simulated} LAMINA_SIM_MODE=compile LAMINA_SIM_ARCH=75)
+  add_conformance_run(nvrtc_sm75 SHARDS 1 NEEDS ${LAMINA_REAL_NVRTC}
+    FLAGS --device=cuda --compile-only --tier=smoke --gtest_filter=*/fft.* ENVIRONMENT ${turing})
+  add_conformance_run(nvrtc_sm75_all RELEASE SHARDS 2 NEEDS ${LAMINA_REAL_NVRTC}
+    FLAGS --device=cuda --compile-only ENVIRONMENT ${turing})
   add_conformance_run(simulator_standard RELEASE SHARDS 8
     FLAGS --device=cuda --tier=standard ENVIRONMENT ${simulated})
   add_conformance_run(simulator_sm80 RELEASE SHARDS 2

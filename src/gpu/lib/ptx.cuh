@@ -49,6 +49,20 @@ PTX_FUNCTION void await_earlier_kernels() {
 #endif
 }
 
+// ---- Shared memory
+
+// The start of the block's dynamic shared memory, which is aligned to 1,024 bytes when the kernel
+// has no static shared memory.
+PTX_FUNCTION u32 dynamic_shared() {
+  extern __shared__ __align__(1024) u8 memory[];
+  return static_cast<u32>(__cvta_generic_to_shared(memory));
+}
+
+template <class T>
+PTX_FUNCTION T& shared_at(u32 address) {
+  return *static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
 // ---- Conversions, all to nearest
 
 PTX_FUNCTION float float16_to_float(u16 bits) {
@@ -99,19 +113,7 @@ PTX_FUNCTION u32 round_to_tf32(u32 bits) {
   return bits;
 }
 
-// ---- Shared memory
-
-// The start of the block's dynamic shared memory, which is aligned to 1,024 bytes when the kernel
-// has no static shared memory.
-PTX_FUNCTION u32 dynamic_shared() {
-  extern __shared__ __align__(1024) u8 memory[];
-  return static_cast<u32>(__cvta_generic_to_shared(memory));
-}
-
-template <class T>
-PTX_FUNCTION T& shared_at(u32 address) {
-  return *static_cast<T*>(__cvta_shared_to_generic(address));
-}
+// ---- Asynchronous copies and matrix loads
 
 // Copies 4, 8 or 16 aligned bytes, or writes that many zeros without reading when !inside.
 template <int bytes>
