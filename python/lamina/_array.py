@@ -99,11 +99,18 @@ class Array:
             array = _moved(self, "cpu")
         elif copy:
             array = _converted(self, self._layout.dtype)
+        elif not self._writable and (max_version is None or max_version[0] < 1):
+            if copy is False:
+                raise BufferError("max_version: before 1.0, DLPack has no read-only arrays")
+            array = _converted(self, self._layout.dtype)
         _, dtype, shape, strides = array._layout
         export = _core.export_writable if array._writable else _core.export_read_only
         place = array.__dlpack_device__()
         exported = export(array, sum(array._address), shape, strides, DTYPES[dtype].dlpack, place)
-        return exported.__dlpack__(max_version=max_version)
+        capsule = exported.__dlpack__(max_version=max_version)
+        if array is not self:
+            _core.mark_as_copy(capsule)
+        return capsule
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles and deep copies carry the values, since the address dies with its owner."""
@@ -185,9 +192,9 @@ def _from_dlpack(producer: Any, name: str, booleans: bool = False) -> Array:
             capsule = producer.__dlpack__(max_version=(1, 0), **options)
         except TypeError:
             capsule = producer.__dlpack__(**options)
+        imported = _core.import_capsule(capsule)
     except BufferError as error:
         raise ValueError(f"{name}: {error}") from error
-    imported = _core.import_capsule(capsule)
     names = {dtype.dlpack: dtype_name for dtype_name, dtype in DTYPES.items()}
     if booleans:
         names[_DLPACK_BOOL] = "uint8"
@@ -217,7 +224,7 @@ def writable(value: Any, name: str) -> Array:
     """An argument as an Array, whose changes the caller will see."""
     array = view(value, name)
     if not array._writable:
-        raise ValueError(f"{name}: is read-only, misaligned or in a foreign byte order")
+        raise ValueError(f"{name}: is read-only, misaligned, in a foreign byte order or copied")
     if hasattr(value, "is_neg") and (value.is_neg() or value.is_conj()):
         raise ValueError(f"{name}: is a lazily negated or conjugated view")
     return array

@@ -19,18 +19,20 @@ def _load_wheel_nvrtc() -> None:
         return
     version = ctypes.c_int()
     driver.cuDriverGetVersion(ctypes.byref(version))
-    # A driver cannot load what a newer major version compiles.
-    names = [f"libnvrtc.so.{major}" for major in range(version.value // 1000, 11, -1)]
-    for name in names:
-        with contextlib.suppress(OSError):
-            ctypes.CDLL(name, os.RTLD_NOLOAD)
-            return
-    for name in names:
-        for folder in sys.path:
-            for path in Path(folder).glob(f"nvidia/*/lib/{name}"):
-                with contextlib.suppress(OSError):
-                    ctypes.CDLL(str(path))
-                    return
+    # A driver cannot load what a newer major version compiles, and old GPUs need an older one.
+    for major in range(version.value // 1000, 11, -1):
+        _load_from_a_wheel(f"libnvrtc.so.{major}")
+
+
+def _load_from_a_wheel(name: str) -> None:
+    with contextlib.suppress(OSError):
+        ctypes.CDLL(name, os.RTLD_NOLOAD)
+        return
+    for folder in sys.path:
+        for path in Path(folder).glob(f"nvidia/*/lib/{name}"):
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(str(path))
+                return
 
 
 @functools.cache

@@ -1,4 +1,6 @@
-// Devices, streams and memory.
+// Devices, their streams and memory, and the CPU's threads.
+#include <dlfcn.h>
+
 #include "bindings.hpp"
 
 namespace lamina::python {
@@ -58,6 +60,21 @@ void repeat(Stream& stream, const std::vector<std::pair<SharedPlan, Operands>>& 
   stream.synchronize();
 }
 
+using TorchParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain,
+                                     lamina_range_body body, void* argument);
+
+void run_on_torch_threads(void* function, int64_t count, lamina_range_body body, void* argument) {
+  reinterpret_cast<TorchParallelFor>(function)(0, count, 1, body, argument);
+}
+
+// Two thread pools in one process would fight for the cores. Says whether PyTorch's was found.
+bool use_torch_threads() {
+  void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  void* function = library != nullptr ? dlsym(library, "torch_parallel_for") : nullptr;
+  if (function != nullptr) lamina_set_parallel_for(run_on_torch_threads, function);
+  return function != nullptr;
+}
+
 }  // namespace
 
 void bind_devices(nb::module_& module) {
@@ -69,6 +86,8 @@ void bind_devices(nb::module_& module) {
   module.def("device_report", device_report, WithoutGil());
   module.def("clear_plan_cache", lamina_plan_cache_clear, WithoutGil());
   module.def("set_num_threads", [](int32_t count) { check(lamina_set_num_threads(count)); });
+  module.def("use_torch_threads", use_torch_threads);
+  module.def("use_own_threads", [] { lamina_set_parallel_for(nullptr, nullptr); });
 
   nb::class_<Buffer>(module, "Buffer")
       .def(nb::init<const Device&, int64_t>())

@@ -1,7 +1,6 @@
 // The eager path for PyTorch tensors: one call finds the cached plan, has PyTorch allocate the
 // outputs and queues the kernel on the current stream. Nothing here links to libtorch; tensors are
 // read through DLPack's C exchange table.
-#include <dlfcn.h>
 #include <nanobind/ndarray.h>
 #include <sys/mman.h>
 
@@ -24,7 +23,7 @@ constexpr auto complex_code = static_cast<uint8_t>(nb::dlpack::dtype_code::Compl
 struct ExchangeTable {
   uint32_t major_version;
   uint32_t minor_version;
-  void* older_table;
+  const ExchangeTable* older_table;
   std::array<void*, 3> owning_conversions;
   int (*view)(void* object, dltensor* view);
   int (*current_stream)(int32_t device_type, int32_t index, void** stream);
@@ -48,7 +47,10 @@ class Torch {
         table_(static_cast<const ExchangeTable*>(PyCapsule_GetPointer(
             tensor_type_.attr("__dlpack_c_exchange_api__").ptr(), "dlpack_exchange_api"))) {
     if (table_ == nullptr) throw nb::python_error();
-    if (table_->major_version != 1) throw nb::import_error("torch: unknown DLPack major version");
+    while (table_ != nullptr && table_->major_version != 1) table_ = table_->older_table;
+    if (table_ == nullptr || table_->view == nullptr) {
+      throw nb::import_error("torch: offers no views of tensors through DLPack 1");
+    }
   }
 
   bool is_tensor(nb::handle object) const {
@@ -296,21 +298,6 @@ class Launcher {
   std::unordered_map<std::string, nb::object> recipes_;
 };
 
-using TorchParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain,
-                                     lamina_range_body body, void* argument);
-
-void run_on_torch_threads(void* function, int64_t count, lamina_range_body body, void* argument) {
-  reinterpret_cast<TorchParallelFor>(function)(0, count, 1, body, argument);
-}
-
-// Two thread pools in one process would fight for the cores. Says whether PyTorch's was found.
-bool use_torch_threads() {
-  void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  void* function = library != nullptr ? dlsym(library, "torch_parallel_for") : nullptr;
-  if (function != nullptr) lamina_set_parallel_for(run_on_torch_threads, function);
-  return function != nullptr;
-}
-
 }  // namespace
 
 void bind_torch(nb::module_& module) {
@@ -329,9 +316,6 @@ void bind_torch(nb::module_& module) {
       .def("launch", &Launcher::launch)
       .def("launch_or_route", &Launcher::launch_or_route)
       .def("forget_recipes", &Launcher::forget_recipes);
-
-  module.def("use_torch_threads", use_torch_threads);
-  module.def("use_own_threads", [] { lamina_set_parallel_for(nullptr, nullptr); });
 }
 
 }  // namespace lamina::python

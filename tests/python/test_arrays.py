@@ -54,6 +54,14 @@ def test_an_export_keeps_the_memory_alive_and_no_longer():
     assert alive() is None
 
 
+def test_a_device_works_after_running_out_of_memory(any_device):
+    column = lamina.asarray(ones(2**22, 1), device=any_device)
+    row = lamina.asarray(ones(1, 2**23), device=any_device)
+    with pytest.raises(MemoryError, match=f"^output: {any_device} has no room"):
+        lamina.add(column, row)
+    assert_array_equal(lamina.add(row, row).numpy(), 2)
+
+
 def test_read_only_arrays_stay_read_only():
     values = np.broadcast_to(np.float32(-1), (2, 3))
     assert_array_equal(lamina.relu(values), np.zeros((2, 3)))
