@@ -51,8 +51,8 @@ Device& named_device(std::string_view name, const char* argument) {
   const Discovery& found = backend->discover();
   if (index < found.devices.size()) return *found.devices[index];
   fail(LAMINA_DEVICE_UNAVAILABLE, argument, ": ", name, " is absent: ",
-       found.devices.empty() ? found.absence
-                             : concat("the last one is ", found.devices.back()->name()));
+       found.absence.empty() ? concat("the last one is ", found.devices.back()->name())
+                             : found.absence);
 }
 
 Device& default_device() {

@@ -57,6 +57,18 @@ Preference with_tuning(Preference preference, const Proposal& proposal) {
   return preference;
 }
 
+// A kernel that turns out too large for the device gives way to the next.
+std::pair<Candidate, Executor> prepare_best(Proposal& proposal, const Preference& preference) {
+  while (true) {
+    const Candidate& best = choose(proposal.candidates, with_tuning(preference, proposal));
+    try {
+      return {best, best.prepare()};
+    } catch (const KernelTooLarge& error) {
+      proposal.candidates[&best - proposal.candidates.data()].refusal = error.what();
+    }
+  }
+}
+
 std::vector<Executor> prepare_zero_fills(Device& device, const std::vector<Operand>& outputs) {
   std::vector<Executor> fills;
   fills.reserve(outputs.size());
@@ -90,10 +102,9 @@ void find_plan(const Request& request, std::string_view descriptor,
 
   const auto build = [&] {
     Proposal proposal = propose(device, signature);
-    Candidate chosen = choose(proposal.candidates, with_tuning(preference, proposal));
+    auto [chosen, executor] = prepare_best(proposal, preference);
     log_line(concat(request.operation, " on ", device.name(), " uses ", chosen.name, " with ",
                     chosen.workspace_bytes, " bytes of workspace for ", signature.describe()));
-    Executor executor = chosen.prepare();
     // Only the reports are kept; the closures hold a copy of the problem each.
     chosen.prepare = nullptr;
     for (Candidate& candidate : proposal.candidates) candidate.prepare = nullptr;

@@ -18,12 +18,11 @@ lamina_status lamina_plan_execute(const lamina_plan* plan, lamina_stream* stream
     self.signature.check_addresses(call.addresses);
 
     const int64_t needed = self.chosen.workspace_bytes;
-    if (needed > 0) {
-      if (workspace == nullptr) return queue.run_with_scratch(self.executor, call, needed);
+    if (needed > 0 && workspace != nullptr) {
       self.signature.check_workspace(*workspace, needed, call.addresses);
       call.workspace = workspace->address;
     }
-    self.executor(queue, call);
+    queue.run(self.executor, call, workspace == nullptr ? needed : 0);
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include "core/disk_cache.hpp"
 #include "core/environment.hpp"
-#include "core/error.hpp"
 
 namespace lamina {
 
@@ -13,14 +12,14 @@ std::shared_ptr<const Kernel> Accelerator::kernel(const KernelSource& source) {
       try {
         return load(*binary, source.entry);
       } catch (const Error& error) {
+        if (error.status() != LAMINA_DEVICE_ERROR) throw;
         log_line(concat("rebuilding the cached kernel ", source.entry, ": ", error.what()));
       }
     }
     log_line(concat("compiling ", source.entry, " for ", name()));
     const std::string binary = compile(source);
-    auto loaded = load(binary, source.entry);
     disk_cache::store(key, binary);
-    return loaded;
+    return load(binary, source.entry);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <type_traits>
 
+#include "core/error.hpp"
 #include "core/lru_cache.hpp"
 #include "device/device.hpp"
 
@@ -22,6 +23,8 @@ struct Capabilities {
   // The most that one work-group can have. Under CUDA, more than 48 KiB must be dynamic.
   int64_t local_memory_bytes = 0;
   int64_t cache_bytes = 0;
+  // Of groups of any size. It is a function because asking starts the device.
+  std::function<int()> max_cluster_size = [] { return 1; };
 
   bool can_start_early() const { return compute_capability >= 90; }  // see Grid
 };
@@ -57,6 +60,11 @@ struct Grid {
   bool starts_early = false;
 };
 
+// A compiled kernel that needs more than the device has, which no plan can foresee.
+struct KernelTooLarge : Error {
+  explicit KernelTooLarge(const std::string& message) : Error(LAMINA_UNSUPPORTED, message) {}
+};
+
 class Kernel {
  public:
   virtual ~Kernel() = default;
@@ -78,7 +86,7 @@ class Accelerator : public Device {
   Accelerator* accelerator() final { return this; }
   const Capabilities& capabilities() const { return capabilities_; }
 
-  // From memory, else from the disk cache, else from the compiler.
+  // From memory, else from the disk cache, else from the compiler. It may throw KernelTooLarge.
   std::shared_ptr<const Kernel> kernel(const KernelSource& source);
 
  protected:

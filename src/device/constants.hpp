@@ -20,7 +20,6 @@ class Constants {
   Address address_for(const Stream& stream) const;
 
  private:
-  bool on_cuda_;
   std::unique_ptr<Buffer> buffer_;
   mutable std::atomic<bool> in_a_graph_ = false;
 };

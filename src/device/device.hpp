@@ -38,6 +38,8 @@ class Stream : public lamina_stream {
   virtual void synchronize() = 0;
   // other belongs to the same device.
   virtual void wait_for(Stream& other) = 0;
+  // Whether work queued now goes into a CUDA graph, which may be replayed at any later time.
+  virtual bool is_capturing() const { return false; }
 
   // Both are done with the host memory when they return.
   void upload(Address destination, const void* source, int64_t bytes) {
@@ -49,8 +51,8 @@ class Stream : public lamina_stream {
     synchronize();
   }
 
-  // Runs executor with the stream's own scratch memory as its workspace.
-  void run_with_scratch(const Executor& executor, Call call, int64_t workspace_bytes);
+  // Queues a plan's work. If scratch_bytes is positive, the stream lends the workspace.
+  virtual void run(const Executor& executor, Call call, int64_t scratch_bytes);
 
  private:
   Device& device_;

@@ -1,5 +1,6 @@
 // Sharing a context with a caller's own OpenCL code, and the back end's refusals.
 #include <CL/cl.h>
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <lamina/lamina.hpp>
 
@@ -109,6 +110,11 @@ TEST_F(OpenCl, RefusesATransferPastTheBuffer) {
 TEST_F(OpenCl, ReportsAnOversizedBufferAsOutOfMemory) {
   expect_failure(LAMINA_OUT_OF_MEMORY, "cannot allocate",
                  [&] { Tensor::empty(device, {int64_t{1} << 44}); });
+  Stream stream(device);
+  const Tensor x = Tensor::empty(device, {1});
+  stream.upload(x, std::array{-1.0F});
+  stream.run(relu_forward(x, x));
+  EXPECT_EQ(stream.download<float>(x)[0], 0);
 }
 
 [[noreturn]] void exit_with(lamina_status status) {
@@ -121,6 +127,61 @@ TEST_F(OpenCl, FailsInAForkedChildInsteadOfHanging) {
   const Stream stream(device);
   EXPECT_EXIT(exit_with(lamina_stream_synchronize(stream.handle())),
               testing::ExitedWithCode(LAMINA_DEVICE_UNAVAILABLE), "forked");
+}
+
+// See faulty_layer.cpp.
+class OpenClFaults : public OpenCl {
+ protected:
+  void SetUp() override {
+    OpenCl::SetUp();
+    if (IsSkipped()) return;
+    const char* layer = std::getenv("OPENCL_LAYERS");
+    if (layer == nullptr || dlopen(layer, RTLD_NOW | RTLD_NOLOAD) == nullptr) {
+      GTEST_SKIP() << "the loader has not opened the faulty layer";
+    }
+    stream = Stream(device);
+  }
+  void TearDown() override { set_fault(""); }
+
+  static void set_fault(const char* name) { setenv("LAMINA_TEST_FAULT", name, 1); }
+  Tensor tensor(const Shape& shape, const std::vector<float>& values) {
+    Tensor made = Tensor::empty(device, shape);
+    stream.upload(made, values);
+    return made;
+  }
+
+  Stream stream{device};
+};
+
+TEST_F(OpenClFaults, AWorkspaceThatFailsAtItsFirstUseIsNotKept) {
+  const Tensor total = tensor({1}, {5});
+  const Operation operation = sum(tensor({1 << 18}, std::vector<float>(1 << 18, 1)), total);
+  set_fault("memory is full");
+  expect_failure(LAMINA_OUT_OF_MEMORY, "ALLOCATION_FAILURE", [&] { stream.run(operation); });
+  set_fault("");
+  EXPECT_EQ(stream.download<float>(total)[0], 5);
+  stream.run(operation);
+  EXPECT_EQ(stream.download<float>(total)[0], 1 << 18);
+}
+
+TEST_F(OpenClFaults, ADriverNeedNotGiveOutBinaries) {
+  set_fault("no binaries");
+  const Tensor x = tensor({2}, {-1, 2});
+  stream.run(relu_forward(x, x));
+  EXPECT_EQ(stream.download<float>(x), (std::vector<float>{0, 2}));
+}
+
+TEST_F(OpenClFaults, AKernelThatTurnsOutTooLargeGivesWayToTheNext) {
+  const Tensor y = tensor({1, 1, 1, 1}, {0});
+  const Operation operation = pool_forward({.window = 2}, tensor({1, 1, 2, 2}, {1, 4, 3, 2}), y);
+  set_fault("one kernel too large");
+  const Plan plan(device, operation);
+  EXPECT_EQ(std::ranges::count_if(
+                plan.candidates(),
+                [](const Candidate& one) { return one.refusal.ends_with("can run 16"); }),
+            1);
+  stream.run(plan, operation);
+  EXPECT_EQ(stream.download<float>(y)[0], 4);
 }
 
 TEST(OpenClAbsence, SaysThatThereIsNoPlatform) {

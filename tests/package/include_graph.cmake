@@ -17,7 +17,7 @@ foreach(folder IN ITEMS include src cli examples python compat lua tests)
 endforeach()
 file(GLOB_RECURSE files RELATIVE ${ROOT} ${patterns})
 # The simulator and the checks of our declarations of a driver need those declarations.
-list(FILTER files EXCLUDE REGEX "^tests/(simulator/|opencl/declarations_test.cpp)")
+list(FILTER files EXCLUDE REGEX "^tests/(simulator/|(cuda|opencl)/declarations_test.cpp)")
 if(NOT files)
   message(FATAL_ERROR "There are no sources under '${ROOT}'")
 endif()

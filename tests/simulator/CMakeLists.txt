@@ -4,9 +4,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()
 endif()
 set(folder ${PROJECT_BINARY_DIR}/simulator)
-set(toolkits ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
-find_library(LAMINA_REAL_NVRTC nvrtc HINTS ${toolkits} PATH_SUFFIXES lib64 lib)
-find_path(LAMINA_CUDA_HEADERS nvrtc.h HINTS ${toolkits} PATH_SUFFIXES include)
+find_library(LAMINA_REAL_NVRTC nvrtc HINTS ${cuda_toolkits} PATH_SUFFIXES lib64 lib)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 
 file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
@@ -35,10 +33,11 @@ find_library(LAMINA_FFTW fftw3)
 find_library(LAMINA_FFTWF fftw3f)
 if(LAMINA_FFTW AND LAMINA_FFTWF)
   target_compile_definitions(simulated_cufft PRIVATE SIM_HAS_FFTW)
-  target_link_libraries(simulated_cufft PRIVATE ${LAMINA_FFTW} ${LAMINA_FFTWF})
+  target_link_libraries(simulated_cufft PRIVATE simulated_driver ${LAMINA_FFTW} ${LAMINA_FFTWF})
 endif()
 
 add_custom_target(simulator ALL DEPENDS simulated_driver simulated_nvrtc simulated_cufft
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:simulated_nvrtc> ${folder}/libnvrtc.so.12
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/twin ${folder}/twin)
 
 # The checks run kernels of their own, so they link the library's lower layers directly.
@@ -55,18 +54,12 @@ target_link_libraries(device_layers PUBLIC pthread ${CMAKE_DL_LIBS})
 
 add_executable(simulator_probes checks/probes.cpp)
 target_link_libraries(simulator_probes PRIVATE device_layers)
-add_executable(simulator_test checks/faults_test.cpp checks/abi_test.cpp)
+add_executable(simulator_test checks/faults_test.cpp)
 target_link_libraries(simulator_test PRIVATE device_layers GTest::gtest_main)
-set_source_files_properties(checks/probes.cpp checks/faults_test.cpp checks/abi_test.cpp
-                            PROPERTIES COMPILE_OPTIONS -O0)
-if(LAMINA_CUDA_HEADERS)
-  target_include_directories(simulator_test SYSTEM PRIVATE ${LAMINA_CUDA_HEADERS})
-endif()
+set_source_files_properties(checks/probes.cpp checks/faults_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-add_test(NAME simulator_faults COMMAND simulator_test --gtest_filter=Simulator.*)
+add_test(NAME simulator_faults COMMAND simulator_test)
 add_test(NAME simulator_probes COMMAND sh -c "\"$0\" | diff \"$1\" -"
          $<TARGET_FILE:simulator_probes> ${CMAKE_CURRENT_SOURCE_DIR}/checks/h100.txt)
 set_tests_properties(simulator_faults simulator_probes PROPERTIES
                      ENVIRONMENT "LD_LIBRARY_PATH=${folder};LAMINA_SIM_ARCH=90")
-add_test(NAME cuda_declarations COMMAND simulator_test --gtest_filter=CudaDeclarations.*)
-set_tests_properties(cuda_declarations PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")

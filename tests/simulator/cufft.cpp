@@ -6,11 +6,14 @@
 #include <fftw3.h>
 
 #include <cstring>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <vector>
 
 #include "device/cuda/cufft.hpp"
+#include "driver/api.hpp"
+#include "settings.hpp"
 
 namespace {
 
@@ -30,6 +33,8 @@ struct Plan {
   Side x{}, y{};
   int type = 0, batch = 0;
   void* work = nullptr;
+  Stream stream = nullptr;
+  std::deque<std::function<void()>> runs;  // which a graph may repeat until the plan is destroyed
 };
 
 std::mutex mutex;
@@ -48,14 +53,18 @@ Result execute(int handle, int type, Complex* x, Complex* y, int sign, Make make
                Use destroy) {
   return with_plan(handle, [&](Plan& plan) {
     if (plan.type != type || plan.work == nullptr) return false;
-    std::memset(plan.work, 0xff, work_bytes);
-    const auto transform =
-        make(static_cast<int>(plan.lengths.size()), plan.lengths.data(), plan.batch, x,
-             plan.x.embedding.data(), plan.x.stride, plan.x.distance, y, plan.y.embedding.data(),
-             plan.y.stride, plan.y.distance, sign, FFTW_ESTIMATE);
-    run(transform);
-    destroy(transform);
-    return true;
+    if (!sim::runs_kernels()) return true;
+    auto& task = plan.runs.emplace_back([=, &plan, work = plan.work] {
+      std::memset(work, 0xff, work_bytes);
+      const auto transform =
+          make(static_cast<int>(plan.lengths.size()), plan.lengths.data(), plan.batch, x,
+               plan.x.embedding.data(), plan.x.stride, plan.x.distance, y, plan.y.embedding.data(),
+               plan.y.stride, plan.y.distance, sign, FFTW_ESTIMATE);
+      run(transform);
+      destroy(transform);
+    });
+    const auto call = [](void* queued) { (*static_cast<std::function<void()>*>(queued))(); };
+    return sim::cuLaunchHostFunc(plan.stream, call, &task) == success;
   });
 }
 
@@ -97,8 +106,8 @@ Result cufftMakePlanMany64(int handle, int rank, long long* lengths, long long* 
   });
 }
 
-Result cufftSetStream(int handle, Stream /*stream*/) {
-  return with_plan(handle, [](Plan&) { return true; });
+Result cufftSetStream(int handle, Stream stream) {
+  return with_plan(handle, [&](Plan& plan) { return plan.stream = stream, true; });
 }
 
 Result cufftSetWorkArea(int handle, void* work) {

@@ -43,7 +43,6 @@ namespace {
 #endif
 
 constexpr Result error_compilation = 6;
-constexpr std::array architectures = {75, 80, 86, 89, 90, 100, 120};
 
 std::string read_file(const fs::path& path) {
   std::ostringstream text;
@@ -55,11 +54,21 @@ void write_file(const fs::path& path, const std::string& text) {
   std::ofstream(path, std::ios::binary) << text;
 }
 
-// It holds the stand-in driver and a copy of twin/.
-fs::path own_folder() {
+fs::path own_file() {
   Dl_info info{};
-  dladdr(reinterpret_cast<void*>(&own_folder), &info);
-  return fs::absolute(info.dli_fname).parent_path();
+  dladdr(reinterpret_cast<void*>(&own_file), &info);
+  return fs::absolute(info.dli_fname);
+}
+
+// It holds the stand-in driver and a copy of twin/.
+fs::path own_folder() { return own_file().parent_path(); }
+
+// A copy of this library plays NVRTC 12.
+int major_version() { return own_file().extension() == ".12" ? 12 : 13; }
+
+std::vector<int> architectures() {
+  if (major_version() == 12) return {50, 60, 70, 75, 80, 86, 89, 90};
+  return {75, 80, 86, 89, 90, 100, 120};
 }
 
 bool run_command(std::vector<std::string> words, const fs::path& output) {
@@ -186,22 +195,22 @@ Result copy_out(const std::string& output, char* destination) {
 
 // The version keys Lamina's disk cache, so it changes with the mode and with the twin's text.
 Result nvrtcVersion(int* major, int* minor) {
-  std::string identity = compile_only() ? SIM_REAL_NVRTC : SIM_HOST_COMPILER;
+  std::string identity = dry() ? "dry" : compile_only() ? SIM_REAL_NVRTC : SIM_HOST_COMPILER;
   for (const char* header : {"machine.hpp", "builtins.hpp", "ptx.hpp"}) {
-    if (!compile_only()) identity += read_file(own_folder() / "twin" / header);
+    if (runs_kernels()) identity += read_file(own_folder() / "twin" / header);
   }
-  *major = 13;
+  *major = major_version();
   *minor = static_cast<int>(100 + std::hash<std::string>{}(identity) % 1000000);
   return success;
 }
 
 Result nvrtcGetNumSupportedArchs(int* count) {
-  *count = architectures.size();
+  *count = static_cast<int>(architectures().size());
   return success;
 }
 
 Result nvrtcGetSupportedArchs(int* list) {
-  std::ranges::copy(architectures, list);
+  std::ranges::copy(architectures(), list);
   return success;
 }
 
@@ -218,8 +227,9 @@ Result nvrtcDestroyProgram(Program* program) {
 }
 
 Result nvrtcCompileProgram(Program program, int count, const char* const* options) {
-  const bool compiled = compile_only() ? compile_for_gpu(*program, {options, options + count})
-                                       : compile_for_host(*program);
+  const bool compiled =
+      dry() || (compile_only() ? compile_for_gpu(*program, {options, options + count})
+                               : compile_for_host(*program));
   if (const std::string folder = setting("LAMINA_SIM_DUMP"); !folder.empty())
     dump(*program, folder);
   return compiled ? success : error_compilation;

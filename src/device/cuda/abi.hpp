@@ -19,7 +19,9 @@ using Program = struct OpaqueProgram*;
 // Each constant is NVIDIA's of the same name, less its CU_ or CUDA_ and in lower case.
 inline constexpr Result success = 0;
 inline constexpr Result error_out_of_memory = 2;
+inline constexpr Result error_not_initialized = 3;
 inline constexpr Result error_no_device = 100;
+inline constexpr Result nvrtc_error_out_of_memory = 1;
 
 inline constexpr int device_attribute_max_threads_per_block = 1;
 inline constexpr int device_attribute_multiprocessor_count = 16;
@@ -33,6 +35,7 @@ inline constexpr int launch_attribute_cluster_dimension = 4;
 inline constexpr int launch_attribute_programmatic_stream_serialization = 6;
 inline constexpr int stream_capture_mode_relaxed = 2;
 inline constexpr int stream_capture_status_none = 0;
+inline constexpr uintptr_t stream_per_thread = 2;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_disable_timing = 2;
 
@@ -75,15 +78,19 @@ struct LaunchConfig {
   X(cuDeviceTotalMem_v2, size_t*, int)                                                      \
   X(cuDevicePrimaryCtxRetain, Context*, int)                                                \
   X(cuCtxGetCurrent, Context*)                                                              \
+  X(cuCtxGetDevice, int*)                                                                   \
   X(cuCtxPushCurrent_v2, Context)                                                           \
   X(cuCtxPopCurrent_v2, Context*)                                                           \
   X(cuThreadExchangeStreamCaptureMode, int*)                                                \
   X(cuMemAlloc_v2, Pointer*, size_t)                                                        \
   X(cuMemFree_v2, Pointer)                                                                  \
+  X(cuMemAllocAsync, Pointer*, size_t, Stream)                                              \
+  X(cuMemFreeAsync, Pointer, Stream)                                                        \
   X(cuMemcpyHtoDAsync_v2, Pointer, const void*, size_t, Stream)                             \
   X(cuMemcpyDtoHAsync_v2, void*, Pointer, size_t, Stream)                                   \
   X(cuStreamCreate, Stream*, unsigned)                                                      \
   X(cuStreamDestroy_v2, Stream)                                                             \
+  X(cuStreamGetCtx, Stream, Context*)                                                       \
   X(cuStreamSynchronize, Stream)                                                            \
   X(cuStreamWaitEvent, Stream, Event, unsigned)                                             \
   X(cuStreamIsCapturing, Stream, int*)                                                      \
@@ -95,6 +102,7 @@ struct LaunchConfig {
   X(cuModuleGetFunction, Function*, Module, const char*)                                    \
   X(cuFuncGetAttribute, int*, int, Function)                                                \
   X(cuFuncSetAttribute, Function, int, int)                                                 \
+  X(cuOccupancyMaxPotentialClusterSize, int*, Function, const LaunchConfig*)                \
   X(cuLaunchKernelEx, const LaunchConfig*, Function, void**, void**)                        \
   X(cuTensorMapEncodeTiled, void*, int, uint32_t, void*, const uint64_t*, const uint64_t*,  \
     const uint32_t*, const uint32_t*, int, int, int, int)                                   \

@@ -2,8 +2,14 @@
 #pragma once
 
 #include "device/accelerator.hpp"
+#include "device/cuda/abi.hpp"
 
 namespace lamina::cuda {
+
+struct Nvrtc : abi::Nvrtc {
+  int major = 0;
+  int minor = 0;
+};
 
 class Compiler {
  public:
@@ -17,6 +23,7 @@ class Compiler {
   std::string compile(const KernelSource& source) const;
 
  private:
+  Nvrtc api_;
   std::string name_;
   std::vector<std::string> options_;
   bool emits_cubin_;

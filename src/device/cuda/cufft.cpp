@@ -15,11 +15,14 @@ struct Cufft {
 };
 
 const Cufft& cufft() {
+  // It would call the driver behind Lamina's back.
+  if (is_forked_child()) fail_with(abi::error_not_initialized, "use cuFFT");
   static const Cufft opened = [] {
     Cufft functions;
     try {
       // Its major version is one behind the toolkit's.
-      const SharedLibrary library("cuFFT", toolkit_library_names("libcufft.so.", -1));
+      const SharedLibrary library(
+          "cuFFT", toolkit_library_names("libcufft.so.", driver_version() / 1000, -1));
 #define BIND(symbol, ...) library.bind(functions.symbol, #symbol);
       LAMINA_CUFFT_FUNCTIONS(BIND)
 #undef BIND
@@ -59,7 +62,7 @@ CufftPlan::CufftPlan(Device& device, CufftProblem problem)
 }
 
 CufftPlan::~CufftPlan() {
-  if (in_a_graph_) return;
+  if (in_a_graph_ || is_forked_child()) return;
   const ContextScope scope(context_);
   const CaptureSafeScope capture_safe;
   cufft().cufftDestroy(handle_);
@@ -67,7 +70,6 @@ CufftPlan::~CufftPlan() {
 
 void CufftPlan::run(Stream& stream, Address x, Address y, Address workspace) const {
   auto* const native = static_cast<abi::Stream>(stream.native());
-  const ContextScope scope(context_);
   // The stream and the workspace are state of the handle until the kernels are queued.
   const std::lock_guard lock(mutex_);
   in_a_graph_ = in_a_graph_ || is_capturing(native);

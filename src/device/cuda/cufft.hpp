@@ -54,7 +54,7 @@ class CufftPlan {
   CufftPlan& operator=(const CufftPlan&) = delete;
 
   int64_t workspace_bytes() const { return static_cast<int64_t>(workspace_bytes_); }
-  // Safe from several threads and streams at once.
+  // For use within Stream::run. Safe from several threads and streams at once.
   void run(Stream& stream, Address x, Address y, Address workspace) const;
 
  private:

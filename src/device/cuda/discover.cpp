@@ -2,8 +2,8 @@
 
 #include "core/environment.hpp"
 #include "core/error.hpp"
+#include "device/cuda/device.hpp"
 #include "device/cuda/driver.hpp"
-#include "device/cuda/gpu.hpp"
 
 namespace lamina::cuda {
 namespace {
@@ -24,7 +24,7 @@ Discovery find_gpus() {
   try {
     // cuda:N is always CUDA's device N, so the list ends at the first GPU that cannot be used.
     for (int ordinal = 0, count = count_gpus(); ordinal < count; ++ordinal) {
-      found.devices.push_back(make_gpu(concat("cuda:", ordinal), ordinal).release());
+      found.devices.push_back(make_device(concat("cuda:", ordinal), ordinal).release());
     }
   } catch (const Error& error) {
     found.absence = error.what();

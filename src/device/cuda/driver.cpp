@@ -1,6 +1,6 @@
 #include "device/cuda/driver.hpp"
 
-#include <atomic>
+#include <pthread.h>
 
 #include "core/environment.hpp"
 #include "core/error.hpp"
@@ -9,23 +9,34 @@
 namespace lamina::cuda {
 namespace {
 
-std::atomic<abi::Context> last_context;
+abi::Driver functions;
+bool forked = false;
 
-abi::Driver open_driver() {
+// Runs in the child, which then has one thread.
+void refuse_every_call() {
+  forked = true;
+#define REFUSE(symbol, ...) functions.symbol = [](auto...) { return abi::error_not_initialized; };
+  LAMINA_DRIVER_FUNCTIONS(REFUSE)
+#undef REFUSE
+}
+
+const abi::Driver& open_driver() {
   const SharedLibrary library("CUDA driver", {"libcuda.so.1"});
-  abi::Driver functions;
 #define BIND(symbol, ...) library.bind(functions.symbol, #symbol);
   LAMINA_DRIVER_FUNCTIONS(BIND)
 #undef BIND
+  pthread_atfork(nullptr, nullptr, refuse_every_call);
   return functions;
 }
 
 }  // namespace
 
 const abi::Driver& driver() {
-  static const abi::Driver functions = open_driver();
-  return functions;
+  static const abi::Driver& opened = open_driver();
+  return opened;
 }
+
+bool is_forked_child() { return forked; }
 
 int driver_version() {
   static const int version = [] {
@@ -36,7 +47,7 @@ int driver_version() {
   return version;
 }
 
-std::vector<std::string> toolkit_library_names(const char* stem, int offset) {
+std::vector<std::string> toolkit_library_names(const char* stem, int newest, int offset) {
   constexpr int oldest_major_version = 12;
   std::vector<std::string> folders{""};
   for (const std::string& root :
@@ -45,7 +56,7 @@ std::vector<std::string> toolkit_library_names(const char* stem, int offset) {
   }
   std::vector<std::string> names;
   for (const std::string& folder : folders) {
-    for (int major = driver_version() / 1000; major >= oldest_major_version; --major) {
+    for (int major = newest; major >= oldest_major_version; --major) {
       names.push_back(concat(folder, stem, major + offset));
     }
   }
@@ -59,6 +70,9 @@ const char* explain(abi::Result result) {
 }
 
 void fail_with(abi::Result result, const char* action) {
+  if (forked) {
+    fail(LAMINA_DEVICE_UNAVAILABLE, "CUDA cannot be used in a process forked after it started");
+  }
   fail(result == abi::error_out_of_memory ? LAMINA_OUT_OF_MEMORY : LAMINA_DEVICE_ERROR,
        "cuda: cannot ", action, ": ", explain(result), " (error ", result, ")");
 }
@@ -67,16 +81,13 @@ abi::Context retain_primary_context(int device) {
   const CaptureSafeScope capture_safe;
   abi::Context context = nullptr;
   check(driver().cuDevicePrimaryCtxRetain(&context, device), "open the GPU");
-  last_context = context;
   return context;
 }
 
-abi::Context any_context() { return last_context; }
-
 bool is_capturing(abi::Stream stream) {
   int status = abi::stream_capture_status_none;
-  driver().cuStreamIsCapturing(stream, &status);
-  return status != abi::stream_capture_status_none;
+  return driver().cuStreamIsCapturing(stream, &status) == abi::success &&
+         status != abi::stream_capture_status_none;
 }
 
 ContextScope::ContextScope(abi::Context context) {

@@ -8,13 +8,15 @@
 
 namespace lamina::cuda {
 
-// Opens the library on the first call, and fails if there is none.
+// Opens the library on the first call, and fails if there is none. In a child forked after that,
+// where the driver's threads and mappings are gone, every function returns an error.
 const abi::Driver& driver();
+bool is_forked_child();
 // 13000 for CUDA 13.0.
 int driver_version();
-// Where to look for a library of the toolkit: stem, then a toolkit's major version plus offset. A
-// driver works with every toolkit up to its own major version, and with none after.
-std::vector<std::string> toolkit_library_names(const char* stem, int offset = 0);
+// Where to look for a library of the toolkit: stem, then a toolkit's major version plus offset,
+// from the newest down. A driver works with no toolkit after its own major version.
+std::vector<std::string> toolkit_library_names(const char* stem, int newest, int offset = 0);
 
 const char* explain(abi::Result result);
 [[noreturn]] void fail_with(abi::Result result, const char* action);
@@ -25,8 +27,6 @@ inline void check(abi::Result result, const char* action) {
 
 // The context that PyTorch and the CUDA runtime use too. It is never released.
 abi::Context retain_primary_context(int device);
-// The last one retained, for calls that need a context but not a particular one.
-abi::Context any_context();
 
 // Whether work queued on the stream goes into a graph. Its context must be current.
 bool is_capturing(abi::Stream stream);
@@ -44,8 +44,8 @@ class ContextScope {
   bool pushed_ = false;
 };
 
-// Lets this thread allocate and load code while a graph is being captured, by it or by another
-// thread. Otherwise the driver refuses such calls and spoils the capture.
+// Lets this thread allocate, load code and wait while a graph is being captured, by it or by
+// another thread. Otherwise the driver refuses such calls and spoils the capture.
 class CaptureSafeScope {
  public:
   CaptureSafeScope() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }

@@ -55,10 +55,6 @@ TensorMap encode_with(Encoder encoder, const MappedTensor& tensor, Address addre
     shape[axis] = tensor.shape[axis];
     byte_strides[axis] = tensor.strides[axis] * size_of(tensor.dtype);
   }
-  abi::Context current = nullptr;
-  driver().cuCtxGetCurrent(&current);
-  const ContextScope scope(current != nullptr ? current : any_context());
-
   TensorMap map{};
   const abi::Result result =
       encoder(&map, data_type_of(tensor), tensor.shape.size(), pointer_to(address), shape.data(),

@@ -1,5 +1,6 @@
 // Descriptors for Hopper's tensor memory accelerator (TMA). One holds its tensor's address, so it
-// is encoded at each launch. Every list runs from the innermost axis outwards.
+// is encoded at each launch, within Stream::run, where the GPU's context is current. Every list
+// runs from the innermost axis outwards.
 #pragma once
 
 #include <array>

@@ -47,7 +47,8 @@ using Status = int32_t;
   X(invalid_argument_size, CL_INVALID_ARG_SIZE, -51)          \
   X(invalid_kernel_arguments, CL_INVALID_KERNEL_ARGS, -52)    \
   X(invalid_work_group_size, CL_INVALID_WORK_GROUP_SIZE, -54) \
-  X(invalid_buffer_size, CL_INVALID_BUFFER_SIZE, -61)
+  X(invalid_buffer_size, CL_INVALID_BUFFER_SIZE, -61)         \
+  X(invalid_global_work_size, CL_INVALID_GLOBAL_WORK_SIZE, -63)
 
 #define LAMINA_OPENCL_CONSTANTS(X)                                      \
   X(platform_name, CL_PLATFORM_NAME, 0x0902)                            \
@@ -63,10 +64,12 @@ using Status = int32_t;
   X(device_cache_bytes, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, 0x101e)        \
   X(device_memory_bytes, CL_DEVICE_GLOBAL_MEM_SIZE, 0x101f)             \
   X(device_local_memory_bytes, CL_DEVICE_LOCAL_MEM_SIZE, 0x1023)        \
+  X(device_little_endian, CL_DEVICE_ENDIAN_LITTLE, 0x1026)              \
   X(device_available, CL_DEVICE_AVAILABLE, 0x1027)                      \
   X(device_has_compiler, CL_DEVICE_COMPILER_AVAILABLE, 0x1028)          \
   X(device_name, CL_DEVICE_NAME, 0x102b)                                \
   X(driver_version, CL_DRIVER_VERSION, 0x102d)                          \
+  X(device_profile, CL_DEVICE_PROFILE, 0x102e)                          \
   X(device_version, CL_DEVICE_VERSION, 0x102f)                          \
   X(device_extensions, CL_DEVICE_EXTENSIONS, 0x1030)                    \
   X(device_shares_host_memory, CL_DEVICE_HOST_UNIFIED_MEMORY, 0x1035)   \
@@ -80,6 +83,9 @@ using Status = int32_t;
   X(program_binary_sizes, CL_PROGRAM_BINARY_SIZES, 0x1165)              \
   X(program_binaries, CL_PROGRAM_BINARIES, 0x1166)                      \
   X(program_build_log, CL_PROGRAM_BUILD_LOG, 0x1183)                    \
+  X(kernel_max_group_size, CL_KERNEL_WORK_GROUP_SIZE, 0x11b0)           \
+  X(kernel_group_sizes, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, 0x11b1)      \
+  X(kernel_local_memory_bytes, CL_KERNEL_LOCAL_MEM_SIZE, 0x11b2)        \
   X(non_blocking, CL_FALSE, 0)
 
 // X(name, result, parameters...)
@@ -115,6 +121,7 @@ using Status = int32_t;
   X(clGetProgramBuildInfo, Status, ProgramId, DeviceId, uint32_t, size_t, void*, size_t*)          \
   X(clReleaseProgram, Status, ProgramId)                                                           \
   X(clCreateKernel, KernelId, ProgramId, const char*, Status*)                                     \
+  X(clGetKernelWorkGroupInfo, Status, KernelId, DeviceId, uint32_t, size_t, void*, size_t*)        \
   X(clSetKernelArg, Status, KernelId, uint32_t, size_t, const void*)                               \
   X(clEnqueueNDRangeKernel, Status, Queue, KernelId, uint32_t, const size_t*, const size_t*,       \
     const size_t*, uint32_t, const Event*, Event*)                                                 \

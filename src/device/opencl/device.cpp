@@ -50,10 +50,10 @@ class PlatformDevice final : public Accelerator {
     return concat(info_.driver, " ", info_.build_options);
   }
   std::string compile(const KernelSource& source) override {
-    return compile_binary({context(), info_.id, info_.build_options}, source);
+    return compile_binary(context(), info_, source);
   }
   std::unique_ptr<Kernel> load(const std::string& binary, const std::string& entry) override {
-    return load_binary({context(), info_.id, info_.build_options}, binary, entry);
+    return load_binary(context(), info_, binary, entry);
   }
 
   Context context() {

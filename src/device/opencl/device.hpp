@@ -15,6 +15,7 @@ struct DeviceInfo {
   Capabilities capabilities;
   int64_t max_allocation_bytes;
   bool shares_host_memory;
+  bool is_nvidia;
 };
 
 // The context is made on first use, so that listing a device does not start it.

@@ -27,10 +27,12 @@ bool has_extension(DeviceId id, const std::string& name) {
   return concat(" ", names, " ").find(concat(" ", name, " ")) != std::string::npos;
 }
 
+bool is_nvidia(DeviceId id) { return has_extension(id, "cl_nv_device_attribute_query"); }
+
 std::string build_options_for(DeviceId id) {
   // Without -w, some drivers count their warnings on standard error.
   std::string options = "-cl-std=CL1.2 -w";
-  if (has_extension(id, "cl_nv_device_attribute_query")) {
+  if (is_nvidia(id)) {
     options += concat(" -DNVIDIA_GENERATION=",
                       query<uint32_t>(api().clGetDeviceInfo, id, device_nvidia_major));
   }
@@ -67,6 +69,10 @@ DeviceInfo inspect(PlatformId platform, DeviceId id) {
   demand(version >= "OpenCL 1.2", " has ", version, ", and 1.2 is needed");
   demand(query<uint32_t>(get_info, id, device_available) != 0, " is not available");
   demand(query<uint32_t>(get_info, id, device_has_compiler) != 0, " has no compiler");
+  demand(query<uint32_t>(get_info, id, device_little_endian) != 0, " is big-endian");
+  demand(query_text(get_info, id, device_profile) != "EMBEDDED_PROFILE" ||
+             has_extension(id, "cles_khr_int64"),
+         " has no 64-bit integers");
   const Capabilities capabilities = capabilities_of(id);
   demand(capabilities.max_group_size >= min_group_size, " has work-groups of fewer than ",
          min_group_size, " items");
@@ -86,6 +92,7 @@ DeviceInfo inspect(PlatformId platform, DeviceId id) {
       .capabilities = capabilities,
       .max_allocation_bytes = query<int64_t>(get_info, id, device_max_allocation),
       .shares_host_memory = query<uint32_t>(get_info, id, device_shares_host_memory) != 0,
+      .is_nvidia = is_nvidia(id),
   };
 }
 

@@ -1,20 +1,13 @@
 // From source to a driver's binary, and from that binary to a kernel.
 #pragma once
 
-#include "device/accelerator.hpp"
-#include "device/opencl/api.hpp"
+#include "device/opencl/device.hpp"
 
 namespace lamina::opencl {
 
-struct Target {
-  Context context;
-  DeviceId device;
-  std::string build_options;
-};
-
 // A failure's message holds the build log.
-std::string compile_binary(const Target& target, const KernelSource& source);
-std::unique_ptr<Kernel> load_binary(const Target& target, const std::string& binary,
-                                    const std::string& entry);
+std::string compile_binary(Context context, const DeviceInfo& device, const KernelSource& source);
+std::unique_ptr<Kernel> load_binary(Context context, const DeviceInfo& device,
+                                    const std::string& binary, const std::string& entry);
 
 }  // namespace lamina::opencl

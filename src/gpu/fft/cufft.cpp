@@ -4,7 +4,6 @@
 
 #include "core/environment.hpp"
 #include "device/cuda/cufft.hpp"
-#include "device/cuda/gpu.hpp"
 #include "gpu/lib/deferred.hpp"
 #include "gpu/lib/streaming.hpp"
 #include "ops/fft_tables.hpp"
@@ -55,7 +54,7 @@ class LazyPlan {
   // Null if cuFFT cannot do this run.
   const cuda::CufftPlan* get(Stream& stream) {
     const std::lock_guard lock(mutex_);
-    if (tried_ || cuda::is_capturing(stream)) return plan_.get();
+    if (tried_ || stream.is_capturing()) return plan_.get();
     tried_ = true;
     try {
       auto plan = std::make_unique<const cuda::CufftPlan>(stream.device(), problem_);

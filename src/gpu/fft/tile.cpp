@@ -10,7 +10,6 @@ namespace lamina::gpu::fft {
 namespace {
 
 constexpr int max_stages = 6;  // as many as pass.cl spells out
-constexpr int max_cluster = 8;
 constexpr int max_rounds = 6;
 constexpr int hopper_shared_bytes = 227 << 10;
 constexpr int warp = 32;
@@ -192,7 +191,7 @@ std::optional<Tile> frames_in_cluster(const Capabilities& device, const TileRequ
   if (request.lengths[0] * request.lengths[1] * point_bytes(request) <= comfortable_bytes)
     return std::nullopt;
   std::optional<Tile> best;
-  for (int cluster = 2; cluster <= max_cluster; ++cluster) {
+  for (int cluster = 2; cluster <= device.max_cluster_size(); ++cluster) {
     if (const auto tile = tile_for(device, request, cluster)) best = tile;
     if (best && held_bytes(*best) <= comfortable_bytes) break;
   }
@@ -204,7 +203,8 @@ std::optional<Tile> choose_line_tile(const Capabilities& device, const TileReque
   std::optional<Tile> best = tile_for(device, request, 1);
   if (!has_clusters(device) || !runs_across_lines(request.result_steps)) return best;
   const int64_t wanted = std::min(request.lines, cache_line_bytes / size_of(request.dtype));
-  for (int cluster = 2; cluster <= max_cluster && (!best || best->lines() < wanted); ++cluster) {
+  for (int cluster = 2; (!best || best->lines() < wanted) && cluster <= device.max_cluster_size();
+       ++cluster) {
     const std::optional<Tile> tile = tile_for(device, request, cluster);
     if (tile && (!best || tile->lines() > best->lines())) best = tile;
   }

@@ -5,7 +5,6 @@
 
 #include "checks/fixture.hpp"
 #include "checks/mistake.cuh"
-#include "device/cuda/driver.hpp"
 #include "device/cuda/tensor_map.hpp"
 
 namespace lamina {
@@ -56,6 +55,7 @@ TEST(Simulator, ReportsFaultsAndRecovers) {
 }
 
 TEST(Simulator, EnforcesTheLimitsOfTensorMaps) {
+  const auto context = gpu_context();
   const Words data(4096);
   const auto encode = [&](int64_t stride, int64_t width, int64_t offset) {
     cuda::TiledMap{{DType::float32, {64, 4, 1, 1}, {1, stride, 0, 0}, 128}, {width, 4, 1, 1}}

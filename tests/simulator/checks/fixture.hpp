@@ -3,6 +3,7 @@
 
 #include "core/error.hpp"
 #include "device/cuda/discover.hpp"
+#include "device/cuda/driver.hpp"
 #include "gpu/lib/program.hpp"
 
 namespace lamina {
@@ -16,6 +17,11 @@ inline Accelerator& first_gpu() {
 inline Stream& gpu_stream() {
   static Stream* const stream = first_gpu().create_stream().release();
   return *stream;
+}
+
+// Encoding a tensor map needs it.
+inline cuda::ContextScope gpu_context() {
+  return cuda::ContextScope(static_cast<cuda::abi::Context>(first_gpu().native_context()));
 }
 
 // 32-bit words in the GPU's memory.

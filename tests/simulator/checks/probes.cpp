@@ -129,6 +129,8 @@ void probe_warpgroups() {
       }
     }
     probe_wgmma(tf32, false, aligned);
+    if (span < 128) continue;
+    for (const bool transposed : {false, true}) probe_wgmma(float16, transposed, aligned);
   }
 }
 
@@ -151,6 +153,7 @@ void probe_tma(const std::string& name, const Map& map, int offset, int words,
 }
 
 void probe_transfers() {
+  const auto context = gpu_context();
   using cuda::Im2colMap;
   using cuda::TiledMap;
   for (const int span : {0, 32, 64, 128}) {

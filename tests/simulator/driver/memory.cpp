@@ -35,7 +35,7 @@ GuardedMemory::GuardedMemory(size_t bytes) : size_(bytes) {
 void* allocate(size_t bytes) {
   const GuardedMemory memory(bytes);
   // Huge tensors stay untouched, so that they cost nothing until they are used.
-  if (!compile_only() && bytes <= size_t{1} << 28) std::memset(memory.data(), poison, bytes);
+  if (runs_kernels() && bytes <= size_t{1} << 28) std::memset(memory.data(), poison, bytes);
   allocations.emplace(memory.data(), memory);
   return memory.data();
 }

@@ -32,7 +32,7 @@ template <class SetBox>
 Result encode(void* opaque, int type, uint32_t rank, void* base, const uint64_t* shape,
               const uint64_t* strides, const uint32_t* steps, int swizzle,
               const SetBox& set_box) try {
-  demand(has_context(), "a context must be current");
+  demand(current_context() != nullptr, "a context must be current");
   demand(architecture() >= 90, "compute capability 9.0 is needed");
   demand(reinterpret_cast<uintptr_t>(opaque) % 64 == 0, "the map must be aligned to 64 bytes");
   demand(reinterpret_cast<uintptr_t>(base) % 16 == 0, "the tensor must be aligned to 16 bytes");

@@ -5,13 +5,10 @@
 
 #define __global__
 #define __device__
-#define __host__
 #define __forceinline__ inline
-#define __noinline__
 #define __restrict__
 #define __grid_constant__
 #define __launch_bounds__(...)
-#define __constant__ const
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // Blocks take turns, so they can share one copy.
 #define __shared__ static
@@ -42,13 +39,10 @@ SIM_VECTORS(float, float)
 inline void __syncthreads() { sim::block_barrier(0, 0, false); }
 inline int __syncthreads_count(int vote) { return sim::block_barrier(0, 0, vote != 0); }
 inline int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }
-inline int __syncthreads_and(int vote) { return __syncthreads_count(!vote) == 0; }
 inline void __syncwarp(unsigned mask = ~0U) { sim::ballot(mask, false); }
 inline unsigned __ballot_sync(unsigned mask, int vote) { return sim::ballot(mask, vote != 0); }
 inline int __any_sync(unsigned mask, int vote) { return sim::ballot(mask, vote != 0) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return sim::ballot(mask, vote == 0) == 0; }
-inline void __threadfence() {}
-inline void __trap() { sim::fault("trap"); }
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int lane, int width = 32) {
@@ -73,17 +67,6 @@ T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32) {
   return __shfl_sync(mask, value, lane >= delta ? lane - delta : lane, width);
 }
 
-template <class T>
-T atomicAdd(T* address, T value) {
-  return (*address += value) - value;
-}
-template <class T>
-T __ldg(const T* address) {
-  return *address;
-}
-#define __ldcg __ldg
-#define __ldcs __ldg
-
 // ---- Integers and bits
 
 template <class A, class B>
@@ -103,13 +86,7 @@ inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); 
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return sim::u64{a} * b >> 32; }
-inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-inline int __ffs(int bits) { return __builtin_ffs(bits); }
-inline int __clz(int bits) { return bits == 0 ? 32 : __builtin_clz(bits); }
 
-inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
-  return (sim::u64{high} << 32 | low) >> (shift & 31);
-}
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const sim::u64 bytes = sim::u64{high} << 32 | low;
   const auto pick = [&](int i) { return unsigned(bytes >> 8 * (selector >> 4 * i & 7) & 255); };
@@ -153,11 +130,6 @@ inline double rsqrt(double a) { return 1 / sqrt(a); }
 inline bool isnan(double a) { return __builtin_isnan(a); }
 inline bool isinf(double a) { return __builtin_isinf(a); }
 inline bool isfinite(double a) { return __builtin_isfinite(a); }
-#define __expf expf
-#define __logf logf
-#define __log2f log2f
-#define __powf powf
-inline float __fdividef(float a, float b) { return a / b; }
 
 // ---- The entry point, which the stand-in NVRTC appends to a kernel's text
 
@@ -175,11 +147,17 @@ void unpack(Kernel kernel, void (*)(Next, Rest...), void** arguments, const Valu
   unpack(kernel, static_cast<void (*)(Rest...)>(nullptr), arguments + 1, values..., next);
 }
 
+template <class Kernel>
+constexpr u32 argument_bytes[] = {0};
+template <class... Parameters>
+constexpr u32 argument_bytes<void(Parameters...)>[] = {sizeof(Parameters)..., 0};
+
 }  // namespace sim
 
 // A kernel is linked with no runtime, so its zero-initialised data is its static shared memory.
 extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
 
-#define SIM_ENTRY(kernel)                                                             \
-  extern "C" __attribute__((visibility("default"))) const sim::Entry sim_##kernel = { \
-      [](void** arguments) { sim::unpack(kernel, kernel, arguments); }, __bss_start, _end};
+#define SIM_ENTRY(kernel)                                                                  \
+  extern "C" __attribute__((visibility("default"))) const sim::Entry sim_##kernel = {      \
+      [](void** arguments) { sim::unpack(kernel, kernel, arguments); }, __bss_start, _end, \
+      sim::argument_bytes<decltype(kernel)>};

@@ -29,6 +29,7 @@ struct Entry {
   void (*run)(void** arguments);
   char* static_shared_begin;
   char* static_shared_end;
+  const u32* argument_bytes;  // ends with 0
 };
 
 // Ends the launch with an error.

@@ -16,6 +16,7 @@
 
 #include "device/cuda/cufft.hpp"
 #include "device/cuda/tensor_map.hpp"
+#include "simulator/graph_abi.hpp"
 
 namespace lamina::cuda::abi {
 namespace {
@@ -44,6 +45,7 @@ TEST(CudaDeclarations, FunctionsMatch) {
             shape_of(decltype(&symbol){}))                           \
       << #symbol;
   LAMINA_DRIVER_FUNCTIONS(COMPARE)
+  LAMINA_GRAPH_FUNCTIONS(COMPARE)
   LAMINA_NVRTC_FUNCTIONS(COMPARE)
 }
 
@@ -75,6 +77,8 @@ TEST(CudaDeclarations, ConstantsMatch) {
   EXPECT_EQ(success, NVRTC_SUCCESS);
   EXPECT_EQ(success, CUDA_SUCCESS);
   EXPECT_EQ(error_out_of_memory, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(nvrtc_error_out_of_memory, NVRTC_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(error_not_initialized, CUDA_ERROR_NOT_INITIALIZED);
   EXPECT_EQ(error_no_device, CUDA_ERROR_NO_DEVICE);
   EXPECT_EQ(device_attribute_max_threads_per_block, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   EXPECT_EQ(device_attribute_multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
@@ -93,6 +97,8 @@ TEST(CudaDeclarations, ConstantsMatch) {
             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
   EXPECT_EQ(stream_capture_mode_relaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
   EXPECT_EQ(stream_capture_status_none, CU_STREAM_CAPTURE_STATUS_NONE);
+  EXPECT_EQ(stream_capture_mode_global, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  EXPECT_EQ(stream_per_thread, reinterpret_cast<uintptr_t>(CU_STREAM_PER_THREAD));
   EXPECT_EQ(stream_non_blocking, CU_STREAM_NON_BLOCKING);
   EXPECT_EQ(event_disable_timing, CU_EVENT_DISABLE_TIMING);
   EXPECT_EQ(tensor_map_data_type_uint8, CU_TENSOR_MAP_DATA_TYPE_UINT8);

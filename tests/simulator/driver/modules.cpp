@@ -1,0 +1,164 @@
+// The stand-in driver's modules, and the rules of a launch.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <utility>
+
+#include "driver/api.hpp"
+#include "driver/threads.hpp"
+#include "settings.hpp"
+
+namespace lamina::cuda::abi {
+
+struct OpaqueFunction {
+  Context context = sim::current_context();
+  const sim::Entry* entry = nullptr;  // null unless kernels run
+  int dynamic_shared_limit = 48 << 10;
+  std::shared_ptr<void> loaded = std::make_shared<char>();  // for graphs to watch
+};
+struct OpaqueModule {
+  void* library = nullptr;
+  OpaqueFunction function;
+};
+
+}  // namespace lamina::cuda::abi
+
+namespace sim {
+namespace {
+
+constexpr Result error_invalid_image = 200;
+constexpr Result error_launch_failed = 719;
+
+int static_shared_bytes(Function function) {
+  const Entry* entry = function->entry;
+  // The linker pads the data by up to the alignment of its start.
+  return entry == nullptr
+             ? 0
+             : static_cast<int>(entry->static_shared_end - entry->static_shared_begin) / 32 * 32;
+}
+
+void* open_library(const ImageHeader& header, const char* image) {
+  std::string path = setting("TMPDIR", "/tmp") + "/lamina-kernel-XXXXXX";
+  const int file = mkstemp(path.data());
+  const bool written =
+      std::cmp_equal(write(file, image + sizeof header, header.bytes), header.bytes);
+  void* library = written ? dlopen(path.c_str(), RTLD_NOW) : nullptr;
+  close(file);
+  unlink(path.c_str());
+  return library;
+}
+
+const char* broken_rule(const Launch& launch, Function function) {
+  if (function->context != current_context()) return "the kernel is of another context";
+  if (launch.blocks == 0 || launch.blocks > INT32_MAX) return "a grid has 1 to 2^31 - 1 blocks";
+  if (launch.threads == 0 || launch.threads > 1024) return "a block has 1 to 1,024 threads";
+  if (std::cmp_greater(launch.shared_bytes, function->dynamic_shared_limit))
+    return "too much shared memory";
+  if (launch.cluster_size == 1) return nullptr;
+  if (architecture() < 90) return "clusters need compute capability 9.0";
+  if (std::cmp_greater(launch.cluster_size, max_cluster()) ||
+      launch.blocks % launch.cluster_size != 0) {
+    return "the cluster is too large, or does not divide the grid";
+  }
+  return static_shared_bytes(function) > 0
+             ? "clusters are simulated with dynamic shared memory only"
+             : nullptr;
+}
+
+// The work keeps a copy of the arguments, since a graph may do it later.
+Work work_of(Launch launch, Function function) {
+  std::vector<std::string> values;
+  for (size_t i = 0; launch.entry != nullptr && launch.entry->argument_bytes[i] > 0; ++i) {
+    values.emplace_back(static_cast<const char*>(launch.arguments[i]),
+                        launch.entry->argument_bytes[i]);
+  }
+  return [=, loaded = std::weak_ptr(function->loaded)]() mutable {
+    if (loaded.expired()) return refuse("the kernel was unloaded", error_launch_failed);
+    std::vector<void*> arguments;
+    arguments.reserve(values.size());
+    for (std::string& value : values) arguments.push_back(value.data());
+    launch.arguments = arguments.data();
+    const std::string failure = launch.entry != nullptr ? run(launch) : "";
+    return failure.empty() ? success : refuse(failure, error_launch_failed);
+  };
+}
+
+}  // namespace
+
+Result cuModuleLoadData(Module* module, const void* image) {
+  return outside_captures([&] {
+    if (!runs_kernels()) return answer(module, new OpaqueModule);
+    ImageHeader header;
+    std::memcpy(&header, image, sizeof header);
+    if (header.magic != ImageHeader::signature) {
+      return refuse("the kernel comes from another NVRTC than the stand-in", error_invalid_image);
+    }
+    void* library = open_library(header, static_cast<const char*>(image));
+    if (library != nullptr) return answer(module, new OpaqueModule{library, {}});
+    const char* reason = dlerror();
+    return refuse(reason != nullptr ? reason : "cannot write the kernel", error_invalid_image);
+  });
+}
+
+Result cuModuleUnload(Module module) {
+  return outside_captures([&] {
+    if (module->library != nullptr) dlclose(module->library);
+    delete module;
+    return success;
+  });
+}
+
+Result cuModuleGetFunction(Function* function, Module module, const char* name) {
+  if (module->library != nullptr) {
+    const std::string symbol = std::string("sim_") + name;
+    module->function.entry = static_cast<const Entry*>(dlsym(module->library, symbol.c_str()));
+    if (module->function.entry == nullptr) return refuse("no such kernel");
+  }
+  return answer(function, &module->function);
+}
+
+Result cuFuncGetAttribute(int* value, int attribute, Function function) {
+  if (attribute != func_attribute_shared_size_bytes) return refuse("no such attribute");
+  if (static_shared_bytes(function) > 48 << 10)
+    return refuse("over 48 KiB of static shared memory");
+  return answer(value, static_shared_bytes(function));
+}
+
+Result cuFuncSetAttribute(Function function, int attribute, int value) {
+  if (attribute != func_attribute_max_dynamic_shared_size_bytes ||
+      value + static_shared_bytes(function) > shared_bytes_limit()) {
+    return refuse("no such attribute, or too much shared memory");
+  }
+  return answer(&function->dynamic_shared_limit, value);
+}
+
+Result cuOccupancyMaxPotentialClusterSize(int* size, Function /*function*/,
+                                          const LaunchConfig* /*config*/) {
+  return in_context([&] { return answer(size, max_cluster()); });
+}
+
+Result cuLaunchKernelEx(const LaunchConfig* config, Function function, void** arguments,
+                        void** /*extra*/) {
+  return in_context([&] {
+    Launch launch{function->entry,
+                  arguments,
+                  config->grid[0],
+                  config->block[0],
+                  config->dynamic_shared_bytes,
+                  1};
+    for (const LaunchAttribute& attribute :
+         std::span(config->attributes, config->attribute_count)) {
+      if (attribute.id == launch_attribute_cluster_dimension) {
+        launch.cluster_size = attribute.value[0];
+      } else if (architecture() < 90 ||
+                 (is_capturing(config->stream) && driver_version() < 12030)) {
+        return refuse("an early start needs compute capability 9.0, and in a graph CUDA 12.3");
+      }
+    }
+    if (const char* rule = broken_rule(launch, function)) return refuse(rule);
+    return enqueue(config->stream, work_of(launch, function));
+  });
+}
+
+}  // namespace sim
