@@ -23,6 +23,15 @@ RUN_HERE = r"lamina |python -m lamina$|build/bin/conformance --device=cpu "
 # The others, each with the file that runs it and the words there that do so.
 RUN_ELSEWHERE = {
     r"pip install \.": ("tests/python/test_installing.py", "environment.install(ROOT)"),
+    r"pip wheel (--no-deps) (--wheel-dir) dist \.": (
+        "tests/python/test_installing.py",
+        r'"pip", "wheel", "\1", "\2", tmp_path, ROOT',
+    ),
+    r"cmake -S \. -B build (\S+)": ("Makefile", r"cmake -S . -B $(BUILD) \1"),
+    r"cmake --build build --parallel \d+": ("Makefile", "cmake --build $(BUILD) -j"),
+    r"cmake --install build --prefix \S+": ("tests/package/install.cmake", "--install ${BUILD}"),
+    r"luarocks --local (make \S+)": ("tests/lua/installed.cmake", r"\1"),
+    r"pip install \.": ("tests/python/test_installing.py", "environment.install(ROOT)"),
     r"pip wheel --no-deps --wheel-dir dist \.": (
         "tests/python/test_installing.py",
         '"pip", "wheel", "--no-deps", "--wheel-dir"',
