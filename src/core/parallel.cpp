@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <atomic>
 #include <charconv>
+#include <cmath>
 #include <thread>
 
+#include "core/cpu_quota.hpp"
 #include "core/environment.hpp"
 #include "core/error.hpp"
 #include "core/fork_safe_mutex.hpp"
@@ -38,7 +40,9 @@ int default_thread_count() {
   const int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                              ? CPU_COUNT(&allowed)
                              : static_cast<int>(std::thread::hardware_concurrency());
-  return std::clamp(processors, 1, max_threads);
+  // Threads beyond a quota would spend it on waiting for each other.
+  const double usable = std::min<double>(processors, std::ceil(cpu_quota()));
+  return std::clamp(static_cast<int>(usable), 1, max_threads);
 }
 
 struct TaskQueue {
