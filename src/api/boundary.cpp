@@ -6,15 +6,16 @@
 namespace lamina::api {
 namespace {
 
-thread_local std::string last_error;
+thread_local std::string last_message;
+thread_local const char* last_error = "";
 
 }  // namespace
 
 lamina_status report(lamina_status status, const char* message) noexcept {
   try {
-    last_error = message;
+    last_error = last_message.assign(message).c_str();
   } catch (const std::bad_alloc&) {
-    last_error.clear();
+    last_error = "out of host memory";
   }
   return status;
 }
@@ -32,6 +33,6 @@ void check_struct_size(const void* caller, size_t known_size, size_t first_size,
 
 }  // namespace lamina::api
 
-const char* lamina_last_error(void) { return lamina::api::last_error.c_str(); }
+const char* lamina_last_error(void) { return lamina::api::last_error; }
 
 const char* lamina_version(void) { return LAMINA_VERSION_STRING; }

@@ -41,26 +41,23 @@ std::string cache_key(const Request& request, Device& device, std::string_view d
 }
 
 // A tuned choice gives way when it no longer applies: kernels change from release to release.
-Preference with_tuning(Preference preference, const Proposal& proposal) {
-  if (!preference.candidate.empty() || !proposal.tuning_key) return preference;
-  const std::optional<std::string> name = tuned_candidate(*proposal.tuning_key);
-  if (!name) return preference;
-  const auto found = std::ranges::find(proposal.candidates, *name, &Candidate::name);
-  if (found != proposal.candidates.end() && found->applies() &&
-      (preference.max_workspace_bytes < 0 ||
-       found->workspace_bytes <= preference.max_workspace_bytes)) {
-    preference.candidate = found->name;
-  } else {
-    log_line(
-        concat("passing over the tuned kernel ", *name, ", which does not apply to this call"));
+const Candidate& choose_as_tuned(const Proposal& proposal, const Preference& preference) {
+  const bool open = preference.candidate.empty() && proposal.tuning_key;
+  if (const auto name = open ? tuned_candidate(*proposal.tuning_key) : std::nullopt) {
+    try {
+      return choose(proposal.candidates, {*name, preference.max_workspace_bytes});
+    } catch (const Error&) {
+      log_line(
+          concat("passing over the tuned kernel ", *name, ", which does not apply to this call"));
+    }
   }
-  return preference;
+  return choose(proposal.candidates, preference);
 }
 
 // A kernel that turns out too large for the device gives way to the next.
 std::pair<Candidate, Executor> prepare_best(Proposal& proposal, const Preference& preference) {
   while (true) {
-    const Candidate& best = choose(proposal.candidates, with_tuning(preference, proposal));
+    const Candidate& best = choose_as_tuned(proposal, preference);
     try {
       return {best, best.prepare()};
     } catch (const KernelTooLarge& error) {
@@ -123,4 +120,6 @@ void find_plan(const Request& request, std::string_view descriptor,
 
 }  // namespace lamina::api
 
-void lamina_plan_cache_clear(void) { lamina::api::plan_cache().clear(); }
+void lamina_plan_cache_clear(void) {
+  lamina::api::guarded([] { lamina::api::plan_cache().clear(); });
+}

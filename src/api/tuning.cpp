@@ -117,9 +117,11 @@ lamina_status lamina_tuning_load(const char* path) {
 }
 
 void lamina_tuning_clear(void) {
-  with_tuning([](Tuning& tuning) {
-    tuning.choices.emplace();
-    tuning.recorded.clear();
+  guarded([] {
+    with_tuning([](Tuning& tuning) {
+      tuning.choices.emplace();
+      tuning.recorded.clear();
+    });
   });
   lamina_plan_cache_clear();
 }

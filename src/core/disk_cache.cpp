@@ -2,13 +2,12 @@
 // key, so two keys with one hash cannot be confused.
 #include "core/disk_cache.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <vector>
 
 #include "core/environment.hpp"
@@ -36,6 +35,31 @@ std::string heading(std::string_view key) { return concat(bytes_of(key.size()), 
 
 fs::path path_of(std::string_view key) {
   return fs::path(directory()) / concat(entry_prefix, fnv1a(key));
+}
+
+// Each folder that this makes is private from the start.
+void make_folder(const fs::path& folder) {
+  fs::path path;
+  for (const fs::path& part : folder) mkdir((path /= part).c_str(), S_IRWXU);
+}
+
+// Empty unless the file is this user's, since entries are code that will run. The checks are made
+// on the open file, which nobody can swap for another.
+std::string read_own_file(const fs::path& path) {
+  const struct File {
+    int descriptor;
+    ~File() {
+      if (descriptor >= 0) close(descriptor);
+    }
+  } file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)};
+  struct stat status {};
+  if (fstat(file.descriptor, &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_uid != geteuid() || status.st_size > max_bytes) {
+    return {};
+  }
+  std::string contents(status.st_size, '\0');
+  if (read(file.descriptor, contents.data(), contents.size()) != status.st_size) return {};
+  return contents;
 }
 
 struct Entry {
@@ -78,18 +102,9 @@ std::string directory() {
 std::optional<std::string> load(std::string_view key) {
   if (directory().empty()) return std::nullopt;
   const fs::path path = path_of(key);
-  // Entries are code that will run, so another user's are not trusted.
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid() ||
-      status.st_size > max_bytes) {
-    return std::nullopt;
-  }
-  std::string entry(status.st_size, '\0');
+  const std::string entry = read_own_file(path);
+  if (entry.size() < sizeof(uint64_t)) return std::nullopt;
   const std::string expected = heading(key);
-  if (!std::ifstream(path, std::ios::binary).read(entry.data(), status.st_size) ||
-      entry.size() < sizeof(uint64_t)) {
-    return std::nullopt;
-  }
   const std::string_view body = std::string_view(entry).substr(sizeof(uint64_t));
   if (!entry.starts_with(bytes_of(fnv1a(body))) || !body.starts_with(expected)) return std::nullopt;
 
@@ -101,10 +116,7 @@ std::optional<std::string> load(std::string_view key) {
 void store(std::string_view key, std::string_view value) {
   if (directory().empty()) return;
   const fs::path path = path_of(key);
-  std::error_code error;
-  if (fs::create_directories(path.parent_path(), error)) {
-    fs::permissions(path.parent_path(), fs::perms::owner_all, error);
-  }
+  make_folder(path.parent_path());
   const std::string body = concat(heading(key), value);
   replace_file(path, bytes_of(fnv1a(body)) + body, fs::perms::owner_read | fs::perms::owner_write);
   evict();

@@ -1,6 +1,7 @@
 #include "core/files.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,6 +23,10 @@ bool write_all(int file, std::string_view bytes) {
 
 std::error_code replace_file(const std::filesystem::path& path, std::string_view contents,
                              std::filesystem::perms permissions) {
+  // Writing past `ulimit -f` would end the process with a signal.
+  if (rlimit size{}; getrlimit(RLIMIT_FSIZE, &size) == 0 && contents.size() > size.rlim_cur) {
+    return std::make_error_code(std::errc::file_too_large);
+  }
   std::string temporary = path.string() + ".XXXXXX";
   const int file = mkostemp(temporary.data(), O_CLOEXEC);
   if (file < 0) return {errno, std::generic_category()};

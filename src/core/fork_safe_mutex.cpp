@@ -26,8 +26,9 @@ void unlock_all() {
 
 Registry& registry() {
   static Registry* const instance = [] {
+    auto* const made = new Registry;  // first, so that a failure leaves no handlers behind
     pthread_atfork(lock_all, unlock_all, unlock_all);
-    return new Registry;
+    return made;
   }();
   return *instance;
 }

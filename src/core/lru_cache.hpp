@@ -27,11 +27,13 @@ class LruCache {
       if (auto found = touch(key)) return found;
     }
     std::shared_ptr<Value> value = make();
-    Entries evicted;  // destroyed after the lock is released
+    // Both are destroyed after the lock is released. Running out of memory changes nothing.
+    Entries added, evicted;
+    added.emplace_back(key, value);
     const std::lock_guard lock(mutex_);
     if (auto found = touch(key)) return found;
-    entries_.emplace_front(key, value);
-    index_.emplace(entries_.front().first, entries_.begin());
+    index_.emplace(added.front().first, added.begin());
+    entries_.splice(entries_.begin(), added);
     weight_ += weight_of(*value);
     while (weight_ > capacity_) {
       weight_ -= weight_of(*entries_.back().second);

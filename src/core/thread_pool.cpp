@@ -4,8 +4,9 @@
 
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <mutex>
-#include <system_error>
+#include <new>
 #include <thread>
 
 namespace lamina {
@@ -42,8 +43,8 @@ class Pool {
   void grow(int threads) {
     try {
       for (; threads_ < threads; ++threads_) std::thread(&Pool::work, this, +round_).detach();
-    } catch (const std::system_error&) {
-      // The system allows no more threads; those that exist share the work.
+    } catch (const std::exception&) {
+      // The system has no room for more threads; those that exist share the work.
     }
   }
 
@@ -70,19 +71,16 @@ class Pool {
   std::atomic<uint32_t> busy_ = 0;
 };
 
-// Pools are never destroyed: their threads sleep until the process ends.
-Pool& pool() {
-  static Pool* current = [] {
-    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
-    return new Pool;
-  }();
-  return *current;
-}
+// Its threads sleep until the process ends. A forked child has none of them, so it starts afresh.
+constinit Pool pool;
+static_assert(std::is_trivially_destructible_v<Pool>);
+[[maybe_unused]] const int restarts_in_children =
+    pthread_atfork(nullptr, nullptr, [] { new (&pool) Pool; });
 
 }  // namespace
 
 void offer_to_pool(int workers, lamina_range_body body, void* argument) {
-  pool().offer(workers, body, argument);
+  pool.offer(workers, body, argument);
 }
 
 }  // namespace lamina
