@@ -74,20 +74,49 @@ def test_arrays(call):
     assert result.nbytes <= peak <= result.nbytes + 4 * SMALL
 
 
+class HeapStatistics(ctypes.Structure):
+    _fields_ = [("fields", ctypes.c_size_t * 10)]
+
+
+def heap_bytes():
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = HeapStatistics
+    fields = mallinfo().fields
+    return fields[4] + fields[7]  # mapped apart, and in use in the arenas
+
+
 @pytest.mark.parametrize("package", [lamina, lamina.torch])
 def test_plans_can_be_released(package):
-    class HeapStatistics(ctypes.Structure):
-        _fields_ = [("fields", ctypes.c_size_t * 10)]
-
-    def heap_bytes():
-        mallinfo = ctypes.CDLL(None).mallinfo2
-        mallinfo.restype = HeapStatistics
-        fields = mallinfo().fields
-        return fields[4] + fields[7]  # mapped apart, and in use in the arenas
-
     package.clear_plan_cache()
     z = torch.ones(100_003, dtype=torch.complex128)
     (lamina.fft if package is lamina else lamina.torch.fft.fft)(z)
     held = heap_bytes()
     package.clear_plan_cache()
     assert held - heap_bytes() > z.nbytes
+
+
+def test_the_operators_hold_few_large_plans():
+    def held_after(strides):
+        lamina.torch.clear_plan_cache()
+        for stride in strides:
+            lamina.torch.fft.fft(z[::stride][: 2**18])
+        lamina.clear_plan_cache()
+        held = heap_bytes()
+        lamina.torch.clear_plan_cache()
+        return held - heap_bytes()
+
+    z = torch.zeros(24 * 2**18, dtype=torch.complex64)
+    assert 4 * held_after([1]) < held_after(range(1, 25)) < 9 * held_after([1])
+
+
+@pytest.mark.release
+def test_memory_levels_off_over_many_shapes():
+    lamina.torch.clear_plan_cache()
+    before, most = heap_bytes(), 0
+    for shapes in range(1, 5001):
+        lamina.torch.fft.fft(torch.zeros(8, 500 + shapes, dtype=torch.complex128))
+        lamina.torch.functional.conv1d(torch.zeros(1, 4, 8 + shapes), torch.zeros(4, 4, 3))
+        most = max(most, heap_bytes() - before)
+        if shapes % 1000 == 0:
+            print(f"{shapes} shapes: {(heap_bytes() - before) >> 20} MiB, at most {most >> 20}")
+    assert 32 << 20 < most < 256 << 20

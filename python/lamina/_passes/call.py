@@ -19,6 +19,7 @@ class Call(NamedTuple):
     fields: dict[str, Any]  # of the descriptor
     operands: Mapping[str, Layout | None]  # under the planner's names, in its order
     outputs: tuple[Layout, ...]  # to be allocated, in the shapes that the caller sees
+    table_bytes: int = 0  # no less than the constants that its plan holds
 
     def plan(
         self, device: _core.Device, addresses: Mapping[str, int], allow_tf32: bool = False

@@ -57,6 +57,11 @@ def require_frames(name: str, shape: Shape) -> None:
         raise ValueError(f"{name}: expected the shape (..., h, w), got {tuple(shape)}")
 
 
+def _table_bytes(lengths: Ints) -> int:
+    """Bluestein's algorithm holds up to 12 values of complex128 for each point of an axis."""
+    return 12 * 16 * sum(lengths)
+
+
 def _along(input: Layout, dim: Ints, inverse: bool) -> dict[str, Any]:
     axes = distinct_axes("dim", dim, input.rank)
     return {"axis_count": len(axes), "axes": axes, "inverse": int(inverse)}
@@ -67,7 +72,8 @@ def transform(input: Layout, dim: Ints, inverse: bool, norm: int, centered: bool
     if any(input.shape[axis] == 0 for axis in dim):
         raise ValueError(f"{input.name}: cannot transform an empty axis of {input.shape}")
     y = input.similar("output")
-    return Call(_core.fft, fields, dict(x=input, y=y), (y,))
+    tables = _table_bytes([input.shape[axis] for axis in dim])
+    return Call(_core.fft, fields, dict(x=input, y=y), (y,), tables)
 
 
 def shift(input: Layout, dim: Ints, inverse: bool) -> Call:
@@ -85,19 +91,22 @@ def _frames(name: str, x: Layout, spectrum: Layout) -> Layout:
 
 def filter2(x: Layout, h: Layout, conjugate: bool) -> Call:
     y = _frames("output", x, h)
-    return Call(_core.filter2_forward, {"conjugate": int(conjugate)}, dict(x=x, h=h, y=y), (y,))
+    fields, tables = {"conjugate": int(conjugate)}, _table_bytes(y.shape[-2:])
+    return Call(_core.filter2_forward, fields, dict(x=x, h=h, y=y), (y,), tables)
 
 
 def filter2_backward_filter(x: Layout, grad_output: Layout, h_shape: Ints, conjugate: bool) -> Call:
     require_broadcast("h_shape", h_shape, grad_output.shape)
     dh = Layout.packed("grad_h", x.dtype, h_shape)
+    fields, tables = {"conjugate": int(conjugate)}, _table_bytes(grad_output.shape[-2:])
     operands = dict(x=x, dy=grad_output, dh=dh)
-    return Call(_core.filter2_backward_filter, {"conjugate": int(conjugate)}, operands, (dh,))
+    return Call(_core.filter2_backward_filter, fields, operands, (dh,), tables)
 
 
 def project_modulus2(x: Layout, modulus: Layout) -> Call:
     y = _frames("output", x, modulus)
-    return Call(_core.project_modulus2_forward, {}, dict(x=x, modulus=modulus, y=y), (y,))
+    operands = dict(x=x, modulus=modulus, y=y)
+    return Call(_core.project_modulus2_forward, {}, operands, (y,), _table_bytes(y.shape[-2:]))
 
 
 def project_modulus2_backward(
@@ -112,4 +121,4 @@ def project_modulus2_backward(
         x=x, modulus=modulus, dy=grad_output, dx=dx, dmodulus=dm if for_modulus else None
     )
     outputs = (dx, dm if for_modulus else dm.unwanted())
-    return Call(_core.project_modulus2_backward, {}, operands, outputs)
+    return Call(_core.project_modulus2_backward, {}, operands, outputs, _table_bytes(dx.shape[-2:]))

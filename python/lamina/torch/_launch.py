@@ -41,6 +41,32 @@ def layout_of(tensor: torch.Tensor, name: str) -> Layout:
     return Layout(name, dtype_of(name, tensor), tuple(tensor.shape), tensor.stride())
 
 
+class HeldPlans:
+    """The launchers hold their plans, so those are weighed as the library's cache weighs its own.
+    When they reach its capacity all launchers start afresh, mostly from that cache."""
+
+    _CAPACITY = 2048
+    _BYTES_PER_ENTRY = 128 << 10
+
+    def __init__(self) -> None:
+        self.launchers: list[_core.Launcher] = []
+        self._weight = 0
+
+    def make_room(self, table_bytes: int) -> None:
+        weight = min(1 + table_bytes // self._BYTES_PER_ENTRY, self._CAPACITY // 8)
+        if self._weight + weight > self._CAPACITY:
+            self.release()
+        self._weight += weight
+
+    def release(self) -> None:
+        self._weight = 0
+        for launcher in self.launchers:
+            launcher.forget_recipes()
+
+
+held_plans = HeldPlans()
+
+
 class Pass:
     """A function of `lamina._passes`, whose leading parameters are the tensors."""
 
@@ -56,7 +82,7 @@ class Pass:
         ]
         launcher = _core.Launcher(bridge, self._prepare, len(self.tensors))
         self.launch, self.launch_or_route = launcher.launch, launcher.launch_or_route
-        self.forget_plans = launcher.forget_recipes
+        held_plans.launchers.append(launcher)
 
     def describe(self, *arguments: Any) -> Call:
         layouts: list[Layout | None] = []
@@ -89,6 +115,7 @@ class Pass:
     def _prepare(self, *arguments: Any) -> _core.Recipe:
         """Runs when the launcher meets new arguments or settings."""
         call, plan, first = self.describe(*arguments), self.plan(*arguments), arguments[0]
+        held_plans.make_room(call.table_bytes)
         allocators = [_quick_allocator(output, first) for output in call.outputs]
         if plan.workspace_bytes:
             workspace = Layout("workspace", "uint8", (plan.workspace_bytes,), (1,))

@@ -25,7 +25,7 @@ from lamina import _devices
 from lamina._core import DISPATCHER
 from lamina._passes.call import Call
 from lamina._passes.layout import Layout
-from lamina.torch._launch import Pass, bridge
+from lamina.torch._launch import Pass, bridge, held_plans
 
 Gradients = tuple[torch.Tensor | None, ...]
 
@@ -47,8 +47,7 @@ PASSES: dict[str, Pass] = {}  # by the operator's name
 
 def clear_plan_cache() -> None:
     """As `lamina.clear_plan_cache`, and also the plans that the operators hold."""
-    for kernel in PASSES.values():
-        kernel.forget_plans()
+    held_plans.release()
     _devices.clear_plan_cache()
 
 
