@@ -29,6 +29,7 @@ add_compile_options(-Wall -Wextra)
 
 include(GNUInstallDirs)
 include(cmake/precompile.cmake)
+include(cmake/sanitize.cmake)
 add_subdirectory(src)
 add_subdirectory(compat)
 add_subdirectory(lua)

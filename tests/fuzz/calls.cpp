@@ -1,0 +1,275 @@
+// For each operation, how its descriptor and the shapes of its tensors fit together.
+#include <lamina/lamina.h>
+
+#include "fuzz/arguments.hpp"
+
+namespace lamina::test {
+namespace {
+
+template <class Descriptor>
+void choose_steps(Arguments& in, Descriptor& desc, int axes) {
+  for (int axis = 0; axis < axes; ++axis) {
+    desc.stride[axis] = in.mostly_one();
+    desc.dilation[axis] = in.one_in(2) ? in.mostly_one() : 1;
+    desc.pad_before[axis] = in.padding();
+    desc.pad_after[axis] = in.one_in(4) ? in.padding() : desc.pad_before[axis];
+  }
+}
+
+// Mostly a side that the window fits.
+template <class Descriptor>
+int64_t side_for(Arguments& in, const Descriptor& desc, int axis, int64_t taps) {
+  const int64_t least =
+      (taps - 1) * desc.dilation[axis] - desc.pad_before[axis] - desc.pad_after[axis];
+  return std::max<int64_t>(in.one_in(16) ? 0 : least, 0) + in.size();
+}
+
+Operation conv(Arguments& in) {
+  lamina_conv_desc desc = LAMINA_CONV_DESC_INIT;
+  choose_steps(in, desc, 2);
+  desc.groups = in.one_in(2) ? in.size() : 1;
+  desc.activation = in.option(1);
+  desc.allow_tf32 = in.option(1);
+  const int64_t inputs = in.one_in(3) ? 1 : in.size(), outputs = in.one_in(3) ? 1 : in.size();
+  Shape w{desc.groups * outputs, inputs, in.size(4), in.size(4)};
+  if (in.one_in(4)) w[2] = w[3] = 3;
+  const Shape x{in.batch(), desc.groups * inputs, side_for(in, desc, 0, w[2]),
+                side_for(in, desc, 1, w[3])};
+  const lamina_dtype type = in.real_type();
+  const Tensor images = in.tensor(x, type);
+  Shape y{1, 1, 1, 1};
+  lamina_conv_output_shape(&desc, &images.view(), &in.tensor(w, type).view(), y.data());
+
+  const int32_t pass = in.option(2);
+  if (in.one_in(4)) {
+    for (const int axis : {1, 0}) {
+      const int64_t tile = desc.filter_tile[axis] = pass == 2 ? in.mostly_one() : 1;
+      w.insert(w.begin(), (y[2 + axis] + tile - 1) / tile);
+    }
+  }
+  const Tensor filters = in.tensor(w, type), results = in.tensor(y, type);
+  if (pass == 2) return in.call(lamina_plan_conv_backward_filter, desc, {images, results, filters});
+  const Shape& biased = pass == 0 ? y : x;
+  const auto bias = in.optional({&biased[1], &biased[1] + in.pick({1, 3})}, type);
+  if (pass == 0) return in.call(lamina_plan_conv_forward, desc, {images, filters, bias, results});
+  return in.call(lamina_plan_conv_backward_data, desc, {results, filters, bias, images});
+}
+
+Operation pool(Arguments& in) {
+  lamina_pool_desc desc = LAMINA_POOL_DESC_INIT;
+  desc.mode = in.option(LAMINA_POOL_MAX_OF_NUMBERS);
+  const bool averages =
+      desc.mode == LAMINA_POOL_AVERAGE || desc.mode == LAMINA_POOL_AVERAGE_UNPADDED;
+  desc.rounding = in.option(averages ? LAMINA_ROUND_ADAPTIVE : LAMINA_ROUND_EXPLICIT);
+  desc.axes = in.one_in(4) ? LAMINA_POOL_CHANNELS : LAMINA_POOL_IMAGE;
+  desc.ties = in.option(1);
+  desc.lowest = in.real(-1);
+  desc.divisor = in.one_in(4) ? static_cast<int32_t>(in.padding()) : 0;
+  desc.divide_empty = in.option(1);
+  const int axes = desc.axes == LAMINA_POOL_IMAGE ? 2 : 1;  // and also the first of them
+  Shape x = in.images();
+  if (desc.rounding != LAMINA_ROUND_ADAPTIVE) {
+    choose_steps(in, desc, axes);
+    for (int i = 0; i < axes; ++i) x[axes + i] = side_for(in, desc, i, desc.window[i] = in.size(4));
+  }
+  const lamina_dtype type = in.real_type();
+  const Tensor images = in.tensor(x, type);
+  Shape y = x;
+  if (lamina_pool_output_shape(&desc, &images.view(), y.data()) != LAMINA_OK) {
+    for (int i = 0; i < axes; ++i) y[axes + i] = in.size();
+  }
+
+  const Tensor results = in.tensor(y, type);
+  const int32_t pass = in.option(averages ? 1 : 2);
+  if (pass == 2) {
+    return in.call(lamina_plan_pool_backward_by_value, desc,
+                   {images, results, in.tensor(y, type), in.tensor(x, type)});
+  }
+  OptionalTensor indices;
+  if (!averages && (pass == 1 || in.one_in(2))) {
+    indices = in.tensor(y, in.pick({LAMINA_INT64, LAMINA_INT32, LAMINA_UINT8, LAMINA_FLOAT32}));
+  }
+  if (pass == 0) return in.call(lamina_plan_pool_forward, desc, {images, results, indices});
+  return in.call(lamina_plan_pool_backward, desc, {results, indices, images});
+}
+
+Operation resize(Arguments& in) {
+  lamina_resize_desc desc = LAMINA_RESIZE_DESC_INIT;
+  desc.mode = in.option(LAMINA_RESIZE_BILINEAR);
+  desc.grid = in.option(LAMINA_GRID_CENTERED);
+  for (double& step : desc.step) step = in.one_in(8) ? static_cast<double>(in.size()) : in.real(0);
+  const Shape x = in.images(), y{x[0], x[1], in.size(12), in.size(12)};
+  const lamina_dtype type = in.real_type();
+  return in.call(in.pick({lamina_plan_resize_forward, lamina_plan_resize_backward}), desc,
+                 {in.tensor(x, type), in.tensor(y, type)});
+}
+
+template <class Descriptor>
+void choose_damping(Arguments& in, Descriptor& desc) {
+  desc.size = in.size();
+  for (double* number : {&desc.alpha, &desc.beta, &desc.k}) *number = in.real(*number);
+}
+
+// Makes tensors of one shape and type.
+struct Alike {
+  Arguments& in;
+  Shape shape;
+  lamina_dtype type;
+
+  Tensor one() const { return in.tensor(shape, type); }
+  OptionalTensor optional() const { return in.optional(shape, type); }
+};
+
+Operation lrn(Arguments& in) {
+  lamina_lrn_desc desc = LAMINA_LRN_DESC_INIT;
+  choose_damping(in, desc);
+  desc.window = in.option(LAMINA_LRN_BLOCKED);
+  const Alike x{in, in.images(), in.real_type()};
+  if (in.one_in(3)) return in.call(lamina_plan_lrn_forward, desc, {x.one(), x.one(), x.optional()});
+  if (in.one_in(2))
+    return in.call(lamina_plan_lrn_backward, desc, {x.one(), x.optional(), x.one(), x.one()});
+  return in.call(lamina_plan_lrn_backward_from_output, desc,
+                 {x.one(), x.one(), x.optional(), x.one(), x.one()});
+}
+
+Operation response_norm(Arguments& in) {
+  lamina_response_norm_desc desc = LAMINA_RESPONSE_NORM_DESC_INIT;
+  choose_damping(in, desc);
+  desc.contrast = in.one_in(3) ? 1 : 0;
+  const Alike x{in, in.images(), in.real_type()};
+  if (in.one_in(3)) {
+    return in.call(lamina_plan_response_norm_forward, desc,
+                   {x.one(), x.optional(), x.one(), x.optional()});
+  }
+  if (in.one_in(2))
+    return in.call(lamina_plan_response_norm_backward, desc, {x.one(), x.one(), x.one()});
+  return in.call(lamina_plan_response_norm_backward_from_output, desc,
+                 {x.one(), x.one(), x.one(), x.one(), x.one()});
+}
+
+Operation batch_norm(Arguments& in) {
+  lamina_batch_norm_desc desc = LAMINA_BATCH_NORM_DESC_INIT;
+  desc.epsilon = in.real(desc.epsilon);
+  desc.momentum = in.real(desc.momentum);
+  desc.training = in.option(1);
+  const Alike x{in, in.shape(2), in.real_type()};
+  const Alike channel{in, {x.shape[1]}, in.one_in(4) ? LAMINA_FLOAT32 : x.type};
+  const auto only_if = [&](bool wanted) { return wanted ? channel.one() : OptionalTensor(); };
+  const bool known = desc.training == 0 || in.one_in(2), saves = desc.training != 0 && in.one_in(2);
+  if (in.one_in(2)) {
+    return in.call(lamina_plan_batch_norm_forward, desc,
+                   {x.one(), channel.optional(), channel.optional(), only_if(known), only_if(known),
+                    x.one(), only_if(saves), only_if(saves)});
+  }
+  return in.call(lamina_plan_batch_norm_backward, desc,
+                 {x.one(), channel.optional(), only_if(known), only_if(known), x.one(),
+                  x.optional(), channel.optional(), channel.optional()});
+}
+
+Operation softmax(Arguments& in) {
+  lamina_softmax_desc desc = LAMINA_SOFTMAX_DESC_INIT;
+  const Alike x{in, in.shape(1), in.real_type()};
+  desc.axis = static_cast<int32_t>(in.integer(-1, std::ssize(x.shape) - 1));
+  desc.log = in.option(1);
+  if (in.one_in(2)) return in.call(lamina_plan_softmax_forward, desc, {x.one(), x.one()});
+  return in.call(lamina_plan_softmax_backward, desc, {x.one(), x.one(), x.one()});
+}
+
+Operation nll_loss(Arguments& in) {
+  lamina_nll_loss_desc desc = LAMINA_NLL_LOSS_DESC_INIT;
+  desc.ignore_label = in.padding();
+  const Alike x{in, in.shape(2), in.real_type()};
+  const Tensor labels = in.tensor({x.shape[0]}, LAMINA_UINT8 + in.option(2));
+  if (in.one_in(2))
+    return in.call(lamina_plan_nll_loss_forward, desc, {x.one(), labels, in.tensor({}, x.type)});
+  return in.call(lamina_plan_nll_loss_backward, desc, {labels, in.optional({1}, x.type), x.one()});
+}
+
+lamina_dtype part_of(lamina_dtype type) {
+  return type == LAMINA_COMPLEX64    ? LAMINA_FLOAT32
+         : type == LAMINA_COMPLEX128 ? LAMINA_FLOAT64
+                                     : type;
+}
+
+// A tensor that broadcasts to the model, mostly of its type or that of its parts.
+Tensor companion(const Alike& model) {
+  Arguments& in = model.in;
+  const lamina_dtype type = in.one_in(8)   ? in.any_type()
+                            : in.one_in(4) ? part_of(model.type)
+                                           : model.type;
+  return in.tensor(in.narrowed(model.shape), type);
+}
+
+Operation elementwise(Arguments& in) {
+  lamina_elementwise_desc desc = LAMINA_ELEMENTWISE_DESC_INIT;
+  desc.function = in.option(LAMINA_MASKED_FILL);
+  desc.scalar[0] = in.real(1);
+  desc.scalar[1] = in.real(0);
+  const Alike y{in, in.shape(), in.any_type()};
+  const int64_t arity = in.pick({1, 1, 2, 2, 2, 0, 3});
+  const auto input = [&](int place) { return place < arity ? companion(y) : OptionalTensor(); };
+  return in.call(lamina_plan_elementwise, desc,
+                 {in.one_in(8) ? std::nullopt : input(0), input(1), input(2), y.one()});
+}
+
+Operation reduce(Arguments& in) {
+  const Alike x{in, in.shape(), in.option(LAMINA_COMPLEX128)};
+  if (in.one_in(3)) {
+    const lamina_dot_desc desc{sizeof desc, in.option(1), 0};
+    return in.call(lamina_plan_dot, desc, {companion(x), x.one(), companion(x)});
+  }
+  const lamina_reduce_desc desc{sizeof desc, in.option(LAMINA_REDUCE_NORM), 0, in.real(2)};
+  return in.call(lamina_plan_reduce, desc, {x.one(), companion(x)});
+}
+
+template <class Descriptor>
+void choose_axes(Arguments& in, Descriptor& desc, const Shape& shape) {
+  const auto rank = static_cast<int32_t>(shape.size());
+  desc.axis_count = 0;
+  for (int32_t axis = 0; axis < rank; ++axis) {
+    if (!in.one_in(3)) desc.axes[desc.axis_count++] = in.one_in(2) ? axis : axis - rank;
+  }
+  desc.inverse = in.option(1);
+}
+
+Operation fftshift(Arguments& in) {
+  lamina_fftshift_desc desc = LAMINA_FFTSHIFT_DESC_INIT;
+  const Alike x{in, in.shape(), in.any_type()};
+  choose_axes(in, desc, x.shape);
+  return in.call(lamina_plan_fftshift, desc, {x.one(), x.one()});
+}
+
+Operation fft(Arguments& in) {
+  lamina_fft_desc desc = LAMINA_FFT_DESC_INIT;
+  const Alike x{in, in.shape(), in.complex_type()};
+  choose_axes(in, desc, x.shape);
+  desc.norm = in.option(LAMINA_NORM_FORWARD);
+  desc.centered_input = in.option(1);
+  desc.centered_output = in.option(1);
+  return in.call(lamina_plan_fft, desc, {x.one(), x.one()});
+}
+
+Operation fused_fft(Arguments& in) {
+  const Alike y{in, in.shape(2), in.complex_type()};
+  const Tensor x = in.tensor(in.narrowed(y.shape), y.type);
+  if (in.one_in(2)) {
+    const lamina_filter2_desc desc{sizeof desc, in.option(1), 0};
+    if (in.one_in(2)) return in.call(lamina_plan_filter2_forward, desc, {x, companion(y), y.one()});
+    return in.call(lamina_plan_filter2_backward_filter, desc, {x, y.one(), companion(y)});
+  }
+  const lamina_project_modulus2_desc desc = LAMINA_PROJECT_MODULUS2_DESC_INIT;
+  const Tensor modulus = in.tensor(in.narrowed(y.shape), part_of(y.type));
+  if (in.one_in(2))
+    return in.call(lamina_plan_project_modulus2_forward, desc, {x, modulus, y.one()});
+  return in.call(lamina_plan_project_modulus2_backward, desc,
+                 {x, modulus, y.one(), y.one(), in.optional(y.shape, part_of(y.type))});
+}
+
+}  // namespace
+
+Operation any_call(Arguments& in) {
+  return in.pick({conv, conv, conv, conv, pool, pool, resize, lrn, response_norm, batch_norm,
+                  softmax, nll_loss, elementwise, reduce, fftshift, fft, fused_fft})(in);
+}
+
+}  // namespace lamina::test

@@ -1,0 +1,113 @@
+// The kernel cache on disk, under many users and bad luck. Only a new process reads it.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <future>
+
+#include "support/assertions.hpp"
+#include "support/process.hpp"
+
+namespace lamina::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class CacheFolder : public testing::Test {
+ protected:
+  static constexpr size_t kernels = 2;  // of the worker
+
+  void SetUp() override {
+    const std::vector<std::string> names = test_devices();
+    const auto found = std::ranges::find_if(names, [](const auto& name) { return name != "cpu"; });
+    if (found == names.end()) GTEST_SKIP() << "no device compiles kernels";
+    device = *found;
+  }
+
+  Finished work(const char* mishap = "", const char* threads = "1") const {
+    return run_program({WORKER_PROGRAM, device, threads, mishap},
+                       {"LAMINA_LOG=1", "LAMINA_CACHE_DIR=" + cache.string()});
+  }
+  // Checks the worker's answers, and says whether they took the compiler.
+  bool compiles(const char* mishap = "", const char* threads = "1") const {
+    const Finished run = work(mishap, threads);
+    EXPECT_EQ(run.status, 0) << run.err;
+    return mentions(run.err, {"lamina: compiling"});
+  }
+  std::vector<fs::path> entries() const {
+    return {fs::directory_iterator(cache), fs::directory_iterator()};
+  }
+
+  std::string device;
+  ScratchFolder scratch;
+  fs::path cache = scratch.path() / "new" / "cache";
+};
+
+TEST_F(CacheFolder, EightThreadsFillItAndItIsPrivate) {
+  const mode_t usual_mask = umask(0);
+  EXPECT_TRUE(compiles("", "8"));
+  umask(usual_mask);
+  EXPECT_FALSE(compiles("", "8"));
+
+  EXPECT_EQ(entries().size(), kernels);
+  for (const auto& entry : fs::recursive_directory_iterator(scratch.path())) {
+    EXPECT_EQ(entry.status().permissions(),
+              entry.is_directory() ? fs::perms{0700} : fs::perms{0600})
+        << entry;
+  }
+}
+
+TEST_F(CacheFolder, FourProcessesShareIt) {
+  std::array<std::future<bool>, 4> runs;
+  for (auto& run : runs) run = std::async(std::launch::async, [&] { return compiles(); });
+  EXPECT_GT(std::ranges::count_if(runs, &std::future<bool>::get), 0);
+  EXPECT_EQ(entries().size(), kernels);
+  EXPECT_FALSE(compiles());
+}
+
+TEST_F(CacheFolder, OutlivesAWriterThatIsKilled) {
+  EXPECT_EQ(work("killed").status, -SIGKILL);
+  ASSERT_EQ(entries().size(), 1U);
+  EXPECT_GT(fs::file_size(entries().front()), 0U);
+  EXPECT_TRUE(compiles());
+  EXPECT_FALSE(compiles());
+}
+
+TEST_F(CacheFolder, AFullDiskCostsOnlyTime) {
+  EXPECT_TRUE(compiles("full"));
+  EXPECT_TRUE(entries().empty());
+}
+
+TEST_F(CacheFolder, AReadOnlyOneCostsOnlyTimeAndIsStillRead) {
+  EXPECT_TRUE(compiles());
+  fs::permissions(cache, fs::perms{0500});
+  EXPECT_FALSE(compiles("unprivileged"));
+
+  fs::permissions(cache, fs::perms{0700});
+  fs::remove(entries().front());
+  fs::permissions(cache, fs::perms{0500});
+  EXPECT_TRUE(compiles("unprivileged"));
+  EXPECT_EQ(entries().size(), kernels - 1);
+  fs::permissions(cache, fs::perms{0700});
+}
+
+TEST_F(CacheFolder, OnlyTheUsersOwnPlainFilesAreRead) {
+  EXPECT_TRUE(compiles());
+  const fs::path entry = entries().front(), elsewhere = scratch.path() / "elsewhere";
+  fs::rename(entry, elsewhere);
+  fs::create_symlink(elsewhere, entry);
+  EXPECT_TRUE(compiles());
+
+  fs::remove(entry);
+  ASSERT_EQ(mkfifo(entry.c_str(), 0600), 0);
+  EXPECT_TRUE(compiles());
+
+  // Only root can give a file away.
+  if (chown(entry.c_str(), geteuid() + 1, getegid()) == 0) {
+    EXPECT_TRUE(compiles());
+  }
+  EXPECT_FALSE(compiles());
+}
+
+}  // namespace
+}  // namespace lamina::test
