@@ -45,6 +45,16 @@ Range outputs_of_tap(const ops::Window& window, int64_t tap) {
   return outputs_of(one_tap, {0, window.input});
 }
 
+// The x in [0, modulus) for which value * x leaves 1. The two have no common factor.
+int64_t modular_inverse(int64_t value, int64_t modulus) {
+  int64_t x = 1, next_x = 0;
+  for (int64_t next = modulus; next != 0;) {
+    x = std::exchange(next_x, x - value / next * next_x);
+    value = std::exchange(next, value % next);
+  }
+  return floor_mod(x, modulus);
+}
+
 }  // namespace
 
 Span Spans::within(const Span& span, Range range) const {
@@ -68,14 +78,15 @@ Spans phases_of_inputs(const ops::Window& window) {
               .step = window.stride,
               .tap_step = window.stride / common,
               .source_tap_step = -window.dilation / common};
-  const int64_t first_taps = std::min(window.taps, spans.tap_step);
+  const int64_t inverse = modular_inverse(window.dilation / common, spans.tap_step);
   for (int64_t phase = 0; phase < std::min(window.stride, window.input); ++phase) {
-    const auto reach = [&](int64_t tap) { return phase + window.pad - tap * window.dilation; };
-    int64_t tap = 0;
-    while (tap < first_taps && reach(tap) % window.stride != 0) ++tap;
-    const int64_t taps = tap < first_taps ? ceil_div(window.taps - tap, spans.tap_step) : 0;
-    spans.list.push_back({phase, ceil_div(window.input - phase, window.stride), tap, taps,
-                          reach(tap) / window.stride});
+    // The first tap that leads from this phase to a multiple of the stride, if any does.
+    const int64_t padded = phase + window.pad;
+    const int64_t first = floor_mod(padded / common * inverse, spans.tap_step);
+    const int64_t tap = padded % common == 0 ? std::min(first, window.taps) : window.taps;
+    spans.list.push_back({phase, ceil_div(window.input - phase, window.stride), tap,
+                          ceil_div(window.taps - tap, spans.tap_step),
+                          (padded - tap * window.dilation) / window.stride});
   }
   return spans;
 }
@@ -99,9 +110,12 @@ Spans spans_of_taps(const ops::Window& window) {
 }
 
 double live_share(const ops::Window& window) {
+  // A sample of a long window's taps will do for an estimate.
+  const int64_t step = ceil_div(window.taps, 256);
   int64_t live = 0;
-  for (int64_t tap = 0; tap < window.taps; ++tap) live += outputs_of_tap(window, tap).size();
-  return static_cast<double>(live) / static_cast<double>(window.taps * window.output);
+  for (int64_t tap = 0; tap < window.taps; tap += step) live += outputs_of_tap(window, tap).size();
+  return static_cast<double>(live) /
+         static_cast<double>(ceil_div(window.taps, step) * window.output);
 }
 
 }  // namespace lamina::cpu

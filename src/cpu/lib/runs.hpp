@@ -18,9 +18,11 @@ BoxTiling tile_for_runs(const Layout& result, Along along, int64_t tasks, double
 double cycles_of_runs(Isa isa, Along along, std::initializer_list<Operand> tensors,
                       const Layout& result, double operations);
 
-// The longest that sources_of(part) is for the parts, of one size, that cover [0, total).
+// The longest that sources_of(part) is for the parts, of one size, that cover [0, total). On a
+// very long axis, neighbouring parts are measured together, which can only give more.
 template <class SourcesOf>
 int64_t longest_source(int64_t total, int64_t part, const SourcesOf& sources_of) {
+  part *= ceil_div(total, 4096 * part);
   int64_t longest = 0;
   for (int64_t begin = 0; begin < total; begin += part) {
     longest = std::max(longest, sources_of(Range{begin, std::min(begin + part, total)}).size());
