@@ -21,8 +21,8 @@ template <class T>
 class ResponseNormByBands final : public Method {
  public:
   ResponseNormByBands(const ops::ResponseNorm& problem, Isa isa)
-      : Method(isa, streaming_cycles(isa, problem.result().bytes() * problem.window_sums() *
-                                              (problem.rows.size() + problem.columns.size()) / 2)),
+      : Method(isa, streaming_cycles(isa, problem.result().bytes() * problem.window_sums()) *
+                        static_cast<double>(problem.rows.size() + problem.columns.size()) / 2),
         problem_(problem),
         transfer_(isa),
         kernels_(kernels_for<ResponseNormKernels<T>>(isa)),

@@ -102,7 +102,8 @@ Candidate staged_candidate(const ops::ResponseNorm& problem, Accelerator& device
   const Operand& result = problem.result();
   const int64_t array_bytes = result.count() * size_of(accumulator_of(result.dtype));
   const int arrays = !problem.dx ? 2 : problem.contrast ? 4 : 3;
-  const int64_t loads = problem.rows.size() + problem.columns.size();
+  // Capped, so that the estimate cannot overflow. No other kernel takes such windows.
+  const int64_t loads = std::min<int64_t>(problem.rows.size() + problem.columns.size(), 4096);
   return {.name = "staged",
           .seconds = (1 + 2 * problem.window_sums()) *
                      streaming_seconds(device, array_bytes * (2 + loads / 4)),
