@@ -109,7 +109,8 @@ report: build-python
 
 # ---- What is too slow for every change. Each check also runs alone.
 
-checks = check-conformance check-t7 check-install check-clang check-aarch64 check-fresh-root
+checks = check-conformance check-t7 check-install check-clang check-aarch64 check-fresh-root \
+         check-sanitizers check-fuzz check-memory
 .PHONY: check-release $(checks)
 
 check-release: test $(checks)
@@ -121,6 +122,21 @@ check-conformance: build-tests build-python
 
 check-t7: build-python
 	@LAMINA_FUZZ_FILES=200000 $(pytest) tests/python/test_t7_format.py -k fuzzed
+
+sanitize = scripts/sanitize $(1) $(BUILD) $(JOBS) $(abspath $(VENV))/bin/python
+
+check-sanitizers: $(VENV)/requirements-dev.txt
+	@scripts/setup programs tests python sanitizers
+	@$(call sanitize,address)
+	@$(call sanitize,thread)
+
+check-fuzz: $(VENV)/requirements-dev.txt
+	@scripts/setup programs tests python sanitizers
+	@$(call sanitize,fuzz)
+
+check-memory: build-tests build-python
+	@$(BUILD)/bin/stress_test --gtest_also_run_disabled_tests --gtest_filter='*DISABLED_*'
+	@$(pytest) tests/python/test_memory.py -m release --capture=no
 
 check-install: build-python
 	@$(pytest) tests/python/test_installing.py -m release

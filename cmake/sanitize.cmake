@@ -1,4 +1,4 @@
-# Builds everything under clang's sanitizers: see `make check-sanitizers` and docs/testing.md.
+# Builds everything under clang's sanitizers: see scripts/sanitize.
 set(LAMINA_SANITIZE "" CACHE STRING "address (with undefined behaviour and fuzzing), or thread")
 if(NOT LAMINA_SANITIZE)
   return()
@@ -23,7 +23,7 @@ add_link_options(${sanitizers} -shared-libsan -Wl,-rpath,${runtime_folder})
 function(sanitize_kernels target needed_feature)
   file(STRINGS /proc/cpuinfo features REGEX "^(flags|Features)" LIMIT_COUNT 1)
   if(NOT features MATCHES "${needed_feature}")
-    target_compile_options(${target} PRIVATE -O0 -fno-sanitize=all) # they cannot run here
+    target_compile_options(${target} PRIVATE -O0 -fno-sanitize=all -w) # they cannot run here
     return()
   endif()
   target_compile_options(${target} PRIVATE "SHELL:-mllvm -pragma-unroll-threshold=0" -Wno-pass-failed)

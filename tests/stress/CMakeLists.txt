@@ -7,6 +7,3 @@ add_test_program(stress_test host_test.cpp kernel_cache_test.cpp allocations.cpp
 target_include_directories(stress_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(stress_test PRIVATE WORKER_PROGRAM="$<TARGET_FILE:stress_worker>")
 add_dependencies(stress_test stress_worker)
-add_test(NAME stress_test_long CONFIGURATIONS release
-         COMMAND stress_test --gtest_also_run_disabled_tests --gtest_filter=*DISABLED_*)
-set_tests_properties(stress_test_long PROPERTIES LABELS release ENVIRONMENT "${release_environment}")
