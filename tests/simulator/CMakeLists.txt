@@ -15,6 +15,7 @@ target_link_options(simulated_driver PRIVATE -Wl,-Bsymbolic)
 target_compile_options(simulated_driver PRIVATE -O2 -fno-sanitize=all -fcf-protection=none
                        -fno-semantic-interposition)
 set_target_properties(simulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 UNITY_BUILD ON
+                      UNITY_BUILD_BATCH_SIZE 0
                       LIBRARY_OUTPUT_DIRECTORY ${folder})
 
 add_library(simulated_nvrtc SHARED nvrtc.cpp)

@@ -39,11 +39,9 @@ KERNEL void moves(const u32* input, u32* output) {
   ptx::load_matrices<true>(two, row);
   record(two);
   ptx::load_matrices(four, row);
-  const u32 untransposed = four[0];
   record(four);
   ptx::load_matrices<true>(four, row);
   record(four);
-  record(untransposed);  // the digest in h100.txt counts this word twice
   record(__shfl_xor_sync(~0u, four[0], 5));
   record(__shfl_up_sync(~0u, four[0], 3, 8));
   record(__shfl_down_sync(~0u, four[0], 3, 16));
