@@ -31,18 +31,6 @@ RUN_ELSEWHERE = {
     r"cmake --build build --parallel \d+": ("Makefile", "cmake --build $(BUILD) -j"),
     r"cmake --install build --prefix \S+": ("tests/package/install.cmake", "--install ${BUILD}"),
     r"luarocks --local (make \S+)": ("tests/lua/installed.cmake", r"\1"),
-    r"pip install \.": ("tests/python/test_installing.py", "environment.install(ROOT)"),
-    r"pip wheel --no-deps --wheel-dir dist \.": (
-        "tests/python/test_installing.py",
-        '"pip", "wheel", "--no-deps", "--wheel-dir"',
-    ),
-    r"cmake -S \. -B build (-D\w+=ON)": ("Makefile", r"cmake -S . -B $(BUILD) \1"),
-    r"cmake --build build --parallel 4": ("Makefile", "cmake --build $(BUILD)"),
-    r"cmake --install build --prefix \S+": (
-        "tests/package/install.cmake",
-        "--install ${BUILD} --prefix",
-    ),
-    r"luarocks --local (make \S+)": ("tests/lua/installed.cmake", r"\1"),
     r"luajit examples/lua/(\w+)\.lua": ("tests/lua/examples_test.lua", r"output_of('\1')"),
     r"python examples/phase_retrieval\.py .*": (
         "tests/python/test_phase_retrieval.py",
