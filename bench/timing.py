@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from bench.contest import Form
+from lamina.torch._launch import release_workspace
 
 # Starts one run, and returns the function that tells its seconds once the device is idle.
 Stopwatch = Callable[[], Callable[[], float]]
@@ -112,6 +113,7 @@ def peak_bytes(form: Form, device: str) -> int:
         before = torch.cuda.memory_allocated()
         form()
         return torch.cuda.max_memory_allocated() - before
+    release_workspace()
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         form()
     events = [one for one in profile.kineto_results.events() if one.name() == "[memory]"]

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import lamina
 import lamina.torch
 from bench.timing import peak_bytes
+from lamina.torch._launch import _per_thread
 from lamina.torch._operators.registry import PASSES
 from support import EXAMPLES, example
 
@@ -120,3 +121,13 @@ def test_memory_levels_off_over_many_shapes():
         if shapes % 1000 == 0:
             print(f"{shapes} shapes: {(heap_bytes() - before) >> 20} MiB, at most {most >> 20}")
     assert 32 << 20 < most < 256 << 20
+
+
+def test_a_thread_keeps_one_large_workspace_until_asked():
+    x, w = torch.ones(1, 256, 16, 16), torch.ones(256, 256, 3, 3)
+    lamina.torch.clear_plan_cache()
+    expected, kept = lamina.torch.functional.conv2d(x, w), _per_thread.workspace
+    assert torch.equal(lamina.torch.functional.conv2d(x, w), expected)
+    assert kept is not None and _per_thread.workspace is kept
+    lamina.torch.clear_plan_cache()
+    assert _per_thread.workspace is None

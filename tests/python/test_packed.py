@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch.testing import assert_close
 
 import lamina
 import lamina.torch
+from lamina.torch._packed import _packings
 
 
 def close(actual, expected):
@@ -79,6 +81,15 @@ def test_a_packed_model_is_copied_and_pickled(stock):
     assert model.state_dict().keys() == stock.state_dict().keys()
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert torch.equal(twin(x), expected)
+
+
+@torch.no_grad()
+def test_packed_filters_go_with_their_layer(stock):
+    layer = packed_copy(stock[0])
+    layer(torch.randn(1, 16, 8, 8))
+    packing = weakref.ref(_packings[layer])
+    del layer
+    assert packing() is None
 
 
 def test_a_packed_filter_is_a_copy_that_threads_share():

@@ -2,6 +2,8 @@
 
 import inspect
 import os
+import threading
+import weakref
 from collections.abc import Callable
 from functools import partial
 from operator import methodcaller
@@ -49,7 +51,7 @@ class HeldPlans:
     _BYTES_PER_ENTRY = 128 << 10
 
     def __init__(self) -> None:
-        self.launchers: list[_core.Launcher] = []
+        self.passes: weakref.WeakSet[Pass] = weakref.WeakSet()
         self._weight = 0
 
     def make_room(self, table_bytes: int) -> None:
@@ -60,8 +62,8 @@ class HeldPlans:
 
     def release(self) -> None:
         self._weight = 0
-        for launcher in self.launchers:
-            launcher.forget_recipes()
+        for kernel in list(self.passes):
+            kernel.forget_plans()
 
 
 held_plans = HeldPlans()
@@ -80,9 +82,12 @@ class Pass:
         self.tensors = [
             name for name, kind in self.types.items() if kind in (Layout, Layout | None)
         ]
-        launcher = _core.Launcher(bridge, self._prepare, len(self.tensors))
+        # The garbage collector cannot see a cycle through the launcher.
+        prepare = partial(type(self)._prepare, weakref.proxy(self))
+        launcher = _core.Launcher(bridge, prepare, len(self.tensors))
         self.launch, self.launch_or_route = launcher.launch, launcher.launch_or_route
-        held_plans.launchers.append(launcher)
+        self.forget_plans = launcher.forget_recipes
+        held_plans.passes.add(self)
 
     def describe(self, *arguments: Any) -> Call:
         layouts: list[Layout | None] = []
@@ -118,8 +123,7 @@ class Pass:
         held_plans.make_room(call.table_bytes)
         allocators = [_quick_allocator(output, first) for output in call.outputs]
         if plan.workspace_bytes:
-            workspace = Layout("workspace", "uint8", (plan.workspace_bytes,), (1,))
-            allocators.append(_quick_allocator(workspace, first))
+            allocators.append(_workspace_allocator(plan.workspace_bytes, first))
         places = [*list(self.types)[: len(arguments)], *(output.name for output in call.outputs)]
         sources = [places.index(layout.name) if layout else -1 for layout in call.operands.values()]
         device = get_device(str(first.device))
@@ -142,3 +146,29 @@ def _quick_allocator(output: Layout, model: torch.Tensor) -> Callable[[torch.Ten
     shape, strides = tuple(map(int, output.shape)), tuple(map(int, output.strides))
     dtype = getattr(torch, output.dtype)
     return lambda _: allocate(shape, strides, dtype)
+
+
+# On a CPU, malloc maps a large workspace afresh on every call, and faulting it in can take longer
+# than the kernel. So each thread keeps its last one. CUDA's allocator has a cache of its own.
+_KEPT_WORKSPACE_BYTES = range(1 << 20, 256 << 20)
+_per_thread = threading.local()
+
+
+def release_workspace() -> None:
+    """Frees the one that this thread keeps."""
+    _per_thread.workspace = None
+
+
+def _workspace_allocator(size: int, model: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    allocate = _quick_allocator(Layout("workspace", "uint8", (size,), (1,)), model)
+    if model.is_cuda or size not in _KEPT_WORKSPACE_BYTES:
+        return allocate
+
+    def reuse(model: torch.Tensor) -> torch.Tensor:
+        kept = getattr(_per_thread, "workspace", None)
+        if kept is None or kept.numel() < size:
+            kept = _per_thread.workspace = None  # or both would be held at once
+            kept = _per_thread.workspace = allocate(model)
+        return kept
+
+    return reuse

@@ -25,7 +25,7 @@ from lamina import _devices
 from lamina._core import DISPATCHER
 from lamina._passes.call import Call
 from lamina._passes.layout import Layout
-from lamina.torch._launch import Pass, bridge, held_plans
+from lamina.torch._launch import Pass, bridge, held_plans, release_workspace
 
 Gradients = tuple[torch.Tensor | None, ...]
 
@@ -46,8 +46,9 @@ PASSES: dict[str, Pass] = {}  # by the operator's name
 
 
 def clear_plan_cache() -> None:
-    """As `lamina.clear_plan_cache`, and also the plans that the operators hold."""
+    """As `lamina.clear_plan_cache`, and also the operators' plans and this thread's workspace."""
     held_plans.release()
+    release_workspace()
     _devices.clear_plan_cache()
 
 
