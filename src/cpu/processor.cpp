@@ -1,5 +1,11 @@
 #include "cpu/processor.hpp"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 #include <fstream>
 
 namespace lamina::cpu {
@@ -40,6 +46,31 @@ bool is_supported(Isa isa) {
   return false;
 #endif
 }
+
+#ifdef __x86_64__
+bool has_bfloat16_dot() {
+  return is_supported(Isa::avx512) && __builtin_cpu_supports("avx512bf16");
+}
+
+// Measured on Emerald Rapids; AMD gives Zen 4 the rate of its multiply-adds.
+double bfloat16_dot_pace() { return __builtin_cpu_is("amd") ? 1 : 4; }
+
+bool can_use_amx() {
+  static const bool usable = [] {
+    constexpr unsigned bfloat16_tiles = 1U << 22 | 1U << 24;
+    constexpr int request_permission = 0x1023, tile_data = 18;
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    return is_supported(Isa::avx512) && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 &&
+           (edx & bfloat16_tiles) == bfloat16_tiles &&
+           syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+  }();
+  return usable;
+}
+#else
+bool has_bfloat16_dot() { return false; }
+double bfloat16_dot_pace() { return 1; }
+bool can_use_amx() { return false; }
+#endif
 
 std::string describe_processor() {
   const char* widest = is_supported(Isa::avx512) ? "AVX-512"

@@ -1,5 +1,7 @@
 #include "device/host.hpp"
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <cstring>
 
@@ -8,9 +10,18 @@
 namespace lamina {
 namespace {
 
+// Large buffers are faulted in and walked much faster by huge pages.
+void* allocate_host(int64_t bytes) {
+  constexpr int64_t huge_page = 2 << 20;
+  if (bytes < 2 * huge_page) return std::aligned_alloc(64, round_up(bytes, 64));
+  void* data = std::aligned_alloc(huge_page, round_up(bytes, huge_page));
+  if (data != nullptr) madvise(data, bytes, MADV_HUGEPAGE);
+  return data;
+}
+
 class HostBuffer final : public Buffer {
  public:
-  explicit HostBuffer(int64_t bytes) : data_(std::aligned_alloc(64, round_up(bytes, 64)), free) {
+  explicit HostBuffer(int64_t bytes) : data_(allocate_host(bytes), free) {
     if (!data_) fail(LAMINA_OUT_OF_MEMORY, "cpu: cannot allocate ", bytes, " bytes");
   }
   Address address() const override { return {data_.get(), 0}; }

@@ -92,6 +92,18 @@ void add_convolutions(CaseList& list) {
   add(list, "empty_batch", {{0, 4, 5, 5}, 6, 3}, {{f32, planar, quick}, {f16, strided}});
 }
 
+// The processor's bfloat16 dot products pair channels or images, in tiles of 16 pairs.
+void add_pairs(CaseList& list) {
+  const Variants both = {{bf16, planar}, {bf16, interleaved}};
+  add(list, "pairs_whole_tiles", {{4, 64, 3, 20}, 96, 3, {.padding = 1, .activation = relu}}, both);
+  add(list, "pairs_deep", {{2, 32, 9, 9}, 34, 7, {.padding = 1}, Bias::per_position}, both);
+  add(list, "pairs_odd_groups", {{3, 21, 7, 8}, 57, 3, {.stride = 2, .padding = 4, .groups = 3}},
+      {{bf16, planar}, {bf16, interleaved}, {bf16, batch_last}, {bf16, strided}});
+  add(list, "pairs_rgb", {{1, 3, 40, 45}, 20, 5, {.dilation = {1, 2}}}, both);
+  add(list, "pairs_infinity",
+      {.x = {3, 35, 6, 6}, .k = 17, .r = 3, .desc = {.padding = 1}, .one_infinity = true}, both);
+}
+
 // Axes of length 1, whose strides say nothing, and views that tensor cores must copy or gather.
 void add_corners(CaseList& list) {
   constexpr int64_t far = (1 << 30) - 6;
@@ -397,6 +409,7 @@ Layer random_long_narrow_layer(Random& random) {
 
 void add_conv_cases(CaseList list) {
   add_convolutions(list);
+  add_pairs(list);
   add_corners(list);
   add_groups(list);
   add_narrow_groups(list);

@@ -8,7 +8,7 @@
 namespace lamina::cpu {
 namespace {
 
-constexpr int64_t block_bytes = 224 << 10;
+constexpr int64_t block_bytes = 320 << 10;
 // With fewer channels, one tap's rows do not fill the register tiles.
 constexpr int64_t many_channels = 12;
 constexpr int64_t box_pixels = 256;
@@ -17,14 +17,15 @@ constexpr int64_t box_pixels_with_few_channels = 1600;
 constexpr int64_t rows_worth_packing = 64;
 constexpr int64_t crowded_stride = 128;
 
-double filter_gradient_cycles(const ops::Conv& conv, Isa isa) {
+double filter_gradient_cycles(const ops::Conv& conv, Isa isa, double pace) {
   const double depth = static_cast<double>(conv.batch() * conv.positions()) *
                        live_share(conv.rows) * live_share(conv.columns);
   // Each group's dy is packed a pixel at a time, slowly if that is not whole vectors.
   const double packing = static_cast<double>(conv.batch() * conv.positions() * conv.groups) *
                          (conv.group_outputs() % 8 == 0 ? 6 : 20);
-  return product_cycles(isa, conv.dtype(), static_cast<double>(conv.taps() * conv.x.shape[1]),
-                        conv.group_outputs(), depth, std::min<double>(depth, box_pixels)) +
+  return pace * product_cycles(isa, conv.dtype(),
+                               static_cast<double>(conv.taps() * conv.x.shape[1]),
+                               conv.group_outputs(), depth, std::min<double>(depth, box_pixels)) +
          image_moving_cycles(conv, isa) + streaming_cycles(isa, 2 * conv.w.bytes()) + packing;
 }
 
@@ -37,15 +38,15 @@ Spans spans_for(const ops::Window& window, int64_t channels) {
 template <class T>
 class FilterGradient final : public Method {
  public:
-  FilterGradient(const ops::Conv& conv, Isa isa)
-      : Method(isa, filter_gradient_cycles(conv, isa)),
+  FilterGradient(const ops::Conv& conv, Isa isa, const Multiplier<T>& multiplier)
+      : Method(isa, filter_gradient_cycles(conv, isa, multiplier.pace)),
         direction_(conv),
-        kernels_(kernels_for<ProductKernels<T>>(isa)),
+        multiplier_(multiplier),
+        scratch_(reserve_per_worker<T>(multiplier.scratch_size)),
         rows_(spans_for(conv.rows, conv.group_inputs())),
         columns_(spans_for(conv.columns, conv.group_inputs())),
         boxes_(cut_boxes()),
-        sums_(*this, direction_, block_bytes / int64_t{sizeof(T)} / conv.taps(), boxes_.count(),
-              wanted_tasks()),
+        sums_(*this, direction_, block_costs()),
         x_(*this, conv.x,
            with_channels(direction_.most_source_of(boxes_.box_size()), sums_.most_x_channels()),
            packs_x() ? Access::read_copy : Access::read),
@@ -62,7 +63,7 @@ class FilterGradient final : public Method {
       for (int64_t box = boxes.begin; box < boxes.end; ++box)
         add_box(call, worker, block, boxes_[box], sums);
     });
-    for_each_task(sums_.writes(), [&](int64_t index, int) { sums_.write(call, index); });
+    sums_.finish(call);
   }
 
  private:
@@ -85,6 +86,21 @@ class FilterGradient final : public Method {
     return {whole, box_of_pixels(whole, pixels, whole.c, 1)};
   }
 
+  BlockCosts block_costs() const {
+    const ops::Conv& conv = direction_.conv;
+    constexpr double copying = 0.3 * sizeof(T);
+    const auto pixels = static_cast<double>(boxes_.box_size().pixels());
+    const auto x_pixels =
+        static_cast<double>(direction_.most_source_of(boxes_.box_size()).pixels());
+    const double step = multiplier_.pace * 0.5 / static_cast<double>(lanes_of<T>(isa()));
+    return {.boxes = boxes_.count(),
+            .most_pairs = block_bytes / int64_t{sizeof(T)} / conv.taps(),
+            .pair_in_box = static_cast<double>(conv.taps()) * pixels * step,
+            .x_channel_in_box = x_pixels * copying,
+            .dy_channel_in_box = pixels * copying,
+            .pair_in_share = 0};
+  }
+
   void add_box(const Call& call, int worker, const FilterBlock& block, Box box, T* sums) const {
     const Panels<T>& panels = sums_.panels();
     const int64_t channels = block.channels.size();
@@ -105,7 +121,7 @@ class FilterGradient final : public Method {
       for_each_region(rows_, columns_, box, [&](const Span& row, const Span& column) {
         if (row.taps == 0 || column.taps == 0) return;
 
-        kernels_.multiply(
+        multiplier_.multiply(
             {.a = group_x + (row.source - x_box.h.begin) * x.h +
                   (column.source - x_box.w.begin) * x.w,
              .b = dy.data + (row.first - box.h.begin) * dy.h + (column.first - box.w.begin) * dy.w,
@@ -118,13 +134,15 @@ class FilterGradient final : public Method {
                        {row.count, rows_.source_step * x.h, dy.h},
                        {column.count, columns_.source_step * x.w, dy.w}},
              .accumulate = true,
-             .relu = false});
+             .relu = false,
+             .scratch = scratch_.in(call, worker)});
       });
     }
   }
 
   Direction direction_;
-  ProductKernels<T> kernels_;
+  Multiplier<T> multiplier_;
+  Scratch<T> scratch_;
   Spans rows_;
   Spans columns_;
   BoxTiling boxes_;
@@ -136,8 +154,12 @@ class FilterGradient final : public Method {
 
 }  // namespace
 
-MethodPointer make_filter_gradient(const ops::Conv& conv, Isa isa) {
-  return make_method<FilterGradient>(conv, isa, conv.dtype());
+template <class T>
+MethodPointer make_filter_gradient(const ops::Conv& conv, Isa isa,
+                                   const Multiplier<T>& multiplier) {
+  return std::make_shared<FilterGradient<T>>(conv, isa, multiplier);
 }
+template MethodPointer make_filter_gradient(const ops::Conv&, Isa, const Multiplier<float>&);
+template MethodPointer make_filter_gradient(const ops::Conv&, Isa, const Multiplier<double>&);
 
 }  // namespace lamina::cpu

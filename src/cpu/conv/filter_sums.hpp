@@ -12,12 +12,20 @@ struct FilterBlock {
   Range channels;  // within a group
 };
 
+// What a method's tasks cost, in cycles. A pair is a channel of x with one of dy.
+struct BlockCosts {
+  int64_t boxes;       // of pixels, and so the most shares there can be
+  int64_t most_pairs;  // in a block
+  double pair_in_box;
+  double x_channel_in_box;
+  double dy_channel_in_box;
+  double pair_in_share;  // besides adding the shares
+};
+
 template <class T>
 class FilterSums {
  public:
-  // A block has about weights_per_tap weights for each tap. boxes is the most shares there can be.
-  FilterSums(Method& method, const Direction& direction, int64_t weights_per_tap, int64_t boxes,
-             int64_t wanted_tasks);
+  FilterSums(Method& method, const Direction& direction, const BlockCosts& costs);
 
   const Panels<T>& panels() const { return panels_; }
   int64_t most_panels() const { return blocks_.tile_size(0); }
@@ -32,17 +40,19 @@ class FilterSums {
   // The block's packed panels, one after another.
   T* sums_of(const Call& call, int64_t task) const { return sums_.in(call) + task * block_size_; }
 
-  // The second step's tasks, each of which writes one panel of one block.
-  int64_t writes() const { return blocks_.count() * most_panels(); }
-  void write(const Call& call, int64_t index) const;
+  // Adds the shares and writes the filter.
+  void finish(const Call& call) const;
 
  private:
+  double time_of(const BlockCosts& costs, const Tiling& blocks, int64_t splits) const;
+
+  const Method& method_;
   Direction direction_;
   Transfer<T> transfer_;
   Panels<T> panels_;
   Tiling blocks_;
   int64_t boxes_;
-  int64_t splits_;
+  int64_t splits_ = 1;
   int64_t block_size_;
   Scratch<T> sums_;
 };

@@ -21,15 +21,15 @@ constexpr int64_t chunk_bytes = 128 << 10;
 constexpr int64_t most_grouped_channels = 128;
 constexpr int64_t tile_rows = 6;
 
-double gather_cycles(const Direction& direction, Isa isa) {
+double gather_cycles(const Direction& direction, Isa isa, double pace) {
   const ops::Conv& conv = direction.conv;
   const auto pixels = static_cast<double>(extent_of(direction.result()).pixels());
   const double live_taps = static_cast<double>(conv.batch() * conv.positions()) *
                            static_cast<double>(conv.taps()) * live_share(conv.rows) *
                            live_share(conv.columns) / pixels;
   const double depth = live_taps * static_cast<double>(direction.sources());
-  return product_cycles(isa, conv.dtype(), pixels * static_cast<double>(conv.groups),
-                        direction.results(), depth, depth) +
+  return pace * product_cycles(isa, conv.dtype(), pixels * static_cast<double>(conv.groups),
+                               direction.results(), depth, depth) +
          image_moving_cycles(conv, isa) +
          streaming_cycles(isa, (conv.constant_filter ? 1 : 2) * conv.w.bytes());
 }
@@ -37,10 +37,11 @@ double gather_cycles(const Direction& direction, Isa isa) {
 template <class T>
 class Gather final : public Method {
  public:
-  Gather(const ops::Conv& conv, Isa isa)
-      : Method(isa, gather_cycles(Direction(conv), isa)),
+  Gather(const ops::Conv& conv, Isa isa, const Multiplier<T>& multiplier)
+      : Method(isa, gather_cycles(Direction(conv), isa, multiplier.pace)),
         direction_(conv),
-        kernels_(kernels_for<ProductKernels<T>>(isa)),
+        multiplier_(multiplier),
+        scratch_(reserve_per_worker<T>(multiplier.scratch_size)),
         rows_(direction_.backward() ? spans_of_inputs(conv.rows) : spans_of_outputs(conv.rows)),
         columns_(direction_.backward() ? spans_of_inputs(conv.columns)
                                        : spans_of_outputs(conv.columns)),
@@ -62,17 +63,24 @@ class Gather final : public Method {
                                            std::min(std::ssize(columns_.list), box_size().w))) {}
 
   void run(const Call& call) const override {
-    filter_.update(call, [&](T* packed) {
-      for_each_task(tasks_pack_ ? 0 : panels_.count(), [&](int64_t panel, int) {
-        panels_.pack(call, panels_[panel], 0, {0, direction_.sources()},
-                     packed + panel * panels_.size());
-      });
-    });
+    if (!tasks_pack_) filter_.update(call, [&](T* packed) { pack_filter(call, packed); });
     for_each_task(tasks_.count(),
                   [&](int64_t task, int worker) { run_box(call, worker, tasks_[task]); });
   }
 
  private:
+  void pack_filter(const Call& call, T* packed) const {
+    const Tiling pieces = panels_.pieces(wanted_tasks());
+    const PanelStrides in_panel = panels_.strides();
+    for_each_task(pieces.count(), [&](int64_t task, int) {
+      const Tile piece = pieces[task];
+      const int64_t panel = piece.ranges[0].begin;
+      const Range sources = piece.ranges[1];
+      panels_.pack(call, panels_[panel], sources, in_panel,
+                   packed + panel * panels_.size() + sources.begin * in_panel.c);
+    });
+  }
+
   // With one box, only panels can be shared out.
   int64_t narrow_panel() const {
     return std::max(direction_.result().shape[1] / workers(), int64_t{16});
@@ -140,7 +148,8 @@ class Gather final : public Method {
                      columns_.tap_step * in_panel.s},
                     {direction_.sources(), 1, in_panel.c}},
           .accumulate = false,
-          .relu = false};
+          .relu = false,
+          .scratch = scratch_.in(call, worker)};
       for (int64_t n = 0; n < box.n.size(); ++n) {
         for (int64_t i = 0; i < row.count; ++i) {
           const int64_t h = row.first - box.h.begin + i * rows_.step;
@@ -168,7 +177,7 @@ class Gather final : public Method {
       const Panel panel = panels_[index];
       const int64_t channel = panel.channels.begin - box.c.begin;
       if (tasks_pack_)
-        panels_.pack(call, panel, 0, {0, direction_.sources()}, own_panel_.in(call, worker));
+        panels_.pack(call, panel, {0, direction_.sources()}, own_panel_.in(call, worker));
       for (int64_t first = 0; first < direction_.sources(); first += chunk_) {
         const bool last = first + chunk_ >= direction_.sources();
         for (Product<T> product : products) {
@@ -180,7 +189,7 @@ class Gather final : public Method {
           product.accumulate = first > 0;
           product.bias = last && bias.data != nullptr ? bias.data + channel : nullptr;
           product.relu = last && direction_.conv.relu;
-          kernels_.multiply(product);
+          multiplier_.multiply(product);
         }
       }
     }
@@ -188,7 +197,8 @@ class Gather final : public Method {
   }
 
   Direction direction_;
-  ProductKernels<T> kernels_;
+  Multiplier<T> multiplier_;
+  Scratch<T> scratch_;
   Spans rows_;
   Spans columns_;
   bool one_box_;
@@ -207,8 +217,11 @@ class Gather final : public Method {
 
 }  // namespace
 
-MethodPointer make_gather(const ops::Conv& conv, Isa isa) {
-  return make_method<Gather>(conv, isa, conv.dtype());
+template <class T>
+MethodPointer make_gather(const ops::Conv& conv, Isa isa, const Multiplier<T>& multiplier) {
+  return std::make_shared<Gather<T>>(conv, isa, multiplier);
 }
+template MethodPointer make_gather(const ops::Conv&, Isa, const Multiplier<float>&);
+template MethodPointer make_gather(const ops::Conv&, Isa, const Multiplier<double>&);
 
 }  // namespace lamina::cpu

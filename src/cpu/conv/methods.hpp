@@ -1,6 +1,7 @@
 // The ways to run a convolution.
 #pragma once
 
+#include "cpu/conv/product_kernel.hpp"
 #include "cpu/lib/method.hpp"
 #include "ops/conv.hpp"
 
@@ -8,10 +9,18 @@ namespace lamina::cpu {
 
 // These take every problem of their kind, and mix in no zeros but the layer's padding.
 // forward and backward_data: each result pixel gathers its window.
-MethodPointer make_gather(const ops::Conv& conv, Isa isa);
+template <class T>
+MethodPointer make_gather(const ops::Conv& conv, Isa isa, const Multiplier<T>& multiplier);
 // backward_filter: a product whose depth runs over pixels.
-MethodPointer make_filter_gradient(const ops::Conv& conv, Isa isa);
+template <class T>
+MethodPointer make_filter_gradient(const ops::Conv& conv, Isa isa, const Multiplier<T>& multiplier);
 // Either of those.
+template <class T>
+MethodPointer make_gemm(const ops::Conv& conv, Isa isa, const Multiplier<T>& multiplier) {
+  return conv.pass == ops::ConvPass::backward_filter ? make_filter_gradient(conv, isa, multiplier)
+                                                     : make_gather(conv, isa, multiplier);
+}
+// The same with plain multiply-adds.
 MethodPointer make_gemm(const ops::Conv& conv, Isa isa);
 // All passes of a locally connected layer: one product for each position.
 MethodPointer make_local(const ops::Conv& conv, Isa isa);
@@ -20,6 +29,7 @@ MethodPointer make_tile_sums(const ops::Conv& conv, Isa isa);
 
 // These serve some shapes faster, and refuse the rest.
 void offer_depthwise(Candidates& candidates, const ops::Conv& conv);
+void offer_dot(Candidates& candidates, const ops::Conv& conv);
 void offer_planes(Candidates& candidates, const ops::Conv& conv);
 void offer_winograd(Candidates& candidates, const ops::Conv& conv);
 

@@ -24,14 +24,6 @@ PanelStrides Panels<T>::strides(int64_t sources) const {
 }
 
 template <class T>
-Upcoming Panels<T>::memory_of(const Call& call, const Panel& panel, int64_t position) const {
-  const int64_t per_result = direction_.conv.taps() * direction_.sources();
-  if (direction_.filter_result_stride() != per_result) return {};
-  return {origin(call, panel, position).data,
-          panel.channels.size() * per_result * size_of(direction_.conv.dtype())};
-}
-
-template <class T>
 Panel Panels<T>::operator[](int64_t index) const {
   const int64_t group = index / per_group_;
   const int64_t first = group * direction_.results() + index % per_group_ * width_;
@@ -39,21 +31,32 @@ Panel Panels<T>::operator[](int64_t index) const {
 }
 
 template <class T>
-Place Panels<T>::origin(const Call& call, const Panel& panel, int64_t offset) const {
+Tiling Panels<T>::pieces(int64_t wanted) const {
+  Tiling tiling({count(), direction_.sources()});
+  tiling.cut(1, ceil_div(direction_.sources(), ceil_div(wanted, count())), 16);
+  return tiling;
+}
+
+template <class T>
+Place Panels<T>::origin(const Call& call, const Panel& panel, int64_t source) const {
   const int64_t first = panel.channels.begin - panel.group * direction_.results();
   return place_in(call, direction_.conv.w,
-                  offset + panel.group * direction_.filter_group_stride() +
+                  source * direction_.filter_source_stride() +
+                      panel.group * direction_.filter_group_stride() +
                       first * direction_.filter_result_stride());
 }
 
 template <class T>
-void Panels<T>::pack(const Call& call, const Panel& panel, int64_t position, Range sources,
+void Panels<T>::pack(const Call& call, const Panel& panel, Range sources, PanelStrides in_panel,
                      T* packed) const {
   const ops::Conv& conv = direction_.conv;
-  const PanelStrides in_panel = strides(sources.size());
   // Spare lanes are never stored, but a stray subnormal in one would slow the product down.
-  if (panel.channels.size() < width_) std::fill_n(packed, size(sources.size()), T{0});
-  transfer_.read(origin(call, panel, position + sources.begin * direction_.filter_source_stride()),
+  if (panel.channels.size() < width_) {
+    const int64_t runs = channels_first_ ? 1 : conv.taps();
+    for (int64_t run = 0; run < runs; ++run)
+      std::fill_n(packed + run * in_panel.s, size(sources.size()) / runs, T{0});
+  }
+  transfer_.read(origin(call, panel, sources.begin),
                  {{conv.rows.taps, conv.filter_strides().r, in_panel.r},
                   {conv.columns.taps, conv.filter_strides().s, in_panel.s},
                   {sources.size(), direction_.filter_source_stride(), in_panel.c},
@@ -62,8 +65,7 @@ void Panels<T>::pack(const Call& call, const Panel& panel, int64_t position, Ran
 }
 
 template <class T>
-void Panels<T>::unpack(const Call& call, const Panel& panel, int64_t position, Range sources,
-                       T* packed) const {
+void Panels<T>::unpack(const Call& call, const Panel& panel, Range sources, T* packed) const {
   const ops::Conv& conv = direction_.conv;
   const PanelStrides in_panel = strides(sources.size());
   transfer_.write(packed,
@@ -71,8 +73,7 @@ void Panels<T>::unpack(const Call& call, const Panel& panel, int64_t position, R
                    {conv.columns.taps, conv.filter_strides().s, in_panel.s},
                    {sources.size(), direction_.filter_source_stride(), in_panel.c},
                    {panel.channels.size(), direction_.filter_result_stride(), 1}},
-                  origin(call, panel, position + sources.begin * direction_.filter_source_stride()),
-                  scale_of(call));
+                  origin(call, panel, sources.begin), scale_of(call));
 }
 
 template class Panels<float>;

@@ -45,16 +45,18 @@ class Panels {
   PanelStrides strides() const { return strides(direction_.sources()); }
   bool channels_first() const { return channels_first_; }
 
-  // position is the offset of a locally connected layer's filter. sources counts within the group.
-  void pack(const Call& call, const Panel& panel, int64_t position, Range sources, T* packed) const;
-  void unpack(const Call& call, const Panel& panel, int64_t position, Range sources,
-              T* packed) const;
-
-  // The part of the filter that holds the panel, if that has no gaps.
-  Upcoming memory_of(const Call& call, const Panel& panel, int64_t position) const;
+  // Cuts (panel, source channel) into about this many pieces, for threads to pack.
+  Tiling pieces(int64_t wanted) const;
+  // sources counts within the group.
+  void pack(const Call& call, const Panel& panel, Range sources, T* packed) const {
+    pack(call, panel, sources, strides(sources.size()), packed);
+  }
+  void pack(const Call& call, const Panel& panel, Range sources, PanelStrides in_panel,
+            T* packed) const;
+  void unpack(const Call& call, const Panel& panel, Range sources, T* packed) const;
 
  private:
-  Place origin(const Call& call, const Panel& panel, int64_t offset) const;
+  Place origin(const Call& call, const Panel& panel, int64_t source) const;
 
   Direction direction_;
   Transfer<T> transfer_;

@@ -5,8 +5,9 @@
 namespace lamina::cpu {
 
 MethodPointer make_gemm(const ops::Conv& conv, Isa isa) {
-  return conv.pass == ops::ConvPass::backward_filter ? make_filter_gradient(conv, isa)
-                                                     : make_gather(conv, isa);
+  if (conv.dtype() == DType::float64)
+    return make_gemm<double>(conv, isa, {kernels_for<ProductKernels<double>>(isa).multiply});
+  return make_gemm<float>(conv, isa, {kernels_for<ProductKernels<float>>(isa).multiply});
 }
 
 Candidates candidates(const ops::Conv& problem) {
@@ -17,6 +18,7 @@ Candidates candidates(const ops::Conv& problem) {
     return all;
   }
   offer(all, "gemm", [&](Isa isa) { return make_gemm(problem, isa); });
+  offer_dot(all, problem);
   offer_winograd(all, problem);
   offer_depthwise(all, problem);
   offer_planes(all, problem);

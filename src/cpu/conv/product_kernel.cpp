@@ -3,6 +3,7 @@
 // multiply-add units are the limit, as long as b comes from the first two levels of cache.
 #include "cpu/conv/product_kernel.hpp"
 
+#include "cpu/conv/merge_loops.hpp"
 #include "cpu/simd/vector.hpp"
 
 namespace lamina::cpu {
@@ -17,18 +18,58 @@ constexpr int rows_for(int vectors) {
   return static_cast<int>(lesser(most_rows, vector_registers * 3 / 4 / vectors));
 }
 
+// Spreads the upcoming memory over the product's steps, up to a cache line for each.
+class Prefetcher {
+ public:
+  Prefetcher(const Upcoming (&upcoming)[3], const void* harmless, int64_t steps)
+      : next_(upcoming), last_(upcoming + 3), harmless_(reinterpret_cast<uintptr_t>(harmless)) {
+    int64_t bytes = 0;
+    for (const Upcoming& part : upcoming) bytes += part.bytes;
+    // A little faster, since each part runs over until a tile ends.
+    if (bytes > 0) pace_ = lesser(64, 1 + (bytes + bytes / 8) / greater(steps, 1));
+  }
+
+  void start_tile() {
+    if (cursor < end_) return;
+    const bool more = next_ != last_ && next_->bytes > 0;
+    cursor = more ? reinterpret_cast<uintptr_t>(next_->data) : harmless_;
+    end_ = more ? cursor + next_++->bytes : 0;
+    step = more ? pace_ : 1;
+  }
+
+  // Advances with each step of depth, and so doubles as the loop's counter.
+  uintptr_t cursor = 0;
+  int64_t step = 1;
+
+ private:
+  const Upcoming* next_;
+  const Upcoming* last_;
+  uintptr_t harmless_;
+  uintptr_t end_ = 0;
+  int64_t pace_ = 1;
+};
+
 // Some columns of a product.
 template <class T>
 struct Strip {
   const Product<T>& product;
   int64_t column;
   int tail;  // the lanes used in the last vector
-  // Advances by a few bytes with each step of depth, and so doubles as the loop's counter.
-  uintptr_t& prefetch;
-  int64_t prefetch_step;
+  Prefetcher& prefetcher;
 };
 
-template <class T, int height, int vectors>
+// With pairs, each word of a and b holds two bfloat16 numbers, and both products are added.
+template <bool pairs, class T>
+ALWAYS_INLINE void add_product(Vec<T>& sum, T a, Vec<T> b) {
+  if constexpr (pairs) {
+    const Vec<uint32_t> words = Vec<uint32_t>{} + bits_as<uint32_t>(a);
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(words), "v"(b));
+  } else {
+    sum += splat(a) * b;
+  }
+}
+
+template <bool pairs, class T, int height, int vectors>
 ALWAYS_INLINE void add_products(const Strip<T>& strip, const ProductRow* rows,
                                 Vec<T> (&sums)[height][vectors]) {
   int64_t a_offsets[height];
@@ -36,8 +77,9 @@ ALWAYS_INLINE void add_products(const Strip<T>& strip, const ProductRow* rows,
   const auto& [outer, middle, inner] = strip.product.depth;
   const int64_t a_step = inner.a_step;
   const int64_t b_step = inner.b_step;
-  const int64_t prefetch_step = strip.prefetch_step;
-  uintptr_t prefetch = strip.prefetch;
+  strip.prefetcher.start_tile();
+  const int64_t prefetch_step = strip.prefetcher.step;
+  uintptr_t prefetch = strip.prefetcher.cursor;
 
   for (int64_t u = 0; u < outer.count; ++u) {
     for (int64_t run = 0; run < middle.count; ++run) {
@@ -48,8 +90,8 @@ ALWAYS_INLINE void add_products(const Strip<T>& strip, const ProductRow* rows,
         Vec<T> b_row[vectors];
         UNROLL for (int v = 0; v < vectors; ++v) b_row[v] = load(b + v * lanes<T>);
         UNROLL for (int i = 0; i < height; ++i) {
-          const Vec<T> factor = splat(a[a_offsets[i]]);
-          UNROLL for (int v = 0; v < vectors; ++v) sums[i][v] += factor * b_row[v];
+          const T factor = a[a_offsets[i]];
+          UNROLL for (int v = 0; v < vectors; ++v) add_product<pairs>(sums[i][v], factor, b_row[v]);
         }
         __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
         a += a_step;
@@ -58,7 +100,7 @@ ALWAYS_INLINE void add_products(const Strip<T>& strip, const ProductRow* rows,
       } while ((prefetch += prefetch_step) != end);
     }
   }
-  strip.prefetch = prefetch;
+  strip.prefetcher.cursor = prefetch;
 }
 
 // Finishes a row whose last vector is not full.
@@ -76,7 +118,7 @@ template <class T>
   }
 }
 
-template <class T, int height, int vectors>
+template <bool pairs, class T, int height, int vectors>
 void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles) {
   const Product<T>& product = strip.product;
   T* const c = product.c + strip.column;
@@ -92,7 +134,7 @@ void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles
       sum = Vec<T>{};
       if (lane * sizeof(T) % 64 == 0) __builtin_prefetch(c + row.c + lane);
     });
-    add_products<T, height, vectors>(strip, rows, sums);
+    add_products<pairs, T, height, vectors>(strip, rows, sums);
 
     if (strip.tail != lanes<T>) {
       Vec<T> spilled[height * vectors];
@@ -118,10 +160,10 @@ void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles
   }
 }
 
-template <class T, int vectors, int... height>
+template <bool pairs, class T, int vectors, int... height>
 void multiply_strip(const Strip<T>& strip, std::integer_sequence<int, height...>) {
   using Tiles = void (*)(const Strip<T>&, const ProductRow*, int64_t);
-  static constexpr Tiles of_height[] = {multiply_tiles<T, height + 1, vectors>...};
+  static constexpr Tiles of_height[] = {multiply_tiles<pairs, T, height + 1, vectors>...};
   constexpr int64_t full = sizeof...(height);
   const ProductRow* rows = strip.product.rows;
   const int64_t count = strip.product.row_count;
@@ -133,63 +175,35 @@ void multiply_strip(const Strip<T>& strip, std::integer_sequence<int, height...>
   if (last > 0) of_height[last - 1](strip, rows + count - last, 1);
 }
 
-template <class T, int vectors = most_vectors>
+template <bool pairs, class T, int vectors = most_vectors>
 void multiply_columns(Strip<T> strip, int64_t count) {
   if constexpr (vectors > 1) {
-    if (count <= (vectors - 1) * lanes<T>) return multiply_columns<T, vectors - 1>(strip, count);
+    if (count <= (vectors - 1) * lanes<T>)
+      return multiply_columns<pairs, T, vectors - 1>(strip, count);
   }
   strip.tail = static_cast<int>(count - (vectors - 1) * lanes<T>);
-  multiply_strip<T, vectors>(strip, std::make_integer_sequence<int, rows_for(vectors)>{});
+  multiply_strip<pairs, T, vectors>(strip, std::make_integer_sequence<int, rows_for(vectors)>{});
 }
 
-// Makes the innermost loop as long as the strides allow. An empty nest ends up with no outer steps.
-void merge_loops(DepthLoop (&depth)[3]) {
-  const auto absorb = [](DepthLoop& inner, DepthLoop& outer) {
-    if (inner.count == 1) {
-      inner = outer;
-    } else if (outer.a_step == inner.count * inner.a_step &&
-               outer.b_step == inner.count * inner.b_step) {
-      inner.count *= outer.count;
-    } else {
-      return;
-    }
-    outer.count = 1;
-  };
-  absorb(depth[2], depth[1]);
-  absorb(depth[1], depth[0]);
-  absorb(depth[2], depth[1]);
-  // Starting a loop costs about two steps, which a very short one cannot repay.
-  if (depth[2].count < 4 && depth[1].count > depth[2].count) {
-    const DepthLoop shorter = depth[2];
-    depth[2] = depth[1];
-    depth[1] = shorter;
-  }
-  if (depth[2].count <= 0) depth[0].count = 0;
-}
-
-// Spreads the upcoming bytes over the product's steps, up to a cache line for each.
 template <class T>
-int64_t prefetch_step_of(const Product<T>& product) {
-  if (product.upcoming.bytes == 0) return 1;
+int64_t steps_of(const Product<T>& product) {
   constexpr int64_t tile_rows = rows_for(best_vectors);
   constexpr int64_t tile_columns = best_vectors * lanes<T>;
   int64_t steps =
       (product.row_count + tile_rows - 1) / tile_rows * greater(1, product.columns / tile_columns);
   for (const DepthLoop& loop : product.depth) steps *= loop.count;
-  return lesser(64, 1 + product.upcoming.bytes / greater(steps, 1));
+  return steps;
 }
 
-template <class T>
+template <bool pairs, class T>
 void multiply(const Product<T>& given) {
   Product<T> product = given;
   merge_loops(product.depth);
-  auto prefetch =
-      reinterpret_cast<uintptr_t>(product.upcoming.bytes > 0 ? product.upcoming.data : product.b);
-  const int64_t prefetch_step = prefetch_step_of(product);
+  Prefetcher prefetcher(product.upcoming, product.b, steps_of(product));
   for (int64_t column = 0; column < product.columns;) {
     const int64_t left = product.columns - column;
     const int64_t count = left <= most_vectors * lanes<T> ? left : best_vectors * lanes<T>;
-    multiply_columns<T>({product, column, 0, prefetch, prefetch_step}, count);
+    multiply_columns<pairs, T>({product, column, 0, prefetcher}, count);
     column += count;
   }
 }
@@ -199,7 +213,11 @@ void multiply(const Product<T>& given) {
 template <class T>
 template <Isa>
 ProductKernels<T> ProductKernels<T>::built_for() {
-  return {cpu::multiply<T>, best_vectors * lanes<T>, most_vectors * lanes<T>};
+  ProductKernels kernels{cpu::multiply<false, T>, nullptr, best_vectors * lanes<T>,
+                         most_vectors * lanes<T>};
+  if constexpr (vector_bytes == 64 && std::is_same_v<T, float>)
+    kernels.multiply_pairs = cpu::multiply<true, T>;
+  return kernels;
 }
 LAMINA_EMIT_KERNELS(ProductKernels);
 

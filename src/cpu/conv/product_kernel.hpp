@@ -33,12 +33,23 @@ struct Product {
   DepthLoop depth[3];  // outermost first
   bool accumulate;     // adds to c
   bool relu;
-  Upcoming upcoming{};
+  Upcoming upcoming[3]{};  // fetched one after another; the first empty one ends the list
+  T* scratch = nullptr;    // for a multiplier that asks for some
+};
+
+// The kernel that runs a method's products.
+template <class T>
+struct Multiplier {
+  void (*multiply)(const Product<T>&);
+  int64_t scratch_size = 0;
+  double pace = 1;  // its time over that of ProductKernels::multiply
 };
 
 template <class T>
 struct ProductKernels {
   void (*multiply)(const Product<T>&);
+  // For words that each hold two bfloat16 numbers. Only float on AVX-512 has it.
+  void (*multiply_pairs)(const Product<T>&);
   int64_t best_columns;  // of one register tile
   int64_t most_columns;
 

@@ -55,7 +55,7 @@ class TileSums final : public Method {
     for (const Piece& row : rows_) {
       for (const Piece& column : columns_) {
         MethodPointer& method = methods_[{row.kind(), column.kind()}];
-        if (!method) method = make_filter_gradient(layer_of(conv, row, column), isa);
+        if (!method) method = make_gemm(layer_of(conv, row, column), isa);
         workspace_bytes_ = std::max(workspace_bytes_, method->workspace_bytes());
       }
     }

@@ -6,8 +6,6 @@ namespace {
 // With fewer channels in a group, the transforms cost more than they save.
 constexpr int64_t fewest_channels = 8;
 constexpr int64_t most_taps = 16;
-// One core's cycles to transform a vector of channels in one tile, its copies included.
-constexpr double transform_cycles = 150;
 
 const char* refusal(const ops::Conv& conv) {
   if (conv.dtype() == DType::float64) return "its rounding errors would waste float64";
@@ -63,17 +61,16 @@ double WinogradShape::cycles(Isa isa) const {
   const ops::Conv& conv = direction.conv;
   const auto count = static_cast<double>(tiles().pixels());
   const auto depth = static_cast<double>(parts() * direction.sources());
-  const auto lanes = static_cast<double>(lanes_of<float>(isa));
   const double products =
       product_cycles(isa, conv.dtype(), count * static_cast<double>(winograd_points * conv.groups),
                      direction.results(), depth, depth);
-  const double vectors =
+  const double transforms =
       count * static_cast<double>(direction.result().shape[1]) +
       static_cast<double>(window_tiles(tiles()).pixels() * direction.source().shape[1]) +
       (conv.pass == ops::ConvPass::backward_filter ? 1.5 : 1) * depth *
           static_cast<double>(direction.result().shape[1]);
-  return products + vectors * transform_cycles / std::min(lanes, 11.0) +
-         image_moving_cycles(conv, isa) + streaming_cycles(isa, 2 * conv.w.bytes());
+  return products + transforms * transform_cycles(isa) + image_moving_cycles(conv, isa) +
+         streaming_cycles(isa, 2 * conv.w.bytes());
 }
 
 PointBuffer::PointBuffer(Method& method, int64_t tiles, int64_t channels, int64_t copies)

@@ -27,6 +27,9 @@ struct WinogradShape {
   BoxSize window_tiles(BoxSize tiles) const;
   BoxSize window_pixels(BoxSize tiles) const;
   double cycles(Isa isa) const;
+  // Whether small boxes pay. Cores with AVX-512 have a second-level cache that can hold their
+  // points, and a slow third level. With several parts, small boxes would be mostly margin.
+  bool keeps_points_near(Isa isa) const { return isa == Isa::avx512 && parts() == 1; }
 
   Direction direction;
   int tile;
@@ -65,6 +68,15 @@ class WindowStage {
 
 inline WinogradTransforms transforms_for(Isa isa, int tile) {
   return kernels_for<WinogradKernels>(isa).by_tile[tile - smallest_winograd_tile];
+}
+
+// One core's cycles to transform one channel of one tile, its copies included.
+inline double transform_cycles(Isa isa) {
+  return 150.0 / static_cast<double>(std::min<int64_t>(lanes_of<float>(isa), 11));
+}
+
+inline Upcoming floats_at(const float* data, int64_t count) {
+  return {data, count * int64_t{sizeof(float)}};
 }
 
 // An odd number of cache lines, so that the 36 points of a tile fall in different sets.

@@ -8,12 +8,12 @@
 namespace lamina::cpu {
 namespace {
 
-// Large blocks, at the price of the third-level cache: each one transforms its x and dy afresh.
-constexpr int64_t most_weights_per_point = 112 * 112;
-constexpr int64_t fewest_weights_per_point = 40 * 40;
-// A share with fewer boxes would spend as long on its copy of the filter as on its products.
-constexpr int64_t boxes_per_share = 4;
-constexpr int64_t box_tiles = 64;
+struct Blocking {
+  int64_t most_pairs;  // large blocks, since each one transforms its x and dy afresh
+  int64_t box_tiles;
+};
+constexpr Blocking near_blocking{128L * 64, 32};
+constexpr Blocking far_blocking{128L * 128, 128};
 
 class WinogradFilterGradient final : public Shortcut {
  public:
@@ -22,8 +22,10 @@ class WinogradFilterGradient final : public Shortcut {
         shape_(shape),
         kernels_(kernels_for<ProductKernels<float>>(isa)),
         transforms_(transforms_for(isa, shape.tile)),
-        boxes_(shape.tiles(), box_of_pixels(shape.tiles(), box_tiles, shape.tiles().c, 1)),
-        sums_(*this, shape.direction, weights_per_point(), boxes_.count(), wanted_tasks()),
+        blocking_(shape.keeps_points_near(isa) ? near_blocking : far_blocking),
+        boxes_(shape.tiles(),
+               box_of_pixels(shape.tiles(), blocking_.box_tiles, shape.tiles().c, 1)),
+        sums_(*this, shape.direction, block_costs()),
         windows_(*this, shape, with_channels(boxes_.box_size(), sums_.most_x_channels())),
         x_points_(*this, shape.window_tiles(boxes_.box_size()).pixels(), sums_.most_x_channels()),
         dy_(*this, shape.direction.result(), dy_size(),
@@ -35,10 +37,18 @@ class WinogradFilterGradient final : public Shortcut {
         product_rows_(reserve_per_worker<ProductRow>(shape.parts() * sums_.most_channels())) {}
 
  private:
-  int64_t weights_per_point() const {
-    const int64_t weights = shape_.direction.conv.w.count() / shape_.direction.conv.taps();
-    const int64_t blocks = ceil_div(workers(), ceil_div(boxes_.count(), boxes_per_share));
-    return std::clamp(weights / blocks, fewest_weights_per_point, most_weights_per_point);
+  BlockCosts block_costs() const {
+    const auto tiles = static_cast<double>(boxes_.box_size().pixels());
+    const auto windows = static_cast<double>(shape_.window_tiles(boxes_.box_size()).pixels());
+    const auto parts = static_cast<double>(shape_.parts());
+    const double transform = transform_cycles(isa());
+    return {.boxes = boxes_.count(),
+            .most_pairs = blocking_.most_pairs,
+            .pair_in_box =
+                winograd_points * parts * tiles * 0.5 / static_cast<double>(lanes_of<float>(isa())),
+            .x_channel_in_box = windows * transform,
+            .dy_channel_in_box = tiles * transform,
+            .pair_in_share = 1.5 * parts * transform};
   }
 
   BoxSize dy_size() const {
@@ -52,8 +62,7 @@ class WinogradFilterGradient final : public Shortcut {
     for_each_task(sums_.tasks(), [&](int64_t task, int worker) {
       if (finite && !sum_block(call, worker, task)) finite = false;
     });
-    if (finite)
-      for_each_task(sums_.writes(), [&](int64_t index, int) { sums_.write(call, index); });
+    if (finite) sums_.finish(call);
     return finite;
   }
 
@@ -99,6 +108,11 @@ class WinogradFilterGradient final : public Shortcut {
     TapRows parts(product_rows_.in(call, worker), shape_.direction.conv, x_row, x.tile_stride,
                   block.channels.size(), panel_points.strides());
 
+    // Each panel's product fetches a share of the next point's operands.
+    const auto next_share = [&](const TileGrid& grid, int point, int64_t i) {
+      const Range share = share_of(grid.point_stride, i, block.panels.size());
+      return floats_at(grid.points + (point + 1) * grid.point_stride + share.begin, share.size());
+    };
     for (int point = 0; point < winograd_points; ++point) {
       for (int64_t i = 0; i < block.panels.size(); ++i) {
         const Panel panel = panels[block.panels.begin + i];
@@ -120,7 +134,8 @@ class WinogradFilterGradient final : public Shortcut {
                        {dy.columns, x.tile_stride, dy.tile_stride}},
              .accumulate = accumulate,
              .relu = false,
-             .upcoming = {next_sums, point_stride * int64_t{sizeof(float)}}});
+             .upcoming = {floats_at(next_sums, point_stride), next_share(x, point, i),
+                          next_share(dy, point, i)}});
       }
     }
   }
@@ -128,6 +143,7 @@ class WinogradFilterGradient final : public Shortcut {
   WinogradShape shape_;
   ProductKernels<float> kernels_;
   WinogradTransforms transforms_;
+  Blocking blocking_;
   BoxTiling boxes_;  // of tiles
   FilterSums<float> sums_;
   WindowStage windows_;

@@ -3,6 +3,7 @@
 // shared; a constant filter always is. Each task transforms its part of the other side while that
 // stays in cache.
 #include <atomic>
+#include <limits>
 #include <optional>
 
 #include "cpu/conv/packed_filter.hpp"
@@ -13,6 +14,7 @@ namespace {
 
 // The rows of a product: fewer would not repay streaming its b.
 constexpr int64_t box_tiles = 64;
+constexpr int64_t small_box_tiles = 40;
 constexpr int64_t fewest_box_tiles = 12;
 // The result channels whose points are held together, and then transformed back.
 constexpr int64_t batch_channels = 64;
@@ -47,11 +49,15 @@ class WinogradGather : public Shortcut {
     product_rows_ = reserve_per_worker<ProductRow>(box.pixels());
   }
 
+  // points has the layout of `whole`, which holds these sources or more.
   void transform_panel(const Call& call, int worker, int64_t panel, Range sources,
-                       float* points) const {
+                       const PanelPoints& whole, float* points) const {
     float* packed = packed_.in(call, worker);
-    panels_.pack(call, panels_[panel], 0, sources, packed);
-    transforms_.filter_to_points(PanelPoints(shape_, panels_, sources.size()).grid(packed, points));
+    panels_.pack(call, panels_[panel], sources, packed);
+    TileGrid grid = PanelPoints(shape_, panels_, sources.size()).grid(packed, points);
+    grid.tile_stride = whole.strides().s;
+    grid.point_stride = whole.point_stride();
+    transforms_.filter_to_points(grid);
   }
 
   // The product for any point, less its pointers.
@@ -125,24 +131,52 @@ class SharedFilter final : public WinogradGather {
   SharedFilter(const WinogradShape& shape, Isa isa)
       : WinogradGather(shape, isa, any_width),
         panel_points_(shape, panels_, direction().sources()),
+        pieces_(panels_.pieces(wanted_tasks())),
         batch_(std::clamp<int64_t>(batch_channels / panels_.width(), 1, panels_.count())),
         box_(choose_box()),
         windows_(*this, shape, with_channels(box_, source_channels())),
         points_(*this, shape.window_tiles(box_).pixels(), source_channels()),
         filter_(*this, direction().conv, panels_.count() * panel_points_.size()) {
-    cut_tasks(box_, batch_, direction().sources());
+    cut_tasks(box_, batch_, pieces_.tile_size(1));
   }
 
  private:
+  // Few tiles stream the filter more often, and few panels transform the windows more often.
   BoxSize choose_box() const {
     const BoxSize whole = with_channels(shape_.tiles(), panels_.count());
-    const int64_t tiles = std::clamp(whole.pixels() / workers(), fewest_box_tiles, box_tiles);
-    const BoxSize box = box_of_pixels(whole, tiles, whole.c, 1);
-    const int64_t fair_share =
-        ceil_div(whole.c, ceil_div(workers(), BoxTiling(whole, box).count()));
     const int64_t few_groups =
         ceil_div(std::max(batch_channels, direction().results()), panels_.width());
-    return with_channels(box, std::min(fair_share, few_groups));
+    BoxSize best{};
+    double best_time = std::numeric_limits<double>::infinity();
+    for (int64_t tiles = shape_.keeps_points_near(isa()) ? small_box_tiles : box_tiles;
+         tiles >= fewest_box_tiles; tiles = tiles * 3 / 4) {
+      for (int64_t parts = 1; parts <= 8; ++parts) {
+        const int64_t panels = even_part(whole.c, ceil_div(std::min(few_groups, whole.c), parts));
+        const BoxSize box = box_of_pixels(whole, tiles, panels, 1);
+        const int64_t tasks = BoxTiling(whole, box).count();
+        const double filled = static_cast<double>(whole.pixels()) * static_cast<double>(whole.c) /
+                              static_cast<double>(box.pixels() * box.c);
+        const double stream = streaming_cycles(isa(), panels * panel_points_.size() * 4);
+        const double work = work_of(box);
+        const double time =
+            time_for(tasks, work + stream, work * filled + stream * static_cast<double>(tasks));
+        if (time < best_time) best = box, best_time = time;
+      }
+    }
+    return best;
+  }
+
+  // The cycles of one task's products and transforms.
+  double work_of(BoxSize box) const {
+    const int64_t channels = panels_.most_channels(box.c);
+    const auto depth = static_cast<double>(shape_.parts() * direction().sources());
+    const int64_t transforms =
+        box.pixels() * channels +
+        shape_.window_tiles(box).pixels() * direction().most_source_channels(channels);
+    return product_cycles(isa(), DType::float32,
+                          static_cast<double>(winograd_points * box.pixels()), channels, depth,
+                          depth) +
+           static_cast<double>(transforms) * transform_cycles(isa());
   }
 
   int64_t source_channels() const {
@@ -155,9 +189,13 @@ class SharedFilter final : public WinogradGather {
 
   void transform_shared_side(const Call& call) const override {
     filter_.update(call, [&](float* points) {
-      for_each_task(panels_.count(), [&](int64_t panel, int worker) {
-        transform_panel(call, worker, panel, {0, direction().sources()},
-                        points + panel * panel_points_.size());
+      for_each_task(pieces_.count(), [&](int64_t task, int worker) {
+        const Tile piece = pieces_[task];
+        const int64_t panel = piece.ranges[0].begin;
+        const Range sources = piece.ranges[1];
+        transform_panel(
+            call, worker, panel, sources, panel_points_,
+            points + panel * panel_points_.size() + sources.begin * panel_points_.strides().c);
       });
     });
   }
@@ -185,9 +223,11 @@ class SharedFilter final : public WinogradGather {
           product.c =
               sums.points + point * sums.point_stride + panel.channels.begin - tiles.c.begin;
           product.columns = panel.channels.size();
-          product.upcoming = {index + 1 < batch.end ? points_of(call, index + 1, point)
-                                                    : points_of(call, first, point + 1),
-                              panel_points_.point_stride() * int64_t{sizeof(float)}};
+          product.upcoming[0] = floats_at(index + 1 < batch.end ? points_of(call, index + 1, point)
+                                                                : points_of(call, first, point + 1),
+                                          panel_points_.point_stride());
+          product.upcoming[1] = floats_at(windows.points + (point + 1) * windows.point_stride,
+                                          index + 1 == batch.end ? windows.point_stride : 0);
           kernels_.multiply(product);
         }
       }
@@ -197,6 +237,7 @@ class SharedFilter final : public WinogradGather {
   }
 
   PanelPoints panel_points_;
+  Tiling pieces_;  // of the filter
   int64_t batch_;
   BoxSize box_;
   WindowStage windows_;
@@ -251,8 +292,9 @@ class SharedWindows final : public WinogradGather {
     float* const filter = filter_.in(call, worker);
     for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
       const Range sources{chunk * chunk_, std::min((chunk + 1) * chunk_, direction().sources())};
-      transform_panel(call, worker, panel, sources, filter);
-      const int64_t filter_stride = PanelPoints(shape_, panels_, sources.size()).point_stride();
+      const PanelPoints panel_points(shape_, panels_, sources.size());
+      transform_panel(call, worker, panel, sources, panel_points, filter);
+      const int64_t filter_stride = panel_points.point_stride();
       const TileGrid windows = windows_of(call, task / panels_.count(), chunk, tiles.size());
       Product<float> product = product_of(call, worker, windows, sums, sources.size());
       product.columns = tiles.c.size();
@@ -261,8 +303,8 @@ class SharedWindows final : public WinogradGather {
         product.a = windows.points + point * windows.point_stride;
         product.b = filter + point * filter_stride;
         product.c = sums.points + point * sums.point_stride;
-        product.upcoming = {product.a + windows.point_stride,
-                            windows.point_stride * int64_t{sizeof(float)}};
+        product.upcoming[0] = floats_at(product.a + windows.point_stride, windows.point_stride);
+        product.upcoming[1] = floats_at(product.b + filter_stride, filter_stride);
         kernels_.multiply(product);
       }
     }

@@ -38,7 +38,10 @@ class Method {
 
   Isa isa() const { return isa_; }
   int workers() const { return workers_; }
+  double cycles() const { return cycles_; }
   double seconds() const;
+  // How long the workers take over tasks whose costs have this largest value and this sum.
+  double time_for(int64_t tasks, double largest, double total) const;
   virtual int64_t workspace_bytes() const { return reserved_ > 0 ? reserved_ + cache_line : 0; }
 
   template <class T>
@@ -51,10 +54,6 @@ class Method {
     return {reserve(bytes * workers_), bytes};
   }
 
- protected:
-  // Enough tasks that a slow worker holds up little.
-  int64_t wanted_tasks() const { return workers_ > 1 ? 4 * workers_ : 1; }
-
   // Calls body(task, worker). Workers take runs of neighbouring tasks, which share cache lines.
   template <class Body>
   void for_each_task(int64_t tasks, const Body& body) const {
@@ -64,6 +63,10 @@ class Method {
       for (int64_t task = index * run; task < end; ++task) body(task, worker);
     });
   }
+
+ protected:
+  // Enough tasks that a slow worker holds up little.
+  int64_t wanted_tasks() const { return workers_ > 1 ? 4 * workers_ : 1; }
 
  private:
   int64_t reserve(int64_t bytes);
@@ -91,6 +94,10 @@ MethodPointer make_method(const Problem& problem, Isa isa, DType compute) {
   if (compute == DType::float64) return std::make_shared<Kind<double>>(problem, isa);
   return std::make_shared<Kind<float>>(problem, isa);
 }
+
+Candidate candidate_of(std::string name, const MethodPointer& method);
+
+inline constexpr const char* lacks_instructions = "this processor lacks the instruction set";
 
 // Adds the candidates "name/avx512", "name/avx2" and "name/baseline". A refusal applies to all.
 void offer(Candidates& candidates, const char* name, const MakeMethod& make,
