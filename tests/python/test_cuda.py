@@ -88,7 +88,7 @@ def test_an_array_is_ready_for_any_consumer():
     assert torch.from_dlpack(array).cpu().sum() == 1000
 
 
-def test_both_gradients_of_a_local_layer_share_one_copy():
+def test_the_passes_of_a_local_layer_share_their_copies():
     x = torch.randint(-2, 3, (8, 4, 5, 5), device="cuda").float().requires_grad_()
     w = torch.randint(-2, 3, (3, 3, 8, 4, 3, 3), device="cuda").float().requires_grad_()
 
@@ -100,3 +100,7 @@ def test_both_gradients_of_a_local_layer_share_one_copy():
     torch.backends.cudnn.allow_tf32 = False
     ours = derivatives(functional.local_conv2d, "cuda")
     assert_close(ours, derivatives(functional.local_conv2d, "cpu"), rtol=0, atol=0)
+    assert ours[0][0].is_contiguous()
+    assert functional.local_conv2d(x, w).is_contiguous()
+    compiled = torch.compile(functional.local_conv2d, backend="aot_eager", fullgraph=True)
+    assert_close(torch.autograd.grad(y := compiled(x, w), (x, w), y), ours[0], rtol=0, atol=0)

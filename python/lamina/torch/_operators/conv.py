@@ -23,11 +23,12 @@ def _filter_gradient(x: Tensor, dy: Tensor, like: Tensor, geometry: Geometry) ->
     return backward_filter(x, dy, like.shape[-len(geometry[0]) :], like.stride(), *geometry)
 
 
-def _for_both_gradients(dy: Tensor, geometry: Geometry) -> Tensor:
+def for_two_local_passes(images: Tensor) -> Tensor:
     """On a GPU, each pass of a planar local layer would make this copy for itself."""
-    planar = geometry[-1] and dy.is_cuda and dy.dim() == 4 and dy.is_contiguous()
-    whole_vectors = planar and dy.shape[0] % 8 == 0
-    return elementwise.copy(dy, dtype_of("dy", dy), (1, 2, 3, 0)) if whole_vectors else dy
+    planar = images.is_cuda and images.dim() == 4 and images.is_contiguous()
+    if not planar or images.shape[0] % 8 != 0:  # the passes want whole vectors
+        return images
+    return elementwise.copy(images, dtype_of("input", images), (1, 2, 3, 0))
 
 
 def _bias_gradient(dy: Tensor, bias_rank: int, axes: int) -> Tensor:
@@ -56,7 +57,7 @@ class _Forward(Rules):
         (x, w, *output), geometry, needed = ctx.saved_tensors, ctx.parameters, ctx.needs_input_grad
         if output:
             dy = elementwise.relu_backward(dy, *output)
-        shared = _for_both_gradients(dy, geometry) if needed[0] and needed[1] else dy
+        shared = for_two_local_passes(dy) if geometry[-1] and needed[0] and needed[1] else dy
         return (
             _data_gradient(shared, w, x, geometry) if needed[0] else None,
             _filter_gradient(x, shared, w, geometry) if needed[1] else None,

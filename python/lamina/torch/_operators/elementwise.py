@@ -100,6 +100,8 @@ class _Copy(Rules):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Gradients:
         dtype, order = ctx.input
+        if dtype_of("dy", dy) == dtype and dy.permute(order).is_contiguous():
+            return (dy,)
         return (copy(dy if "complex" in dtype else dy.real, dtype, order),)
 
     @staticmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch._C import _is_any_autocast_enabled
 
 from lamina._passes.arguments import PerAxis, per_axis
@@ -27,6 +27,9 @@ def _convolve(
         input, weight, bias = autocast(input), autocast(weight), autocast(bias)
     stride, padding, dilation = geometry(axes, weight, stride, padding, dilation)
     forward = conv.forward_relu if is_relu(activation) else conv.forward
+    learns = local and is_grad_enabled() and getattr(weight, "requires_grad", False)
+    if learns and isinstance(input, Tensor):
+        input = conv.for_two_local_passes(input)  # the filter's gradient reads it again
     return forward(input, weight, bias, stride, padding, dilation, groups, local)
 
 
