@@ -69,7 +69,9 @@ double step_cycles(const Product& product, const Tiling& tiling, int depth) {
     const bool scattered = &access == &product.a && product.conv.local() && access.width == 1;
     const double bytes = access.contiguous && !scattered ? sides * depth * size : vectors * 32;
     // Single elements mostly hit L1; half vectors make twice the requests to L2.
-    const double bytes_per_cycle = access.width * size == 8 ? 8 : access.width == 1 ? 20 : 28;
+    // Whole ones are slower where no other tile asks for the same filter.
+    const double whole = product.conv.local() ? 21 : 28;
+    const double bytes_per_cycle = access.width * size == 8 ? 8 : access.width == 1 ? 20 : whole;
     return std::max(vectors / 32 * 8, bytes / bytes_per_cycle);
   };
   return overlapped(std::max(multiply, fragments),

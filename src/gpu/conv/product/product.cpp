@@ -133,8 +133,10 @@ Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile
   const int64_t tiles = count * ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns);
   const int64_t steps = ceil_div(depth, tile.depth);
   const int64_t slots = device.compute_units * tile.resident_groups;
+  // A locally connected layer's tile has one position, so each scattered result takes a sector.
+  const double scattered_cycles = conv.local() ? 3.5 : 1.0;
   const double store_cycles =
-      tile.rows * tile.columns * (result.contiguous ? 0.25 + 0.2 / result.width : 1.0);
+      tile.rows * tile.columns * (result.contiguous ? 0.25 + 0.2 / result.width : scattered_cycles);
   const auto with = [&](int64_t splits) {
     const auto share = static_cast<double>(ceil_div(steps, splits));
     const auto turns = static_cast<double>(ceil_div(tiles * splits, device.compute_units));
