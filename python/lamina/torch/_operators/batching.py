@@ -33,13 +33,6 @@ def over_images(
     return tuple(one.unflatten(0, batch) for one in result), 0
 
 
-def over_batch(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
-    """The vmap rule of a pass whose tensors all start with one axis of independent items."""
-    item_rank = arguments[0].dim() - (1 if dims[0] is None else 2)
-    tensors = sum(isinstance(one, Tensor) for one in arguments)
-    return over_images(operator, size, dims, arguments, tensors, item_rank)
-
-
 def aligned(size: int, dims: Any, *tensors: Tensor | None) -> list[Any]:
     """Operands that broadcast, each with the mapped axis first and then equally many axes."""
     fronted = [
