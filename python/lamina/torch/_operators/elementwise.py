@@ -121,7 +121,7 @@ tanh_backward = define("tanh_backward", elementwise.tanh_backward, _TanhBackward
 abs = define("abs", elementwise.abs, _Abs)
 abs_backward = define("abs_backward", elementwise.abs_backward, _AbsBackward)
 
-_launch_in_place = Pass(elementwise.in_place).launch
+_in_place = Pass(elementwise.in_place)
 
 _GRADIENTS_FROM_OUTPUT: dict[int, Callable[[Tensor, Tensor, float], Tensor]] = {
     _core.RELU: lambda dy, y, _: relu_backward(dy, y),
@@ -140,7 +140,7 @@ _OUT_OF_PLACE: dict[int, Callable[[Tensor, float], Tensor]] = {
 class LaminaInPlace(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, function: int, alpha: float) -> Tensor:
-        _launch_in_place((x, function, alpha))
+        _in_place.launch((x, function, alpha))
         ctx.mark_dirty(x)
         ctx.save_for_backward(x)
         ctx.function, ctx.alpha = function, alpha
@@ -162,7 +162,7 @@ def in_place(x: Tensor, function: int, alpha: float = 0.0) -> Tensor:
         return x.copy_(_OUT_OF_PLACE[function](x, alpha))
     if recording:
         return LaminaInPlace.apply(x, function, alpha)
-    _launch_in_place((x, function, alpha))
+    _in_place.launch((x, function, alpha))
     torch.autograd.graph.increment_version(x)
     return x
 
