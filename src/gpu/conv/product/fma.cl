@@ -36,28 +36,28 @@ typedef struct __attribute__((aligned(16))) {
 } Run;
 VECTOR_TYPE(Sums, real, RESULT_WIDTH);
 
-// Puts a fetched vector in a buffer whose lines have `runs` runs.
-FUNCTION void place(LOCAL Run* buffer, int runs, int depth, int side, const u32* pack, int width,
+// Puts a fetched vector in a buffer whose lines are `line` reals apart.
+FUNCTION void place(LOCAL real* buffer, int line, int depth, int side, const u32* pack, int width,
                     bool along_depth) {
   Run run;
   UNROLL for (int i = 0; i < RUN; ++i) run.at[i] = UNPACK(T, pack, MIN(i, width - 1));
+  LOCAL real* first = buffer + depth * line + side;
   if (width == RUN && !along_depth) {
-    buffer[depth * runs + side / RUN] = run;
+    *(LOCAL Run*)first = run;
     return;
   }
-  LOCAL real* first = (LOCAL real*)(buffer + depth * runs) + side;
   UNROLL for (int i = 0; i < RUN; ++i) {
-    if (i < width) first[along_depth ? i * runs * RUN : i] = run.at[i];
+    if (i < width) first[along_depth ? i * line : i] = run.at[i];
   }
 }
 
 // The spare run spreads the stores of one row over the banks.
-#define A_RUNS (TILE_ROWS / RUN + 1)
-#define B_RUNS (TILE_COLUMNS / RUN + 1)
+#define A_LINE (TILE_ROWS + RUN)
+#define B_LINE (TILE_COLUMNS + RUN)
 
 KERNEL void conv_fma(PRODUCT_PARAMETERS) {
-  SHARED Run a_tile[2][TILE_DEPTH * A_RUNS];
-  SHARED Run b_tile[2][TILE_DEPTH * B_RUNS];
+  SHARED real a_tile[2][TILE_DEPTH * A_LINE];
+  SHARED real b_tile[2][TILE_DEPTH * B_LINE];
 
   BEGIN_PRODUCT_KERNEL(g);
   const Tile tile = make_tile(&g);
@@ -104,10 +104,10 @@ KERNEL void conv_fma(PRODUCT_PARAMETERS) {
       UNROLL for (int d = 0; d < TILE_DEPTH; ++d) {
         Run u[ITEM_ROWS / RUN], v[ITEM_COLUMNS / RUN];
         UNROLL for (int i = 0; i < ITEM_ROWS / RUN; ++i) {
-          u[i] = a_tile[1 - next][d * A_RUNS + i * ITEMS_DOWN + down];
+          u[i] = ((LOCAL const Run*)(a_tile[1 - next] + d * A_LINE))[i * ITEMS_DOWN + down];
         }
         UNROLL for (int j = 0; j < ITEM_COLUMNS / RUN; ++j) {
-          v[j] = b_tile[1 - next][d * B_RUNS + j * ITEMS_ACROSS + across];
+          v[j] = ((LOCAL const Run*)(b_tile[1 - next] + d * B_LINE))[j * ITEMS_ACROSS + across];
         }
         UNROLL for (int i = 0; i < ITEM_ROWS; ++i) {
           UNROLL for (int j = 0; j < ITEM_COLUMNS; ++j) {
@@ -119,11 +119,11 @@ KERNEL void conv_fma(PRODUCT_PARAMETERS) {
 
     UNROLL for (int i = 0; i < ROUNDS(A); ++i) {
       if (!IN_TILE(A, i)) continue;
-      place(a_tile[next], A_RUNS, OWN_DEPTH(A), OWN_SIDE(A, i), a_next[i], A_WIDTH, A_ALONG_DEPTH);
+      place(a_tile[next], A_LINE, OWN_DEPTH(A), OWN_SIDE(A, i), a_next[i], A_WIDTH, A_ALONG_DEPTH);
     }
     UNROLL for (int i = 0; i < ROUNDS(B); ++i) {
       if (!IN_TILE(B, i)) continue;
-      place(b_tile[next], B_RUNS, OWN_DEPTH(B), OWN_SIDE(B, i), b_next[i], B_WIDTH, B_ALONG_DEPTH);
+      place(b_tile[next], B_LINE, OWN_DEPTH(B), OWN_SIDE(B, i), b_next[i], B_WIDTH, B_ALONG_DEPTH);
     }
     group_barrier();
   }

@@ -17,14 +17,16 @@ struct Tiling {
 };
 
 // Larger tiles were no faster on an H100. The last fits any device.
-constexpr std::array<Tiling, 8> tilings = {{{128, 64, 8, 8, 16},
-                                            {128, 64, 8, 8},
-                                            {128, 48, 8, 12},
-                                            {128, 32, 8, 8},
-                                            {64, 64, 8, 4},
-                                            {128, 16, 8, 4},
-                                            {64, 16, 4, 4},
-                                            {32, 32, 4, 4}}};
+constexpr std::array<Tiling, 10> tilings = {{{128, 64, 8, 8, 16},
+                                             {128, 64, 8, 8},
+                                             {128, 48, 8, 12},
+                                             {128, 32, 8, 8},
+                                             {64, 64, 8, 8, 16},
+                                             {64, 64, 8, 4},
+                                             {32, 64, 4, 8, 16},
+                                             {128, 16, 8, 4},
+                                             {64, 16, 4, 4},
+                                             {32, 32, 4, 4}}};
 
 int width_of(const Access& access) { return std::min(access.width, run); }
 
@@ -46,22 +48,28 @@ bool fits(const Product& product, const Tiling& tiling, const Capabilities& devi
              device.local_memory_bytes;
 }
 
+// These leave 168 or 255 registers, of which addresses and counters take about 25.
+int resident_items(const Product& product, const Tiling& tiling) {
+  return registers(product, tiling) <= 143 ? 384 : 256;
+}
+
 // Issue slots of one multiprocessor for one step of one tile, less the share of steps skipped.
+// Fitted to timings on an H100.
 double step_cycles(const Product& product, const Tiling& tiling) {
   const auto fetch = [](const Access& access) {
-    return access.contiguous ? 1 + 8 / width_of(access) : 32;
+    if (!access.contiguous) return 48;
+    return 10 + (run / width_of(access) - 1) * (access.along_first ? 8 : 5);
   };
   const int multiplies = tiling.rows * tiling.columns;
   const int fetches = tiling.rows * fetch(product.a) + tiling.columns * fetch(product.b);
-  const int local_loads = tiling.group_size() * (tiling.item_rows + tiling.item_columns) * 3 / 4;
-  return product.depth_kept *
-         (tiling.depth * (multiplies + fetches + local_loads) + 70 * tiling.group_size()) / 128.0;
+  const int local_loads = tiling.group_size() * (tiling.item_rows + tiling.item_columns) / run;
+  const int slots = tiling.depth * (multiplies + fetches + local_loads) + 70 * tiling.group_size();
+  const double stalls = resident_items(product, tiling) < 384 ? 1.1 : 1;
+  return product.depth_kept * stalls * slots / 128;
 }
 
 Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerator& device) {
-  // These leave 168 or 255 registers, of which addresses and counters take about 25.
-  const int resident_items = registers(product, tiling) <= 143 ? 384 : 256;
-  const int resident_groups = resident_items / tiling.group_size();
+  const int resident_groups = resident_items(product, tiling) / tiling.group_size();
   const Product::Schedule schedule =
       product.schedule(device.capabilities(), {.rows = tiling.rows,
                                                .columns = tiling.columns,
@@ -69,7 +77,8 @@ Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerat
                                                .group_size = tiling.group_size(),
                                                .resident_groups = resident_groups,
                                                .step_cycles = step_cycles(product, tiling),
-                                               .step_latency = 700});
+                                               .step_latency = 700,
+                                               .busy_groups = 200.0 / tiling.group_size()});
   const auto prepare = [=, &device] {
     Program program = product.program(device, "gpu/conv/product/fma.cl", "conv_fma", schedule);
     program.define("RESIDENT_GROUPS", resident_groups)

@@ -68,7 +68,8 @@ Product::Product(const ops::Conv& problem) : conv(problem) {
   const bool data = conv.pass == ConvPass::backward_data;
   const bool filter = conv.pass == ConvPass::backward_filter;
   int64_t taps = 1;
-  double inside = 1;  // the share of products that clip_taps leaves
+  double inside = 1;       // the share of products that clip_taps leaves
+  double most_inside = 1;  // the same for the pixel that keeps the most
   for (int axis = 0; axis < 2; ++axis) {
     const ops::Window& window = axis == 0 ? conv.rows : conv.columns;
     const int64_t size = data ? window.input : window.output;
@@ -82,6 +83,8 @@ Product::Product(const ops::Conv& problem) : conv(problem) {
     if (!filter && conv.taps() <= most_clipped_taps &&
         (axis == 0 || conv.local() || conv.batch() >= 32)) {
       inside *= static_cast<double>(pairs_inside(window)) / static_cast<double>(size * axis_taps);
+      const int64_t reach = std::min(axis_taps, data ? window.output : window.input);
+      most_inside *= static_cast<double>(reach) / static_cast<double>(axis_taps);
     }
   }
   const Layout& images = data ? conv.y : conv.x;
@@ -102,7 +105,10 @@ Product::Product(const ops::Conv& problem) : conv(problem) {
   channels_fastest_ = data || channels.stride == 1 ||
                       filter_channels.stride <= filter_flat.stride ||
                       (!filter && batch_fastest_ && conv.filter_strides().k == 1);
-  if (batch_fastest_ && channels_fastest_ && inside < 0.97) depth_kept = inside;
+  if (batch_fastest_ && channels_fastest_ && inside < 0.97) {
+    depth_kept = inside;
+    unevenness_ = inside > 0 ? most_inside / inside - 1 : 0;
+  }
 
   // whole_planes says that consecutive pixels of the product are consecutive in the tensor.
   const auto pixels_of = [&](const Layout& layout, bool whole_planes) {
@@ -139,18 +145,24 @@ Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile
       tile.rows * tile.columns * (result.contiguous ? 0.25 + 0.2 / result.width : scattered_cycles);
   const auto with = [&](int64_t splits) {
     const auto share = static_cast<double>(ceil_div(steps, splits));
-    const auto turns = static_cast<double>(ceil_div(tiles * splits, device.compute_units));
+    const int64_t each = ceil_div(tiles * splits, device.compute_units);
+    const auto last_wave = static_cast<double>((each - 1) % tile.resident_groups + 1);
+    const double turns = static_cast<double>(each) + std::max(0.0, tile.busy_groups - last_wave);
     const auto waves = static_cast<double>(ceil_div(tiles * splits, slots));
     const double cycles = overlapped(turns * (share * tile.step_cycles + store_cycles),
                                      waves * (share * tile.step_latency + 2500));
-    const double seconds = overlapped(cycles / cycles_per_second, memory_seconds(device, conv));
+    // Tiles that skip taps are uneven, and the longest may end well after the others.
+    const auto neighbours = static_cast<double>(std::min(each, tile.resident_groups));
+    const double tail = unevenness_ / 2 * neighbours * share * tile.step_cycles;
+    const double seconds =
+        overlapped((cycles + tail) / cycles_per_second, memory_seconds(device, conv));
     return Schedule{tile,
                     splits,
                     {tiles * splits, tile.group_size},
                     launch_seconds + seconds + sum_splits_seconds(device, splits)};
   };
   Schedule best = with(1);
-  for (const int64_t groups : {slots / 4, slots / 2, slots, 2 * slots}) {
+  for (const int64_t groups : {slots / 4, slots / 2, slots, 2 * slots, 3 * slots, 6 * slots}) {
     const Schedule other = with(std::clamp<int64_t>(groups / tiles, 1, steps));
     if (other.seconds < best.seconds) best = other;
   }
@@ -243,7 +255,7 @@ Executor Product::sum_splits(Accelerator& device, int64_t splits) const {
   const int64_t width = std::gcd(4, result.along_first ? rows : columns);
   // Few results with many splits would leave the device idle.
   const int64_t busy_items = int64_t{device.capabilities().compute_units} * 512;
-  const int slices = splits >= 16 && results() / width < busy_items ? 8 : 1;
+  const int slices = results() / width >= busy_items ? 1 : splits >= 16 ? 8 : splits >= 4 ? 2 : 1;
   Program source =
       geometry({device, "gpu/conv/product/sum_splits.cl", "conv_sum_splits", group_size}, splits);
   source.define("WIDTH", width).define("SLICES", slices);

@@ -44,6 +44,7 @@ struct Product {
     int64_t resident_groups;  // on one multiprocessor
     double step_cycles;       // of that multiprocessor's throughput
     double step_latency;      // in cycles, however idle it is
+    double busy_groups = 1;   // the fewest that reach that throughput
   };
   struct Schedule {
     Tile tile;
@@ -70,6 +71,7 @@ struct Product {
 
   bool batch_fastest_;
   bool channels_fastest_;
+  double unevenness_ = 0;  // how much deeper than the average the deepest tile is
   std::array<int64_t, 2> tap_steps_;
   std::array<int64_t, 2> grid_;       // pixels of one image in one product
   std::array<int64_t, 2> positions_;  // products of one group
