@@ -20,6 +20,8 @@ Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device);
 Candidates few_channel_candidates(const ops::Conv& conv, Accelerator& device);
 // The forward pass of such a layer, with no copy of its images.
 Candidates stem_candidates(const ops::Conv& conv, Accelerator& device);
+// backward_data of such a layer that is locally connected, on plain multiply-adds.
+Candidates cell_candidates(const ops::Conv& conv, Accelerator& device);
 // Depthwise and other narrow groups.
 Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device);
 // Tensor-core kernels for locally connected layers, which read the filter where it lies.

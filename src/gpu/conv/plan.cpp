@@ -13,9 +13,9 @@ std::string tensor_core_refusal(const ops::Conv& conv, const Capabilities& devic
 
 Candidates candidates(const ops::Conv& problem, Accelerator& device) {
   Candidates all;
-  for (const ConvFamily family :
-       {fma_candidates, mma_candidates, repacked_candidates, wgmma_candidates,
-        few_channel_candidates, stem_candidates, narrow_candidates, local_candidates}) {
+  for (const ConvFamily family : {fma_candidates, mma_candidates, repacked_candidates,
+                                  wgmma_candidates, few_channel_candidates, stem_candidates,
+                                  cell_candidates, narrow_candidates, local_candidates}) {
     append(all, family(problem, device));
   }
   return all;

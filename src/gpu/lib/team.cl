@@ -46,3 +46,23 @@ FUNCTION Team join_team(int size_log2, int members_are_neighbours) {
     }                                                                                            \
     group_barrier();                                                                             \
   }
+
+#define MOST_DEALT 16
+
+// Gives member m the team's total of values[m], for m below count, a constant that is at most
+// MOST_DEALT and the team's size. The whole group calls it. scratch holds count * (GROUP_SIZE + 1)
+// reals.
+FUNCTION real deal_totals(Team team, const real* values, int count, LOCAL real* scratch) {
+  if (team.size == 1) return values[0];
+  UNROLL for (int i = 0; i < MOST_DEALT; ++i) {
+    if (i < count) scratch[i * (GROUP_SIZE + 1) + local_id()] = values[i];
+  }
+  group_barrier();
+  real total = 0;
+  if (team.member < count) {
+    scratch += team.member * (GROUP_SIZE + 1) + local_id() - team.member * team.spacing;
+    _Pragma("unroll 16") for (int i = 0; i < team.size; ++i) total += scratch[i * team.spacing];
+  }
+  group_barrier();
+  return total;
+}

@@ -6,23 +6,13 @@
 #include "core/error.hpp"
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/narrow/kernels.hpp"
-#include "gpu/conv/steps.hpp"
+#include "gpu/conv/narrow/shares.hpp"
 
 namespace lamina::gpu::narrow {
 namespace {
 
 // Past this many multiply-adds, a loop body is slow to compile and overflows the instruction cache.
-constexpr int64_t longest_body = 800;
-
-bool channels_fastest(const Sweep& sweep) {
-  const Dims& strides = sweep.target().strides;
-  return strides[3] == 0 ? std::abs(strides[1]) <= std::abs(strides[2])
-                         : std::abs(strides[1]) < std::abs(strides[3]);
-}
-
-int group_size(const Sweep& sweep) {
-  return sweep.device->capabilities().max_group_size >= 128 ? 128 : 32;
-}
+int64_t longest_body(const Sweep& sweep) { return sweep.few_targets() ? 1300 : 800; }
 
 // Between the source pixels that `count` target pixels meet, and how many of those there are.
 int64_t gap(const Axis& axis, int64_t count) { return count == 1 ? std::abs(axis.step) : 1; }
@@ -30,10 +20,27 @@ int64_t loads(const Axis& axis, int64_t count) {
   return ceil_div(axis.span(count), gap(axis, count));
 }
 
-Program direct_program(const Sweep& sweep, const char* entry, const TileSize& size) {
-  Program program = sweep.program("gpu/conv/narrow/direct.cl", entry, group_size(sweep), size);
-  program.define("ROW_GAP", gap(sweep.rows, size.rows));
-  return program.define("COLUMN_GAP", gap(sweep.columns, size.columns));
+Program direct_program(const Shares& shares, const char* entry) {
+  const Sweep& sweep = shares.sweep;
+  // A constant stride saves working out each address, which takes a fifth of an RGB layer's time.
+  return shares.program("gpu/conv/narrow/direct.cl", entry)
+      .define("SOURCE_ROW", sweep.few_targets() ? sweep.source().strides[2] : 0)
+      .define("ROW_GAP", gap(sweep.rows, shares.size.rows))
+      .define("COLUMN_GAP", gap(sweep.columns, shares.size.columns));
+}
+
+// The work-items that share out the source channels.
+int team_size(const Sweep& sweep) {
+  if (!sweep.few_targets() || std::abs(sweep.source().strides[1]) != 1) return 1;
+  return static_cast<int>(std::min<uint64_t>(16, std::bit_floor<uint64_t>(sweep.source_group())));
+}
+
+// Of the packs that hold a column of the filter. Only a copy has room after the column's last tap.
+int64_t filter_width(const Sweep& sweep) {
+  const Operand& w = sweep.conv.w;
+  return sweep.few_targets() && team_size(sweep) == 1 && w.strides[4] == 1
+             ? max_alignment / size_of(w.dtype)
+             : 1;
 }
 
 // What a work-item does for one tile.
@@ -42,12 +49,10 @@ struct Counts {
   int64_t registers;
 };
 
-bool fits_registers(const Sweep& sweep, const Counts& counts) {
-  return counts.registers * size_of(accumulator_of(sweep.conv.dtype())) <= 4 * 128;
-}
-
 // Fitted to timings on an H100, where it errs by 18% (rms).
-double seconds(const Sweep& sweep, const TileSize& size, const Counts& counts, int64_t items) {
+double seconds(const Shares& shares, const Counts& counts) {
+  const Sweep& sweep = shares.sweep;
+  const TileSize& size = shares.size;
   const Capabilities& device = sweep.device->capabilities();
   const int64_t accesses = counts.source_loads + counts.target_accesses;
   const int64_t instructions = counts.products + 8 * accesses + 2 * counts.filter_loads + 60;
@@ -58,12 +63,29 @@ double seconds(const Sweep& sweep, const TileSize& size, const Counts& counts, i
       counts.target_accesses * spread * (sweep.gradient() ? 1 : 2 * spread) / 2;
   // Registers crowd out the warps that would hide latency.
   const double crowding = 1 + static_cast<double>(counts.registers) / (sweep.gradient() ? 85 : 500);
-  const double warps = std::max(8.0, static_cast<double>(items) / 32 / device.compute_units);
+  const double warps = std::max(8.0, shares.warps());
   const double cycles = warps * crowding * std::hypot(instructions / 4, cache_cycles);
   // A warp's 16-bit loads keep half as many bytes in flight.
   const double slowness = is_16_bit(sweep.conv.dtype()) ? 1.5 : 1;
-  return ramp_seconds + std::hypot(slowness * cycles / cycles_per_second,
-                                   1.1 * memory_seconds(device, sweep.conv));
+  const double memory =
+      std::max(1.1 * memory_seconds(device, sweep.conv), ragged_store_seconds(sweep));
+  return ramp_seconds + std::hypot(slowness * cycles / cycles_per_second, memory);
+}
+
+// With many source channels, stores hardly count, but each weight takes a cycle of the cache.
+double few_target_seconds(const Shares& shares, const Counts& counts) {
+  const Sweep& sweep = shares.sweep;
+  const int64_t instructions = counts.products + 4 * counts.source_loads +
+                               10 * counts.target_accesses +
+                               counts.filter_loads / filter_width(sweep) + 60;
+  // The cache lines that a warp's load meets.
+  const int64_t advance = shares.size.columns / sweep.columns.up * sweep.columns.down;
+  const int64_t spread =
+      sweep.source().strides[3] == 1 ? ceil_div(advance, 2) : 32 / shares.team_size;
+  const int64_t cache_cycles = counts.source_loads * spread + counts.filter_loads * 4 / 3;
+  const double cycles = 1.1 * (shares.warps() + 2) * std::hypot(instructions / 4, cache_cycles);
+  return ramp_seconds + overlapped(cycles / cycles_per_second,
+                                   1.1 * memory_seconds(sweep.device->capabilities(), sweep.conv));
 }
 
 std::optional<Candidate> correlation(const Sweep& sweep, const TileSize& size) {
@@ -71,35 +93,36 @@ std::optional<Candidate> correlation(const Sweep& sweep, const TileSize& size) {
   const int64_t products = results * sweep.conv.taps() / sweep.rows.up / sweep.columns.up;
   const int64_t column = loads(sweep.rows, size.rows);
   const int64_t window = column * loads(sweep.columns, size.columns);
-  const bool unrolled = std::max(products, 4 * window) <= longest_body;
+  const bool unrolled = std::max(products, 4 * window) <= longest_body(sweep);
   const int64_t weights = size.channels * sweep.rows.taps;
-  const Counts counts{.products = sweep.source_group() * products,
-                      .source_loads = sweep.source_group() * window,
-                      .target_accesses = results,
-                      .filter_loads = sweep.source_group() * weights * sweep.columns.taps *
-                                      (unrolled ? 1 : size.columns),
-                      .registers = results + column + (unrolled ? weights * size.columns : 0)};
-  if (!fits_registers(sweep, counts) || results * sweep.rows.taps > 2 * longest_body) {
+  // The compiler moves an unrolled body's loads ahead of its arithmetic.
+  const int64_t early_loads = sweep.few_targets() ? window - column : weights * size.columns;
+  const Shares shares = Shares::of_correlation(sweep, size, team_size(sweep));
+  const int64_t channels = ceil_div(sweep.source_group(), shares.team_size);
+  const Counts counts{
+      .products = channels * products,
+      .source_loads = channels * window,
+      .target_accesses = results,
+      .filter_loads = channels * weights * sweep.columns.taps * (unrolled ? 1 : size.columns),
+      .registers = results + column + (unrolled ? early_loads : 0)};
+  if (!fits_registers(sweep, counts.registers) ||
+      results * sweep.rows.taps > 2 * longest_body(sweep)) {
     return std::nullopt;
   }
 
-  const int64_t tiles = sweep.tiles(size);
-  const int64_t items = tiles * (sweep.channels() / size.channels);
-  const Grid grid{ceil_div(items, group_size(sweep)), group_size(sweep)};
-  if (grid.groups > INT32_MAX) return std::nullopt;
+  if (shares.grid.groups > INT32_MAX) return std::nullopt;
   const auto prepare = [=] {
-    Program program = direct_program(sweep, "narrow_direct", size);
-    program.define("CHANNELS_FASTEST", channels_fastest(sweep)).define("UNROLL_COLUMNS", unrolled);
-    return sweep.executor({program, grid, tiles}, size);
+    return shares.executor(direct_program(shares, "narrow_direct")
+                               .define("UNROLL_COLUMNS", unrolled)
+                               .define("FILTER_WIDTH", filter_width(shares.sweep)));
   };
-  return sweep.candidate(concat("narrow_direct_", size), seconds(sweep, size, counts, items), 0,
+  return sweep.candidate(concat("narrow_direct_", size),
+                         (sweep.few_targets() ? few_target_seconds : seconds)(shares, counts), 0,
                          prepare);
 }
 
 std::optional<Candidate> gradient(const Sweep& sweep, const TileSize& size) {
   constexpr int64_t most_sums = 64;
-  constexpr int64_t scratch_limit = 32 << 10;  // the least that OpenCL promises
-  const int threads = group_size(sweep);
   const int64_t column_sums = size.channels * sweep.rows.taps;
   const int64_t tap_blocks =
       ceil_div(sweep.columns.taps, std::max<int64_t>(1, most_sums / column_sums));
@@ -112,32 +135,17 @@ std::optional<Candidate> gradient(const Sweep& sweep, const TileSize& size) {
                       .target_accesses = pixels,
                       .filter_loads = 0,
                       .registers = column_sums * columns.taps + pixels + column};
-  const int64_t scratch_bytes =
-      sweep.rows.taps * (threads + 1) * size_of(accumulator_of(sweep.conv.dtype()));
-  if (!fits_registers(sweep, counts) || scratch_bytes > scratch_limit ||
-      std::max(counts.products, 4 * counts.source_loads) > longest_body) {
+  if (!fits_registers(sweep, counts.registers) ||
+      std::max(counts.products, 4 * counts.source_loads) > longest_body(sweep)) {
     return std::nullopt;
   }
 
-  const int64_t filters = sweep.channels() / size.channels * sweep.source_group();
-  const int64_t filter_lanes =
-      channels_fastest(sweep) ? std::min<int64_t>(32, std::bit_ceil<uint64_t>(filters)) : 1;
-  const int64_t groups_per_split = ceil_div(filters, filter_lanes) * tap_blocks;
-  const int64_t tiles = sweep.tiles(size);
-  const int64_t tile_lanes = threads / filter_lanes;
-  // Enough groups to even out the load, but enough tiles each to pay for adding up their sums.
-  const int64_t groups = int64_t{16} * sweep.device->capabilities().compute_units;
-  const int64_t splits =
-      std::max<int64_t>(1, std::min(groups / groups_per_split, tiles / tile_lanes / 2));
-  const Grid grid{groups_per_split * splits, threads};
-  const int64_t items = grid.groups * threads * ceil_div(tiles, splits * tile_lanes);
+  const Shares shares = Shares::of_gradient(sweep, size, columns.taps);
   const auto prepare = [=] {
-    Program program = direct_program(sweep, "narrow_direct_gradient", size);
-    program.define("FILTER_LANES", filter_lanes).define("TAP_COLUMNS", columns.taps);
-    return sweep.executor({program, grid, tiles, splits, splits}, size);
+    return shares.executor(direct_program(shares, "narrow_direct_gradient"));
   };
-  return sweep.candidate(concat("narrow_direct_", size), seconds(sweep, size, counts, items),
-                         splits, prepare);
+  return sweep.candidate(concat("narrow_direct_", size), seconds(shares, counts), shares.splits,
+                         prepare);
 }
 
 Candidates tilings(const Sweep& sweep) {
@@ -149,10 +157,13 @@ Candidates tilings(const Sweep& sweep) {
     }
     return values;
   };
-  for (const int64_t channels : {1, 2, 4}) {
-    if (sweep.target_group() % channels != 0) continue;
-    for (const int64_t rows : each({1, 4, 7, 8, 14}, sweep.rows.up)) {
+  const bool few = sweep.few_targets();
+  for (const int64_t channels : {1, 2, 3, 4}) {
+    if (few ? channels != sweep.target_group() : sweep.target_group() % channels != 0) continue;
+    for (const int64_t rows :
+         few ? each({1, 4, 8, 16, 32}, sweep.rows.up) : each({1, 4, 7, 8, 14}, sweep.rows.up)) {
       for (const int64_t columns : each({1, 2, 4}, sweep.columns.up)) {
+        if (few && sweep.columns.taps > 3 && columns > sweep.columns.up) continue;  // no faster
         // OpenCL on a CPU takes seconds to compile a large tile, and vectorises across work-items.
         const int64_t results = channels * rows / sweep.rows.up * columns / sweep.columns.up;
         if (!sweep.device->capabilities().is_gpu && results > 4) continue;
@@ -170,13 +181,14 @@ Candidates tilings(const Sweep& sweep) {
 }  // namespace
 
 Candidates direct_candidates(const Sweep& sweep) {
-  // Neighbouring work-items with different channels should find their weights together.
-  const bool scattered = channels_fastest(sweep) && std::abs(sweep.conv.filter_strides().k) > 16;
-  if (sweep.gradient() || !scattered) return tilings(sweep);
-  Steps steps(sweep.conv, *sweep.device);
-  Sweep repacked = sweep;
-  repacked.conv.w = steps.copy_of(sweep.conv.w, {0, 1, 4, 5, 3, 2});
-  return steps.ending_with("", tilings(repacked));
+  if (!sweep.few_targets()) return with_gathered_filter(sweep, tilings);
+  // The axes of w that hold the source channel, which a team spreads over, and the target channel.
+  const bool transposed = sweep.conv.pass == ops::ConvPass::backward_data;
+  const int source = transposed ? 2 : 3, target = transposed ? 3 : 2;
+  return with_filter_copy(
+      sweep,
+      team_size(sweep) > 1 ? Dims{0, 1, 5, target, 4, source} : Dims{0, 1, source, 5, target, 4},
+      tilings);
 }
 
 }  // namespace lamina::gpu::narrow

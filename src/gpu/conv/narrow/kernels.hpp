@@ -11,5 +11,7 @@ Candidates diagonal_candidates(const Sweep& sweep);
 Candidates banded_candidates(const Sweep& sweep);
 // Multiply-adds, in the portable dialect.
 Candidates direct_candidates(const Sweep& sweep);
+// The same for depthwise filters that fit in registers, reading each row once.
+Candidates strip_candidates(const Sweep& sweep);
 
 }  // namespace lamina::gpu::narrow

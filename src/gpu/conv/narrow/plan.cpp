@@ -8,9 +8,10 @@ Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device) {
   if (std::string reason = sweep.refusal(); !reason.empty()) {
     return {Candidate::refused("narrow", std::move(reason))};
   }
+  if (sweep.few_targets()) return narrow::direct_candidates(sweep);
   Candidates all;
-  for (const auto kernel :
-       {narrow::diagonal_candidates, narrow::banded_candidates, narrow::direct_candidates}) {
+  for (const auto kernel : {narrow::diagonal_candidates, narrow::banded_candidates,
+                            narrow::direct_candidates, narrow::strip_candidates}) {
     std::ranges::move(kernel(sweep), std::back_inserter(all));
   }
   return all;

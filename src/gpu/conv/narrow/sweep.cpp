@@ -69,7 +69,7 @@ Executor sum_parts(const Sweep& sweep, int64_t parts) {
   const int slices = results < 8192 ? 32 : results < 32768 ? 8 : 4;
   Program program =
       sweep.program("gpu/conv/narrow/sum_parts.cl", "narrow_sum_parts", group_size, pixel);
-  program.define("SLICES", slices);
+  program.define("SLICES", slices).define("WIDTH", 1);
   return launcher(sweep, {program, {ceil_div(results, group_size / slices), group_size}, 0, parts},
                   pixel);
 }
@@ -88,18 +88,17 @@ Sweep::Sweep(const ops::Conv& conv, Accelerator& device)
 
 std::string Sweep::refusal() const {
   if (conv.local()) return "needs one filter for all positions";
-  if (conv.groups == 1 || std::max(source_group(), target_group()) > widest_group) {
-    return concat("needs several groups of at most ", widest_group, " channels");
+  if (!few_targets() &&
+      (conv.groups == 1 || std::max(source_group(), target_group()) > widest_group)) {
+    return concat("needs several groups of at most ", widest_group,
+                  " channels, or a result with at most 4");
   }
   for (const ops::Window& window : {conv.rows, conv.columns}) {
     if (window.stride > 4 || std::max(window.span(), std::abs(window.pad)) > longest_window) {
       return concat("needs strides up to 4, and a filter and padding up to ", longest_window);
     }
   }
-  if (conv.bias &&
-      (conv.bias.strides[0] != 0 || conv.bias.strides[2] != 0 || conv.bias.strides[3] != 0)) {
-    return "needs a bias that depends on the channel alone";
-  }
+  if (conv.has_bias_per_position()) return "needs a bias that depends on the channel alone";
   const Reach filter = conv.w.reach();
   if (std::max({filter.highest - filter.lowest, conv.w.count(), conv.batch() * channels()}) >
       1 << 28) {

@@ -56,6 +56,8 @@ struct Sweep {
   }
   int64_t source_group() const { return source().shape[1] / conv.groups; }
   int64_t target_group() const { return target().shape[1] / conv.groups; }
+  // A single group with a handful of target channels, as in backward_data of an RGB layer.
+  bool few_targets() const { return conv.groups == 1 && !gradient() && channels() <= 4; }
   int64_t channels() const { return target().shape[1]; }
   // For each block of channels.
   int64_t tiles(const TileSize& tile) const;

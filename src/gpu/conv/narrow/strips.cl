@@ -1,0 +1,200 @@
+// Depthwise filters that fit in registers, by plain multiply-adds, in any type and on any device.
+//
+// Tiling: a work-item walks down a strip of TILE_COLUMNS x TILE_ROWS target pixels of one channel.
+// Each step reads ROW_DOWN source rows, once, for all the target rows that meet them. Those wait in
+// a queue of registers, which ROW_UP rows enter and leave in each step.
+// Local memory: if STAGED, a group has whole planes of a packed target. It collects their short
+// rows, which would each fill only parts of their sectors, and stores them as one run.
+// Limit: memory, and from about 7 x 7 also instruction issue.
+#include "gpu/conv/narrow/shares.cl"
+#include "gpu/lib/pack.cl"
+
+#define SOURCE_PACKS CEIL_DIV(COLUMN_SPAN, SOURCE_WIDTH)
+#define TARGET_PACKS (TILE_COLUMNS / TARGET_WIDTH)
+#define QUEUE_ROWS ((LAG + 1) * ROW_UP)
+
+#if GRADIENT
+typedef const ELEMENT Target;
+#else
+typedef ELEMENT Target;
+#endif
+
+// A strip in one of the tensors.
+typedef struct {
+  index_t offset, row_stride;
+  int row, column;    // of its first pixel, which may lie in the padding
+  int bottom, width;  // where it or the image ends
+} Strip;
+
+FUNCTION Strip make_strip(Images images, int image, int channel, int row, int column, int rows) {
+  Strip strip;
+  strip.offset = PIXEL_OFFSET(images, image, channel, row, column);
+  strip.row_stride = images.h;
+  strip.row = row;
+  strip.column = column;
+  strip.bottom = MAX(0, MIN(images.height, row + rows));
+  strip.width = images.width;
+  return strip;
+}
+
+FUNCTION bool in_strip(Strip strip, int row, int column) {
+  return within(strip.row + row, strip.bottom) && within(strip.column + column, strip.width);
+}
+
+// Strides between columns are constants, so that one address serves a whole row.
+#define PIXEL(TENSOR, tensor, strip, row, column) \
+  (tensor + (strip.offset + (row)*strip.row_stride) + (index_t)(column)*TENSOR##_COLUMN)
+
+#define FETCH_ROW(TENSOR, packs, tensor, strip, row)                                             \
+  UNROLL for (int i = 0; i < TENSOR##_PACKS; ++i) {                                              \
+    CLEAR_PACK(packs[i]);                                                                        \
+    if (in_strip(strip, row, i * TENSOR##_WIDTH))                                                \
+      LOAD_PACK(packs[i], PIXEL(TENSOR, tensor, strip, row, i* TENSOR##_WIDTH), TENSOR##_WIDTH); \
+  }
+#define VALUE(TENSOR, packs, column) \
+  UNPACK(ELEMENT, packs[(column) / TENSOR##_WIDTH], (column) % TENSOR##_WIDTH)
+
+// What one step reads.
+typedef struct {
+  u32 source[ROW_DOWN][SOURCE_PACKS][PACK_WORDS(ELEMENT, SOURCE_WIDTH)];
+  u32 target[ROW_UP][TARGET_PACKS][PACK_WORDS(ELEMENT, TARGET_WIDTH)];
+} Rows;
+
+FUNCTION void fetch(Rows* rows, GLOBAL const ELEMENT* source, Strip from, GLOBAL Target* target,
+                    Strip to, int step) {
+  UNROLL for (int row = 0; row < ROW_DOWN; ++row) {
+    FETCH_ROW(SOURCE, rows->source[row], source, from, step * ROW_DOWN + row);
+  }
+  if (GRADIENT) FETCH_ROW(TARGET, rows->target[0], target, to, step);
+}
+
+// Large filters leave too few work-items to keep the memory busy, unless they ask AHEAD steps
+// early. Neighbouring channels share their cache sectors, so each asks for another column.
+FUNCTION void look_ahead(GLOBAL const ELEMENT* source, Strip from, GLOBAL Target* target, Strip to,
+                         int step) {
+  const int lane = CHANNELS_FASTEST ? local_id() : 0;
+  const int column = lane % (TILE_COLUMNS / COLUMN_UP * COLUMN_DOWN) - COLUMN_LOWEST;
+  UNROLL for (int row = 0; row < ROW_DOWN; ++row) {
+    if (in_strip(from, step * ROW_DOWN + row, column))
+      prefetch_to_l2(PIXEL(SOURCE, source, from, step * ROW_DOWN + row, column));
+  }
+  if (GRADIENT && in_strip(to, step, lane % TILE_COLUMNS))
+    prefetch_to_l2(PIXEL(TARGET, target, to, step, lane % TILE_COLUMNS));
+}
+
+// taps is laid out (s, r): the filter, or the sums of its gradient.
+FUNCTION void multiply(real* taps, real queue[][TILE_COLUMNS], const Rows* rows) {
+  UNROLL for (int tap = 0; tap < TAPS; ++tap) {
+    UNROLL for (int pixel = 0; pixel < ROW_UP * TILE_COLUMNS; ++pixel) {
+      const int p = pixel / TILE_COLUMNS, q = pixel % TILE_COLUMNS;
+      const int down = MEETS(ROW, p, tap % ROW_TAPS), across = MEETS(COLUMN, q, tap / ROW_TAPS);
+      if (down % ROW_UP != 0 || across % COLUMN_UP != 0) continue;
+      const int row = down / ROW_UP - ROW_LOWEST, column = across / COLUMN_UP - COLUMN_LOWEST;
+      const real value = VALUE(SOURCE, rows->source[row % ROW_DOWN], column);
+      real* waiting = &queue[(LAG - row / ROW_DOWN) * ROW_UP + p][q];
+      if (GRADIENT) {
+        taps[tap] += *waiting * value;
+      } else {
+        *waiting += taps[tap] * value;
+      }
+    }
+  }
+}
+
+FUNCTION void walk(real* taps, GLOBAL const ELEMENT* source, Images sources, GLOBAL Target* target,
+                   Images targets, Corner corner, int channel, real bias, real alpha, real beta,
+                   LOCAL real* plane) {
+  const Strip to = make_strip(targets, corner.image, channel, corner.row, corner.column, TILE_ROWS);
+  const int steps = CEIL_DIV(to.bottom - to.row, ROW_UP) + LAG;
+  const Strip from =
+      make_strip(sources, corner.image, channel / TARGET_GROUP, SOURCE_START(ROW, corner.row),
+                 SOURCE_START(COLUMN, corner.column), steps * ROW_DOWN);
+
+  real queue[QUEUE_ROWS][TILE_COLUMNS];
+  UNROLL for (int i = 0; i < QUEUE_ROWS * TILE_COLUMNS; ++i) {
+    queue[i / TILE_COLUMNS][i % TILE_COLUMNS] = bias;
+  }
+  Rows next;
+  fetch(&next, source, from, target, to, 0);
+  UNROLL for (int step = 1; step < AHEAD; ++step) look_ahead(source, from, target, to, step);
+
+  NO_UNROLL for (int step = 0; step < steps; ++step) {
+    const Rows rows = next;
+    fetch(&next, source, from, target, to, step + 1);
+    if (AHEAD) look_ahead(source, from, target, to, step + AHEAD);
+    UNROLL for (int i = 0; i < QUEUE_ROWS * TILE_COLUMNS; ++i) {
+      const int p = i / TILE_COLUMNS, q = i % TILE_COLUMNS;
+      queue[p][q] = p + ROW_UP < QUEUE_ROWS ? queue[p + ROW_UP][q]
+                    : GRADIENT              ? VALUE(TARGET, rows.target[0], q)
+                                            : bias;
+    }
+    // Without a branch round them, a correlation's multiply-adds also move the queue, for nothing.
+    const int top = from.row + step * ROW_DOWN;
+    if (!GRADIENT || (top > -ROW_DOWN && top < from.bottom)) multiply(taps, queue, &rows);
+#if !GRADIENT
+    UNROLL for (int i = 0; i < ROW_UP * TARGET_PACKS; ++i) {
+      const int p = i / TARGET_PACKS, q = i % TARGET_PACKS * TARGET_WIDTH;
+      const int row = (step - LAG) * ROW_UP + p;
+      if (row < 0 || !in_strip(to, row, q)) continue;
+      real values[TARGET_WIDTH];
+      UNROLL for (int j = 0; j < TARGET_WIDTH; ++j) values[j] = activate(queue[p][q + j]);
+      if (STAGED) {
+        LOCAL real* pixel = plane + (to.row + row) * to.width + to.column + q;
+        UNROLL for (int j = 0; j < TARGET_WIDTH; ++j) pixel[j] = values[j];
+      } else {
+        GLOBAL ELEMENT* pixel = PIXEL(TARGET, target, to, row, q);
+        STORE_SCALED_VALUES(ELEMENT, pixel, values, TARGET_WIDTH, alpha, beta);
+      }
+    }
+#endif
+  }
+}
+
+#if !GRADIENT
+
+KERNEL void narrow_strips(CORRELATE_PARAMETERS) {
+  SHARED real staged[STAGED ? GROUP_SIZE * TILE_ROWS * TILE_COLUMNS : 1];
+  BEGIN_SWEEP;
+  LOCATE(filter);
+  LOCATE(bias);
+  const int plane_tiles = STAGED ? tiles_across * tiles_down : 1;
+  const int plane_size = STAGED ? to.height * to.width : 0;
+  const int planes = GROUP_SIZE / plane_tiles;
+  const index_t number = (index_t)group_id() * planes * plane_tiles + local_id();
+  if (local_id() < planes * plane_tiles && number < tiles * TARGET_CHANNELS) {
+    const Place place = PLACE_OF(number);
+    filter += FILTER_OFFSET(place.channel, 0, 0, 0);
+    real taps[TAPS];
+    UNROLL for (int i = 0; i < TAPS; ++i) {
+      taps[i] = TO_REAL(ELEMENT, filter[FILTER_OFFSET(0, 0, i % ROW_TAPS, i / ROW_TAPS)]);
+    }
+    walk(taps, source, from, target, to, place.corner, place.channel, bias_of(bias, place.channel),
+         alpha, beta, staged + local_id() / plane_tiles * plane_size);
+  }
+#if STAGED
+  group_barrier();
+  const index_t first_plane = (index_t)group_id() * planes;
+  const int count = MIN(planes, batch * TARGET_CHANNELS - first_plane) * plane_size;
+  target += first_plane * plane_size;
+  _Pragma("unroll 4") for (int i = local_id(); i < count; i += GROUP_SIZE) {
+    STORE_SCALED(ELEMENT, target + i, staged[i], alpha, beta);
+  }
+#endif
+}
+
+#else
+
+KERNEL void narrow_strips_gradient(GRADIENT_PARAMETERS) {
+  SHARED real scratch[TEAM_SCRATCH];
+  BEGIN_SWEEP;
+  LOCATE(partials);
+  const Share share = find_share();
+  real sums[TAPS];
+  UNROLL for (int i = 0; i < TAPS; ++i) sums[i] = 0;
+  FOR_EACH_TILE(tile, share) {
+    walk(sums, source, from, target, to, CORNER_OF(tile), share.channel, 0, 1, 0, scratch);
+  }
+  store_share(share, sums, partials, scratch);
+}
+
+#endif
