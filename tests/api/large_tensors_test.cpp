@@ -65,6 +65,28 @@ TEST_P(LargeTensors, OffsetsPast31Bits) {
   EXPECT_EQ(gathered(y), Array(y.shape(), 0.125).values);
 }
 
+// This one compiles many kernels, so it is left to `make check-release`.
+TEST_P(LargeTensors, DISABLED_NarrowLayersPast31Bits) {
+  const auto expect_of_each_kernel = [&](const Operation& operation, const Tensor& result,
+                                         const std::vector<double>& sums) {
+    for (const Candidate& candidate : Plan(device, operation).candidates()) {
+      if (!candidate.refusal.empty()) continue;
+      stream.run(fill(-1, result));
+      stream.run(Plan(device, operation, {candidate.name}), operation);
+      EXPECT_EQ(gathered(result), by_image(sums, result.shape()).values) << candidate.name;
+    }
+  };
+  const auto ones = [&](const Shape& shape) { return tensor(Array(shape, 1), LAMINA_BFLOAT16); };
+  const Tensor x = spread({8, 2, 2}, 0), y = spread({8, 2, 2}, 1024), rgb = spread({3, 2, 2}, 2048);
+  stream.run(copy(tensor(by_image({1, 2, 3}, x.shape())), x));
+
+  // Each window covers the whole image.
+  const ConvDesc dense{.padding = 1}, depthwise{.padding = 1, .groups = 8};
+  expect_of_each_kernel(conv_forward(depthwise, x, ones({8, 1, 3, 3}), {}, y), y, {4, 8, 12});
+  for (const Tensor& w : {ones({8, 3, 3, 3}), ones({2, 2, 8, 3, 3, 3})})
+    expect_of_each_kernel(conv_backward_data(dense, x, w, {}, rgb), rgb, {32, 64, 96});
+}
+
 // This one touches 4 GiB, so it is left to `make check-release`.
 TEST_P(LargeTensors, DISABLED_CountsPast31Bits) {
   const int64_t count = buffer.count();

@@ -15,6 +15,8 @@ void add_convolutions(CaseList& list) {
   add(list, "3x3", {{2, 8, 6, 5}, 16, 3, {.padding = 1}}, every);
   add(list, "tiny", {{1, 4, 3, 4}, 4, 2, {.stride = 2, .padding = 1}},
       {{f32, interleaved, Tier::smoke}});
+  // The forward pass's best tile needs over 16 KiB of local memory.
+  add(list, "large_tiles", {{4, 8, 8, 16}, 16, 1}, {{f64, interleaved, Tier::smoke}});
   add(list, "3x3", {{2, 8, 6, 5}, 16, 3, {.padding = 1}},
       {{tf32, planar}, {f16, sliced}, {bf16, misaligned_interleaved}, {f16, batch_last}});
   add(list, "wide", {{3, 64, 7, 6}, 72, 3, {.padding = 1, .activation = relu}},
@@ -37,6 +39,11 @@ void add_convolutions(CaseList& list) {
       {{f32, planar}, {tf32, interleaved}, {f16, interleaved, quick}});
   add(list, "rgb_stride2", {{1, 3, 32, 32}, 16, 7, {.stride = 2, .padding = 3}},
       {{f16, interleaved, quick}, {bf16, planar}, {tf32, planar}});
+  const Variants strict = {{f32, planar}, {f32, interleaved}, {f64, reversed}, {f16, batch_last}};
+  add(list, "from_rgb", {{2, 3, 37, 36}, 37, {7, 3}, {.stride = {2, 1}, .padding = {3, 1}}},
+      strict);
+  add(list, "to_rgb",
+      {{2, 19, 35, 9}, 3, 5, {.padding = 2, .dilation = {1, 2}, .activation = relu}}, strict);
   add(list, "stem_3x3", {{3, 3, 37, 70}, 72, 3, {.stride = 2, .padding = 1, .activation = relu}},
       {{bf16, interleaved}, {f16, mixed}, {f16, sliced}});
   add(list, "stem_four_channels",
@@ -200,6 +207,8 @@ void add_narrow_groups(CaseList& list) {
   add(list, "narrow_1_27x27", layer({20, 40, 7, 7}, 1, 27, {.padding = 13}), usual);
   add(list, "narrow_4_width56", layer({5, 8, 8, 56}, 4, 3, {.padding = 1}), usual);
   add(list, "narrow_1_width56", layer({2, 8, 16, 56}, 1, 7, {.padding = 3}), usual);
+  add(list, "narrow_1_tall", layer({2, 48, 61, 20}, 1, 7, {.padding = 3}), all);
+  add(list, "narrow_1_small_planes", layer({7, 9, 14, 14}, 1, 3, {.padding = 1}), all);
   add(list, "narrow_2", layer({5, 12, 7, 7}, 2, 3, {.padding = 1}), all);
   add(list, "narrow_4_stride2", layer({2, 40, 15, 18}, 4, 3, {.stride = 2, .padding = 1}), usual);
   add(list, "narrow_8_dilated", layer({2, 24, 10, 18}, 8, 3, {.padding = 2, .dilation = 2}), usual);
@@ -265,6 +274,9 @@ void add_locally_connected(CaseList& list) {
       {{f16, planar}, {tf32, planar}, {bf16, interleaved}});
   add(list, "local_rgb", local({35, 3, 11, 9}, 20, 7, {.stride = 2, .padding = 3}),
       {{f16, planar}, {tf32, planar, quick}, {bf16, interleaved}});
+  add(list, "local_rgb_batch_last",
+      {{12, 3, 9, 10}, 8, {7, 4}, {.stride = 2, .padding = {3, 2}}, Bias::per_position, true},
+      {{f32, batch_last}, {f64, batch_last}});
   add(list, "local_batch_131", local({131, 6, 4, 3}, 70, {2, 3}, {.padding = 1, .groups = 2}),
       {{f16, planar}, {tf32, strided}, {bf16, reversed}, {f16, misaligned}});
   add(list, "local_gaps",
@@ -336,7 +348,10 @@ void add_realistic_layers(CaseList& list) {
   add(list, "layer_rgb_11x11", {{4, 3, 227, 227}, 96, 11, {.stride = 4}},
       {{f16, interleaved, full}, {tf32, planar, full}});
   add(list, "layer_rgb_7x7", {{3, 3, 224, 224}, 64, 7, {.stride = 2, .padding = 3}, Bias::none},
-      {{bf16, interleaved, full}, {f16, planar, full}});
+      {{bf16, interleaved, full},
+       {f16, planar, full},
+       {f32, planar, full},
+       {f32, interleaved, full}});
   add(list, "layer_groups2_5x5", {{3, 96, 27, 27}, 192, 5, {.padding = 2, .groups = 2}},
       {{f16, interleaved, full}, {tf32, planar, full}});
   add(list, "layer_3x3", {{5, 64, 56, 56}, 64, 3, {.padding = 1, .activation = relu}},
@@ -355,7 +370,10 @@ void add_realistic_layers(CaseList& list) {
       {{8, 96, 56, 56}, 96, 3, {.stride = 2, .padding = 1, .groups = 96}},
       {{f16, interleaved, full}, {f32, planar, full}});
   add(list, "layer_depthwise_7x7", {{8, 192, 28, 28}, 192, 7, {.padding = 3, .groups = 192}},
-      {{bf16, interleaved, full}, {f16, planar, full}});
+      {{bf16, interleaved, full},
+       {f16, planar, full},
+       {f32, planar, full},
+       {f32, interleaved, full}});
   add(list, "layer_local_9x9", {{129, 16, 17, 17}, 16, 9, {}, Bias::per_position, true},
       {{f16, interleaved, full}, {tf32, planar, full}});
 }

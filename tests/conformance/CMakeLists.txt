@@ -21,7 +21,7 @@ function(add_conformance_run name)
     set_property(TEST ${test} PROPERTY ENVIRONMENT ${environment} ${run_ENVIRONMENT}
                  GTEST_TOTAL_SHARDS=${run_SHARDS} GTEST_SHARD_INDEX=${index})
     set_tests_properties(${test} PROPERTIES TIMEOUT 7200 COST 100 FAIL_REGULAR_EXPRESSION
-                         "Invalid (read|write)|[Dd]ata race|divergence|OCLGRIND FATAL")
+                         "Invalid (read|write)|[Dd]ata race|divergence|exceeds static array|OCLGRIND FATAL")
     if(run_RELEASE)
       set_tests_properties(${test} PROPERTIES LABELS release)
     endif()
@@ -52,10 +52,16 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
                       FLAGS --device=cpu --tier=quick)
 endif()
 
+# Oclgrind plays the smallest device that Lamina accepts, and refuses a kernel that does not fit it.
 find_program(LAMINA_OCLGRIND oclgrind)
+set(small_device ${LAMINA_OCLGRIND} --data-races --max-wgsize 64 --local-mem-size 16384)
 add_conformance_run(oclgrind SHARDS 1 NEEDS ${LAMINA_OCLGRIND}
-  LAUNCHER ${LAMINA_OCLGRIND} --data-races --max-wgsize 64
-  FLAGS --device=opencl --tier=smoke --no-guards ENVIRONMENT LAMINA_CACHE_DIR=/dev/null)
+  LAUNCHER ${small_device}
+  FLAGS --device=opencl --tier=smoke --no-guards --gtest_filter=-*/conv.large_tiles*/backward*
+  ENVIRONMENT LAMINA_CACHE_DIR=/dev/null)
+add_conformance_run(oclgrind_quick RELEASE SHARDS 4 NEEDS ${LAMINA_OCLGRIND}
+  LAUNCHER ${small_device} FLAGS --device=opencl --tier=quick --no-guards --gtest_filter=*/conv.*_f??_*
+  ENVIRONMENT LAMINA_CACHE_DIR=/dev/null)
 
 if(TARGET simulator)
   # The cache cannot tell that the simulator itself has changed.
