@@ -107,7 +107,7 @@ Product::Product(const ops::Conv& problem) : conv(problem) {
                       (!filter && batch_fastest_ && conv.filter_strides().k == 1);
   if (batch_fastest_ && channels_fastest_ && inside < 0.97) {
     depth_kept = inside;
-    unevenness_ = inside > 0 ? most_inside / inside - 1 : 0;
+    most_kept_ = most_inside;
   }
 
   // whole_planes says that consecutive pixels of the product are consecutive in the tensor.
@@ -150,10 +150,11 @@ Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile
     const double turns = static_cast<double>(each) + std::max(0.0, tile.busy_groups - last_wave);
     const auto waves = static_cast<double>(ceil_div(tiles * splits, slots));
     const double cycles = overlapped(turns * (share * tile.step_cycles + store_cycles),
-                                     waves * (share * tile.step_latency + 2500));
+                                     waves * (share * most_kept_ * tile.step_latency + 2500));
     // Tiles that skip taps are uneven, and the longest may end well after the others.
     const auto neighbours = static_cast<double>(std::min(each, tile.resident_groups));
-    const double tail = unevenness_ / 2 * neighbours * share * tile.step_cycles;
+    const double unevenness = depth_kept > 0 ? most_kept_ / depth_kept - 1 : 0;
+    const double tail = unevenness / 2 * neighbours * share * tile.step_cycles;
     const double seconds =
         overlapped((cycles + tail) / cycles_per_second, memory_seconds(device, conv));
     return Schedule{tile,

@@ -71,7 +71,7 @@ struct Product {
 
   bool batch_fastest_;
   bool channels_fastest_;
-  double unevenness_ = 0;  // how much deeper than the average the deepest tile is
+  double most_kept_ = 1;  // depth_kept, for the deepest tile
   std::array<int64_t, 2> tap_steps_;
   std::array<int64_t, 2> grid_;       // pixels of one image in one product
   std::array<int64_t, 2> positions_;  // products of one group
