@@ -82,12 +82,14 @@ class Pass:
         self.tensors = [
             name for name, kind in self.types.items() if kind in (Layout, Layout | None)
         ]
-        # The garbage collector cannot see a cycle through the launcher.
-        prepare = partial(type(self)._prepare, weakref.proxy(self))
-        launcher = _core.Launcher(bridge, prepare, len(self.tensors))
+        launcher = _core.Launcher(bridge, self._callback(), len(self.tensors))
         self.launch, self.launch_or_route = launcher.launch, launcher.launch_or_route
         self.forget_plans = launcher.forget_recipes
         held_plans.passes.add(self)
+
+    def _callback(self) -> Callable[..., _core.Recipe]:
+        """What the launcher holds. It keeps the pass alive: no collector sees through launchers."""
+        return self._prepare
 
     def describe(self, *arguments: Any) -> Call:
         layouts: list[Layout | None] = []

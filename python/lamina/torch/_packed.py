@@ -1,7 +1,9 @@
 """Convolution layers that pack their filters once, for inference on a CPU."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 import torch
 from torch import Tensor
@@ -24,6 +26,9 @@ class _Packing(Pass):
         # While this lives, no other weight can take its address.
         self._storage = weight.untyped_storage()
         self._plans = 0
+
+    def _callback(self) -> Callable[..., _core.Recipe]:
+        return partial(_Packing._prepare, proxy(self))  # so that the copies go with their layer
 
     def describe(self, *arguments: Any) -> Call:
         return conv.with_constant_filter(super().describe(*arguments))
