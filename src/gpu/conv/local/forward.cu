@@ -11,9 +11,10 @@
 
 namespace {
 
+constexpr int overrun = 32;  // of the last row's last fragment, which must not reach the next stage
 constexpr int rows_bytes = TILE_CHANNELS * ROW_PITCH;
 constexpr int stage_bytes =
-    Patch::bytes + CEIL_DIV(TILE_H * TILE_W * rows_bytes, line_bytes) * line_bytes;
+    Patch::bytes + CEIL_DIV(TILE_H * TILE_W * rows_bytes + overrun, line_bytes) * line_bytes;
 constexpr int depths = CEIL_DIV(padded_depth, mma_depth);
 
 }  // namespace

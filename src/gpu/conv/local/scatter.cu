@@ -14,7 +14,10 @@ namespace {
 constexpr int warps_across = TILE_BATCH / 32 / WARP_SLICES;
 constexpr int outputs = CEIL_DIV(GROUP_OUTPUTS, mma_depth) * mma_depth;
 constexpr int dy_bytes = outputs * line_bytes;
-constexpr int stage_bytes = dy_bytes + CEIL_DIV(outputs * ROW_PITCH, line_bytes) * line_bytes;
+// The last warp's fragments pass the end of the last row, and must not reach the next stage.
+constexpr int overrun = WARP_FRAGMENTS * 16 * element_bytes;
+constexpr int stage_bytes =
+    dy_bytes + CEIL_DIV(outputs * ROW_PITCH + overrun, line_bytes) * line_bytes;
 // With these pitches, neighbours in (c, r, s) order are an odd number of cells apart.
 constexpr int row_pitch = TILE_W + (TILE_W + FILTER_W) % 2;
 constexpr int channel_pitch = TILE_H * row_pitch + (TILE_H * row_pitch + taps) % 2;

@@ -151,11 +151,12 @@ class Search {
   }
 
   void try_forward(Tiling t) {
+    constexpr int64_t overrun = 32;  // of the last row's last fragment
     const int64_t positions = t.height * t.width;
     const int64_t stage =
-        patch_bytes(t) + round_up(positions * t.channels * t.chunk.row_pitch, line_bytes(t));
+        patch_bytes(t) +
+        round_up(positions * t.channels * t.chunk.row_pitch + overrun, line_bytes(t));
     const int64_t depths = ceil_div(t.chunk.padded_depth, mma_depth_);
-    constexpr int64_t overrun = 32;  // of the last row's last fragment
     const int64_t line_addresses = std::min<int64_t>(depths, 10) * size_ / 2;  // kept in registers
     for (t.warp_slices = 1; t.warp_slices * slice_size <= t.batch; t.warp_slices *= 2) {
       t.warps = positions * warps_down(t) * warps_across(t);
@@ -168,8 +169,7 @@ class Search {
                       .store_cycles = store_cycles(conv_, t, t.channels)};
       for (t.stages = std::min<int64_t>(2, t.chunk.count);
            t.stages <= std::min<int64_t>(4, t.chunk.count); ++t.stages) {
-        t.shared_bytes =
-            std::max(line_bytes(t) + t.stages * stage + overrun, team_results_bytes(t));
+        t.shared_bytes = std::max(line_bytes(t) + t.stages * stage, team_results_bytes(t));
         consider(t, work, 4 * products(t) + 4 * t.warp_fragments + line_addresses + 40);
       }
     }
@@ -241,8 +241,9 @@ class Search {
   void try_scatter(Tiling t) {
     const int64_t depths = ceil_div(conv_.group_outputs(), mma_depth_);
     const int64_t outputs = depths * mma_depth_;
+    const int64_t overrun = t.warp_fragments * fragment_rows * size_;
     const int64_t stage =
-        outputs * line_bytes(t) + round_up(outputs * t.chunk.row_pitch, line_bytes(t));
+        outputs * line_bytes(t) + round_up(outputs * t.chunk.row_pitch + overrun, line_bytes(t));
     const int64_t row_pitch = t.width + (t.width + conv_.columns.taps) % 2;
     const int64_t results = sums_bytes(t, t.chunk.channels * (t.height * row_pitch + 1));
     if (results + 2 * stage > device_.local_memory_bytes) return;
