@@ -18,15 +18,15 @@ constexpr int64_t longest_side = 128;  // of a box
 // filters of the bundles that stream together.
 constexpr int64_t cached_rows = 16;
 constexpr int64_t streamed_filter_bytes = 10 << 10;
-// A larger filter goes over the source often enough to repay a copy.
-constexpr int64_t most_taps_in_place = 25;
 
-// Whether the source and the result are used where they lie, many bundles at a time.
+// Whether the source and the result are used where they lie, many bundles at a time. A larger
+// filter goes over the source often enough to repay a copy, and sooner where a vector is half a
+// cache line.
 template <class T>
-bool streams(const ops::Conv& conv) {
+bool streams(const ops::Conv& conv, Isa isa) {
   return BoxStage<T>::is_direct(conv.x) && BoxStage<T>::is_direct(conv.y) &&
          conv.y.shape[1] >= bundle_channels<T> &&
-         conv.taps() * conv.group_inputs() <= most_taps_in_place;
+         conv.taps() * conv.group_inputs() <= (isa == Isa::avx512 ? 49 : 25);
 }
 
 // Under a dilation, it is results that far apart that share their sources.
@@ -78,7 +78,7 @@ class Depthwise final : public Shortcut {
         columns_(phases_of_columns(direction_)),
         filter_(*this, direction_, columns_),
         bundles_(ceil_div(conv.y.shape[1], bundle)),
-        streams_(streams<T>(conv)),
+        streams_(streams<T>(conv, isa)),
         at_once_(streams_ ? even_part(bundles_,
                                       streamed_filter_bytes / (filter_.size() * int64_t{sizeof(T)}))
                           : 1),
@@ -212,6 +212,7 @@ class Depthwise final : public Shortcut {
         job.filter_plane = filter_.plane_size();
         job.filter_row = rows_.tap_step * filter_.row_size();
         job.relu = direction_.conv.relu;
+        job.fetches_results = streams_ && rows_.step > 1;
         *end++ = {job, row.first - box.h.begin, column.first - box.w.begin,
                   row.tap * filter_.row_size()};
       }
@@ -267,7 +268,10 @@ class Depthwise final : public Shortcut {
 
       phases.front().job.upcoming[0] =
           upcoming(call, direction_.source(), source, next_source, index, block);
-      phases.back().job.upcoming[1] = upcoming(call, direction_.result(), box, next, index, block);
+      // A result in a slab is yet to be written out.
+      phases.back().job.upcoming[1] =
+          in_place || is_gradient() ? upcoming(call, direction_.result(), box, next, index, block)
+                                    : pieces_of(call, direction_.result(), box);
       for (auto& [job, row, column, first_row] : phases) {
         job.channels = box.c.size();
         job.source = source_pixels;
@@ -317,9 +321,9 @@ const char* refusal(const ops::Conv& conv) {
 
 // Tiles lie along rows, so tall and thin images are taken on their side. So are those that stream,
 // because each pixel of a tile then leads a long run of memory, which processors prefetch well.
-ops::Conv oriented(ops::Conv conv) {
+ops::Conv oriented(ops::Conv conv, Isa isa) {
   const bool streaming =
-      conv.dtype() == DType::float64 ? streams<double>(conv) : streams<float>(conv);
+      conv.dtype() == DType::float64 ? streams<double>(conv, isa) : streams<float>(conv, isa);
   const int64_t rows = std::min<int64_t>(conv.rows.output, 6);
   const int64_t columns = std::min<int64_t>(conv.columns.output, 6);
   if (rows == columns ? !streaming : rows < columns) return conv;
@@ -336,7 +340,10 @@ ops::Conv oriented(ops::Conv conv) {
 }  // namespace
 
 void offer_depthwise(Candidates& candidates, const ops::Conv& conv) {
-  offer<Depthwise>(candidates, "depthwise", oriented(conv), conv.dtype(), refusal(conv));
+  const auto make = [&](Isa isa) {
+    return make_method<Depthwise>(oriented(conv, isa), isa, conv.dtype());
+  };
+  offer(candidates, "depthwise", make, refusal(conv));
 }
 
 }  // namespace lamina::cpu

@@ -119,6 +119,10 @@ struct Sweep {
 
   static ALWAYS_INLINE void run_tile(const BundleJob<T>& job, const Round<T>& round, T* result,
                                      const T* source, T* filter, int64_t rows, int64_t lane) {
+    if (!gradient && job.fetches_results && (lane & (bundle - 1)) == 0) {
+      for_each_pixel(result + job.result.h + lane, job.result.w, round.results,
+                     [](int, const T* pixel) INLINE_LAMBDA { __builtin_prefetch(pixel, 0, 2); });
+    }
     const Vec<T> bias = gradient || job.bias == nullptr ? Vec<T>{} : load(job.bias + lane);
     Tile tile;
     UNROLL for (int i = 0; i < width; ++i) tile[i] = bias;
@@ -175,7 +179,8 @@ struct Sweep {
 template <class T, bool gradient, bool grouped, int taps, int spacing>
 void run_round(const BundleJob<T>& job, const Round<T>& round) {
   // The usual runs do without a test for each load, except on x86's seldom used baseline.
-  constexpr bool usual = taps == 3 ? spacing == 1 || !grouped : taps >= 5 && spacing == 1 && vector_bytes == 64;
+  constexpr bool usual =
+      taps == 3 ? spacing == 1 || !grouped : taps >= 5 && spacing == 1 && vector_bytes == 64;
   if constexpr (usual && sizeof(T) == 4 && vector_bytes * vector_registers > 256) {
     constexpr int widest = widest_tile(spacing);
     const uint32_t inner =

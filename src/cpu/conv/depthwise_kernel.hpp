@@ -46,6 +46,7 @@ struct BundleJob {
   int64_t filter_bundle, filter_plane, filter_row;  // strides
   const T* bias;
   bool relu;
+  bool fetches_results;  // a row ahead, since processors do not follow a stream that has gaps
   Pieces upcoming[2];
 };
 
