@@ -3,6 +3,8 @@
 cmake_minimum_required(VERSION 3.22)
 
 string(REPLACE "|" ";" objects "${OBJECTS}")
+# This one is for the bfloat16 instructions of x86, and is empty elsewhere.
+list(FILTER objects EXCLUDE REGEX "/dot_kernel\\.")
 if(NOT objects MATCHES "/conv/")
   message(FATAL_ERROR "There are no convolution kernels in '${OBJECTS}'")
 endif()
