@@ -53,7 +53,6 @@ FUNCTION Team join_team(int size_log2, int members_are_neighbours) {
 // MOST_DEALT and the team's size. The whole group calls it. scratch holds count * (GROUP_SIZE + 1)
 // reals.
 FUNCTION real deal_totals(Team team, const real* values, int count, LOCAL real* scratch) {
-  if (team.size == 1) return values[0];
   UNROLL for (int i = 0; i < MOST_DEALT; ++i) {
     if (i < count) scratch[i * (GROUP_SIZE + 1) + local_id()] = values[i];
   }

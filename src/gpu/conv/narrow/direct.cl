@@ -94,14 +94,15 @@ KERNEL void narrow_direct(CORRELATE_PARAMETERS) {
   target += PIXEL_OFFSET(to, corner.image, place.channel, corner.row, corner.column);
   UNROLL for (int first = 0; first < RESULTS; first += DEALT) {
     const int count = MIN(DEALT, RESULTS - first);
-    const real sum = deal_totals(team, sums + first, count, scratch);
+    const real sum = TEAM_SIZE == 1 ? sums[first] : deal_totals(team, sums + first, count, scratch);
     const u32 j = first + team.member;
     const int p = j / TILE_CHANNELS / TILE_COLUMNS, q = j / TILE_CHANNELS % TILE_COLUMNS;
     const int k = j % TILE_CHANNELS;
-    if (!exists || team.member >= count) continue;
-    if (corner.row + p >= to.height || corner.column + q >= to.width) continue;
-    const real value = activate(HAS_BIAS ? sum + bias_of(bias, place.channel + k) : sum);
-    STORE_SCALED(ELEMENT, target + PIXEL_OFFSET(to, 0, k, p, q), value, alpha, beta);
+    const bool inside = corner.row + p < to.height && corner.column + q < to.width;
+    if (exists && team.member < count && inside) {
+      const real value = activate(HAS_BIAS ? sum + bias_of(bias, place.channel + k) : sum);
+      STORE_SCALED(ELEMENT, target + PIXEL_OFFSET(to, 0, k, p, q), value, alpha, beta);
+    }
   }
 }
 
