@@ -121,7 +121,7 @@ def _empty(case: Case, *shape: int) -> Tensor:
 def _contest(
     case: Case, op: str, steps: list[_Step], size: int, flops: int = 0, by_clblast: bool = False
 ) -> Contest:
-    twin, runs = str(_twin(case.device)), _RUNS if flops < _LONG_FLOPS else 2
+    twin, runs = str(_twin(case.device)), 2 if by_clblast or flops > _LONG_FLOPS else _RUNS
     ours = _Replay(steps, twin)
     peer = _Clblast(steps, twin, case.row) if by_clblast else _Replay(steps, case.device)
 

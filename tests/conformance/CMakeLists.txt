@@ -59,8 +59,9 @@ add_conformance_run(oclgrind SHARDS 1 NEEDS ${LAMINA_OCLGRIND}
   LAUNCHER ${small_device}
   FLAGS --device=opencl --tier=smoke --no-guards --gtest_filter=-*/conv.large_tiles*/backward*
   ENVIRONMENT LAMINA_CACHE_DIR=/dev/null)
-add_conformance_run(oclgrind_quick RELEASE SHARDS 4 NEEDS ${LAMINA_OCLGRIND}
-  LAUNCHER ${small_device} FLAGS --device=opencl --tier=quick --no-guards --gtest_filter=*/conv.*_f??_*
+set_filter(small_layers */conv. 3x3_f32_nchw* 3x3_f64* depthwise_f32_n* depthwise_f64* local_odd_f32_n*)
+add_conformance_run(oclgrind_layers RELEASE SHARDS 2 NEEDS ${LAMINA_OCLGRIND} LAUNCHER ${small_device}
+  FLAGS --device=opencl --tier=standard --no-guards --gtest_filter=${small_layers}
   ENVIRONMENT LAMINA_CACHE_DIR=/dev/null)
 
 if(TARGET simulator)
