@@ -13,11 +13,14 @@ else()
   message(FATAL_ERROR "LAMINA_SANITIZE must be address or thread")
 endif()
 add_compile_options(${sanitizers} -gline-tables-only)
+add_link_options(${sanitizers})
 
-# The runtime is a shared library, so that Python and LuaJIT can preload it.
-execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtime_folder
-                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-add_link_options(${sanitizers} -shared-libsan -Wl,-rpath,${runtime_folder})
+# A shared runtime lets Python preload it. ThreadSanitizer's crashes as it starts, in clang 14.
+if(LAMINA_SANITIZE STREQUAL address)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtime_folder
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  add_link_options(-shared-libsan -Wl,-rpath,${runtime_folder})
+endif()
 
 # Instrumented as they stand, the unrolled kernels would take ten times as long to compile.
 function(sanitize_kernels target needed_feature)
