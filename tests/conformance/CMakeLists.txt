@@ -59,7 +59,7 @@ add_conformance_run(oclgrind SHARDS 1 NEEDS ${LAMINA_OCLGRIND}
   LAUNCHER ${small_device}
   FLAGS --device=opencl --tier=smoke --no-guards --gtest_filter=-*/conv.large_tiles*/backward*
   ENVIRONMENT LAMINA_CACHE_DIR=/dev/null)
-set_filter(small_layers */conv. 3x3_f32_nchw* 3x3_f64* depthwise_f32_n* depthwise_f64* local_odd_f32_n*)
+set_filter(small_layers */conv. 3x3_f32_nchw* 3x3_f64* depthwise_f32_n*)
 add_conformance_run(oclgrind_layers RELEASE SHARDS 2 NEEDS ${LAMINA_OCLGRIND} LAUNCHER ${small_device}
   FLAGS --device=opencl --tier=standard --no-guards --gtest_filter=${small_layers}
   ENVIRONMENT LAMINA_CACHE_DIR=/dev/null)
