@@ -75,6 +75,27 @@ def test_a_packed_model_still_trains(stock):
 
 
 @torch.no_grad()
+def test_a_fused_step_is_noticed_wherever_its_gradient_came_from(stock):
+    model, x = packed_copy(stock), torch.randn(1, 16, 8, 8)
+    for one in (model, stock):
+        one(x)
+        one[0].weight.grad = torch.ones_like(one[0].weight)
+        torch.optim.SGD(one[0].parameters(), 0.5, fused=True).step()
+    assert model[3] in _packings
+    close(model(x), stock(x))
+
+
+@torch.inference_mode()
+def test_weights_without_versions_are_noticed_when_loaded_or_replaced(stock):
+    layer, x = lamina.torch.pack_filters(torch.nn.Conv2d(16, 32, 3)), torch.randn(1, 16, 8, 8)
+    layer(x)
+    layer.load_state_dict(stock[0].state_dict())
+    close(layer(x), torch.conv2d(x, stock[0].weight, stock[0].bias))
+    layer.weight = torch.nn.Parameter(layer.weight.neg_())
+    close(layer(x), torch.conv2d(x, -stock[0].weight, stock[0].bias))
+
+
+@torch.no_grad()
 def test_a_packed_model_is_copied_and_pickled(stock):
     model, x = packed_copy(stock), torch.randn(1, 16, 8, 8)
     expected = model(x)

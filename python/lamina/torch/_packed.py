@@ -1,12 +1,13 @@
 """Convolution layers that pack their filters once, for inference on a CPU."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary, proxy
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
 from lamina import _core
 from lamina._passes import conv
@@ -26,6 +27,7 @@ class _Packing(Pass):
         # While this lives, no other weight can take its address.
         self._storage = weight.untyped_storage()
         self._plans = 0
+        _watch_optimisers()
 
     def _callback(self) -> Callable[..., _core.Recipe]:
         return partial(_Packing._prepare, proxy(self))  # so that the copies go with their layer
@@ -41,12 +43,27 @@ class _Packing(Pass):
         return super()._prepare(*arguments)
 
 
-def _stamp(weight: Tensor) -> tuple[int, int]:
-    return weight.data_ptr(), 0 if weight.is_inference() else weight._version
+def _stamp(weight: Tensor) -> tuple[int, int, int]:
+    return id(weight), weight.data_ptr(), 0 if weight.is_inference() else weight._version
 
 
 # Kept outside the layers, so that copies and pickles of them pack afresh.
 _packings: WeakKeyDictionary[torch.nn.Module, _Packing] = WeakKeyDictionary()
+
+
+def _forget_trained(optimiser: Optimizer, *_: Any) -> None:
+    """A fused optimiser changes its weights and not their versions."""
+    if not _packings:
+        return
+    trained = {id(weight) for group in optimiser.param_groups for weight in group["params"]}
+    for layer, packing in list(_packings.items()):
+        if packing.stamp[0] in trained:
+            _packings.pop(layer, None)
+
+
+@cache
+def _watch_optimisers() -> None:
+    register_optimizer_step_post_hook(_forget_trained)
 
 
 def _run_packed(layer: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
@@ -56,8 +73,7 @@ def _run_packed(layer: Any, input: Tensor, weight: Tensor, bias: Tensor | None) 
     plain = type(weight) is torch.nn.Parameter and weight.is_cpu and layer.padding_mode == "zeros"
     learning = torch.is_grad_enabled() and weight.requires_grad
     if not plain or learning or torch.is_autocast_enabled("cpu"):
-        # A fused optimiser may follow, which changes the weight and not its version.
-        _packings.pop(layer, None)
+        _packings.pop(layer, None)  # the copy would only take up memory
         return None
     packing = _packings.get(layer)
     if packing is None or packing.stamp != _stamp(weight):
@@ -76,6 +92,10 @@ class _Packed(torch.nn.modules.conv._ConvNd):
     def train(self, mode: bool = True) -> Self:
         _packings.pop(self, None)
         return super().train(mode)
+
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        _packings.pop(self, None)  # a weight created in inference mode has no version
+        super()._load_from_state_dict(*arguments, **options)
 
 
 class PackedConv1d(_Packed, nn.Conv1d):
@@ -97,9 +117,9 @@ _PACKED = {
 def pack_filters(model: Model) -> Model:
     """Has the model's Conv1d and Conv2d layers keep their packed filters, and returns the model.
 
-    A layer packs again after `train()`, `eval()`, a call that trains it, or a change of its weight
-    that PyTorch sees. It does not see one made through `.data`, through shared memory, or to a
-    weight created in inference mode.
+    A layer packs again after `train()`, `eval()`, `load_state_dict()`, an optimiser's step, or
+    another change of its weight that PyTorch sees. It does not see one made through `.data`,
+    through shared memory, or to a weight created in inference mode.
     """
     for layer in require_module(model).modules():
         convert_layer(layer, _PACKED)
