@@ -21,6 +21,7 @@ MAKEFLAGS += --no-print-directory
 
 configure = cmake -S . -B $(BUILD) -DLAMINA_BUILD_PROGRAMS=ON \
   $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(1) >/dev/null
+with_python = -DLAMINA_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 compile = cmake --build $(BUILD) -j $(JOBS)
 ctest = ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
 python = PYTHONPATH=$(abspath $(BUILD))/python LAMINA_LIBRARIES=$(abspath $(BUILD))/lib \
@@ -28,7 +29,8 @@ python = PYTHONPATH=$(abspath $(BUILD))/python LAMINA_LIBRARIES=$(abspath $(BUIL
 # Without bytecode, each new interpreter takes seconds more to import PyTorch. And the tests share
 # their cores with CTest's, so idle threads must not spin.
 pytest = PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive $(python) -m pytest --quiet
-sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1) 2>/dev/null))
+sources = $(or $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1))), \
+  $(error The linters need a git checkout))
 
 help:
 	@$(info $(help)):
@@ -76,7 +78,7 @@ $(VENV)/requirements-dev.txt: python/requirements-dev.txt | $(VENV)/bin/python
 
 build-python: $(VENV)/requirements-dev.txt
 	@scripts/setup programs python
-	@$(call configure,-DLAMINA_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python)
+	@$(call configure,$(with_python))
 	@$(compile) --target _core
 
 build-interface: build-python
@@ -165,18 +167,14 @@ lint-format:
 	@scripts/setup clang-format
 	@clang-format --dry-run --Werror $(call sources,'*.[ch]' '*.[ch]pp' '*.cl' '*.cu' '*.cuh')
 
-lint-tidy:
+lint-tidy: $(VENV)/requirements-dev.txt
 	@scripts/setup programs tests python clang-tidy
-	@$(call configure,-DBUILD_TESTING=ON)
+	@$(call configure,-DBUILD_TESTING=ON $(with_python))
 	@python3 scripts/tidy.py $(BUILD) $(JOBS)
 
 lint-lua:
-ifeq ($(call sources,'*.lua'),)
-	@echo "skipped: luacheck, as there is no Lua"
-else
 	@scripts/setup luacheck
 	@luacheck --quiet --std luajit $(call sources,'*.lua')
-endif
 
 lint-ruff: | $(VENV)/bin/ruff
 	@$(VENV)/bin/ruff check --quiet .
