@@ -5,6 +5,9 @@ target_link_libraries(conformance PRIVATE test_support)
 target_compile_options(conformance PRIVATE -O0)
 precompile(conformance <lamina/lamina.hpp> <gtest/gtest.h> <random>)
 
+set(oclgrind_report "Invalid (read|write)|[Dd]ata race|divergence|exceeds static array|OCLGRIND FATAL")
+set(nothing_ran "Running 0 tests") # as when a filter's cases have been renamed
+
 # Adds a run of the conformance program, in shards. A RELEASE run is left to `make check-release`.
 # A run whose NEEDS is false is listed as disabled.
 function(add_conformance_run name)
@@ -20,8 +23,8 @@ function(add_conformance_run name)
     add_test(NAME ${test} ${only_for} COMMAND ${run_LAUNCHER} $<TARGET_FILE:conformance> ${run_FLAGS})
     set_property(TEST ${test} PROPERTY ENVIRONMENT ${environment} ${run_ENVIRONMENT}
                  GTEST_TOTAL_SHARDS=${run_SHARDS} GTEST_SHARD_INDEX=${index})
-    set_tests_properties(${test} PROPERTIES TIMEOUT 7200 COST 100 FAIL_REGULAR_EXPRESSION
-                         "Invalid (read|write)|[Dd]ata race|divergence|exceeds static array|OCLGRIND FATAL")
+    set_tests_properties(${test} PROPERTIES TIMEOUT 7200 COST 100
+                         FAIL_REGULAR_EXPRESSION "${oclgrind_report}|${nothing_ran}")
     if(run_RELEASE)
       set_tests_properties(${test} PROPERTIES LABELS release)
     endif()
