@@ -37,3 +37,10 @@ void* operator new(size_t bytes) {
   if (lamina::test::is_refused(bytes)) throw std::bad_alloc();
   return usual(bytes);
 }
+
+void* operator new(size_t bytes, std::align_val_t alignment) {
+  static const auto usual = reinterpret_cast<void* (*)(size_t, std::align_val_t)>(
+      dlsym(RTLD_NEXT, "_ZnwmSt11align_val_t"));
+  if (lamina::test::is_refused(bytes)) throw std::bad_alloc();
+  return usual(bytes, alignment);
+}

@@ -32,6 +32,7 @@ struct Layers {
       return Tensor::wrap(values.data(), {2, 67, 60}, LAMINA_COMPLEX64);
     };
     passes = {conv_forward({.padding = 1}, in, w, {}, out),
+              conv_forward({.padding = 1, .constant_filter = true}, in, w, {}, out),
               conv_backward_data({.padding = 1}, in, w, {}, out),
               conv_backward_filter({.padding = 1}, in, in, dw),
               pool_forward({.window = 3, .stride = 1, .padding = 1}, in, out),
