@@ -164,12 +164,14 @@ lamina_project_modulus2_desc project_modulus2_desc(const Fields&) {
 // The type, the shape, the strides, and the bytes by which the address passes a multiple of 16.
 using Operand = std::tuple<lamina_dtype, Shape, Shape, int64_t>;
 
+// The sizes are left for the planner to check, since its messages name the operand.
 lamina_tensor to_tensor(const Operand& operand) {
   const auto& [dtype, shape, strides, misalignment] = operand;
-  lamina_tensor tensor;
-  check(lamina_tensor_init(&tensor, {nullptr, misalignment}, dtype,
-                           static_cast<int32_t>(shape.size()), shape.data()));
-  for (size_t axis = 0; axis < shape.size(); ++axis) tensor.strides[axis] = strides.at(axis);
+  lamina_tensor tensor{{nullptr, misalignment}, dtype, static_cast<int32_t>(shape.size()), {}, {}};
+  for (size_t axis = 0; axis < std::min<size_t>(shape.size(), LAMINA_MAX_RANK); ++axis) {
+    tensor.shape[axis] = shape[axis];
+    tensor.strides[axis] = strides.at(axis);
+  }
   return tensor;
 }
 

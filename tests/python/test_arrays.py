@@ -193,6 +193,8 @@ BAD_CALLS = [
     (ValueError, "dilation", lambda: lamina.conv2d(X, W, dilation=0)),
     (ValueError, "groups", lambda: lamina.conv2d(X, W, groups=0)),
     (ValueError, "groups", lambda: lamina.conv2d(X, W, groups=3)),
+    (ValueError, "input", lambda: lamina.sum(np.broadcast_to(np.float32(1), 2**49))),
+    (ValueError, "output", lambda: lamina.interpolate(X, size=2**24)),
     (MemoryError, "output", lambda: lamina.conv2d(X, W, padding=2**29)),
     (MemoryError, "output", lambda: lamina.relu(np.broadcast_to(np.float64(1), (2**23, 2**23)))),
     (ValueError, "output_padding", lambda: lamina.conv_transpose2d(Y, W, output_padding=1)),
