@@ -1,4 +1,4 @@
-# Apart from the checks of the drivers' declarations and the simulator, tests use only the public API.
+# Tests use only the public API, apart from the few that package/include_graph.cmake excuses.
 set(LAMINA_GOOGLETEST_SOURCE "" CACHE PATH "GoogleTest's source, for a target without its library")
 if(LAMINA_GOOGLETEST_SOURCE)
   add_subdirectory(${LAMINA_GOOGLETEST_SOURCE} googletest EXCLUDE_FROM_ALL)

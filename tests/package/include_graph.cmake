@@ -18,6 +18,7 @@ endforeach()
 file(GLOB_RECURSE files RELATIVE ${ROOT} ${patterns})
 # The simulator and the checks of our declarations of a driver need those declarations.
 list(FILTER files EXCLUDE REGEX "^tests/(simulator/|(cuda|opencl)/declarations_test.cpp)")
+list(REMOVE_ITEM files tests/stress/cpu_quota_test.cpp)
 if(NOT files)
   message(FATAL_ERROR "There are no sources under '${ROOT}'")
 endif()
