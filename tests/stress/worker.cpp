@@ -19,7 +19,8 @@ std::string_view mishap;
 bool is_cache_entry(int file) {
   std::error_code error;
   const auto path = std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(file), error);
-  return path.filename().native().starts_with("lamina-kernel-");
+  const char* cache = std::getenv("LAMINA_CACHE_DIR");
+  return cache != nullptr && std::filesystem::equivalent(path.parent_path(), cache, error);
 }
 
 // Makes permissions bind root too.
