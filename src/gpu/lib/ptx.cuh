@@ -1,5 +1,5 @@
-// All of Lamina's inline PTX. The simulator in tests/ predefines LAMINA_PTX and supplies a host
-// twin of these functions, so that the kernels above them run without a GPU.
+// All the inline PTX of the CUDA kernels. The simulator in tests/ predefines LAMINA_PTX and
+// supplies a host twin of these functions, so that the kernels above them run without a GPU.
 //
 // Shared memory is named by 32-bit addresses. Fragment layouts are those of the PTX manual.
 #ifndef LAMINA_PTX

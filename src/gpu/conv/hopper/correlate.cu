@@ -12,6 +12,9 @@
 // A stride is taken apart into phases, each a stride-1 problem. In backward_data they are phases of
 // the result, and each has tiles of its own. In forward they are phases of the source, and each is
 // a chunk of the depth.
+//
+// Tiling, shared memory and limit: see pipeline.cuh. Its left operand is the filters, and its right
+// one the pixels. A chunk is up to 128 bytes of channels.
 #include "gpu/conv/hopper/pipeline.cuh"
 #include "gpu/conv/phases.cl"
 #include "gpu/lib/divisor.cuh"

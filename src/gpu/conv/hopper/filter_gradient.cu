@@ -7,6 +7,9 @@
 //   patch     pixels 8 wide. A tile's units are neighbouring taps, which all read one patch of x.
 //   images    consecutive images at one position, from tensors whose batch is innermost. tf32 needs
 //             this, because wgmma cannot transpose it.
+//
+// Tiling, shared memory and limit: see pipeline.cuh. Its left operand is dy and its right one x,
+// and both are loaded afresh for each chunk.
 #include "gpu/conv/hopper/pipeline.cuh"
 #include "gpu/lib/divisor.cuh"
 

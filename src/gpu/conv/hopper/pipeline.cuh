@@ -12,7 +12,7 @@
 //
 // A Task splits the depth of a tile into chunks and, within each, a grid of taps. It gives:
 //   last_chunks         how many chunks, at the end, have only LAST_SLICES
-//   Left, Right          the operands' layouts, from tiles.cuh
+//   Left, Right         the operands' layouts, from tiles.cuh
 //   tile(number)        with its chunks, its steps in all, and taps_h and taps_w of each chunk
 //   load_left, load_right, right_shift, output
 // With RIGHT_SERVES_ALL_TAPS, a right stage is loaded once a chunk and each tap reads it shifted.

@@ -1,5 +1,7 @@
-// The forward and backward_data passes of diagonal.cuh. Pixels are the rows of each product, and
-// the filter stays in registers.
+// forward and backward_data of narrow groups, as block-diagonal matrices. Pixels are the rows of
+// each product, and the filter stays in registers.
+//
+// Tiling, shared memory and limit: see diagonal.cuh.
 #include "gpu/conv/narrow/diagonal.cuh"
 
 struct Weights {

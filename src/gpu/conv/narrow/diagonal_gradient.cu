@@ -1,6 +1,9 @@
-// The backward_filter pass of diagonal.cuh. Pixels are the depth of each product; its rows are the
-// source channels of two slices, and its columns are target channels. The sums stay in registers
-// through all of a block's tiles, and only those within a group are kept.
+// backward_filter of narrow groups, as block-diagonal matrices. Pixels are the depth of each
+// product; its rows are the source channels of two slices, and its columns are target channels. The
+// sums stay in registers through all of a block's tiles, and only those within a group are kept.
+// They are written as partial sums, which sum_parts.cl adds up.
+//
+// Tiling, shared memory and limit: see diagonal.cuh.
 #include "gpu/conv/narrow/diagonal.cuh"
 
 // Here a slice is an octet, whatever the type.

@@ -1,6 +1,6 @@
-// What the narrow-group kernels share; sweep.hpp explains the names and defines the constants.
+// The parameters and the geometry that the narrow-group kernels share. It holds no kernel itself.
+// sweep.hpp explains the names and defines the constants.
 
-#define SOURCE_CHANNELS (GROUPS * SOURCE_GROUP)
 #define TARGET_CHANNELS (GROUPS * TARGET_GROUP)
 #define TAPS (ROW_TAPS * COLUMN_TAPS)
 
