@@ -3,6 +3,7 @@
 // memory bandwidth is the limit.
 #include "cpu/pool/kernel.hpp"
 
+#include "cpu/simd/math.hpp"
 #include "cpu/simd/run_walk.hpp"
 #include "cpu/simd/transpose.hpp"
 
@@ -69,15 +70,6 @@ ALWAYS_INLINE bool has_nan(V value) {
   }
 }
 
-// b where a is NaN. g++ does not find the one instruction that does this.
-template <class V>
-ALWAYS_INLINE V greater_of(V a, V b) {
-#ifdef __AVX2__
-  if constexpr (std::is_same_v<V, Vec<float, 8>>) return _mm256_max_ps(a, b);
-#endif
-  return a > b ? a : b;
-}
-
 template <class V>
 ALWAYS_INLINE auto equals(V a, V b, bool nan_too) {
   const V partner = nan_too ? b : V{};
@@ -124,7 +116,7 @@ struct Maximum {
         const V value = group.load_tap(tap, v);
         sum = v == 0 ? value : sum + value;
         const V before = best[v];
-        best[v] = greater_of(value, before);
+        best[v] = larger(value, before);
         if (indexed) winners[v] = before < best[v] ? index : winners[v];
       }
       probe += sum;
@@ -273,7 +265,7 @@ void walk_columns(const PoolBox<T>& shared) {
       1 + band_bytes / (box.columns.size * int64_t{sizeof(T)} * new_rows * stride / phases);
 
   const auto walk_band = [&](int64_t n, int64_t c, int64_t top) INLINE_LAMBDA {
-    for_each_group<ColumnLanes<T, stride != phases>::template Of, 2, lanes<T>>(
+    cover_with_lanes<ColumnLanes<T, stride != phases>::template Of, 2, lanes<T>>(
         0, count, [&]<class Lanes>(const Lanes& group, int64_t first) INLINE_LAMBDA {
           constexpr int group_bytes = Lanes::count * vector_bytes;
           const int64_t w = begin + first * phases;

@@ -74,7 +74,7 @@ struct Neighbours {
 
 // Calls body(lanes, first) on groups of vectors that cover [begin, end), which holds one or more.
 template <template <int> class Lanes, int fewest, int width, class Body>
-ALWAYS_INLINE void for_each_group(int64_t begin, int64_t end, const Body& body) {
+ALWAYS_INLINE void cover_with_lanes(int64_t begin, int64_t end, const Body& body) {
   for (; end - begin > 2 * width; begin += 4 * width) body(Lanes<4>(end - begin), begin);
   for (; begin < end; begin += fewest * width) {
     const int64_t first = lesser(begin, end - width);
@@ -115,7 +115,7 @@ void walk_channels(const Box& shared) {
       const Run row = box.rows.runs[h];
       for (int64_t w = 0; w < box.columns.size; ++w) {
         const Run column = box.columns.runs[w];
-        for_each_group<ChannelLanes<T>::template Of, 2, lanes<T>>(
+        cover_with_lanes<ChannelLanes<T>::template Of, 2, lanes<T>>(
             0, box.channels, [&](const auto& group, int64_t c) INLINE_LAMBDA {
               Reducer::run(box, {n, c, h, w, row, column}, group);
             });
