@@ -1,4 +1,5 @@
 // Each operation refuses a bad descriptor or tensor when it is planned, and names it.
+#include "planning.hpp"
 #include "support/assertions.hpp"
 #include "support/numbers.hpp"
 
@@ -6,15 +7,6 @@ namespace lamina::test {
 namespace {
 
 constexpr int64_t huge = std::numeric_limits<int64_t>::max();
-
-Tensor shaped(const Shape& shape, lamina_dtype dtype = LAMINA_FLOAT32) {
-  return Tensor::wrap(nullptr, shape, dtype);
-}
-
-testing::AssertionResult unplannable(const Operation& operation, const std::string& argument,
-                                     lamina_status wanted = LAMINA_INVALID_ARGUMENT) {
-  return refused([&] { return Plan(Device("cpu"), operation); }, argument, wanted);
-}
 
 class ConvArguments : public testing::Test {
  protected:

@@ -2,6 +2,7 @@
 // have shipped wrong answers.
 #include <cmath>
 
+#include "planning.hpp"
 #include "support/assertions.hpp"
 #include "support/numbers.hpp"
 
@@ -13,13 +14,9 @@ class MapArguments : public testing::Test {
   static Tensor of(lamina_dtype dtype, const Shape& shape = {2, 3}) {
     return Tensor::wrap(nullptr, shape, dtype);
   }
-  static testing::AssertionResult bad(const Operation& operation, const std::string& argument,
-                                      lamina_status wanted = LAMINA_INVALID_ARGUMENT) {
-    return refused([&] { return Plan(Device("cpu"), operation); }, argument, wanted);
-  }
   static testing::AssertionResult bad_type(const Operation& operation,
                                            const std::string& argument) {
-    return bad(operation, argument, LAMINA_INVALID_TYPE);
+    return unplannable(operation, argument, LAMINA_INVALID_TYPE);
   }
 
   Tensor r = of(LAMINA_FLOAT32), z = of(LAMINA_COMPLEX64), wide = of(LAMINA_COMPLEX128),
@@ -27,16 +24,16 @@ class MapArguments : public testing::Test {
 };
 
 TEST_F(MapArguments, ElementwiseInputs) {
-  EXPECT_TRUE(bad(elementwise({-1}, {r}, r), "function"));
-  EXPECT_TRUE(bad(elementwise({LAMINA_MASKED_FILL + 1}, {r}, r), "function"));
-  EXPECT_TRUE(bad(elementwise({LAMINA_ADD}, {}, r), "a"));
-  EXPECT_TRUE(bad(elementwise({LAMINA_ADD}, {r, r, r}, r), "c"));
-  EXPECT_TRUE(bad(elementwise({LAMINA_ADD_SCALED}, {r}, r), "b"));
-  EXPECT_TRUE(bad(elementwise({LAMINA_ADDCMUL}, {r, r}, r), "c"));
-  EXPECT_TRUE(bad(elementwise({LAMINA_ADD}, {r, of(LAMINA_FLOAT32, {2})}, r), "b"));
-  EXPECT_TRUE(bad(elu_backward(1, r, of(LAMINA_FLOAT32, {5, 5}), r), "a"));
-  EXPECT_TRUE(bad(elementwise({LAMINA_ADD, 1, 1}, {r}, r), "scalar"));
-  EXPECT_TRUE(bad(elementwise({LAMINA_WITH_REAL, 1, 1}, {z}, z), "scalar"));
+  EXPECT_TRUE(unplannable(elementwise({-1}, {r}, r), "function"));
+  EXPECT_TRUE(unplannable(elementwise({LAMINA_MASKED_FILL + 1}, {r}, r), "function"));
+  EXPECT_TRUE(unplannable(elementwise({LAMINA_ADD}, {}, r), "a"));
+  EXPECT_TRUE(unplannable(elementwise({LAMINA_ADD}, {r, r, r}, r), "c"));
+  EXPECT_TRUE(unplannable(elementwise({LAMINA_ADD_SCALED}, {r}, r), "b"));
+  EXPECT_TRUE(unplannable(elementwise({LAMINA_ADDCMUL}, {r, r}, r), "c"));
+  EXPECT_TRUE(unplannable(elementwise({LAMINA_ADD}, {r, of(LAMINA_FLOAT32, {2})}, r), "b"));
+  EXPECT_TRUE(unplannable(elu_backward(1, r, of(LAMINA_FLOAT32, {5, 5}), r), "a"));
+  EXPECT_TRUE(unplannable(elementwise({LAMINA_ADD, 1, 1}, {r}, r), "scalar"));
+  EXPECT_TRUE(unplannable(elementwise({LAMINA_WITH_REAL, 1, 1}, {z}, z), "scalar"));
 }
 
 TEST_F(MapArguments, ElementwiseTypes) {
@@ -54,26 +51,26 @@ TEST_F(MapArguments, ElementwiseTypes) {
 }
 
 TEST_F(MapArguments, Reductions) {
-  EXPECT_TRUE(bad(norm(not_a_number, z, r), "p"));
-  EXPECT_TRUE(bad(norm(2, z, of(LAMINA_FLOAT32, {2})), "y"));
+  EXPECT_TRUE(unplannable(norm(not_a_number, z, r), "p"));
+  EXPECT_TRUE(unplannable(norm(2, z, of(LAMINA_FLOAT32, {2})), "y"));
   EXPECT_TRUE(bad_type(norm(2, wide, r), "y"));
   EXPECT_TRUE(bad_type(norm(2, whole, whole), "x"));
   EXPECT_TRUE(bad_type(sum(z, r), "y"));
-  EXPECT_TRUE(bad(vdot(z, of(LAMINA_COMPLEX64, {2}), z), "b"));
+  EXPECT_TRUE(unplannable(vdot(z, of(LAMINA_COMPLEX64, {2}), z), "b"));
   EXPECT_TRUE(bad_type(vdot(z, wide, z), "b"));
   EXPECT_TRUE(bad_type(vdot(r, z, r), "y"));
   constexpr int64_t side = int64_t{1} << 40;
-  EXPECT_TRUE(
-      bad(vdot(of(LAMINA_FLOAT32, {side, 1}), of(LAMINA_FLOAT32, {side}), of(LAMINA_FLOAT32, {})),
-          "b", LAMINA_UNSUPPORTED));
+  EXPECT_TRUE(unplannable(
+      vdot(of(LAMINA_FLOAT32, {side, 1}), of(LAMINA_FLOAT32, {side}), of(LAMINA_FLOAT32, {})), "b",
+      LAMINA_UNSUPPORTED));
 }
 
 TEST_F(MapArguments, Shifts) {
-  EXPECT_TRUE(bad(fftshift({{2}}, z, z), "axes"));
-  EXPECT_TRUE(bad(fftshift({{-3}}, z, z), "axes"));
-  EXPECT_TRUE(bad(fftshift({{1, -1}}, z, z), "axes"));
-  EXPECT_TRUE(bad(fftshift({{0, 1, 0}}, z, z), "axis_count"));
-  EXPECT_TRUE(bad(fftshift({}, z, of(LAMINA_COMPLEX64, {3, 2})), "y"));
+  EXPECT_TRUE(unplannable(fftshift({{2}}, z, z), "axes"));
+  EXPECT_TRUE(unplannable(fftshift({{-3}}, z, z), "axes"));
+  EXPECT_TRUE(unplannable(fftshift({{1, -1}}, z, z), "axes"));
+  EXPECT_TRUE(unplannable(fftshift({{0, 1, 0}}, z, z), "axis_count"));
+  EXPECT_TRUE(unplannable(fftshift({}, z, of(LAMINA_COMPLEX64, {3, 2})), "y"));
   EXPECT_TRUE(bad_type(fftshift({}, z, wide), "y"));
 }
 

@@ -2,6 +2,7 @@
 // and tensors past 32 bits. Results are worked out apart from our references.
 #include <cmath>
 
+#include "planning.hpp"
 #include "support/assertions.hpp"
 #include "support/numbers.hpp"
 
@@ -10,71 +11,66 @@ namespace {
 
 class NormArguments : public testing::Test {
  protected:
-  static Tensor view(const Shape& shape, lamina_dtype dtype = LAMINA_FLOAT32) {
-    return Tensor::wrap(nullptr, shape, dtype);
-  }
-  static testing::AssertionResult blames(const Operation& operation, const std::string& argument,
-                                         lamina_status wanted = LAMINA_INVALID_ARGUMENT) {
-    return refused([&] { return Plan(Device("cpu"), operation); }, argument, wanted);
-  }
-
-  Tensor x = view({2, 3, 4, 4}), other = view({2, 3, 4, 5}), c = view({3}), longer = view({4});
+  Tensor x = shaped({2, 3, 4, 4}), other = shaped({2, 3, 4, 5}), c = shaped({3}),
+         longer = shaped({4});
 };
 
 TEST_F(NormArguments, LrnFromOutput) {
-  EXPECT_TRUE(blames(lrn_backward_from_output({}, x, other, {}, x, x), "y"));
-  EXPECT_TRUE(blames(lrn_backward_from_output({}, x, x, other, x, x), "denominator"));
-  EXPECT_TRUE(blames(lrn_backward_from_output({}, x, x, {}, other, x), "dy"));
+  EXPECT_TRUE(unplannable(lrn_backward_from_output({}, x, other, {}, x, x), "y"));
+  EXPECT_TRUE(unplannable(lrn_backward_from_output({}, x, x, other, x, x), "denominator"));
+  EXPECT_TRUE(unplannable(lrn_backward_from_output({}, x, x, {}, other, x), "dy"));
 }
 
 TEST_F(NormArguments, ResponseNorm) {
-  EXPECT_TRUE(blames(response_norm_forward({.size = 0}, x, {}, x), "size"));
-  EXPECT_TRUE(blames(response_norm_forward({.size = int64_t{1} << 40}, x, {}, x), "size"));
-  EXPECT_TRUE(blames(response_norm_forward({.alpha = not_a_number}, x, {}, x), "alpha"));
-  EXPECT_TRUE(blames(response_norm_forward({.beta = infinity}, x, {}, x), "beta"));
-  EXPECT_TRUE(blames(response_norm_forward({.k = -infinity}, x, {}, x), "k"));
-  EXPECT_TRUE(blames(response_norm_forward({.contrast = true}, x, x, x), "contrast"));
-  EXPECT_TRUE(blames(response_norm_forward({}, c, {}, c), "x"));
-  EXPECT_TRUE(blames(response_norm_forward({}, x, other, x), "v"));
-  EXPECT_TRUE(blames(response_norm_forward({}, x, {}, other), "y"));
-  EXPECT_TRUE(blames(response_norm_forward({}, x, {}, x, other), "denominator"));
-  EXPECT_TRUE(blames(response_norm_backward({}, x, other, x), "dy"));
-  EXPECT_TRUE(blames(response_norm_backward({}, x, x, view(x.shape(), LAMINA_FLOAT16)), "dx",
-                     LAMINA_INVALID_TYPE));
+  EXPECT_TRUE(unplannable(response_norm_forward({.size = 0}, x, {}, x), "size"));
+  EXPECT_TRUE(unplannable(response_norm_forward({.size = int64_t{1} << 40}, x, {}, x), "size"));
+  EXPECT_TRUE(unplannable(response_norm_forward({.alpha = not_a_number}, x, {}, x), "alpha"));
+  EXPECT_TRUE(unplannable(response_norm_forward({.beta = infinity}, x, {}, x), "beta"));
+  EXPECT_TRUE(unplannable(response_norm_forward({.k = -infinity}, x, {}, x), "k"));
+  EXPECT_TRUE(unplannable(response_norm_forward({.contrast = true}, x, x, x), "contrast"));
+  EXPECT_TRUE(unplannable(response_norm_forward({}, c, {}, c), "x"));
+  EXPECT_TRUE(unplannable(response_norm_forward({}, x, other, x), "v"));
+  EXPECT_TRUE(unplannable(response_norm_forward({}, x, {}, other), "y"));
+  EXPECT_TRUE(unplannable(response_norm_forward({}, x, {}, x, other), "denominator"));
+  EXPECT_TRUE(unplannable(response_norm_backward({}, x, other, x), "dy"));
+  EXPECT_TRUE(unplannable(response_norm_backward({}, x, x, shaped(x.shape(), LAMINA_FLOAT16)), "dx",
+                          LAMINA_INVALID_TYPE));
+  EXPECT_TRUE(unplannable(response_norm_backward_from_output({.contrast = true}, x, x, x, x, x),
+                          "contrast"));
   EXPECT_TRUE(
-      blames(response_norm_backward_from_output({.contrast = true}, x, x, x, x, x), "contrast"));
-  EXPECT_TRUE(blames(response_norm_backward_from_output({}, x, x, other, x, x), "denominator"));
+      unplannable(response_norm_backward_from_output({}, x, x, other, x, x), "denominator"));
 }
 
 TEST_F(NormArguments, BatchNormForward) {
   const BatchNormDesc inference{.training = false};
-  EXPECT_TRUE(blames(batch_norm_forward({.epsilon = -1}, x, c, c, c, c, x), "epsilon"));
-  EXPECT_TRUE(blames(batch_norm_forward({.epsilon = infinity}, x, c, c, c, c, x), "epsilon"));
-  EXPECT_TRUE(blames(batch_norm_forward({.momentum = not_a_number}, x, c, c, c, c, x), "momentum"));
-  EXPECT_TRUE(blames(batch_norm_forward({}, c, c, c, c, c, c), "x"));
-  EXPECT_TRUE(blames(batch_norm_forward({}, view({2, 3}, LAMINA_INT32), c, c, c, c, x), "x",
-                     LAMINA_INVALID_TYPE));
-  EXPECT_TRUE(blames(batch_norm_forward({}, view({1, 1 << 30}), {}, {}, {}, {}, x), "x",
-                     LAMINA_UNSUPPORTED));
-  EXPECT_TRUE(blames(batch_norm_forward({}, x, longer, c, c, c, x), "scale"));
-  EXPECT_TRUE(blames(batch_norm_forward({}, x, c, view({3}, LAMINA_FLOAT16), c, c, x), "bias",
-                     LAMINA_INVALID_TYPE));
-  EXPECT_TRUE(blames(batch_norm_forward({}, x, c, c, c, c, other), "y"));
-  EXPECT_TRUE(blames(batch_norm_forward({}, x, c, c, {}, c, x), "running_mean"));
-  EXPECT_TRUE(blames(batch_norm_forward({}, x, c, c, c, {}, x), "running_variance"));
-  EXPECT_TRUE(blames(batch_norm_forward({}, x, c, c, c, c, x, c), "saved_inverse_std"));
-  EXPECT_TRUE(blames(batch_norm_forward(inference, x, c, c, {}, {}, x), "running_mean"));
-  EXPECT_TRUE(blames(batch_norm_forward(inference, x, c, c, c, c, x, c, c), "saved_mean"));
+  EXPECT_TRUE(unplannable(batch_norm_forward({.epsilon = -1}, x, c, c, c, c, x), "epsilon"));
+  EXPECT_TRUE(unplannable(batch_norm_forward({.epsilon = infinity}, x, c, c, c, c, x), "epsilon"));
+  EXPECT_TRUE(
+      unplannable(batch_norm_forward({.momentum = not_a_number}, x, c, c, c, c, x), "momentum"));
+  EXPECT_TRUE(unplannable(batch_norm_forward({}, c, c, c, c, c, c), "x"));
+  EXPECT_TRUE(unplannable(batch_norm_forward({}, shaped({2, 3}, LAMINA_INT32), c, c, c, c, x), "x",
+                          LAMINA_INVALID_TYPE));
+  EXPECT_TRUE(unplannable(batch_norm_forward({}, shaped({1, 1 << 30}), {}, {}, {}, {}, x), "x",
+                          LAMINA_UNSUPPORTED));
+  EXPECT_TRUE(unplannable(batch_norm_forward({}, x, longer, c, c, c, x), "scale"));
+  EXPECT_TRUE(unplannable(batch_norm_forward({}, x, c, shaped({3}, LAMINA_FLOAT16), c, c, x),
+                          "bias", LAMINA_INVALID_TYPE));
+  EXPECT_TRUE(unplannable(batch_norm_forward({}, x, c, c, c, c, other), "y"));
+  EXPECT_TRUE(unplannable(batch_norm_forward({}, x, c, c, {}, c, x), "running_mean"));
+  EXPECT_TRUE(unplannable(batch_norm_forward({}, x, c, c, c, {}, x), "running_variance"));
+  EXPECT_TRUE(unplannable(batch_norm_forward({}, x, c, c, c, c, x, c), "saved_inverse_std"));
+  EXPECT_TRUE(unplannable(batch_norm_forward(inference, x, c, c, {}, {}, x), "running_mean"));
+  EXPECT_TRUE(unplannable(batch_norm_forward(inference, x, c, c, c, c, x, c, c), "saved_mean"));
 }
 
 TEST_F(NormArguments, BatchNormBackward) {
-  EXPECT_TRUE(blames(batch_norm_backward({}, x, c, c, {}, x, x), "spread"));
-  EXPECT_TRUE(blames(batch_norm_backward({.training = false}, x, c, {}, {}, x, x), "mean"));
-  EXPECT_TRUE(blames(batch_norm_backward({}, x, c, longer, c, x, x), "mean"));
-  EXPECT_TRUE(blames(batch_norm_backward({}, x, c, c, c, other, x), "dy"));
-  EXPECT_TRUE(blames(batch_norm_backward({}, x, c, c, c, x, other), "dx"));
-  EXPECT_TRUE(blames(batch_norm_backward({}, x, c, c, c, x, x, longer), "dscale"));
-  EXPECT_TRUE(blames(batch_norm_backward({}, x, c, c, c, x, x, c, longer), "dbias"));
+  EXPECT_TRUE(unplannable(batch_norm_backward({}, x, c, c, {}, x, x), "spread"));
+  EXPECT_TRUE(unplannable(batch_norm_backward({.training = false}, x, c, {}, {}, x, x), "mean"));
+  EXPECT_TRUE(unplannable(batch_norm_backward({}, x, c, longer, c, x, x), "mean"));
+  EXPECT_TRUE(unplannable(batch_norm_backward({}, x, c, c, c, other, x), "dy"));
+  EXPECT_TRUE(unplannable(batch_norm_backward({}, x, c, c, c, x, other), "dx"));
+  EXPECT_TRUE(unplannable(batch_norm_backward({}, x, c, c, c, x, x, longer), "dscale"));
+  EXPECT_TRUE(unplannable(batch_norm_backward({}, x, c, c, c, x, x, c, longer), "dbias"));
 }
 
 class NormFaults : public OnEachDevice {

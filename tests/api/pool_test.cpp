@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "planning.hpp"
 #include "support/assertions.hpp"
 #include "support/numbers.hpp"
 #include "support/random.hpp"
@@ -13,45 +14,38 @@ namespace {
 using Values = std::vector<double>;
 
 TEST(PoolOptions, AreChecked) {
-  const auto shaped = [](const Shape& shape, lamina_dtype dtype = LAMINA_FLOAT32) {
-    return Tensor::wrap(nullptr, shape, dtype);
-  };
-  const auto fails = [](const Operation& operation, const char* argument,
-                        lamina_status status = LAMINA_INVALID_ARGUMENT) {
-    return refused([&] { return Plan(Device("cpu"), operation); }, argument, status);
-  };
   const Tensor x = shaped({1, 2, 4, 4}), y = shaped({1, 2, 2, 2});
   const PoolDesc average{.window = 2, .mode = LAMINA_POOL_AVERAGE};
-  EXPECT_TRUE(fails(pool_forward({.window = 2, .mode = 4}, x, y), "mode"));
-  EXPECT_TRUE(fails(pool_forward({.window = 2, .axes = 2}, x, y), "axes"));
-  EXPECT_TRUE(fails(pool_forward({.window = 2, .lowest = not_a_number}, x, y), "lowest"));
-  EXPECT_TRUE(fails(pool_forward(average, x, y, shaped(y.shape(), LAMINA_UINT8)), "indices"));
-  EXPECT_TRUE(fails(pool_backward(average, shaped({1, 2, 5, 5}), std::nullopt, x), "dy"));
-  EXPECT_TRUE(
-      fails(pool_forward({.window = 1 << 12}, shaped({1, 2, 1 << 13, 1 << 13}), y, y), "indices"));
+  EXPECT_TRUE(unplannable(pool_forward({.window = 2, .mode = 4}, x, y), "mode"));
+  EXPECT_TRUE(unplannable(pool_forward({.window = 2, .axes = 2}, x, y), "axes"));
+  EXPECT_TRUE(unplannable(pool_forward({.window = 2, .lowest = not_a_number}, x, y), "lowest"));
+  EXPECT_TRUE(unplannable(pool_forward(average, x, y, shaped(y.shape(), LAMINA_UINT8)), "indices"));
+  EXPECT_TRUE(unplannable(pool_backward(average, shaped({1, 2, 5, 5}), std::nullopt, x), "dy"));
+  EXPECT_TRUE(unplannable(pool_forward({.window = 1 << 12}, shaped({1, 2, 1 << 13, 1 << 13}), y, y),
+                          "indices"));
 
   PoolDesc adaptive{.rounding = LAMINA_ROUND_ADAPTIVE};
-  EXPECT_TRUE(fails(pool_forward(adaptive, x, y), "rounding"));
+  EXPECT_TRUE(unplannable(pool_forward(adaptive, x, y), "rounding"));
   adaptive.mode = LAMINA_POOL_AVERAGE;
-  EXPECT_TRUE(fails(pool_forward(adaptive, x, shaped({1, 2, 0, 2})), "y"));
-  EXPECT_TRUE(fails(pool_forward(adaptive, x, shaped({1, 3, 2, 2})), "y"));
+  EXPECT_TRUE(unplannable(pool_forward(adaptive, x, shaped({1, 2, 0, 2})), "y"));
+  EXPECT_TRUE(unplannable(pool_forward(adaptive, x, shaped({1, 3, 2, 2})), "y"));
   EXPECT_TRUE(refused([&] { pool_output_shape(adaptive, x); }, "rounding"));
   adaptive.padding = 1;
-  EXPECT_TRUE(fails(pool_forward(adaptive, x, y), "pad_before"));
+  EXPECT_TRUE(unplannable(pool_forward(adaptive, x, y), "pad_before"));
 
   const PoolDesc channels{.window = {2, 1}, .axes = LAMINA_POOL_CHANNELS};
   EXPECT_EQ(pool_output_shape(channels, x), (Shape{1, 1, 4, 4}));
-  EXPECT_TRUE(fails(pool_forward(channels, x, y), "y"));
-  EXPECT_TRUE(fails(pool_forward({.window = 2, .axes = channels.axes}, x, y), "window"));
-  EXPECT_TRUE(fails(pool_forward({.window = {3, 1}, .axes = channels.axes}, x, y), "window"));
+  EXPECT_TRUE(unplannable(pool_forward(channels, x, y), "y"));
+  EXPECT_TRUE(unplannable(pool_forward({.window = 2, .axes = channels.axes}, x, y), "window"));
+  EXPECT_TRUE(unplannable(pool_forward({.window = {3, 1}, .axes = channels.axes}, x, y), "window"));
 
-  EXPECT_TRUE(fails(pool_backward_by_value(average, x, y, y, x), "mode"));
-  EXPECT_TRUE(fails(pool_backward_by_value({.window = 2, .ties = 2}, x, y, y, x), "ties"));
-  EXPECT_TRUE(fails(pool_backward_by_value({.window = 2}, y, y, y, x), "x"));
-  EXPECT_TRUE(fails(pool_backward_by_value({.window = 2}, x, x, y, x), "y"));
+  EXPECT_TRUE(unplannable(pool_backward_by_value(average, x, y, y, x), "mode"));
+  EXPECT_TRUE(unplannable(pool_backward_by_value({.window = 2, .ties = 2}, x, y, y, x), "ties"));
+  EXPECT_TRUE(unplannable(pool_backward_by_value({.window = 2}, y, y, y, x), "x"));
+  EXPECT_TRUE(unplannable(pool_backward_by_value({.window = 2}, x, x, y, x), "y"));
   EXPECT_TRUE(
-      fails(pool_backward_by_value({.window = 2}, x, shaped(y.shape(), LAMINA_FLOAT16), y, x), "y",
-            LAMINA_INVALID_TYPE));
+      unplannable(pool_backward_by_value({.window = 2}, x, shaped(y.shape(), LAMINA_FLOAT16), y, x),
+                  "y", LAMINA_INVALID_TYPE));
 }
 
 TEST(PoolReference, HasAnAdjointGradient) {

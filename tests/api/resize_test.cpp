@@ -1,6 +1,7 @@
 // Resizing: bad arguments, adjoint identities, and the roundings that decide a pixel.
 #include "reference/resize.hpp"
 
+#include "planning.hpp"
 #include "support/assertions.hpp"
 #include "support/numbers.hpp"
 #include "support/random.hpp"
@@ -13,10 +14,8 @@ using Values = std::vector<double>;
 TEST(ResizeArguments, AreChecked) {
   const auto fails = [](const ResizeDesc& desc, const Shape& y, const char* argument,
                         lamina_dtype dtype = LAMINA_FLOAT32) {
-    const Operation operation =
-        resize_forward(desc, Tensor::wrap(nullptr, {1, 2, 4, 4}), Tensor::wrap(nullptr, y, dtype));
-    return refused([&] { return Plan(Device("cpu"), operation); }, argument,
-                   dtype == LAMINA_FLOAT32 ? LAMINA_INVALID_ARGUMENT : LAMINA_INVALID_TYPE);
+    return unplannable(resize_forward(desc, shaped({1, 2, 4, 4}), shaped(y, dtype)), argument,
+                       dtype == LAMINA_FLOAT32 ? LAMINA_INVALID_ARGUMENT : LAMINA_INVALID_TYPE);
   };
   const Shape y{1, 2, 8, 8};
   EXPECT_TRUE(fails({.mode = 2}, y, "mode"));
