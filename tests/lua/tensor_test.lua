@@ -95,6 +95,12 @@ for _, name in ipairs(others) do
   end)
 end
 
+test('norm refuses the dimension that Torch7 took', function()
+  local a = torch.FloatTensor {{1, 2, 4}}
+  equal(a:norm(1), 7)
+  test.refuses('dimension: expected none', a.norm, a, 2, 1)
+end)
+
 test('more views', function()
   local x = counting(torch.IntTensor, 2, 1, 3)
   equal(x:permute(3, 1, 2), {{{1}, {4}}, {{2}, {5}}, {{3}, {6}}})

@@ -65,7 +65,12 @@ function Tensor:normall(p)
   local kind = kinds.of(self)
   return kind.tensor.normall(self, kind.to_c(check.number('p', p or 2)))
 end
-Tensor.norm = Tensor.normall
+
+-- Torch7's norm(p, d) gave a tensor, for which the norm of everything must not pass.
+function Tensor:norm(p, d)
+  if d ~= nil then check.fail('dimension', 'none, since this norm is of the whole tensor', d) end
+  return Tensor.normall(self, p)
+end
 
 ---- Operators, which make a new tensor
 
