@@ -1,4 +1,4 @@
-"""What is installed, and the manual."""
+"""The package as Python finds it: its imports, its device report, NVRTC and its stub."""
 
 import ast
 import re
