@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <charconv>
 #include <cmath>
@@ -45,20 +46,43 @@ int default_thread_count() {
   return std::clamp(static_cast<int>(usable), 1, max_threads);
 }
 
-struct TaskQueue {
-  int64_t tasks;
-  TaskBody body;
-  const void* closure;
-  alignas(64) std::atomic<int64_t> next = 0;
+// Each worker starts on its own share of the tasks, and then helps with the others. So a core tends
+// to get the part of a tensor that it had in the layer before, which is still in its cache.
+class TaskQueue {
+ public:
+  TaskQueue(int workers, int64_t tasks, TaskBody body, const void* closure)
+      : share_count_(std::min(workers, most_shares)), body_(body), closure_(closure) {
+    for (int i = 0; i < share_count_; ++i) {
+      shares_[i].next = tasks * i / share_count_;
+      shares_[i].end = tasks * (i + 1) / share_count_;
+    }
+  }
 
   // Whoever is given workers [first, last) drains the queue as the first of them.
   static void drain(int64_t first, int64_t last, void* self) {
     if (first >= last) return;
     auto& queue = *static_cast<TaskQueue*>(self);
-    for (int64_t task = queue.next++; task < queue.tasks; task = queue.next++) {
-      queue.body(queue.closure, task, static_cast<int>(first));
+    for (int i = 0; i < queue.share_count_; ++i) {
+      Share& share = queue.shares_[(first + i) % queue.share_count_];
+      // Looking first leaves a finished share's cache line where it is.
+      while (share.next < share.end) {
+        if (const int64_t task = share.next++; task < share.end)
+          queue.body_(queue.closure_, task, static_cast<int>(first));
+      }
     }
   }
+
+ private:
+  static constexpr int most_shares = 32;
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end = 0;
+  };
+
+  int share_count_;
+  TaskBody body_;
+  const void* closure_;
+  std::array<Share, most_shares> shares_;
 };
 
 }  // namespace
@@ -85,7 +109,7 @@ void run_tasks(int workers, int64_t tasks, TaskBody body, const void* closure) {
     for (int64_t task = 0; task < tasks; ++task) body(closure, task, 0);
     return;
   }
-  TaskQueue queue{tasks, body, closure};
+  TaskQueue queue(workers, tasks, body, closure);
   std::unique_lock lock(hook_mutex);
   const Hook hook = host_hook;
   lock.unlock();
