@@ -56,6 +56,19 @@ TEST_F(CpuThreads, AnyCountGivesTheRightResult) {
   }
 }
 
+// Training holds each tensor and its gradient.
+TEST_F(CpuThreads, ManyThreadsAddAFifthAtMostToASmallLocalLayersMemory) {
+  check(lamina_set_num_threads(16));
+  const Tensor x = Tensor::wrap(nullptr, {8, 64, 6, 6});
+  const Tensor w = Tensor::wrap(nullptr, {6, 6, 64, 64, 3, 3});
+  const ConvDesc conv{.padding = 1};
+  const Plan forward(Device("cpu"), conv_forward(conv, x, w, {}, x));
+  EXPECT_LE(forward.workspace_bytes(), 0.2 * forward.bytes());
+  for (const Operation& gradient :
+       {conv_backward_data(conv, x, w, {}, x), conv_backward_filter(conv, x, x, w)})
+    EXPECT_LE(Plan(Device("cpu"), gradient).workspace_bytes(), 0.2 * 2 * forward.bytes());
+}
+
 TEST_F(CpuThreads, WorkAfterFork) {
   ASSERT_TRUE(convolves_on_the_cpu());
   EXPECT_EQ(status_of_forked_child(), 0);

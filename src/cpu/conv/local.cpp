@@ -115,7 +115,9 @@ class Local final : public Method {
   // Whole register tiles of 6 or 8 rows.
   int64_t block_rows() const {
     const bool large = conv_.pass == backward_filter || conv_.batch() > images_.width();
-    const int64_t bytes = large ? large_block_bytes : block_bytes;
+    // Each worker has room for a block, and together they stay a small part of the filter.
+    const int64_t share = conv_.w.bytes() / (int64_t{8} * workers());
+    const int64_t bytes = large ? std::min(large_block_bytes, share) : block_bytes;
     const int64_t row_bytes = conv_.taps() * conv_.group_inputs() * int64_t{sizeof(T)};
     const int64_t unit = images_.width() == lanes_of<T>(isa()) ? 8 : 24;
     return even_part(conv_.group_outputs(), std::max({bytes / row_bytes, unit, int64_t{16}}), unit);
@@ -143,7 +145,8 @@ class Local final : public Method {
   BoxTiling cut_tiles() const {
     const bool scatters = conv_.pass == backward_data;
     const BoxSize whole = with_channels(extent_of(conv_.y), conv_.groups * group_blocks_);
-    const int64_t wanted = ceil_div(wanted_tasks(), scatters ? 2 : 1);
+    const int64_t budget = (conv_.x.count() + conv_.w.count() + conv_.y.count()) / 8;
+    const int64_t wanted = ceil_div(wanted_tasks(), !scatters ? 1 : budget > box_elements ? 2 : 4);
     const auto halve = [](int64_t& size, int64_t least) {
       return size > least && (size = ceil_div(size, 2)) > 0;
     };
@@ -160,11 +163,9 @@ class Local final : public Method {
            (halve_image(12) || halve(tile.c, 1) || halve(tile.w, 1))) {
     }
     if (scatters) {
-      const int64_t budget =
-          std::max(box_elements, (conv_.x.count() + conv_.w.count() + conv_.y.count()) / 8);
       const BoxSize x = most_x_of(tile);
       const int64_t per_sample = BoxTiling(whole, tile).count() * x.h * x.w * x.c;
-      tile.n = even_part(whole.n, budget / per_sample, images_.width());
+      tile.n = even_part(whole.n, std::max(box_elements, budget) / per_sample, images_.width());
     }
     return {whole, tile};
   }
