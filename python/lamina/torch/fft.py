@@ -4,11 +4,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import Proxy
 
 from lamina import _core
 from lamina._passes import fft as passes
 from lamina._passes.arguments import PerAxis, as_tuple
 from lamina._passes.layout import Shape
+from lamina.torch._fx import as_node
 from lamina.torch._launch import require_tensor
 from lamina.torch._operators import fft as operators
 
@@ -88,6 +90,8 @@ def fft(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.fft`."""
+    if isinstance(input, Proxy):
+        return as_node(fft, locals())
     return _transform(input, n, (dim,), "n", norm, False, out)
 
 
@@ -100,6 +104,8 @@ def ifft(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.ifft`."""
+    if isinstance(input, Proxy):
+        return as_node(ifft, locals())
     return _transform(input, n, (dim,), "n", norm, True, out)
 
 
@@ -112,6 +118,8 @@ def fft2(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.fft2`."""
+    if isinstance(input, Proxy):
+        return as_node(fft2, locals())
     return _transform(input, s, dim, "s", norm, False, out)
 
 
@@ -124,6 +132,8 @@ def ifft2(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.ifft2`."""
+    if isinstance(input, Proxy):
+        return as_node(ifft2, locals())
     return _transform(input, s, dim, "s", norm, True, out)
 
 
@@ -136,6 +146,8 @@ def fftn(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.fftn`."""
+    if isinstance(input, Proxy):
+        return as_node(fftn, locals())
     return _transform(input, s, dim, "s", norm, False, out)
 
 
@@ -148,6 +160,8 @@ def ifftn(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.ifftn`."""
+    if isinstance(input, Proxy):
+        return as_node(ifftn, locals())
     return _transform(input, s, dim, "s", norm, True, out)
 
 
@@ -163,11 +177,15 @@ def _shift(input: Tensor, dim: PerAxis | None, inverse: bool) -> Tensor:
 
 def fftshift(input: Tensor, dim: PerAxis | None = None) -> Tensor:
     """As `torch.fft.fftshift`."""
+    if isinstance(input, Proxy):
+        return as_node(fftshift, locals())
     return _shift(input, dim, False)
 
 
 def ifftshift(input: Tensor, dim: PerAxis | None = None) -> Tensor:
     """As `torch.fft.ifftshift`."""
+    if isinstance(input, Proxy):
+        return as_node(ifftshift, locals())
     return _shift(input, dim, True)
 
 
@@ -179,22 +197,30 @@ def _centered(x: Tensor, inverse: bool) -> Tensor:
 
 def centered_fft2(x: Tensor) -> Tensor:
     """fftshift(fft2(ifftshift(x), norm="ortho")) over the last two axes, fused."""
+    if isinstance(x, Proxy):
+        return as_node(centered_fft2, locals())
     return _centered(x, False)
 
 
 def centered_ifft2(x: Tensor) -> Tensor:
     """The inverse of centered_fft2."""
+    if isinstance(x, Proxy):
+        return as_node(centered_ifft2, locals())
     return _centered(x, True)
 
 
 def filter2(x: Tensor, h: Tensor) -> Tensor:
     """ifft2(fft2(x) * h), fused. h broadcasts."""
+    if isinstance(x, Proxy) or isinstance(h, Proxy):
+        return as_node(filter2, locals())
     dtype = _complex_type(x=x, h=h)
     return operators.filter2(_as(x, dtype), _as(h, dtype), False)
 
 
 def project_modulus2(x: Tensor, modulus: Tensor) -> Tensor:
     """ifft2(sgn(fft2(x)) * modulus), fused. modulus is real, and broadcasts."""
+    if isinstance(x, Proxy) or isinstance(modulus, Proxy):
+        return as_node(project_modulus2, locals())
     dtype = _complex_type(x=x, modulus=modulus)
     if modulus.is_complex():
         raise TypeError(f"modulus: expected a real type, got {modulus.dtype}")

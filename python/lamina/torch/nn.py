@@ -5,11 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.fx import Proxy
 
 from lamina._passes import conv, resize
 from lamina._passes.arguments import PerAxis, per_axis, require_integers
 from lamina._passes.layout import Layout
 from lamina.torch import functional
+from lamina.torch._fx import as_node
 
 __all__ = [
     "ELU",
@@ -53,20 +55,23 @@ class Conv2d(nn.Conv2d):
         return _convolve(self, functional.conv2d, input, weight, bias)
 
 
-def _transpose(layer: Any, function: Any, input: Tensor, output_size: list[int] | None) -> Tensor:
+def _transpose(layer: Any, input: Tensor, output_size: list[int] | None) -> Tensor:
+    if output_size is not None and isinstance(input, Proxy):
+        return as_node(_transpose, locals())
     stride, padding, taps, dilation = layer.stride, layer.padding, layer.kernel_size, layer.dilation
+    function = functional.conv_transpose1d if len(taps) == 1 else functional.conv_transpose2d
     extra = layer._output_padding(input, output_size, stride, padding, taps, len(taps), dilation)
     return function(input, layer.weight, layer.bias, stride, padding, extra, layer.groups, dilation)
 
 
 class ConvTranspose1d(nn.ConvTranspose1d):
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        return _transpose(self, functional.conv_transpose1d, input, output_size)
+        return _transpose(self, input, output_size)
 
 
 class ConvTranspose2d(nn.ConvTranspose2d):
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        return _transpose(self, functional.conv_transpose2d, input, output_size)
+        return _transpose(self, input, output_size)
 
 
 class LocallyConnected2d(nn.Module):
@@ -170,17 +175,26 @@ class AdaptiveAvgPool2d(nn.AdaptiveAvgPool2d):
         return functional.adaptive_avg_pool2d(input, self.output_size)
 
 
+def _upsample(
+    input: Tensor, mode: str, size: Any, scale_factor: Any, align_corners: Any, recompute: Any
+) -> Tensor:
+    if isinstance(input, Proxy):
+        return as_node(_upsample, locals())
+    functions: Any = functional if input.dim() in resize.RANKS.get(mode, ()) else nn.functional
+    return functions.interpolate(input, size, scale_factor, mode, align_corners, recompute)
+
+
 class Upsample(nn.Upsample):
     """Volumes, integers and the modes that Lamina lacks go to PyTorch's kernels."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.dim() not in resize.RANKS.get(self.mode, ()):
-            return super().forward(input)
-        options = self.mode, self.align_corners, self.recompute_scale_factor
-        return functional.interpolate(input, self.size, self.scale_factor, *options)
+        options = self.size, self.scale_factor, self.align_corners, self.recompute_scale_factor
+        return _upsample(input, self.mode, *options)
 
 
 def _normalise_batch(layer: Any, input: Tensor) -> Tensor:
+    if isinstance(input, Proxy):  # the node takes the layer, and so follows train() and eval()
+        return as_node(_normalise_batch, locals())
     layer._check_input_dim(input)
     momentum, running = layer.momentum or 0.0, (layer.running_mean, layer.running_var)
     if layer.training and not layer.track_running_stats:

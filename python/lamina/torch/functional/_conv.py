@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from torch import Tensor, is_grad_enabled
 from torch._C import _is_any_autocast_enabled
+from torch.fx import Proxy
 
 from lamina._passes.arguments import PerAxis, per_axis
 from lamina._passes.conv import geometry, is_relu, tiling
+from lamina.torch._fx import as_node
 from lamina.torch._operators import conv
 from lamina.torch.functional._autocast import autocast
 
@@ -45,6 +47,8 @@ def conv1d(
     activation: str | None = None,
 ) -> Tensor:
     """As `torch.nn.functional.conv1d`. activation="relu" is fused into the output."""
+    if isinstance(input, Proxy) or isinstance(weight, Proxy):
+        return as_node(conv1d, locals())
     return _convolve(1, False, input, weight, bias, stride, padding, dilation, groups, activation)
 
 
@@ -60,6 +64,8 @@ def conv2d(
     activation: str | None = None,
 ) -> Tensor:
     """As `torch.nn.functional.conv2d`. activation="relu" is fused into the output."""
+    if isinstance(input, Proxy) or isinstance(weight, Proxy):
+        return as_node(conv2d, locals())
     return _convolve(2, False, input, weight, bias, stride, padding, dilation, groups, activation)
 
 
@@ -78,6 +84,8 @@ def local_conv2d(
 
     weight is (oH, oW, K, C / groups, kH, kW), and bias is (K, oH, oW).
     """
+    if isinstance(input, Proxy) or isinstance(weight, Proxy):
+        return as_node(local_conv2d, locals())
     return _convolve(2, True, input, weight, bias, stride, padding, dilation, groups, activation)
 
 
@@ -92,6 +100,8 @@ def conv2d_backward_filter_tiles(
     groups: int = 1,
 ) -> Tensor:
     """The weight's gradient from each tile of output positions: (rows, columns, *weight_shape)."""
+    if isinstance(grad_output, Proxy) or isinstance(input, Proxy):
+        return as_node(conv2d_backward_filter_tiles, locals())
     parameters = tiling(weight_shape, tile, stride, padding, dilation)
     return conv.filter_tiles(grad_output, input, *parameters, groups)
 
@@ -132,6 +142,8 @@ def conv_transpose1d(
     dilation: PerAxis = 1,
 ) -> Tensor:
     """As `torch.nn.functional.conv_transpose1d`."""
+    if isinstance(input, Proxy) or isinstance(weight, Proxy):
+        return as_node(conv_transpose1d, locals())
     return _transpose(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
@@ -146,4 +158,6 @@ def conv_transpose2d(
     dilation: PerAxis = 1,
 ) -> Tensor:
     """As `torch.nn.functional.conv_transpose2d`."""
+    if isinstance(input, Proxy) or isinstance(weight, Proxy):
+        return as_node(conv_transpose2d, locals())
     return _transpose(2, input, weight, bias, stride, padding, output_padding, groups, dilation)

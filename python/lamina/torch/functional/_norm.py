@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 from torch._C import _is_any_autocast_enabled
+from torch.fx import Proxy
 
 from lamina._passes.response_norm import mean_window
+from lamina.torch._fx import as_node
 from lamina.torch._launch import layout_of, require_tensor
 from lamina.torch._math import subtract
 from lamina.torch._operators import batch_norm as _batch_norm
@@ -27,6 +29,8 @@ def local_response_norm(
 
     With extra_above, an even window reaches further up the channels, as in Torch7 and ONNX.
     """
+    if isinstance(input, Proxy):
+        return as_node(local_response_norm, locals())
     options = size, alpha, beta, k, blocked, extra_above
     rank = getattr(input, "ndim", 0)
     # PyTorch's is built from other functions, of which the CPU's autocast widens only avg_pool3d.
@@ -41,6 +45,8 @@ def response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
     """input * (k + alpha / size^2 * sum of input^2 over size x size pixels) ^ -beta."""
+    if isinstance(input, Proxy):
+        return as_node(response_norm, locals())
     return _response_norm.forward(input, size, alpha, beta, k, False)
 
 
@@ -57,6 +63,8 @@ def contrast_norm(
 
     With constant_mean, no gradient passes through the means, as in cuda-convnet2.
     """
+    if isinstance(input, Proxy):
+        return as_node(contrast_norm, locals())
     if not constant_mean:
         return _response_norm.forward(input, size, alpha, beta, k, True)
     window, values = mean_window(layout_of(input, "input"), size), input.detach()
@@ -75,6 +83,8 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """As `torch.nn.functional.batch_norm`."""
+    if isinstance(input, Proxy) or isinstance(weight, Proxy):
+        return as_node(batch_norm, locals())
     if training:
         running = running_mean, running_var
         return _batch_norm.training(input, weight, bias, *running, momentum, eps)[0]

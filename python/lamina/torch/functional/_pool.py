@@ -6,10 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import _is_any_autocast_enabled
+from torch.fx import Proxy
 
 from lamina._passes import pool as windows
 from lamina._passes.arguments import PerAxis
 from lamina._passes.resize import parameters
+from lamina.torch._fx import as_node
 from lamina.torch._launch import require_tensor
 from lamina.torch._operators import pool, resize
 from lamina.torch.functional._autocast import autocast
@@ -34,6 +36,8 @@ def max_pool2d(
     With lowest, a maximum starts from that value and skips NaN. With ties="all", every pixel that
     equals a maximum gets its whole gradient. cuda-convnet2 does both.
     """
+    if isinstance(input, Proxy):
+        return as_node(max_pool2d, locals())
     window: tuple[Any, ...] = windows.window(kernel_size, stride, padding, dilation, ceil_mode)
     if output_size is not None or lowest is not None:
         window += (windows.explicit_size(output_size, ceil_mode), lowest)
@@ -59,6 +63,8 @@ def channel_max_pool(
 
     lowest and ties are as in max_pool2d.
     """
+    if isinstance(input, Proxy):
+        return as_node(channel_max_pool, locals())
     return pool.maximum(input, ties, *windows.channel_window(kernel_size, stride), (), lowest)
 
 
@@ -74,6 +80,8 @@ def avg_pool2d(
     output_size: PerAxis | None = None,
 ) -> Tensor:
     """As `torch.nn.functional.avg_pool2d`. output_size sets the number of windows."""
+    if isinstance(input, Proxy):
+        return as_node(avg_pool2d, locals())
     options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
     if holds_integers(input) and output_size is None:
         return torch.nn.functional.avg_pool2d(input, *options)  # type: ignore[arg-type]
@@ -82,6 +90,8 @@ def avg_pool2d(
 
 def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
     """As `torch.nn.functional.adaptive_avg_pool2d`."""
+    if isinstance(input, Proxy):
+        return as_node(adaptive_avg_pool2d, locals())
     return pool.adaptive(input, windows.adaptive_size(input, output_size))
 
 
@@ -98,6 +108,8 @@ def interpolate(
 
     The mode bilinear-centered is cuda-convnet2's, and may have both size and scale_factor.
     """
+    if isinstance(input, Proxy):
+        return as_node(interpolate, locals())
     options = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
     if holds_integers(input):
         return torch.nn.functional.interpolate(input, *options)
