@@ -208,8 +208,9 @@ class Launcher {
  public:
   // prepare(*arguments) checks the arguments and returns their Recipe. The leading ones are the
   // operands. A tensor after those stands for a number, so its value goes into the plan.
-  Launcher(Torch& torch, nb::callable prepare, size_t operands)
-      : torch_(torch), prepare_(std::move(prepare)), operands_(operands) {}
+  // With capacity recipes kept, the launcher forgets them all before it prepares another.
+  Launcher(Torch& torch, nb::callable prepare, size_t operands, size_t capacity)
+      : torch_(torch), prepare_(std::move(prepare)), operands_(operands), capacity_(capacity) {}
 
   nb::object launch(const nb::tuple& arguments) {
     Views views;
@@ -231,6 +232,18 @@ class Launcher {
   }
 
   void forget_recipes() { recipes_.clear(); }
+
+  // For the garbage collector, since prepare is a method of the launcher's owner.
+  static int traverse(PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Launcher>(self)->prepare_.ptr());
+    return 0;
+  }
+
+  static int clear(PyObject* self) {
+    if (nb::inst_ready(self)) nb::inst_ptr<Launcher>(self)->prepare_.reset();
+    return 0;
+  }
 
  private:
   nb::object run(const nb::tuple& arguments, const Views& views) {
@@ -279,15 +292,14 @@ class Launcher {
 
   static constexpr size_t max_addresses = 20;
   static constexpr size_t max_allocations = 6;
-  static constexpr size_t max_recipes = 1024;
 
   nb::object find_recipe(const Key& key, const nb::tuple& arguments) {
     if (const auto found = recipes_.find(key.bytes()); key.complete() && found != recipes_.end()) {
       return found->second;
     }
+    if (recipes_.size() >= capacity_) forget_recipes();
     nb::object recipe = prepare_(*arguments);
     if (!nb::isinstance<Recipe>(recipe)) throw nb::type_error("prepare: must return a Recipe");
-    if (recipes_.size() == max_recipes) recipes_.clear();
     if (key.complete()) recipes_.emplace(key.bytes(), recipe);
     return recipe;
   }
@@ -295,6 +307,7 @@ class Launcher {
   Torch& torch_;
   nb::callable prepare_;
   size_t operands_;
+  size_t capacity_;
   std::unordered_map<std::string, nb::object> recipes_;
 };
 
@@ -311,8 +324,12 @@ void bind_torch(nb::module_& module) {
 
   nb::class_<Recipe>(module, "Recipe")
       .def(nb::init<Device, SharedPlan, std::vector<nb::object>, size_t, std::vector<int>>());
-  nb::class_<Launcher>(module, "Launcher")
-      .def(nb::init<Torch&, nb::callable, size_t>(), nb::keep_alive<1, 2>())
+  static const PyType_Slot collectable[] = {
+      {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)},
+      {Py_tp_clear, reinterpret_cast<void*>(Launcher::clear)},
+      {0, nullptr}};
+  nb::class_<Launcher>(module, "Launcher", nb::type_slots(collectable), nb::is_weak_referenceable())
+      .def(nb::init<Torch&, nb::callable, size_t, size_t>(), nb::keep_alive<1, 2>())
       .def("launch", &Launcher::launch)
       .def("launch_or_route", &Launcher::launch_or_route)
       .def("forget_recipes", &Launcher::forget_recipes);

@@ -1,7 +1,9 @@
 """No pass allocates more than its results, what its gradient needs and its workspace."""
 
 import ctypes
+import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import lamina
 import lamina.torch
 from bench.timing import peak_bytes
-from lamina.torch._launch import _per_thread
+from lamina._passes import elementwise
+from lamina.torch._launch import Pass, _per_thread
 from lamina.torch._operators.registry import PASSES
 from support import EXAMPLES, example
 
@@ -94,6 +97,14 @@ def test_plans_can_be_released(package):
     held = heap_bytes()
     package.clear_plan_cache()
     assert held - heap_bytes() > z.nbytes
+
+
+def test_an_unused_pass_is_collected():
+    kernel = Pass(elementwise.relu)
+    assert kernel.launch((torch.tensor([-1.0, 2.0]),)).tolist() == [0, 2]
+    kernel = weakref.ref(kernel)
+    gc.collect()
+    assert kernel() is None
 
 
 def test_the_operators_hold_few_large_plans():

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 import lamina
 import lamina.torch
+from lamina._passes.conv import MOST_PACKINGS
 from lamina.torch._packed import _packings
 
 
@@ -108,9 +109,28 @@ def test_a_packed_model_is_copied_and_pickled(stock):
 def test_packed_filters_go_with_their_layer(stock):
     layer = packed_copy(stock[0])
     layer(torch.randn(1, 16, 8, 8))
-    packing = weakref.ref(_packings[layer])
+    launcher = weakref.ref(_packings[layer].launcher)
     del layer
-    assert packing() is None
+    assert launcher() is None
+
+
+@pytest.mark.parametrize("kind", ["layer", "array"])
+@torch.no_grad()
+def test_a_filter_keeps_few_packings(kind, monkeypatch, capfd):
+    layer = lamina.torch.pack_filters(torch.nn.Conv2d(4, 4, 3))
+    weight = lamina.PackedFilter(layer.weight.detach())
+    convolve = layer if kind == "layer" else lambda x: lamina.conv2d(x, weight)
+    lamina.torch.clear_plan_cache()
+    monkeypatch.setenv("LAMINA_LOG", "1")
+
+    def packings(sizes):
+        for size in sizes:
+            convolve(torch.ones(1, 4, size, size))
+        return capfd.readouterr().err.count("conv_forward on cpu uses")
+
+    sizes = [*range(4, 4 + MOST_PACKINGS)]
+    assert packings(sizes * 2) == MOST_PACKINGS
+    assert packings([3, sizes[0]]) == 2
 
 
 def test_a_packed_filter_is_a_copy_that_threads_share():

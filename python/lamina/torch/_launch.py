@@ -51,7 +51,7 @@ class HeldPlans:
     _BYTES_PER_ENTRY = 128 << 10
 
     def __init__(self) -> None:
-        self.passes: weakref.WeakSet[Pass] = weakref.WeakSet()
+        self.launchers: weakref.WeakSet[_core.Launcher] = weakref.WeakSet()
         self._weight = 0
 
     def make_room(self, table_bytes: int) -> None:
@@ -62,8 +62,8 @@ class HeldPlans:
 
     def release(self) -> None:
         self._weight = 0
-        for kernel in list(self.passes):
-            kernel.forget_plans()
+        for launcher in list(self.launchers):
+            launcher.forget_recipes()
 
 
 held_plans = HeldPlans()
@@ -82,14 +82,14 @@ class Pass:
         self.tensors = [
             name for name, kind in self.types.items() if kind in (Layout, Layout | None)
         ]
-        launcher = _core.Launcher(bridge, self._callback(), len(self.tensors))
+        launcher = self.new_launcher(capacity=1024)
         self.launch, self.launch_or_route = launcher.launch, launcher.launch_or_route
-        self.forget_plans = launcher.forget_recipes
-        held_plans.passes.add(self)
 
-    def _callback(self) -> Callable[..., _core.Recipe]:
-        """What the launcher holds. It keeps the pass alive: no collector sees through launchers."""
-        return self._prepare
+    def new_launcher(self, capacity: int) -> _core.Launcher:
+        """It keeps up to that many plans of its own."""
+        launcher = _core.Launcher(bridge, self._prepare, len(self.tensors), capacity)
+        held_plans.launchers.add(launcher)
+        return launcher
 
     def describe(self, *arguments: Any) -> Call:
         layouts: list[Layout | None] = []

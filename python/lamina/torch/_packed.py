@@ -1,15 +1,13 @@
 """Convolution layers that pack their filters once, for inference on a CPU."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any, Self
-from weakref import WeakKeyDictionary, proxy
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
-from lamina import _core
 from lamina._passes import conv
 from lamina._passes.call import Call
 from lamina.torch import nn
@@ -18,29 +16,23 @@ from lamina.torch._launch import Pass
 from lamina.torch._operators.registry import is_intercepted
 
 
-class _Packing(Pass):
-    """The forward pass for one value of one weight. Its plans hold the packed copies."""
-
-    def __init__(self, weight: Tensor) -> None:
-        super().__init__(conv.forward)
-        self.stamp = _stamp(weight)
-        # While this lives, no other weight can take its address.
-        self._storage = weight.untyped_storage()
-        self._plans = 0
-        _watch_optimisers()
-
-    def _callback(self) -> Callable[..., _core.Recipe]:
-        return partial(_Packing._prepare, proxy(self))  # so that the copies go with their layer
-
+class _WithConstantFilter(Pass):
     def describe(self, *arguments: Any) -> Call:
         return conv.with_constant_filter(super().describe(*arguments))
 
-    def _prepare(self, *arguments: Any) -> _core.Recipe:
-        self._plans += 1
-        if self._plans > conv.MOST_PACKINGS:
-            self.forget_plans()
-            self._plans = 1
-        return super()._prepare(*arguments)
+
+_FORWARD = _WithConstantFilter(conv.forward)
+
+
+class _Packing:
+    """The forward pass for one value of one weight. Its launcher's plans hold the packed copies."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self.launcher = _FORWARD.new_launcher(conv.MOST_PACKINGS)
+        self.stamp = _stamp(weight)
+        # While this lives, no other weight can take its address.
+        self._storage = weight.untyped_storage()
+        _watch_optimisers()
 
 
 def _stamp(weight: Tensor) -> tuple[int, int, int]:
@@ -80,7 +72,7 @@ def _run_packed(layer: Any, input: Tensor, weight: Tensor, bias: Tensor | None) 
         packing = _packings[layer] = _Packing(weight)
     window = conv.geometry(len(layer.stride), weight, layer.stride, layer.padding, layer.dilation)
     arguments = (input, weight, bias, *window, layer.groups, False)
-    result = packing.launch_or_route(arguments, torch.is_grad_enabled())
+    result = packing.launcher.launch_or_route(arguments, torch.is_grad_enabled())
     return None if type(result) is int else result
 
 
