@@ -13,8 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import lamina
 import lamina.torch
 from bench.timing import peak_bytes
-from lamina._passes import elementwise
-from lamina.torch._launch import Pass, _per_thread
+from lamina._passes import elementwise, fft
+from lamina.torch._launch import Pass, _per_thread, held_plans
 from lamina.torch._operators.registry import PASSES
 from support import EXAMPLES, example
 
@@ -119,6 +119,24 @@ def test_the_operators_hold_few_large_plans():
 
     z = torch.zeros(24 * 2**18, dtype=torch.complex64)
     assert 4 * held_after([1]) < held_after(range(1, 25)) < 9 * held_after([1])
+
+
+def test_the_operators_weigh_plans_as_the_library_does(monkeypatch, capfd):
+    def is_planned(size):
+        capfd.readouterr()
+        lamina.relu(np.ones(size))
+        return "uses" in capfd.readouterr().err
+
+    # Python's bound on the tables is exact for primes. The second one's weight is at the limit.
+    primes = [10_007, 175_003]
+    room = held_plans.CAPACITY - sum(held_plans.cache_weight(fft._table_bytes([n])) for n in primes)
+    lamina.clear_plan_cache()
+    for size in range(1, room + 2):  # one too many
+        lamina.relu(np.ones(size))
+    for length in primes:
+        lamina.fft(np.ones(length, np.complex128))
+    monkeypatch.setenv("LAMINA_LOG", "1")
+    assert [is_planned(2), is_planned(1)] == [False, True]
 
 
 @pytest.mark.release

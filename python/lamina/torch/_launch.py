@@ -1,6 +1,7 @@
 """Running a pass on tensors, with PyTorch's allocator, stream, threads and TF32 flags."""
 
 import inspect
+import math
 import os
 import threading
 import weakref
@@ -45,18 +46,24 @@ def layout_of(tensor: torch.Tensor, name: str) -> Layout:
 
 class HeldPlans:
     """The launchers hold their plans, so those are weighed as the library's cache weighs its own.
-    When they reach its capacity all launchers start afresh, mostly from that cache."""
+    When they reach its capacity all launchers start afresh, mostly from that cache.
 
-    _CAPACITY = 2048
+    The C interface does not tell the capacity or the weights, so these repeat src/api/planner.cpp.
+    """
+
+    CAPACITY = 2048
     _BYTES_PER_ENTRY = 128 << 10
 
     def __init__(self) -> None:
         self.launchers: weakref.WeakSet[_core.Launcher] = weakref.WeakSet()
         self._weight = 0
 
+    def cache_weight(self, table_bytes: int) -> int:
+        return min(math.ceil(table_bytes / self._BYTES_PER_ENTRY) or 1, self.CAPACITY // 8)
+
     def make_room(self, table_bytes: int) -> None:
-        weight = min(1 + table_bytes // self._BYTES_PER_ENTRY, self._CAPACITY // 8)
-        if self._weight + weight > self._CAPACITY:
+        weight = self.cache_weight(table_bytes)
+        if self._weight + weight > self.CAPACITY:
             self.release()
         self._weight += weight
 
