@@ -8,6 +8,7 @@
 namespace lamina::api {
 namespace {
 
+// HeldPlans in python/lamina/torch/_launch.py repeats this and cache_weight.
 constexpr size_t max_cached_plans = 2048;
 
 // A plan counts once for each 128 KiB of its tables, which keeps all of them within 256 MiB, except
