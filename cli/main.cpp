@@ -1,6 +1,7 @@
 // The lamina command: its flags, and the subcommands that are too short for a file of their own.
 #include <CLI/CLI.hpp>
 
+#include <cmath>
 #include <iostream>
 
 #include "bench/bench.hpp"
@@ -12,17 +13,27 @@ namespace {
 const std::vector<std::string> type_names = {"fp32", "tf32", "fp16", "bf16", "fp64"};
 const std::vector<std::string> layout_names = {"nchw", "nhwc", "chwn"};
 
+// CLI::Range alone lets NaN through.
+template <class Number>
+CLI::Validator between(Number least, Number most) {
+  const CLI::Validator not_nan(
+      [](const std::string& text) {
+        return std::isnan(std::strtod(text.c_str(), nullptr)) ? text + " is not a number" : "";
+      },
+      "");
+  return (CLI::Range(least, most) & not_nan).description("");
+}
+
 void add_layer_flags(CLI::App& app, ConvRequest& layer) {
   constexpr int64_t largest = int64_t{1} << 30;
   const auto add_count = [&](const char* name, int64_t& value, const char* help) {
-    app.add_option(name, value, help)
-        ->check(CLI::Range(int64_t{1}, largest).description(""))
-        ->capture_default_str();
+    app.add_option(name, value, help)->check(between<int64_t>(1, largest))->capture_default_str();
   };
-  const auto add_pair = [&](const char* name, Shape& values, const std::string& help) {
+  const auto add_pair = [&](const char* name, Shape& values, const char* help, int64_t least = 1) {
     app.add_option(name, values, help)
         ->expected(1, 2)
         ->delimiter('x')
+        ->check(between(least, int64_t{largest}))
         ->type_name("N|HxW")
         ->default_str(std::to_string(values[0]));
   };
@@ -40,7 +51,7 @@ void add_layer_flags(CLI::App& app, ConvRequest& layer) {
   add_count("--k", layer.k, "Output channels");
   add_pair("--r", layer.r, "Filter size");
   add_pair("--stride", layer.stride, "Step between windows");
-  add_pair("--pad", layer.pad, "Zeros on each side");
+  add_pair("--pad", layer.pad, "Zeros on each side; a negative number crops", -largest);
   add_pair("--dilation", layer.dilation, "Step between taps");
   add_count("--groups", layer.groups, "Groups of channels");
   app.add_flag("--local", layer.local, "A filter for each output position");
@@ -54,12 +65,14 @@ void add_layer_flags(CLI::App& app, ConvRequest& layer) {
 
 // "n=8,local,type=fp16+bf16" stands for --n=8 --local --type=fp16,bf16.
 std::vector<ConvJob> jobs_for_shape(const std::string& shape, ConvRequest layer) try {
-  std::vector<std::string> flags = CLI::detail::split(shape, ',');
-  for (std::string& flag : flags) {
-    std::ranges::replace(flag, '+', ',');
-    flag.insert(0, "--");
+  std::vector<std::string> flags;
+  for (std::string& part : CLI::detail::split(shape, ',')) {
+    CLI::detail::trim(part);
+    std::ranges::replace(part, '+', ',');
+    if (!part.empty()) flags.push_back("--" + part);
   }
   CLI::App parser;
+  parser.set_help_flag();
   add_layer_flags(parser, layer);
   parser.parse(flags);
   return jobs_for(layer);
@@ -98,13 +111,13 @@ void add_timing_flags(CLI::App& app, BenchFlags& flags) {
       ->delimiter(',');
   app.add_option("--within", options.within,
                  "Only kernels whose estimate is within this factor of the best")
-      ->check(CLI::Range(1.0, 1e9).description(""));
+      ->check(between(1.0, 1e9));
   app.add_option("--ms", options.milliseconds, "Time spent on each kernel")
-      ->check(CLI::Range(0.0, 6e4).description(""))
+      ->check(between(0.0, 6e4))
       ->capture_default_str();
   app.add_option("--rotate-mb", options.rotation_megabytes,
                  "Operands to cycle through, to defeat the cache")
-      ->check(CLI::Range(0, 1 << 16).description(""))
+      ->check(between(0, 1 << 16))
       ->capture_default_str();
 }
 
@@ -112,7 +125,7 @@ void add_bench_flags(CLI::App& app, BenchFlags& flags) {
   BenchOptions& options = flags.options;
   add_timing_flags(app, flags);
   app.add_option("--gbps", options.gigabytes_per_second, "The memory ceiling; otherwise measured")
-      ->check(CLI::Range(1e-3, 1e9).description(""));
+      ->check(between(1e-3, 1e9));
   app.add_option("--tflops", flags.teraflops,
                  "Arithmetic ceilings such as fp16=794,tf32=412; otherwise measured")
       ->delimiter(',');
@@ -152,10 +165,18 @@ void show_cache() {
             << entries << " kernels, " << (bytes + 1023) / 1024 << " KiB\n";
 }
 
+// CLI11 would say of a misspelt subcommand only that one is required.
+std::string failure_message(const CLI::App* app, const CLI::Error& error) {
+  const std::vector<std::string> unknown = app->remaining(true);
+  if (unknown.empty()) return CLI::FailureMessage::simple(app, error);
+  return CLI::FailureMessage::simple(app, CLI::ExtrasError(unknown));
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Inspect and time Lamina's kernels.", "lamina");
   app.set_version_flag("--version", lamina_version());
   app.require_subcommand(1);
+  app.failure_message(failure_message);
   const CLI::App* devices =
       app.add_subcommand("devices", "List the devices, and why a back end is off");
   CLI::App* cache = app.add_subcommand("cache", "Show or clear the compiled kernels on disk")

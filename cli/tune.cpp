@@ -7,8 +7,7 @@ namespace {
 
 // Records the fastest candidate that gave the right result, and says what it gains.
 bool record_winner(const Contest& contest) {
-  const ConvJob& job = contest.job;
-  const std::string title = job.name + " " + job.type + " " + job.layout + " " + job.pass;
+  const std::string title = contest.job.title();
   const Outcome* winner = nullptr;
   const Outcome* estimated = nullptr;
   for (const Outcome& outcome : contest.outcomes) {

@@ -32,6 +32,10 @@ bool run_bench(const Device& device, const std::vector<ConvJob>& jobs, BenchOpti
   if (options.csv) print_csv_heading();
   bool passed = true;
   for (Contest& contest : contests) {
+    if (contest.outcomes.empty()) {
+      std::fprintf(stderr, "%s: no kernel that applies matches --candidate and --within\n",
+                   contest.job.title().c_str());
+    }
     JobCost cost{contest.flops};
     if (timer) {
       time_candidates(*timer, contest);

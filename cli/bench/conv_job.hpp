@@ -36,6 +36,7 @@ struct ConvJob {
   std::array<Tensor, 3> tensors;
 
   lamina_dtype dtype() const { return tensors[0].dtype(); }
+  std::string title() const { return name + " " + type + " " + layout + " " + pass; }
   Operation operation(const std::array<Tensor, 3>& placed) const;
 };
 

@@ -45,8 +45,7 @@ void print_csv(const ConvJob& job, const JobCost& cost, const std::vector<Outcom
 }
 
 void print_table(const ConvJob& job, const JobCost& cost, const std::vector<Outcome>& outcomes) {
-  std::printf("\n%s %s %s %s: %.3g GFLOP", job.name.c_str(), job.type.c_str(), job.layout.c_str(),
-              job.pass.c_str(), cost.flops / 1e9);
+  std::printf("\n%s: %.3g GFLOP", job.title().c_str(), cost.flops / 1e9);
   if (cost.floor_seconds > 0) std::printf(", floor %.1f us", cost.floor_seconds * 1e6);
   std::puts("");
   int width = 0;

@@ -26,13 +26,15 @@ TEST(Command, ListsDevices) {
   EXPECT_EQ(run.out, device_report());
   EXPECT_EQ(command({"--version"}).out, std::string(lamina_version()) + "\n");
   EXPECT_GT(command({}).status, 0);
+  EXPECT_TRUE(mentions(command({"devcies"}).err, {"not expected: devcies"}));
+  EXPECT_TRUE(mentions(command({"bench", "pool"}).err, {"not expected: pool"}));
 }
 
 TEST(Command, ChecksAndTimesEachShape) {
   const Finished run = bench(
       "cpu", {"--csv",
               "--shape=name=a,groups=2,stride=2x3,pad=2,dilation=2,type=fp16+fp64,layout=nchw+chwn",
-              "--shape=name=b,local,r=2x3,stride=2,type=bf16"});
+              "--shape=name=b, local, r=2x3, stride=2, pad=-1x0, type=bf16, "});
   EXPECT_EQ(run.status, 0) << run.out << run.err;
   EXPECT_TRUE(mentions(
       run.out, {"name,type,layout,pass,candidate,chosen,time_us,", "\na,fp16,nchw,forward,",
@@ -44,12 +46,15 @@ TEST(Command, FiltersCandidates) {
   EXPECT_TRUE(
       mentions(run.out, {"conv-n2-c4-hw7x6-k6-r3 fp32 nhwc forward", "baseline", "% of floor"}));
   EXPECT_FALSE(mentions(run.out, {"avx"}));
+  EXPECT_TRUE(mentions(bench("cpu", {"--candidate=gmem"}).err, {"forward: no kernel"}));
 }
 
 TEST(Command, NamesABadFlag) {
   const std::vector<std::array<std::string, 2>> mistakes = {
       {"--groups=0", "--groups"},     {"--groups=3", "groups: "},
-      {"--stride=0", "stride: "},     {"--r=9", "does not fit"},
+      {"--within=nan", "--within"},   {"--dilation=1x0", "--dilation"},
+      {"--shape=hw=-3", "--hw"},      {"--shape=help", "not expected"},
+      {"--stride=0", "--stride"},     {"--r=9", "does not fit"},
       {"--type=f8", "--type"},        {"--layout=hwcn", "--layout"},
       {"--shape=q=1", "--shape q=1"}, {"--tflops=fast", "--tflops"},
       {"--shape=n=0", "--shape n=0"}, {"--shape=name=vast,n=1000000000,hw=200", "vast: "}};
