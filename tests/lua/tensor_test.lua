@@ -122,6 +122,19 @@ test('64-bit integers keep their bits', function()
   assert(x:clone():data()[1] == 9007199254740993LL)
 end)
 
+test('a number becomes the integer that a copy gives', function()
+  local numbers = {0 / 0, 1 / 0, -1e30, 2 ^ 63, 2 ^ 40 + 5, -2 ^ 40 - 5, 300.9, -1.9}
+  equal(torch.IntTensor(numbers), {0, 0, 0, 0, 5, -5, 300, -1})
+  for _, name in ipairs(integers) do
+    local Tensor = torch[name .. 'Tensor']
+    local copied = Tensor(#numbers):copy(torch.DoubleTensor(numbers))
+    equal(Tensor(numbers), copied)
+    for i, number in ipairs(numbers) do
+      equal(Tensor(1):fill(number), {copied[i]})
+    end
+  end
+end)
+
 test('printing', function()
   equal(tostring(torch.ClTensor()), '[torch.ClTensor with no dimension]\n')
   equal(tostring(torch.LongStorage {3, -10}), '  3\n-10\n[torch.LongStorage of size 2]\n')

@@ -62,6 +62,13 @@ local function to_real(value)
   return ffi.istype('int64_t', value) and value or check.number('value', value)
 end
 
+-- As the library's copies do. The FFI's own result for these numbers depends on the processor.
+local function to_integer(value)
+  if ffi.istype('int64_t', value) then return value end
+  local fits = check.number('value', value) >= -2 ^ 63 and value < 2 ^ 63
+  return ffi.cast('int64_t', fits and value or 0)
+end
+
 local function to_complex(value)
   if type(value) == 'table' then
     return complex(check.number('value', value[1]), check.number('value', value[2]))
@@ -76,7 +83,9 @@ for _, kind in ipairs(kinds.all) do
   kind.host = kinds[kind.host] or kind
 
   kind.to_c, kind.from_c = to_real, tonumber
-  if kind.is_complex then
+  if kind.is_integer then
+    kind.to_c = to_integer
+  elseif kind.is_complex then
     kind.to_c, kind.from_c = to_complex, complex
   elseif kind.name == 'CudaHalf' then
     function kind.to_c(value) return TH.THC_float2half(to_real(value)) end
