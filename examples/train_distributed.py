@@ -10,6 +10,7 @@ import argparse
 import gzip
 import os
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -52,14 +53,19 @@ def read_idx(folder: Path, name: str) -> Tensor:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
         return torch.tensor(np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape))
-    except (OSError, EOFError, IndexError, ValueError) as error:
+    except (OSError, EOFError, IndexError, ValueError, zlib.error) as error:
         raise SystemExit(f"{path}: {error}") from None
 
 
 def load(folder: Path, split: str, device: torch.device) -> tuple[Tensor, Tensor]:
-    images = read_idx(folder, f"{split}-images-idx3-ubyte").to(device).unsqueeze(1)
-    labels = read_idx(folder, f"{split}-labels-idx1-ubyte").to(device).long()
-    return (images / 255 - 0.286) / 0.353, labels
+    images = read_idx(folder, f"{split}-images-idx3-ubyte")
+    labels = read_idx(folder, f"{split}-labels-idx1-ubyte")
+    fewest = BATCH if split == "train" else 1
+    if images.shape[1:] != (28, 28) or len(images) < fewest:
+        raise SystemExit(f"{folder}: '{split}' needs {fewest} or more images of 28x28")
+    if labels.shape != images.shape[:1] or labels.max() > 9:
+        raise SystemExit(f"{folder}: '{split}' needs a label from 0 to 9 for each image")
+    return (images.to(device).unsqueeze(1) / 255 - 0.286) / 0.353, labels.to(device).long()
 
 
 def backward(network: torch.nn.Module, images: Tensor, labels: Tensor, batch: Tensor) -> Tensor:
@@ -113,9 +119,10 @@ def main() -> None:
     torch.manual_seed(options.seed)  # every process draws the same batches
     network = make_network().to(device)
     images, labels = load(options.data, "train", device)
+    test_set = load(options.data, "t10k", device)
     train(DistributedDataParallel(network), images, labels, options.epochs, options.rate)
     if distributed.get_rank() == 0:
-        print(f"test accuracy {accuracy(network, *load(options.data, 't10k', device)):.1%}")
+        print(f"test accuracy {accuracy(network, *test_set):.1%}")
     distributed.destroy_process_group()
 
 

@@ -31,15 +31,19 @@ def make_job():
     return train_distributed.make_network(), torch.randn(7, 1, 28, 28), torch.arange(7)
 
 
+def write_split(folder, split, images, labels):
+    for kind, values in (("images-idx3", images), ("labels-idx1", labels)):
+        header = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes()
+        path = folder / f"{split}-{kind}-ubyte.gz"
+        path.write_bytes(gzip.compress(header + values.astype(np.uint8).tobytes()))
+
+
 def write_data_set(folder):
     for split, count in (("train", 512), ("t10k", 50)):
         labels = (np.arange(count) % 2).astype(np.uint8)
         images = np.zeros((count, 28, 28), np.uint8)
         images[labels == 0, :14] = images[labels == 1, 14:] = 200
-        for kind, values in (("images-idx3", images), ("labels-idx1", labels)):
-            header = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes()
-            path = folder / f"{split}-{kind}-ubyte.gz"
-            path.write_bytes(gzip.compress(header + values.tobytes()))
+        write_split(folder, split, images, labels)
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +64,21 @@ def test_two_processes_give_one_processs_gradients(launch):
     expected = [one.grad for one in network.parameters()]
     for rank in range(2):
         assert_close(torch.load(launch[0] / f"{rank}.pt"), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "labels", "cause"),
+    [
+        ((127, 28, 28), np.zeros(127), "128 or more images"),
+        ((128, 32, 32), np.zeros(128), "of 28x28"),
+        ((128, 28, 28), np.zeros(129), "for each image"),
+        ((128, 28, 28), np.full(128, 10), "from 0 to 9"),
+    ],
+)
+def test_unfit_data_is_refused_with_the_cause(shape, labels, cause, tmp_path):
+    write_split(tmp_path, "train", np.zeros(shape), labels)
+    with pytest.raises(SystemExit, match=cause):
+        train_distributed.load(tmp_path, "train", torch.device("cpu"))
 
 
 def save_gradients(folder):
