@@ -73,6 +73,24 @@ TEST_F(CacheFolder, OutlivesAWriterThatIsKilled) {
   EXPECT_FALSE(compiles());
 }
 
+TEST_F(CacheFolder, PastItsCapItLosesWhatWasUsedLongestAgo) {
+  fs::create_directories(cache);
+  const auto add_sparse_file = [&](const char* name, int hours_ago) {
+    write_file(cache / name, "");
+    fs::resize_file(cache / name, 300 << 20);
+    fs::last_write_time(cache / name,
+                        fs::file_time_type::clock::now() - std::chrono::hours(hours_ago));
+    return cache / name;
+  };
+  const fs::path recent = add_sparse_file("lamina-kernel-1", 1);
+  const fs::path fragment = add_sparse_file("lamina-kernel-2.a1b2c3", 2);
+  const fs::path foreign = add_sparse_file("notes", 3);
+  EXPECT_TRUE(compiles());
+  EXPECT_FALSE(fs::exists(fragment));
+  EXPECT_TRUE(fs::exists(recent) && fs::exists(foreign));
+  EXPECT_EQ(entries().size(), kernels + 2);
+}
+
 TEST_F(CacheFolder, AFullDiskCostsOnlyTime) {
   EXPECT_TRUE(compiles("full"));
   EXPECT_TRUE(entries().empty());
