@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from . import BUILD, READERS, ROOT, headers, record
+from . import BUILD, READERS, ROOT, headers, record, variables
 
 
 @pytest.mark.parametrize("name", READERS)
@@ -14,6 +14,31 @@ def test_the_build_keeps_its_promises(name):
     recorded = record.read(name)
     assert recorded
     assert record.broken(recorded, READERS[name](ROOT, BUILD)) == []
+
+
+def test_every_variable_is_in_the_manual():
+    manual = (ROOT / "docs/architecture.md").read_text()
+    section = manual.partition("\n## Environment\n")[2].partition("\n## ")[0]
+    assert variables.environment(ROOT, BUILD) <= set(re.findall(r"`\$?(\w+)", section))
+
+
+@pytest.mark.parametrize(
+    ("file", "line"),
+    [
+        ("src/core/log.cpp", 'environment("LAMINA_OLD")'),
+        ("cli/main.cpp", 'app.add_option("--old", old)->envname("LAMINA_OLD")'),
+        ("python/lamina/log.py", 'os.environ.get("LAMINA_OLD")'),
+        ("python/lamina/log.py", 'os.environ["LAMINA_OLD"]'),
+        ("lua/log.lua", "os.getenv('LAMINA_OLD')"),
+    ],
+)
+def test_a_renamed_variable_is_a_break(file, line, tmp_path):
+    def read(text):
+        (tmp_path / file).write_text(text)
+        return variables.environment(tmp_path, BUILD)
+
+    (tmp_path / file).parent.mkdir(parents=True)
+    assert record.broken(read(line), read(line.replace("OLD", "NEW"))) == ["LAMINA_OLD"]
 
 
 @pytest.mark.parametrize(
