@@ -1,10 +1,12 @@
 """Usage: python3 scripts/tidy.py BUILD_FOLDER JOBS
 
-Runs clang-tidy on each file that the build compiles, and through them on the project's headers.
+Runs clang-tidy on each C and C++ file, and through them on the project's headers.
 """
 
 import json
+import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -21,6 +23,9 @@ FOR_EVERY_SET = "/cpu/lib/transfer_kernel.cpp"
 # From this version on the checks skip system headers, so precompiling those halves the time.
 FAST_TIDY, FAST_CLANG = "clang-tidy-22", "clang++-22"
 HEADERS = "algorithm array bit cmath complex functional map memory mutex numeric optional ranges"
+# The build's list lacks these, which are compiled by other means.
+OUTSIDE_THE_BUILD = ["bench/fma_peak.cpp", "tests/package/consumer/*.c*"]
+VKFFT = "bench/peers/vkfft.cpp"
 
 
 def tidy_command(folder: str) -> list[str]:
@@ -55,8 +60,30 @@ def commands(build: Path) -> list[dict[str, str]]:
     return list(chosen.values())
 
 
+def has_header(name: str) -> bool:
+    probe = f"#if !__has_include(<{name}>)\n#error\n#endif\n"
+    command = [os.environ.get("CXX", "c++"), "-xc++", "-E", "-"]
+    run = subprocess.run(command, input=probe, capture_output=True, text=True, check=False)
+    return run.returncode == 0
+
+
+def other_commands(root: Path) -> list[dict[str, str]]:
+    files = [file for pattern in OUTSIDE_THE_BUILD for file in root.glob(pattern)]
+    if has_header("vkFFT.h"):
+        files.append(root / VKFFT)
+    else:
+        print(f"skipped: clang-tidy on {VKFFT}, which needs libvkfft-dev")
+    flags = ["-Wall", "-Wextra", f"-I{root}/include", f"-I{root}/compat/include"]
+
+    def command(file: Path) -> str:
+        compiler = ["cc", "-std=c99"] if file.suffix == ".c" else ["c++", "-std=c++20"]
+        return shlex.join([*compiler, *flags, "-c", str(file)])
+
+    return [{"directory": str(root), "file": str(one), "command": command(one)} for one in files]
+
+
 def main() -> int:
-    entries = commands(Path(sys.argv[1]))
+    entries = commands(Path(sys.argv[1])) + other_commands(Path.cwd())
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(int(sys.argv[2])) as pool:
         Path(folder, "compile_commands.json").write_text(json.dumps(entries))
         tidy = tidy_command(folder)
