@@ -17,7 +17,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: help build train build-tests test test-cpp \
         build-python build-interface test-python record-interface bench bench-compat bench-vkfft report \
-        lint lint-format lint-tidy lint-lua lint-ruff lint-mypy
+        lint lint-format lint-tidy lint-lua lint-shell lint-ruff lint-mypy
 
 configure = cmake -S . -B $(BUILD) -DLAMINA_BUILD_PROGRAMS=ON \
   $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(1) >/dev/null
@@ -161,7 +161,7 @@ check-fresh-root:
 
 # ---- Linters. .ci/run counts each prerequisite of lint as a check.
 
-lint: lint-format lint-tidy lint-lua lint-ruff lint-mypy
+lint: lint-format lint-tidy lint-lua lint-shell lint-ruff lint-mypy
 
 lint-format:
 	@scripts/setup clang-format
@@ -175,6 +175,10 @@ lint-tidy: $(VENV)/requirements-dev.txt
 lint-lua:
 	@scripts/setup luacheck
 	@luacheck --quiet --std luajit $(call sources,'*.lua')
+
+lint-shell:
+	@scripts/setup shellcheck
+	@shellcheck $(filter-out %.py,$(call sources,'scripts/*' .ci/run))
 
 lint-ruff: | $(VENV)/bin/ruff
 	@$(VENV)/bin/ruff check --quiet .
