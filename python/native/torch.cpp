@@ -160,23 +160,17 @@ class Key {
 
   void add(nb::handle value) {
     PyObject* object = value.ptr();
-    if (PyLong_Check(object)) {
-      int overflow = 0;
-      append('i', PyLong_AsLongLongAndOverflow(object, &overflow));
-      complete_ &= overflow == 0;
-    } else if (PyTuple_Check(object) || PyList_Check(object)) {
+    if (PyTuple_Check(object) || PyList_Check(object)) {
       append('(');
       for (size_t i = 0, count = nb::len(value); i < count; ++i) add_item(value, i);
       append(')');
     } else if (value.is_none()) {
       append('n');
-    } else if (PyFloat_Check(object)) {
-      append('f', PyFloat_AsDouble(object));
     } else if (PyUnicode_Check(object)) {
       append('s', nb::len(value));
       bytes_.append(nb::borrow<nb::str>(value).c_str());
-    } else {
-      complete_ = false;
+    } else if (!add_number(value)) {
+      add_boxed_number(value);
     }
   }
 
@@ -185,14 +179,32 @@ class Key {
   const std::string& bytes() const { return bytes_; }
 
  private:
+  // False for anything but Python's own integers and floats.
+  bool add_number(nb::handle value) {
+    if (PyLong_Check(value.ptr())) {
+      int overflow = 0;
+      append('i', PyLong_AsLongLongAndOverflow(value.ptr(), &overflow));
+      complete_ &= overflow == 0;
+      return true;
+    }
+    if (!PyFloat_Check(value.ptr())) return false;
+    append('f', PyFloat_AsDouble(value.ptr()));
+    return true;
+  }
+
+  // A NumPy scalar, or an array of one element. Any error is left for prepare to put into words.
+  void add_boxed_number(nb::handle value) {
+    append('b', Py_TYPE(value.ptr()));
+    const nb::object number = nb::steal(PyObject_CallMethod(value.ptr(), "item", nullptr));
+    if (!number.is_valid()) PyErr_Clear();
+    if (!number.is_valid() || !add_number(number)) complete_ = false;
+  }
+
   void add_item(nb::handle sequence, size_t index) {
     const auto get = PyTuple_Check(sequence.ptr()) ? PyTuple_GetItem : PyList_GetItem;
-    PyObject* item = get(sequence.ptr(), static_cast<Py_ssize_t>(index));
-    if (PyLong_Check(item)) {
-      add(item);
-    } else {
-      complete_ = false;
-    }
+    const nb::object item = nb::borrow(get(sequence.ptr(), static_cast<Py_ssize_t>(index)));
+    if (!item.is_valid()) throw nb::python_error();
+    if (!add_number(item)) add_boxed_number(item);
   }
 
   template <class... Values>

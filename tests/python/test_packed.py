@@ -114,10 +114,10 @@ def test_packed_filters_go_with_their_layer(stock):
     assert launcher() is None
 
 
-@pytest.mark.parametrize("kind", ["layer", "array"])
+@pytest.mark.parametrize(("kind", "one"), [("layer", 1), ("layer", np.int64(1)), ("array", 1)])
 @torch.no_grad()
-def test_a_filter_keeps_few_packings(kind, monkeypatch, capfd):
-    layer = lamina.torch.pack_filters(torch.nn.Conv2d(4, 4, 3))
+def test_a_filter_keeps_few_packings(kind, one, monkeypatch, capfd):
+    layer = lamina.torch.pack_filters(torch.nn.Conv2d(4, 4, 3, stride=one, groups=one))
     weight = lamina.PackedFilter(layer.weight.detach())
     convolve = layer if kind == "layer" else lambda x: lamina.conv2d(x, weight)
     lamina.torch.clear_plan_cache()

@@ -4,6 +4,7 @@ import inspect
 import os
 import signal
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -230,3 +231,12 @@ def test_errors_name_the_argument(error, name, call):
     functional.conv2d(X, W)  # a cached plan must not excuse a near miss
     with pytest.raises(error, match=f"^{name}: "):
         call()
+
+
+@pytest.mark.parametrize("box", [np.float32, np.longdouble, np.array, torch.tensor])
+def test_a_number_in_a_box_counts_by_its_value(box):
+    x = torch.randn(1, 2, 6, 6)
+    for alpha in (0.5, 2.0, 0.5):
+        assert_close(functional.elu(x, box(alpha)), torch.nn.functional.elu(x, alpha))
+    with pytest.raises(TypeError, match=r"^alpha: "):
+        functional.elu(x, box([0.5, 0.5]))
