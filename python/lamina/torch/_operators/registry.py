@@ -53,9 +53,9 @@ def clear_plan_cache() -> None:
 
 
 def is_intercepted() -> bool:
-    return bool(
+    return (
         is_compiling()
-        or _len_torch_dispatch_stack()
+        or _len_torch_dispatch_stack() > 0
         or _are_functorch_transforms_active()
         or _is_torch_function_mode_enabled()
         or _is_tracing()
