@@ -12,8 +12,8 @@ constexpr int64_t rows_at_once = 8;
 // How far ahead to ask for a matrix. Past the end of one channel's row lie the next channels.
 template <class T>
 int64_t lookahead(const BatchNormBlock<T>& block, Matrix<T> matrix) {
-  constexpr int64_t nearest = 2048 / sizeof(T);
-  return greater(nearest, block.columns_are_channels ? rows_at_once * matrix.stride : 0);
+  return greater(prefetch_distance<T>,
+                 block.columns_are_channels ? rows_at_once * matrix.stride : 0);
 }
 
 template <class T, int n>

@@ -7,11 +7,10 @@
 namespace lamina::cpu {
 namespace {
 
-// By itself the processor does not look far enough ahead, least of all for the lines it will write.
 template <class T>
 ALWAYS_INLINE void fetch_ahead(const T* place, int vectors = 1) {
-  __builtin_prefetch(place + 2048 / sizeof(T));
-  if (vectors * vector_bytes > 64) __builtin_prefetch(place + 2048 / sizeof(T) + lanes<T>);
+  __builtin_prefetch(place + prefetch_distance<T>);
+  if (vectors * vector_bytes > 64) __builtin_prefetch(place + prefetch_distance<T> + lanes<T>);
 }
 
 template <class T>

@@ -43,7 +43,7 @@ constexpr int64_t piece = 64;
 // A long row is part of a stream, in which some processors fetch the lines to be written too late.
 template <class S>
 ALWAYS_INLINE void fetch_ahead(const S* row, int64_t i, int64_t size) {
-  if (size >= 1024) __builtin_prefetch(row + i + 2048 / sizeof(S));
+  if (size >= 1024) __builtin_prefetch(row + i + prefetch_distance<S>);
 }
 
 template <class T, class Format, class S = typename Format::Stored>

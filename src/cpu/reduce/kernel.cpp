@@ -29,7 +29,7 @@ void sum_each_row(Numbers<T> x, int64_t rows, int64_t columns, double* totals) {
   const int tail = static_cast<int>(columns % lanes<T>);
   for (int64_t row = 0; row < rows; ++row) {
     const T* values = x.data + row * x.stride;
-    Vec<T> sum = sum_vectors(values, lanes<T>, columns / lanes<T>, lanes<T>, 2048 / sizeof(T));
+    Vec<T> sum = sum_vectors(values, lanes<T>, columns / lanes<T>, lanes<T>, prefetch_distance<T>);
     if (tail > 0) sum += load(values + columns - tail, tail);
     if (x.parts == 1) {
       totals[row] += sum_of_lanes(sum);

@@ -9,7 +9,6 @@
 namespace lamina::cpu {
 inline namespace LAMINA_ISA {
 
-// A core keeps too few misses in flight when it also computes, so the kernels ask for memory early.
 // Addresses past the tensor do no harm.
 ALWAYS_INLINE void prefetch(const void* first, int64_t skipped_bytes, int64_t bytes) {
 #pragma GCC unroll 4
@@ -52,7 +51,8 @@ struct Neighbours {
 
   // Along the columns, the walk does this.
   ALWAYS_INLINE void look_ahead(const T* first, int v) const {
-    if (!across && width > 1 && v * vector_bytes % 64 == 0) prefetch(first + v * width, 2048, 1);
+    if (!across && width > 1 && v * vector_bytes % 64 == 0)
+      prefetch(first + v * width + prefetch_distance<T>, 0, 1);
   }
   ALWAYS_INLINE V load_tap(const T* tap, int v) const {
     look_ahead(tap, v);

@@ -35,6 +35,11 @@ inline constexpr int vector_registers = vector_bytes == 64 ? 32 : 16;
 template <class T>
 inline constexpr int lanes = vector_bytes / sizeof(T);
 
+// How many elements ahead a kernel that streams through memory asks for it. A core keeps too few
+// misses in flight when it also computes, least of all for the lines that it will write.
+template <class T>
+inline constexpr int64_t prefetch_distance = 2048 / sizeof(T);
+
 template <class T, int n>
 struct VectorOf {
   // The attribute is lost on a dependent alias declaration.

@@ -50,7 +50,7 @@ struct AlongRows {
     });
   }
   static ALWAYS_INLINE void fetch_ahead(Matrix<T> matrix, Spot spot) {
-    __builtin_prefetch(address(matrix, spot) + 2048 / sizeof(T));
+    __builtin_prefetch(address(matrix, spot) + prefetch_distance<T>);
   }
   static Vec<T> join_sums(Vec<T> sums) { return splat(sum_of_lanes(sums)); }
   static Vec<T> join_maxima(Vec<T> maxima) { return splat(largest_lane(maxima)); }
