@@ -89,10 +89,10 @@ using MethodPointer = std::shared_ptr<const Method>;
 using MakeMethod = std::function<MethodPointer(Isa)>;
 
 // Kind<double> when compute is float64, and otherwise Kind<float>.
-template <template <class> class Kind, class Problem>
-MethodPointer make_method(const Problem& problem, Isa isa, DType compute) {
-  if (compute == DType::float64) return std::make_shared<Kind<double>>(problem, isa);
-  return std::make_shared<Kind<float>>(problem, isa);
+template <template <class> class Kind, class Problem, class... Options>
+MethodPointer make_method(const Problem& problem, Isa isa, DType compute, Options... options) {
+  if (compute == DType::float64) return std::make_shared<Kind<double>>(problem, isa, options...);
+  return std::make_shared<Kind<float>>(problem, isa, options...);
 }
 
 Candidate candidate_of(std::string name, const MethodPointer& method);

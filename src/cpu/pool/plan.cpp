@@ -256,13 +256,9 @@ const char* why_not_along_columns(const Pool& pool) {
 Candidates candidates(const Pool& problem) {
   // A stray index just past the last must not round to it.
   const bool float_counts = problem.indexes_taps() || problem.pixels_indexed() < (1 << 24);
+  const DType compute = float_counts ? problem.x.dtype : DType::float64;
   const auto method = [&](Along along) {
-    return [&, along](Isa isa) -> MethodPointer {
-      if (problem.x.dtype != DType::float64 && float_counts) {
-        return std::make_shared<Pooling<float>>(problem, isa, along);
-      }
-      return std::make_shared<Pooling<double>>(problem, isa, along);
-    };
+    return [&, along](Isa isa) { return make_method<Pooling>(problem, isa, compute, along); };
   };
   Candidates all;
   offer(all, "channels", method(Along::channels));

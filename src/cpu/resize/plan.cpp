@@ -206,11 +206,8 @@ class Resizing final : public Method {
 
 Candidates candidates(const Resize& problem) {
   const auto method = [&](Along along) {
-    return [&, along](Isa isa) -> MethodPointer {
-      if (problem.x.dtype == DType::float64)
-        return std::make_shared<Resizing<double>>(problem, isa, along);
-      return std::make_shared<Resizing<float>>(problem, isa, along);
-    };
+    return
+        [&, along](Isa isa) { return make_method<Resizing>(problem, isa, problem.x.dtype, along); };
   };
   const bool too_many_picks = problem.source().shape[3] > 64 * problem.result().shape[3];
   Candidates all;
