@@ -44,6 +44,11 @@ struct Conv {
   bool has_bias_per_position() const {
     return bias && (bias.strides[2] != 0 || bias.strides[3] != 0);
   }
+  // Along the channels, rows and columns; zeros without a bias.
+  std::array<int64_t, 3> bias_strides() const {
+    if (!bias) return {};
+    return {bias.strides[1], bias.strides[2], bias.strides[3]};
+  }
   ConvFilterStrides filter_strides() const {
     return {w.strides[0], w.strides[1], w.strides[2], w.strides[3], w.strides[4], w.strides[5]};
   }

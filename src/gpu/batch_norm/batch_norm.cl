@@ -1,6 +1,6 @@
 // Batch normalisation in three steps: measure the values, finish each channel, and apply the
 // result. A launch takes any run of them, and the workspace carries the rest. A team of work-items
-// takes a share of one channel, or of a pack of neighbouring channels, in batches that keep many
+// takes a share of one channel, or of a pack of neighbouring channels, in bursts that keep many
 // loads in flight. Memory bandwidth is the limit. The last step walks backwards, to meet what is
 // still cached.
 //
@@ -64,8 +64,8 @@ KERNEL void batch_norm(OUTPUT(T, result), AWAITED(T, x), AWAITED(T, dy),
   walk.packs = packs;
   walk.packs.inner_loops = DEPTH;
   walk.spacing = team.size;
-  walk.first = (index_t)share * team.size * BATCH + team.member;
-  walk.period = (index_t)shares * team.size * BATCH;
+  walk.first = (index_t)share * team.size * BURST + team.member;
+  walk.period = (index_t)shares * team.size * BURST;
   walk.end = first_channel < channels ? packs.count : 0;
   walk.row_length = row_length;
   walk.lead = RAGGED ? (int)(first_channel * row_length % WIDTH) : 0;

@@ -6,16 +6,16 @@ namespace lamina::gpu::batch_norm {
 namespace {
 
 constexpr int64_t sector_bytes = 32;
-constexpr int64_t batch_bytes = 128;  // what a work-item has in flight
-constexpr int64_t longest_batch = 16;
+constexpr int64_t burst_bytes = 128;  // what a work-item has in flight
+constexpr int64_t longest_burst = 16;
 constexpr int64_t most_gathered = 12;  // sums that one work-item joins
 
 // An H100's figures.
-constexpr double batch_seconds = 1.5e-6;  // from asking for a batch to having used it
+constexpr double burst_seconds = 1.5e-6;  // from asking for a burst to having used it
 constexpr double finish_seconds = 2e-6;
 constexpr double chained_launch_seconds = 3e-6;
 
-// Registers leave room for half of the work-items that saturate the device with shorter batches.
+// Registers leave room for half of the work-items that saturate the device with shorter bursts.
 int64_t resident_groups(const Accelerator& device, int group_size) {
   return std::max<int64_t>(1, saturating_items(device) / 2 / group_size);
 }
@@ -34,8 +34,8 @@ bool rows_share_packs(const BatchNorm& p, int width) {
   return row >= 4 * int64_t{width} && lie_in_packs(joined, channel_axis - 1, width);
 }
 
-int64_t batches_of(const BatchNorm& p, const Cut& cut) {
-  return ceil_div(packs_of(p, cut)[0].count(), cut.shares * cut.team_size * cut.batch);
+int64_t bursts_of(const BatchNorm& p, const Cut& cut) {
+  return ceil_div(packs_of(p, cut)[0].count(), cut.shares * cut.team_size * cut.burst);
 }
 
 // With one share. If the channels are interleaved, a group's accesses are up to row_bytes long.
@@ -49,8 +49,8 @@ Cut whole_channels(const BatchNorm& p, int group_size, int64_t row_bytes) {
   cut.ragged = !cut.interleaved && cut.width * element < 8 && rows_share_packs(p, widest);
   if (cut.ragged) cut.width = widest;
   const int64_t pack_bytes = cut.width * element;
-  cut.batch =
-      static_cast<int>(std::min<int64_t>(batch_bytes / pack_bytes / (p.dy ? 2 : 1), longest_batch));
+  cut.burst =
+      static_cast<int>(std::min<int64_t>(burst_bytes / pack_bytes / (p.dy ? 2 : 1), longest_burst));
 
   int64_t teams = 1;
   if (cut.interleaved) {
@@ -62,7 +62,7 @@ Cut whole_channels(const BatchNorm& p, int group_size, int64_t row_bytes) {
       teams /= 2;
   }
   const int64_t useful =
-      std::max<int64_t>(power_of_two_above(batches_of(p, cut)), cut.interleaved ? cut.width : 1);
+      std::max<int64_t>(power_of_two_above(bursts_of(p, cut)), cut.interleaved ? cut.width : 1);
   cut.team_size = static_cast<int>(std::min(group_size / teams, useful));
   return cut;
 }
@@ -70,8 +70,8 @@ Cut whole_channels(const BatchNorm& p, int group_size, int64_t row_bytes) {
 Cut with_shares(const BatchNorm& p, Cut cut, const Accelerator& device) {
   const int64_t most =
       std::max<int64_t>(1, resident_groups(device, cut.group_size) / sets_of(p, cut));
-  const int64_t batches = batches_of(p, cut);
-  cut.shares = ceil_div(batches, ceil_div(batches, most));
+  const int64_t bursts = bursts_of(p, cut);
+  cut.shares = ceil_div(bursts, ceil_div(bursts, most));
   return cut;
 }
 
@@ -91,7 +91,7 @@ Cut fused_channels(const BatchNorm& p, const Accelerator& device) {
     row_bytes /= 2;
   const bool may_double =
       limits.max_group_size >= 2 * group_size && limits.local_memory_bytes >= 32 << 10;
-  if (may_double && batches_of(p, cut()) >= 4) group_size *= 2;
+  if (may_double && bursts_of(p, cut()) >= 4) group_size *= 2;
   return cut();
 }
 
@@ -121,8 +121,8 @@ double seconds_for(const BatchNorm& p, const Cut& cut, const Accelerator& device
 
   const bool scattered =
       cut.interleaved && cut.group_channels() * size_of(p.x.dtype) <= sector_bytes;
-  const double one_group = finish_seconds + static_cast<double>(batches_of(p, cut) * passes) *
-                                                batch_seconds * (scattered ? 1.6 : 1);
+  const double one_group = finish_seconds + static_cast<double>(bursts_of(p, cut) * passes) *
+                                                burst_seconds * (scattered ? 1.6 : 1);
   const double waiting =
       streaming_seconds(device, 0) + static_cast<double>(ceil_div(groups, resident)) * one_group;
   const int more_launches = cut.shares == 1 || !has_sums(p) ? 0

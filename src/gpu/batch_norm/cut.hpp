@@ -12,7 +12,7 @@ struct Cut {
   bool interleaved = true;
   bool ragged = false;
   int width = 1;
-  int batch = 1;
+  int burst = 1;
   int group_size = 0;
   int team_size = 0;
   int64_t shares = 1;

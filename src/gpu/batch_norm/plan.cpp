@@ -54,7 +54,7 @@ Executor prepare_launch(const BatchNorm& p, const Cut& cut, StepChoice steps, Ac
       .define("INTERLEAVED", cut.interleaved)
       .define("RAGGED", cut.ragged)
       .define("WIDTH", cut.width)
-      .define("BATCH", cut.batch)
+      .define("BURST", cut.burst)
       .define("DEPTH", walks ? channel_axis - 1 : 0);
   kernel.arguments.real(p.epsilon).real(p.momentum).real(1 - p.momentum).real(p.unbiasing());
   kernel.arguments.real(1 / static_cast<double>(p.values())).index(p.channels());

@@ -2,7 +2,7 @@
 //
 // INTERLEAVED   packs, and neighbouring work-items, run across the channels; otherwise along rows
 // RAGGED        a channel's rows start and end inside aligned packs, which its neighbours share
-// WIDTH, BATCH  elements in a pack, and packs in a batch
+// WIDTH, BURST  elements in a pack, and packs in a burst
 // DEPTH         the inner loops over a channel's packs
 #define LOOP_VIEWS 4
 #include "gpu/batch_norm/channel.cl"
@@ -14,7 +14,7 @@ enum { result_view, x_view, dy_view, position_view };
 #define CHANNELS (INTERLEAVED ? WIDTH : 1)  // of a work-item
 #define WORDS PACK_WORDS(T, WIDTH)
 
-// A work-item has one pack in every `spacing` of a batch, and a batch in every `period`.
+// A work-item has one pack in every `spacing` of a burst, and a burst in every `period`.
 typedef struct {
   Loops packs;
   Offsets channel;
@@ -35,9 +35,9 @@ FUNCTION bool is_own(Walk walk, index_t position, int element) {
 
 // Loads are not predicated, which lets them all start at once: a pack past the end of the walk, or
 // of a ragged row, is replaced by the one before it.
-FUNCTION void load_batch(u32* words, GLOBAL const T* tensor, int view, Walk walk, index_t first) {
+FUNCTION void load_burst(u32* words, GLOBAL const T* tensor, int view, Walk walk, index_t first) {
   UNROLL
-  for (int i = 0; i < BATCH; ++i) {
+  for (int i = 0; i < BURST; ++i) {
     const index_t index = MIN(first + i * walk.spacing, walk.end - 1);
     const int excess =
         RAGGED && offset_of(walk, index, position_view) >= walk.row_length ? WIDTH : 0;
@@ -53,16 +53,16 @@ FUNCTION void measure(Sums* sums, GLOBAL const T* x, GLOBAL const T* dy, Walk wa
     sums[0].centre = TO_REAL(T, x[offset_of(walk, walk.first, x_view) + nearest - position]);
   }
   for (index_t first = walk.first; first < walk.end; first += walk.period) {
-    u32 xs[BATCH * WORDS], dys[BATCH * WORDS];
-    load_batch(xs, x, x_view, walk, first);
-    if (!FORWARD) load_batch(dys, dy, dy_view, walk, first);
+    u32 xs[BURST * WORDS], dys[BURST * WORDS];
+    load_burst(xs, x, x_view, walk, first);
+    if (!FORWARD) load_burst(dys, dy, dy_view, walk, first);
     UNROLL
     for (int c = 0; c < CHANNELS; ++c) {
       if (FORWARD && !RAGGED && first == walk.first) sums[c].centre = UNPACK(T, xs, c);
     }
     int count = 0;
     UNROLL
-    for (int i = 0; i < BATCH; ++i) {
+    for (int i = 0; i < BURST; ++i) {
       const index_t index = first + i * walk.spacing;
       const index_t position = offset_of(walk, MIN(index, walk.end - 1), position_view);
       UNROLL
@@ -90,11 +90,11 @@ FUNCTION void apply(GLOBAL T* result, GLOBAL const T* x, GLOBAL const T* dy, con
   const bool reads_x = FORWARD || TRAINING;
   const index_t last = walk.first + (walk.end - 1 - walk.first) / walk.period * walk.period;
   for (index_t first = last; first >= 0; first -= walk.period) {
-    u32 xs[BATCH * WORDS], dys[BATCH * WORDS];
-    if (reads_x) load_batch(xs, x, x_view, walk, first);
-    if (!FORWARD) load_batch(dys, dy, dy_view, walk, first);
+    u32 xs[BURST * WORDS], dys[BURST * WORDS];
+    if (reads_x) load_burst(xs, x, x_view, walk, first);
+    if (!FORWARD) load_burst(dys, dy, dy_view, walk, first);
     UNROLL
-    for (int i = 0; i < BATCH; ++i) {
+    for (int i = 0; i < BURST; ++i) {
       const index_t index = first + i * walk.spacing;
       if (index >= walk.end) continue;
       real values[WIDTH];

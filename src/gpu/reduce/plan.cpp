@@ -18,18 +18,18 @@ struct Stage {
   int64_t part_stride() const { return outputs * output_width(); }
   // In packs.
   int64_t size(int axis) const { return x.shape[axis] / (axis == x.rank() - 1 ? width : 1); }
-  // How far apart, along the batch axis, the loads of one batch are.
-  int64_t batch_step(int axis) const { return ceil_div(size(axis), batch); }
+  // How far apart, along the burst axis, the loads of one burst are.
+  int64_t burst_step(int axis) const { return ceil_div(size(axis), burst); }
 
   ops::Reduce problem;
   Layout x;
   Layout y;          // of one part
   bool along_terms;  // x's finest axis is summed
   int width;
-  int batch;            // loads in flight
-  int batch_axis = -1;  // none when nothing is summed
+  int burst;            // loads in flight
+  int burst_axis = -1;  // none when nothing is summed
   int64_t outputs = 1;  // in packs
-  int64_t batches = 1;  // of one output
+  int64_t bursts = 1;   // of one output
   int64_t team_size = 1;
   int64_t parts = 1;
 };
@@ -47,7 +47,7 @@ int width_for(const ops::Reduce& problem, bool along_terms) {
   return pack_width(packed, problem.x.rank() - 1, widest_input(problem));
 }
 
-int batch_for(const ops::Reduce& problem, int width) {
+int burst_for(const ops::Reduce& problem, int width) {
   if (problem.reduction == Reduction::powers) return 2;
   if (width * size_of(widest_input(problem)) == max_alignment) return 4;
   return problem.reduction == Reduction::sum && !problem.has_complex_terms() ? 16 : 8;
@@ -59,17 +59,17 @@ Stage::Stage(const ops::Reduce& problem)
       y(problem.y),
       along_terms(is_summed(x.rank() - 1)),
       width(width_for(problem, along_terms)),
-      batch(batch_for(problem, width)) {
-  // The outermost summed axis, unless another fills its batches much better.
+      burst(burst_for(problem, width)) {
+  // The outermost summed axis, unless another fills its bursts much better.
   const auto fullness = [&](int axis) {
-    return static_cast<double>(size(axis)) / static_cast<double>(batch * batch_step(axis));
+    return static_cast<double>(size(axis)) / static_cast<double>(burst * burst_step(axis));
   };
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (is_summed(axis) && (batch_axis < 0 || fullness(axis) > 1.25 * fullness(batch_axis)))
-      batch_axis = axis;
+    if (is_summed(axis) && (burst_axis < 0 || fullness(axis) > 1.25 * fullness(burst_axis)))
+      burst_axis = axis;
   }
   for (int axis = 0; axis < x.rank(); ++axis) {
-    (is_summed(axis) ? batches : outputs) *= axis == batch_axis ? batch_step(axis) : size(axis);
+    (is_summed(axis) ? bursts : outputs) *= axis == burst_axis ? burst_step(axis) : size(axis);
   }
 }
 
@@ -78,23 +78,23 @@ Stage::Stage(const ops::Reduce& problem)
 Stage share_out(const ops::Reduce& problem, bool may_split, const Accelerator& device) {
   Stage stage(problem);
   const int64_t group_size = streaming_group_size(device);
-  const int64_t wanted = std::min(ceil_div(saturating_items(device), stage.outputs), stage.batches);
+  const int64_t wanted = std::min(ceil_div(saturating_items(device), stage.outputs), stage.bursts);
   // The team, when neighbouring work-items are to read this many bytes in a row.
   const auto team_for = [&](int64_t run_bytes) {
     int64_t lanes = std::min<int64_t>(32, run_bytes / (stage.width * size_of(stage.x.dtype)));
     if (stage.along_terms) {
       return std::min(group_size,
-                      power_of_two_above(std::max(wanted, std::min(lanes, stage.batches))));
+                      power_of_two_above(std::max(wanted, std::min(lanes, stage.bursts))));
     }
     while (4 * round_up(stage.outputs, lanes) > 5 * stage.outputs && lanes > 1) lanes /= 2;
     return std::min(power_of_two_above(wanted), group_size / lanes);
   };
   constexpr int64_t line_bytes = 128;
   constexpr int64_t sector_bytes = 32;
-  constexpr int64_t batches_worth_a_launch = 6;
+  constexpr int64_t bursts_worth_a_launch = 6;
   stage.team_size = team_for(line_bytes);
   if (wanted < 2 * stage.team_size) return stage;
-  if (may_split && stage.batches > batches_worth_a_launch * team_for(sector_bytes)) {
+  if (may_split && stage.bursts > bursts_worth_a_launch * team_for(sector_bytes)) {
     stage.parts = wanted / stage.team_size;
   } else if (!stage.along_terms) {
     stage.team_size = team_for(sector_bytes);
@@ -151,14 +151,14 @@ StageLaunch prepare_stage(const Stage& stage, Accelerator& device) {
       .define("TOTAL_REALS", total_reals(problem))
       .define("WIDTH", stage.width)
       .define("OUTPUT_WIDTH", stage.output_width())
-      .define("BATCH", stage.batch);
+      .define("BURST", stage.burst);
 
   Views kept = stepped(views, stage.x.rank() - 1, stage.width);
   Views summed{kept[0], nowhere(kept[0].shape), kept[2]};
-  int64_t length = 1, step = 1, stride = 0, factor_stride = 0;  // of the batch axis
-  if (const int axis = stage.batch_axis; axis >= 0) {
+  int64_t length = 1, step = 1, stride = 0, factor_stride = 0;  // of the burst axis
+  if (const int axis = stage.burst_axis; axis >= 0) {
     length = stage.size(axis);
-    step = stage.batch_step(axis);
+    step = stage.burst_step(axis);
     stride = summed[0].strides[axis];
     factor_stride = summed[2].strides[axis];
     summed[1] = coordinate(summed[0].shape, axis);
@@ -169,7 +169,7 @@ StageLaunch prepare_stage(const Stage& stage, Accelerator& device) {
     other = without_axis(other, axis);
   }
   const Loops outputs(simplify_loops(kept), kernel.wide);
-  const Loops batches(simplify_loops(summed), kernel.wide);
+  const Loops bursts(simplify_loops(summed), kernel.wide);
 
   const int64_t groups_per_part = ceil_div(stage.outputs * stage.team_size, kernel.group_size);
   kernel.arguments.real(problem.p).integer(log2_of(stage.team_size)).integer(stage.along_terms);
@@ -177,7 +177,7 @@ StageLaunch prepare_stage(const Stage& stage, Accelerator& device) {
   kernel.arguments.index(stage.parts).index(stage.part_stride()).divisor(groups_per_part);
   const StreamingLaunch launch = kernel.compile(groups_per_part * stage.parts * kernel.group_size);
   return [=](Stream& stream, Address x, Address factor, Address y, double alpha, double beta) {
-    launch(stream, {x, factor, y, outputs, batches}, alpha, beta);
+    launch(stream, {x, factor, y, outputs, bursts}, alpha, beta);
   };
 }
 

@@ -1,6 +1,6 @@
-// Reduces, in a fixed order. A work-item loads BATCH terms at a time, which lie `batch_step` apart
+// Reduces, in a fixed order. A work-item loads BURST terms at a time, which lie `burst_step` apart
 // along one summed axis. Each output has `parts` teams, whose members all take turns at its
-// batches. With several parts, y holds a result for each and a second launch reduces them. Memory
+// bursts. With several parts, y holds a result for each and a second launch reduces them. Memory
 // bandwidth is the limit.
 //
 // X, F, Y       the types of x, factor and y (see numbers.cl)
@@ -14,7 +14,7 @@
 #define MERGED(a, b) merged(a, b, p)
 
 enum { x_view, y_view, factor_view };  // of the outputs
-enum { place_view = 1 };               // of the batches: where along its axis a batch starts
+enum { place_view = 1 };               // of the bursts: where along its axis a burst starts
 
 // Within the least local memory that a device may have.
 enum { merged_at_once = TOTAL_REALS > 2 ? MIN(OUTPUT_WIDTH, 2) : OUTPUT_WIDTH };
@@ -26,9 +26,9 @@ FUNCTION void keep_if(bool exists, u32* pack, int words) {
   }
 }
 
-KERNEL void reduce(INPUT(X, x), INPUT(F, factor), OUTPUT(Y, y), Loops outputs, Loops batches,
+KERNEL void reduce(INPUT(X, x), INPUT(F, factor), OUTPUT(Y, y), Loops outputs, Loops bursts,
                    real alpha, real beta, real p, int team_size_log2, int members_are_neighbours,
-                   index_t axis_length, index_t batch_step, index_t batch_stride,
+                   index_t axis_length, index_t burst_step, index_t burst_stride,
                    index_t factor_stride, index_t parts, index_t part_stride,
                    DIVISOR(groups_per_part)) {
   LOCATE(x);
@@ -45,20 +45,20 @@ KERNEL void reduce(INPUT(X, x), INPUT(F, factor), OUTPUT(Y, y), Loops outputs, L
   Total totals[WIDTH];
   UNROLL
   for (int i = 0; i < WIDTH; ++i) totals[i] = no_total(p);
-  const index_t end = has_output ? batches.count : 0;
+  const index_t end = has_output ? bursts.count : 0;
   NO_UNROLL
-  for (index_t batch = part * team.size + team.member; batch < end; batch += parts * team.size) {
-    const Offsets start = offsets_at(batches, batch);
+  for (index_t burst = part * team.size + team.member; burst < end; burst += parts * team.size) {
+    const Offsets start = offsets_at(bursts, burst);
     const index_t first = at.of[x_view] + start.of[x_view];
     const index_t first_factor = at.of[factor_view] + start.of[factor_view];
     const index_t room = axis_length - start.of[place_view];
-    u32 packs[BATCH][NUMBER_WORDS(X, WIDTH)];
-    u32 factors[BATCH][NUMBER_WORDS(F, WIDTH)];
+    u32 packs[BURST][NUMBER_WORDS(X, WIDTH)];
+    u32 factors[BURST][NUMBER_WORDS(F, WIDTH)];
     UNROLL
-    for (int term = 0; term < BATCH; ++term) {
+    for (int term = 0; term < BURST; ++term) {
       // Past the axis it loads the first term again, which is cheaper than a branch, and drops it.
-      const bool exists = term * batch_step < room;
-      LOAD_NUMBERS(X, packs[term], x, exists ? first + term * batch_stride : first, WIDTH);
+      const bool exists = term * burst_step < room;
+      LOAD_NUMBERS(X, packs[term], x, exists ? first + term * burst_stride : first, WIDTH);
       keep_if(exists, packs[term], NUMBER_WORDS(X, WIDTH));
       CLEAR_PACK(factors[term]);
       if (!has_factor) continue;
@@ -70,8 +70,8 @@ KERNEL void reduce(INPUT(X, x), INPUT(F, factor), OUTPUT(Y, y), Loops outputs, L
     for (int i = 0; i < WIDTH; ++i) {
       Total few = total_of(UNPACK_NUMBER(X, packs[0], i), UNPACK_NUMBER(F, factors[0], i));
       UNROLL
-      for (int term = 1; term < BATCH; ++term) {
-        if (has_scale && term * batch_step >= room) break;
+      for (int term = 1; term < BURST; ++term) {
+        if (has_scale && term * burst_step >= room) break;
         few = MERGED(
             few, total_of(UNPACK_NUMBER(X, packs[term], i), UNPACK_NUMBER(F, factors[term], i)));
       }

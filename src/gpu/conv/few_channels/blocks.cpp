@@ -122,7 +122,7 @@ Executor unblock(const ops::Conv& conv, const ops::Conv& forward, const Blocks& 
   for (const int64_t stride : conv.x.strides) arguments.index(stride);
   for (const int64_t stride : conv.y.strides) arguments.index(stride);
   for (int axis = 2; axis < 6; ++axis) arguments.index(conv.w.strides[axis]);
-  for (int axis = 1; axis < 4; ++axis) arguments.index(conv.bias ? conv.bias.strides[axis] : 0);
+  for (const int64_t stride : conv.bias_strides()) arguments.index(stride);
   const Grid grid{ceil_div(pixels, group_size(device)), group_size(device)};
   return [=, sums = forward.y](Stream& stream, const Call& call) {
     arguments.launch(*kernel, stream, grid,

@@ -69,7 +69,7 @@ Candidate cells(const ops::Conv& conv, Accelerator& device) {
       for (const int64_t stride : tensor->strides) arguments.index(stride);
     }
     arguments.index(w.p).index(w.q);
-    for (int axis = 1; axis < 4; ++axis) arguments.index(conv.bias ? conv.bias.strides[axis] : 0);
+    for (const int64_t stride : conv.bias_strides()) arguments.index(stride);
     return [=, kernel = program.compile()](Stream& stream, const Call& call) {
       arguments.launch(*kernel, stream, grid,
                        {call[conv.y], call[conv.w], call[conv.bias], call[conv.x]}, call.alpha,

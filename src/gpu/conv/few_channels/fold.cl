@@ -2,7 +2,7 @@
 // consecutive filter rows, then zeros. The padding is written out, so that the S pixels under a
 // window are one contiguous run.
 //
-// Tiling: a work-item gathers a pixel in each of BATCH rounds, all before it stores any. Pixels of
+// Tiling: a work-item gathers a pixel in each of BURST rounds, all before it stores any. Pixels of
 // several vectors pass through local memory, so that the stores are coalesced too.
 // Limit: memory.
 
@@ -13,13 +13,13 @@ KERNEL void conv_fold(INPUT(T, source), OUTPUT(T, lines), real alpha, real beta,
                       DIVISOR(line_pixels), DIVISOR(image_lines), int height, int width, int pad_h,
                       int pad_w, index_t source_n, index_t source_c, index_t source_h,
                       index_t source_w) {
-  SHARED Vector staged[VECTORS > 1 ? GROUP_SIZE * BATCH * VECTORS : 1];
+  SHARED Vector staged[VECTORS > 1 ? GROUP_SIZE * BURST * VECTORS : 1];
   LOCATE(source);
   LOCATE(lines);
-  const index_t first = (index_t)group_id() * (GROUP_SIZE * BATCH);
+  const index_t first = (index_t)group_id() * (GROUP_SIZE * BURST);
 
-  Vector vectors[BATCH * VECTORS];
-  UNROLL for (int round = 0; round < BATCH; ++round) {
+  Vector vectors[BURST * VECTORS];
+  UNROLL for (int round = 0; round < BURST; ++round) {
     const index_t number = MIN(first + round * GROUP_SIZE + local_id(), pixels - 1);
     const index_t line = DIVIDE(number, line_pixels);
     const index_t n = DIVIDE(line, image_lines);
@@ -34,14 +34,14 @@ KERNEL void conv_fold(INPUT(T, source), OUTPUT(T, lines), real alpha, real beta,
     }
   }
   if (VECTORS > 1) {
-    UNROLL for (int i = 0; i < BATCH * VECTORS; ++i) {
+    UNROLL for (int i = 0; i < BURST * VECTORS; ++i) {
       staged[(i / VECTORS * GROUP_SIZE + local_id()) * VECTORS + i % VECTORS] = vectors[i];
     }
     group_barrier();
-    UNROLL for (int i = 0; i < BATCH * VECTORS; ++i) vectors[i] =
+    UNROLL for (int i = 0; i < BURST * VECTORS; ++i) vectors[i] =
         staged[i * GROUP_SIZE + local_id()];
   }
-  UNROLL for (int i = 0; i < BATCH * VECTORS; ++i) {
+  UNROLL for (int i = 0; i < BURST * VECTORS; ++i) {
     const index_t number = first * VECTORS + i * GROUP_SIZE + local_id();
     if (number < pixels * VECTORS) ((GLOBAL Vector*)lines)[number] = vectors[i];
   }

@@ -32,12 +32,12 @@ Operand add_fold(Steps& steps, const Operand& source, const Fold& fold, Accelera
       steps.temporary(source.dtype, {source.shape[0], fold.lines, line_pixels * fold.lanes});
   const auto prepare = [=, &device]() -> Executor {
     const bool wide = !source.fits_int32() || lines.count() > ops::max_extent;
-    const int64_t batch = fold.lanes <= 8 ? 4 : 1;
+    const int64_t burst = fold.lanes <= 8 ? 4 : 1;
     const auto kernel = Program(device, "gpu/conv/few_channels/fold.cl", "conv_fold", group_size)
                             .wide_indices(wide)
                             .define("T", source.dtype)
                             .define("CHANNELS", source.shape[1])
-                            .define("BATCH", batch)
+                            .define("BURST", burst)
                             .define("FOLD", fold.rows)
                             .define("LANES", fold.lanes)
                             .define("WIDTH", std::gcd(width, fold.lanes))
@@ -53,7 +53,7 @@ Operand add_fold(Steps& steps, const Operand& source, const Fold& fold, Accelera
         .integer(fold.pad_w);
     for (const int64_t stride : source.strides) arguments.index(stride);
     return [=](Stream& stream, const Call& call) {
-      arguments.launch(*kernel, stream, {ceil_div(pixels, batch * group_size), group_size},
+      arguments.launch(*kernel, stream, {ceil_div(pixels, burst * group_size), group_size},
                        {call[source], call[lines]}, 1, 0);
     };
   };

@@ -113,7 +113,7 @@ Program program_for(const Source& source, const ops::Conv& conv, const Tiling& t
       .define("WARP_SLICES", tiling.warp_slices)
       .define("STEP_DEPTHS", tiling.step_depths)
       .define("STAGES", tiling.stages)
-      .define("RESIDENT_GROUPS", tiling.resident_blocks)
+      .define("RESIDENT_GROUPS", tiling.resident_groups)
       .define("EQUAL_SHIFTS", tiling.chunk.equal_shifts)
       .define("MAX_SHIFT", tiling.chunk.max_shift)
       .define("ROW_PITCH", tiling.chunk.row_pitch);
@@ -223,7 +223,7 @@ Candidates gather_candidates(Steps steps, Task task, bool beside_copy, Accelerat
                 .width = 1,
                 .batch = 32,
                 .warps = 8,
-                .resident_blocks = 3};
+                .resident_groups = 3};
   tiling.shared_bytes = depth * tiling.chunk.row_pitch;
   if (tiling.shared_bytes > 3 * preferred_bytes)
     return {Candidate::refused(name, "no tile fits in shared memory")};

@@ -280,10 +280,10 @@ class Search {
       return 4 * (512 / (registers + spare)) / t.warps;
     };
     // Each block takes 1 KiB of shared memory besides its own.
-    t.resident_blocks = std::min({(device_.local_memory_bytes + 1024) / (t.shared_bytes + 1024),
+    t.resident_groups = std::min({(device_.local_memory_bytes + 1024) / (t.shared_bytes + 1024),
                                   by_registers(0), std::clamp<int64_t>(by_registers(8), 1, 8),
                                   ceil_div(blocks, device_.compute_units)});
-    if (t.resident_blocks == 0 || blocks > ops::max_extent) return;
+    if (t.resident_groups == 0 || blocks > ops::max_extent) return;
     t.seconds = seconds(conv_, t, work, device_);
     keep(t);
   }

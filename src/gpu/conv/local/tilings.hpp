@@ -39,7 +39,7 @@ struct Tiling {
   int64_t parts = 1;  // blocks that share a tile of the image and of the batch
   int64_t warps = 0;
   int64_t shared_bytes = 0;
-  int64_t resident_blocks = 0;
+  int64_t resident_groups = 0;
   double seconds = 0;
 
   Dims tiles(const ops::Conv& conv) const;  // along n, h and w

@@ -70,7 +70,7 @@ double seconds(const ops::Conv& conv, const Tiling& tiling, const Work& work,
     return blocks > 0 ? std::hypot(real(blocks) * busy, wait) : 0;
   };
   const int64_t turns = ceil_div(tiling.blocks(conv), device.compute_units);
-  const int64_t resident = tiling.resident_blocks;
+  const int64_t resident = tiling.resident_groups;
   const double cycles = form_factors.at(static_cast<size_t>(tiling.form)) *
                         (real(turns / resident) * together(resident) + together(turns % resident));
 

@@ -101,7 +101,7 @@ std::optional<Candidate> with_tile(const Sweep& sweep, const TileSize& size) {
       gradient ? 44 + 4 * tap_pairs * band.blocks + std::max(size.columns / 4 + 16, gathering)
                : (several_tiles ? 72 : 48) + 2 * band.blocks +
                      std::max(5 * size.rows * size.columns / 128, gathering);
-  const int64_t resident = resident_blocks(device, threads, registers, shared_bytes);
+  const int64_t resident = resident_groups(device, threads, registers, shared_bytes);
   const int64_t tiles = sweep.tiles(size);
   const int64_t blocks_per_split = ceil_div(sweep.channels(), size.channels) * tap_blocks;
   const int64_t waves = gradient ? 1 : 4;

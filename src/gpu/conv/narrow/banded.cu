@@ -87,7 +87,7 @@ FUNCTION void finish_plane(const Sums& sums, u32 plane, int lane, float alpha, f
   }
 }
 
-RESIDENT_KERNEL void narrow_banded(CORRELATE_PARAMETERS) {
+KERNEL void narrow_banded(CORRELATE_PARAMETERS) {
   BEGIN_SWEEP;
   const int lane = threadIdx.x % 32;
   const int warp = threadIdx.x / 32;
@@ -196,7 +196,7 @@ FUNCTION void write_diagonals(const Sums& sums, u32 scratch, float* partials, in
   }
 }
 
-RESIDENT_KERNEL void narrow_banded_gradient(GRADIENT_PARAMETERS) {
+KERNEL void narrow_banded_gradient(GRADIENT_PARAMETERS) {
   BEGIN_SWEEP;
   const int lane = threadIdx.x % 32;
   const int warp = threadIdx.x / 32;

@@ -113,7 +113,7 @@ std::optional<Candidate> with_tiling(const Sweep& sweep, const Tiling& tiling) {
       tiling.stages * source.bytes +
       (sweep.gradient() ? tiling.stages * target.bytes : std::max(target.bytes, filter_bytes));
   const int64_t resident =
-      resident_blocks(device, threads, registers(sweep, tiling, gathers), shared_bytes, gathers);
+      resident_groups(device, threads, registers(sweep, tiling, gathers), shared_bytes, gathers);
   if (resident == 0) return std::nullopt;
 
   const int64_t tiles = sweep.tiles(size);

@@ -114,7 +114,7 @@ struct Strip {
   }
 };
 
-RESIDENT_KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
+KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
   BEGIN_SWEEP;
   const Seat seat;
   const u32 source_tiles = ptx::dynamic_shared();

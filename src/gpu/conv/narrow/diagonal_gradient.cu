@@ -109,7 +109,7 @@ FUNCTION void write_part(const Sums& sums, const Seat& seat, float* partials) {
   }
 }
 
-RESIDENT_KERNEL void narrow_diagonal_gradient(GRADIENT_PARAMETERS) {
+KERNEL void narrow_diagonal_gradient(GRADIENT_PARAMETERS) {
   BEGIN_SWEEP;
   const Seat seat;
   const auto stage_at = [](int stage) {

@@ -2,7 +2,6 @@
 // cores, and zero times infinity is NaN, so both check their sums and may redo a tile directly.
 #include "gpu/conv/narrow/tile.cuh"
 
-#define RESIDENT_KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE, RESIDENT_BLOCKS)
 #define CHANNEL_BLOCKS CEIL_DIV(TARGET_CHANNELS, TILE_CHANNELS)
 
 constexpr auto format = static_cast<ptx::Format>(FORMAT);

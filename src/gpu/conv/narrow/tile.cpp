@@ -102,7 +102,7 @@ Work SharedTile::transfer(const Layout& images, int64_t threads) const {
           .round_trips = static_cast<double>(batches)};
 }
 
-int64_t resident_blocks(const Capabilities& device, int64_t threads, int64_t registers,
+int64_t resident_groups(const Capabilities& device, int64_t threads, int64_t registers,
                         int64_t shared_bytes, bool leave_cache) {
   constexpr int64_t reserved_bytes = 1024;
   constexpr int64_t most_blocks = 16;
@@ -141,7 +141,7 @@ double tiled_seconds(const Sweep& sweep, const Work& work, const Occupancy& occu
 void define_tiles(Program& program, const Sweep& sweep, const SharedTile& source,
                   const SharedTile& target, int64_t resident) {
   program.define("FORMAT", tensor_core_format(sweep.conv.dtype()))
-      .define("RESIDENT_BLOCKS", resident);
+      .define("RESIDENT_GROUPS", resident);
   program.define("GATHER_REGISTERS", gather_registers);
   program.define_list("SOURCE_TILE", source.parameters())
       .define_list("TARGET_TILE", target.parameters());

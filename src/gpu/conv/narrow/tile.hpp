@@ -48,7 +48,7 @@ inline constexpr int gather_registers = 32;
 
 // Blocks that fit on a multiprocessor together; 0 when not even one does. Gathering is slow unless
 // some of the shared memory is left to serve as cache.
-int64_t resident_blocks(const Capabilities& device, int64_t threads, int64_t registers,
+int64_t resident_groups(const Capabilities& device, int64_t threads, int64_t registers,
                         int64_t shared_bytes, bool leave_cache = false);
 
 struct Occupancy {

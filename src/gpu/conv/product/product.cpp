@@ -217,7 +217,7 @@ Arguments Product::arguments(int64_t splits) const {
   for (const Layout* layout : {&conv.x, &conv.y, &conv.w}) {
     for (const int64_t stride : layout->strides) arguments.index(stride);
   }
-  for (int axis = 1; axis < 4; ++axis) arguments.index(conv.bias ? conv.bias.strides[axis] : 0);
+  for (const int64_t stride : conv.bias_strides()) arguments.index(stride);
   arguments.index(conv.batch() * grid_[0] * grid_[1])
       .index(positions_[1])
       .index(count)
