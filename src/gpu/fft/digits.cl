@@ -1,5 +1,5 @@
 // A tile is an array with one index for each stage, a digit of the points' position along one axis,
-// and a last index that counts its lines. tile.hpp explains these lists.
+// and a last index that counts its lines. tile.hpp and tile_layout.hpp explain these lists.
 #include "gpu/lib/complex.cl"
 
 #define LAST_STAGE (STAGES - 1)

@@ -6,6 +6,7 @@
 #include "core/complex.hpp"
 #include "core/error.hpp"
 #include "core/loop_nest.hpp"
+#include "gpu/fft/tile_layout.hpp"
 #include "gpu/lib/program.hpp"
 
 namespace lamina::gpu::fft {
@@ -146,9 +147,11 @@ std::optional<Tile> Pass::tile(const Capabilities& device) const {
   };
   std::vector<int64_t> lengths;
   for (const Axis& axis : points) lengths.push_back(axis.size);
-  return choose_tile(device, {dtype, lengths, line_count(), steps(source, source_index),
-                              steps(result, result_index), round_trip, paired, sums(), clustered,
-                              operation == Operation::project_gradient});
+  const bool long_operation = operation == Operation::project_gradient ||
+                              (!convolution.empty() && dtype == DType::complex128);
+  return choose_tile(
+      device, {dtype, lengths, line_count(), steps(source, source_index),
+               steps(result, result_index), round_trip, paired, sums(), clustered, long_operation});
 }
 
 PassLaunch::PassLaunch(Accelerator& device, const Pass& pass, const Tile& tile, Tables& tables)

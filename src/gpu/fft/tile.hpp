@@ -1,4 +1,4 @@
-// What one group of pass.cl holds: its stages, their radices, and where its points lie.
+// What one group of pass.cl holds: its stages and their radices.
 #pragma once
 
 #include <optional>
@@ -20,8 +20,13 @@ struct TileRequest {
   std::vector<int64_t> source_steps, result_steps;
   bool round_trip, paired, sums;
   bool clustered;
-  bool long_operation;  // the projection's gradient, which takes many registers
+  // It takes many registers: the projection's gradient, or Bluestein's product in double precision.
+  bool long_operation;
 };
+
+// Local memory: what a tile may take, and what each of its points does.
+int64_t usable_bytes(const Capabilities& device);
+int64_t point_bytes(const TileRequest& request);
 
 // One index of the tile. A stage turns its digit from one of the position into one of the
 // frequency.
@@ -51,16 +56,5 @@ struct Tile {
 
 // Nothing if the device cannot hold such a tile.
 std::optional<Tile> choose_tile(const Capabilities& device, const TileRequest& request);
-
-struct TileLayout {
-  std::vector<int64_t> pitches;  // of the digits, in local memory
-  int cells;
-  // For each stage, and then for stage 0 at the end of a round trip: the other digits, starting
-  // with the one that neighbouring work-items differ in.
-  std::vector<int64_t> orders;
-};
-
-// Searches for the padding with the fewest bank conflicts, which takes some milliseconds.
-TileLayout lay_out(const Capabilities& device, const Tile& tile);
 
 }  // namespace lamina::gpu::fft
