@@ -10,12 +10,14 @@
 namespace lamina {
 namespace {
 
-// Large buffers are faulted in and walked much faster by huge pages.
+// Large buffers are faulted in and walked much faster by huge pages. The size is not rounded up,
+// so that a sanitizer sees the buffer's true end.
 void* allocate_host(int64_t bytes) {
   constexpr int64_t huge_page = 2 << 20;
-  if (bytes < 2 * huge_page) return std::aligned_alloc(64, round_up(bytes, 64));
-  void* data = std::aligned_alloc(huge_page, round_up(bytes, huge_page));
-  if (data != nullptr) madvise(data, bytes, MADV_HUGEPAGE);
+  const bool large = bytes >= 2 * huge_page;
+  void* data = nullptr;
+  if (posix_memalign(&data, large ? huge_page : 64, bytes) != 0) return nullptr;
+  if (large) madvise(data, bytes, MADV_HUGEPAGE);
   return data;
 }
 
