@@ -6,7 +6,7 @@ from typing import Any
 
 PerAxis = int | Sequence[int]
 
-_LIMIT = 2**31 - 1
+_LIMIT = 2**30 - 1  # the library's, on sizes, windows and strides
 
 
 def per_axis(value: Any, axes: int, name: str) -> tuple[int, ...]:

@@ -220,7 +220,7 @@ def backward_by_value(
 
 
 def _average_fields(count_include_pad: bool, divisor: int) -> dict[str, Any]:
-    require_integers("divisor_override", [divisor], 1 - 2**31)
+    require_integers("divisor_override", [divisor], 1 - 2**31, 2**31 - 1)
     mode = _core.POOL_AVERAGE if count_include_pad else _core.POOL_AVERAGE_UNPADDED
     return {"mode": mode, "divisor": divisor}
 
