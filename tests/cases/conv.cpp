@@ -1,11 +1,8 @@
+// Dense convolutions, and realistic and random layers of every kind.
 #include "cases/conv_problems.hpp"
 
 namespace lamina::test {
 namespace {
-
-constexpr lamina_activation relu = LAMINA_ACTIVATION_RELU;
-constexpr Tier quick = Tier::quick;
-constexpr Tier full = Tier::full;
 
 void add_convolutions(CaseList& list) {
   const Variants common = {{f32, planar}, {tf32, interleaved}, {f16, interleaved}};
@@ -134,192 +131,6 @@ void add_corners(CaseList& list) {
   add(list, "corner_views", {{3, 16, 4, 8}, 16, 1}, {{f16, broadcast}, {tf32, reversed}});
 }
 
-void add_groups(CaseList& list) {
-  const Variants common = {{f32, planar}, {f32, interleaved}, {f16, interleaved}, {bf16, planar}};
-  add(list, "groups2", {{2, 48, 6, 6}, 32, 3, {.padding = 1, .groups = 2}},
-      {{f32, planar}, {tf32, interleaved}, {f16, interleaved, quick}});
-  add(list, "groups_odd", {{2, 9, 7, 6}, 15, 3, {.stride = 2, .groups = 3}},
-      {{f32, planar}, {f16, interleaved}});
-  add(list, "groups_of_4", {{2, 32, 7, 7}, 32, 3, {.padding = 1, .groups = 8}},
-      {{f32, planar}, {f32, interleaved}, {f16, interleaved, quick}, {bf16, planar}});
-  add(list, "depthwise", {{2, 24, 9, 10}, 24, 3, {.padding = 1, .groups = 24, .activation = relu}},
-      {{f32, planar},
-       {f32, interleaved},
-       {f16, interleaved, quick},
-       {bf16, planar},
-       {f64, strided},
-       {f32, reversed},
-       {f16, misaligned_interleaved}});
-  add(list, "depthwise_tiny", {{1, 2, 4, 5}, 2, 2, {.padding = 1, .groups = 2, .activation = relu}},
-      {{f32, planar, Tier::smoke}});
-  add(list, "depthwise_batch_70001", {{70001, 2, 1, 1}, 2, 1, {.groups = 2}},
-      {{f16, planar, full}});
-  add(list, "depthwise_channels_70001", {{1, 70001, 1, 2}, 70001, {1, 2}, {.groups = 70001}},
-      {{f32, planar, full}, {f16, interleaved, full}});
-  add(list, "depthwise_empty_batch", {{0, 4, 5, 5}, 4, 3, {.groups = 4}}, {{f32, planar}});
-  add(list, "depthwise_stride2", {{1, 40, 8, 8}, 40, 3, {.stride = 2, .padding = 1, .groups = 40}},
-      common);
-  add(list, "depthwise_7x7", {{2, 19, 11, 9}, 19, 7, {.padding = 3, .groups = 19}}, common);
-  add(list, "depthwise_dilated",
-      {{2, 8, 11, 12}, 8, {3, 5}, {.padding = {2, 4}, .dilation = 2, .groups = 8}},
-      {{f32, planar}, {f16, interleaved}});
-  add(list, "depthwise_multiplier", {{2, 6, 7, 7}, 18, 3, {.groups = 6}},
-      {{f32, planar}, {f16, interleaved}});
-  add(list, "depthwise_infinity",
-      {.x = {1, 16, 16, 16},
-       .k = 16,
-       .r = 7,
-       .desc = {.padding = 3, .groups = 16},
-       .one_infinity = true},
-      common);
-}
-
-// Several tiles along each axis, with ragged ends, at each width of access.
-void add_narrow_groups(CaseList& list) {
-  const auto layer = [](const Shape& x, int64_t group, HeightWidth r, ConvDesc desc) {
-    desc.groups = x[1] / group;
-    return Layer{x, x[1], r, desc};
-  };
-  const Variants usual = {{bf16, interleaved}, {f16, planar}, {tf32, planar}};
-  const Variants all = {{f16, interleaved}, {bf16, planar}, {tf32, interleaved}, {f32, planar}};
-  add(list, "narrow_1", layer({3, 72, 19, 34}, 1, 3, {.padding = 1, .activation = relu}),
-      {{bf16, interleaved, quick},
-       {f16, planar, quick},
-       {bf16, mixed},
-       {f16, sliced},
-       {f16, reversed},
-       {bf16, batch_last},
-       {f16, broadcast}});
-  add(list, "narrow_1_stride2", layer({3, 20, 30, 36}, 1, 5, {.stride = 2, .padding = 2}), all);
-  add(list, "narrow_1_stride_past_filter", layer({2, 8, 11, 14}, 1, 2, {.stride = {4, 3}}), all);
-  add(list, "narrow_1_row", layer({3, 16, 1, 200}, 1, {1, 31}, {.padding = {0, 15}}), all);
-  add(list, "narrow_1_causal",
-      layer({2, 24, 1, 70}, 1, {1, 4}, {.padding = {0, 3}, .pad_after = {{0, 0}}}), usual);
-  add(list, "narrow_1_cropped",
-      layer({2, 8, 13, 24}, 1, 3, {.padding = {-2, -3}, .pad_after = {{5, 4}}}), usual);
-  add(list, "narrow_1_13x13", layer({2, 10, 37, 72}, 1, 13, {.padding = 6, .activation = relu}),
-      {{bf16, interleaved, quick}, {f16, planar, quick}, {f16, misaligned}, {f32, planar}});
-  add(list, "narrow_1_13x11_stride2",
-      layer({2, 9, 21, 28}, 1, {13, 11}, {.stride = 2, .padding = {6, 5}}), usual);
-  add(list, "narrow_1_31x31", layer({1, 8, 18, 14}, 1, 31, {.padding = 15}), all);
-  add(list, "narrow_1_dilation12", layer({2, 8, 20, 26}, 1, 3, {.padding = 12, .dilation = 12}),
-      usual);
-  add(list, "narrow_1_27x27", layer({20, 40, 7, 7}, 1, 27, {.padding = 13}), usual);
-  add(list, "narrow_4_width56", layer({5, 8, 8, 56}, 4, 3, {.padding = 1}), usual);
-  add(list, "narrow_1_width56", layer({2, 8, 16, 56}, 1, 7, {.padding = 3}), usual);
-  add(list, "narrow_1_tall", layer({2, 48, 61, 20}, 1, 7, {.padding = 3}), all);
-  add(list, "narrow_1_small_planes", layer({7, 9, 14, 14}, 1, 3, {.padding = 1}), all);
-  add(list, "narrow_2", layer({5, 12, 7, 7}, 2, 3, {.padding = 1}), all);
-  add(list, "narrow_4_stride2", layer({2, 40, 15, 18}, 4, 3, {.stride = 2, .padding = 1}), usual);
-  add(list, "narrow_8_dilated", layer({2, 24, 10, 18}, 8, 3, {.padding = 2, .dilation = 2}), usual);
-  add(list, "narrow_16", layer({3, 80, 14, 14}, 16, 3, {.padding = 1, .activation = relu}),
-      {{bf16, interleaved, quick},
-       {f16, planar},
-       {f16, misaligned_interleaved},
-       {tf32, planar, quick},
-       {tf32, interleaved}});
-  add(list, "narrow_24_stride2", layer({2, 72, 9, 10}, 24, 3, {.stride = 2, .padding = 1}), usual);
-  add(list, "narrow_32", layer({3, 64, 7, 7}, 32, 3, {.padding = 1}), usual);
-  // The CPU's kernels for 3 taps have exact widths, and read channels-last tensors in place.
-  const Variants floats = {{f32, planar}, {f32, interleaved}};
-  add(list, "narrow_1_14x16", layer({2, 40, 14, 16}, 1, 3, {.padding = 1}), floats);
-  add(list, "narrow_1_28x32_stride2", layer({1, 35, 28, 32}, 1, 3, {.stride = 2, .padding = 1}),
-      floats);
-  add(list, "narrow_1_many_boxes", layer({2, 17, 131, 135}, 1, 3, {.padding = 1}),
-      {{f32, planar, full}, {f32, interleaved, full}});
-  add(list, "narrow_1_19x17",
-      layer({1, 18, 23, 20}, 1, {19, 17}, {.padding = 8, .activation = relu}),
-      {{f32, interleaved}, {f64, planar}});
-  add(list, "narrow_2_constant", layer({1, 36, 5, 7}, 2, 3, {.constant_filter = true}), floats);
-  add(list, "narrow_8_14x14", layer({1, 24, 14, 14}, 8, 3, {.padding = 1}),
-      {{f32, interleaved}, {f64, interleaved}});
-  for (const int64_t group : {1, 4}) {
-    Layer spoiled = layer({1, 8, 9, 9}, group, 3, {.stride = 2, .padding = 1, .activation = relu});
-    spoiled.one_infinity = true;
-    add(list, "narrow_" + std::to_string(group) + "_infinity", spoiled, all);
-  }
-}
-
-void add_locally_connected(CaseList& list) {
-  add(list, "local",
-      {{5, 8, 4, 5}, 16, 3, {.padding = 1, .activation = relu}, Bias::per_position, true},
-      {{f32, planar},
-       {f32, interleaved},
-       {tf32, interleaved, quick},
-       {f16, interleaved},
-       {bf16, planar},
-       {f32, batch_last},
-       {f64, reversed},
-       {f32, strided},
-       {f32, broadcast}});
-  add(list, "local_odd", {{3, 3, 3, 4}, 5, 2, {}, Bias::per_position, true},
-      {{f32, planar}, {f16, interleaved}, {f32, misaligned}});
-  add(list, "local_tiny", {{3, 3, 1, 3}, 5, {1, 2}, {}, Bias::per_position, true},
-      {{f32, planar, Tier::smoke}});
-  add(list, "local_stride2_groups2",
-      {{17, 16, 7, 8}, 16, 3, {.stride = 2, .padding = 1, .groups = 2}, Bias::per_channel, true},
-      {{f32, planar}, {tf32, interleaved}, {bf16, interleaved}});
-  add(list, "local_dilated",
-      {{1, 4, 8, 7}, 6, {2, 3}, {.padding = {0, 2}, .dilation = {3, 2}}, Bias::none, true},
-      {{f32, interleaved}});
-  add(list, "local_positions_last", {{4, 4, 5, 5}, 8, 3, {}, Bias::none, true, {2, 3, 4, 5, 0, 1}},
-      {{f32, planar}, {f16, interleaved}});
-  const auto local = [](const Shape& x, int64_t k, HeightWidth r, const ConvDesc& desc) {
-    return Layer{x, k, r, desc, Bias::per_position, true, kcrs};
-  };
-  add(list, "local_5x5", local({72, 24, 7, 8}, 32, 5, {.padding = 1}),
-      {{bf16, planar, quick}, {tf32, planar}, {f16, batch_last}, {tf32, batch_last}});
-  add(list, "local_7x7_stride2",
-      local({130, 32, 12, 11}, 32, 7, {.stride = 2, .padding = 1, .groups = 2}),
-      {{f16, planar}, {tf32, planar}, {bf16, interleaved}});
-  add(list, "local_rgb", local({35, 3, 11, 9}, 20, 7, {.stride = 2, .padding = 3}),
-      {{f16, planar}, {tf32, planar, quick}, {bf16, interleaved}});
-  add(list, "local_rgb_batch_last",
-      {{12, 3, 9, 10}, 8, {7, 4}, {.stride = 2, .padding = {3, 2}}, Bias::per_position, true},
-      {{f32, batch_last}, {f64, batch_last}});
-  add(list, "local_batch_131", local({131, 6, 4, 3}, 70, {2, 3}, {.padding = 1, .groups = 2}),
-      {{f16, planar}, {tf32, strided}, {bf16, reversed}, {f16, misaligned}});
-  add(list, "local_gaps",
-      local({9, 5, 12, 13}, 8, {3, 2}, {.stride = {4, 3}, .padding = {-1, 4}, .dilation = {1, 3}}),
-      {{f16, planar}, {tf32, planar}});
-  add(list, "local_crsk", {{19, 5, 6, 13}, 27, 3, {.padding = 1}, Bias::none, true, crsk},
-      {{f32, batch_last}, {f64, planar}});
-  add(list, "local_several_blocks", local({7, 120, 4, 3}, 76, 5, {.padding = 2, .groups = 2}),
-      {{f32, planar}});
-  add(list, "local_large_batch", local({1100, 6, 9, 9}, 2, 3, {.stride = 2}), {{f32, planar}});
-  Layer infinite = local({3, 7, 5, 5}, 9, 3, {.padding = 1});
-  infinite.one_infinity = true;
-  add(list, "local_infinity", infinite, {{f16, planar}, {tf32, planar}});
-  add(list, "local_batch_70001", local({70001, 1, 1, 2}, 2, 1, {}),
-      {{f32, planar, full}, {f16, planar, full}});
-  add(list, "local_rows_70001", local({1, 1, 70001, 1}, 1, 1, {}), {{f32, planar, full}});
-  add(list, "local_empty_batch", {{0, 4, 5, 5}, 6, 3, {}, Bias::none, true}, {{f32, planar}});
-}
-
-void add_filter_tiles(CaseList& list) {
-  const auto tiled = [](const Shape& x, int64_t k, HeightWidth r, const ConvDesc& desc) {
-    return Layer{x, k, r, desc, Bias::none, true};
-  };
-  add(list, "tiles", tiled({8, 6, 8, 7}, 16, 3, {.padding = 1, .groups = 2, .filter_tile = 3}),
-      {{f32, batch_last, quick},
-       {tf32, batch_last},
-       {f16, interleaved},
-       {bf16, planar},
-       {f64, reversed}});
-  add(list, "tiles_of_rows",
-      tiled({3, 5, 13, 9}, 7, {2, 3}, {.stride = {2, 1}, .dilation = 2, .filter_tile = {1, 20}}),
-      {{f32, planar}, {f16, strided}});
-  add(list, "tiles_in_padding", tiled({5, 2, 3, 2}, 3, 2, {.padding = {7, 6}, .filter_tile = 2}),
-      {{f32, interleaved}, {bf16, batch_last}});
-  add(list, "tiles_70001", tiled({1, 1, 140001, 1}, 1, 1, {.filter_tile = 2}),
-      {{f32, planar, full}});
-  add(list, "tiles_empty_batch", tiled({0, 2, 5, 5}, 3, 2, {.filter_tile = 2}), {{f32, planar}});
-  add(list, "one_tile_split", tiled({1, 1, 9, 9}, 2, 1, {.filter_tile = 9}),
-      {{f32, planar, Tier::smoke}});
-  add(list, "one_tile", tiled({4, 8, 5, 5}, 8, 3, {.filter_tile = 9}),
-      {{f32, batch_last}, {f16, interleaved}});
-}
-
 // Batches large enough for tiles that skip the taps in the padding.
 void add_large_batches(CaseList& list) {
   const Variants all = {
@@ -429,10 +240,8 @@ void add_conv_cases(CaseList list) {
   add_convolutions(list);
   add_pairs(list);
   add_corners(list);
-  add_groups(list);
-  add_narrow_groups(list);
-  add_locally_connected(list);
-  add_filter_tiles(list);
+  add_grouped_layers(list);
+  add_local_layers(list);
   add_large_batches(list);
   add_realistic_layers(list);
   Random random("conv");

@@ -1,4 +1,4 @@
-// Turns a convolution layer into the problems of its passes. conv.cpp lists the layers.
+// Turns a convolution layer into the problems of its passes. The other conv files list the layers.
 #pragma once
 
 #include "cases/cases.hpp"
@@ -6,6 +6,10 @@
 namespace lamina::test {
 
 enum class Bias { none, per_channel, per_position };
+
+inline constexpr lamina_activation relu = LAMINA_ACTIVATION_RELU;
+inline constexpr Tier quick = Tier::quick;
+inline constexpr Tier full = Tier::full;
 
 inline const AxisOrder kcrs = {0, 1, 2, 3};
 inline const AxisOrder krsc = {0, 2, 3, 1};
@@ -29,5 +33,8 @@ struct Layer {
 
 // Adds the three passes, or only backward_filter for a layer with a filter_tile.
 void add(CaseList& list, const std::string& name, const Layer& layer, const Variants& variants);
+
+void add_grouped_layers(CaseList& list);
+void add_local_layers(CaseList& list);
 
 }  // namespace lamina::test
