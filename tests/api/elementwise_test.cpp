@@ -161,8 +161,7 @@ TEST_P(MapFaults, HalfPrecisionNormsDoNotOverflow) {
 // These two take 4 and 8 GiB, so they are left to `make check-release`.
 TEST_P(MapFaults, DISABLED_CountsPast31Bits) {
   const int64_t count = (int64_t{1} << 31) + 64;
-  const Tensor x = Tensor::empty(device, {count}, LAMINA_BFLOAT16),
-               y = poisoned({1}, LAMINA_BFLOAT16);
+  const Tensor x = large_tensor({count}, LAMINA_BFLOAT16), y = poisoned({1}, LAMINA_BFLOAT16);
   const Tensor last = x.narrow(0, count - 1, 1), middle = x.narrow(0, count / 2 - 1, 1);
   stream.run(fill(0, x));
   stream.run(fill(-3, last));
@@ -183,7 +182,7 @@ TEST_P(MapFaults, DISABLED_CountsPast31Bits) {
 // The elements have 32-bit offsets, but their parts do not.
 TEST_P(MapFaults, DISABLED_PartsPast31Bits) {
   const int64_t distance = int64_t{1} << 30;
-  const Tensor memory = Tensor::empty(device, {distance + 1}, LAMINA_COMPLEX64);
+  const Tensor memory = large_tensor({distance + 1}, LAMINA_COMPLEX64);
   lamina_tensor view = memory.narrow(0, 0, 2).view();
   view.strides[0] = distance;
   const Tensor z(view), y = poisoned({1}, LAMINA_COMPLEX64);

@@ -179,13 +179,7 @@ TEST_P(Fourier, RefusesBadFusedTransforms) {
 // only their pages are touched, so this is left to `make check-release`.
 TEST_P(Fourier, DISABLED_OffsetsPast31Bits) {
   constexpr int64_t distance = (int64_t{1} << 30) + 4096;
-  Tensor buffer;
-  try {
-    buffer = Tensor::empty(device, {2 * distance + 64}, LAMINA_COMPLEX64);
-  } catch (const Error& error) {
-    if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
-    GTEST_SKIP() << error.what();
-  }
+  const Tensor buffer = large_tensor({2 * distance + 64}, LAMINA_COMPLEX64);
   const Shape shape{3, 8, 8};
   lamina_tensor view = Tensor::wrap(nullptr, shape, LAMINA_COMPLEX64).view();
   view.address = buffer.view().address;

@@ -38,14 +38,8 @@ class LargeConv : public OnEachDevice {
   // The input of each pass is 1 in its last 8 pixels, and 0 elsewhere. The filter is 1 x 3 ones.
   void check_passes(int64_t filters, int64_t groups, const AxisOrder& order) {
     const ConvDesc desc{.padding = {0, 1}, .groups = groups};
-    Tensor x, y;
-    try {
-      x = Tensor::empty(device, {images, channels, side, side}, LAMINA_BFLOAT16, order);
-      y = Tensor::empty(device, {images, filters, side, side}, LAMINA_BFLOAT16, order);
-    } catch (const Error& error) {
-      if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
-      GTEST_SKIP() << error.what();
-    }
+    const Tensor x = large_tensor({images, channels, side, side}, LAMINA_BFLOAT16, order);
+    const Tensor y = large_tensor({images, filters, side, side}, LAMINA_BFLOAT16, order);
     const Tensor w = tensor(Array({filters, channels / groups, 1, 3}, 1), LAMINA_BFLOAT16);
     const auto mark = [&](const Tensor& input) {
       stream.run(fill(0, input));
@@ -76,13 +70,7 @@ TEST_P(LargeConv, DISABLED_DepthwisePlanar) { check_passes(channels, channels, {
 // Here it is the filters that are many: 2^11 positions have over 2^20 weights each.
 TEST_P(LargeConv, DISABLED_LocalFilters) {
   constexpr int64_t positions = 2049;
-  Tensor w;
-  try {
-    w = Tensor::empty(device, {1, positions, side, side, 1, 1}, LAMINA_BFLOAT16);
-  } catch (const Error& error) {
-    if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
-    GTEST_SKIP() << error.what();
-  }
+  const Tensor w = large_tensor({1, positions, side, side, 1, 1}, LAMINA_BFLOAT16);
   const Shape shape = {1, side, 1, positions};
   Array marks({positions}, 1);
   marks[positions - 1] = 2;

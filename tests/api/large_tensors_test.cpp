@@ -7,12 +7,7 @@ namespace {
 class LargeTensors : public OnEachDevice {
  protected:
   void SetUp() override {
-    try {
-      buffer = Tensor::empty(device, {(images - 1) * distance + 4096}, LAMINA_BFLOAT16);
-    } catch (const Error& error) {
-      if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
-      GTEST_SKIP() << error.what();
-    }
+    buffer = large_tensor({(images - 1) * distance + 4096}, LAMINA_BFLOAT16);
   }
 
   // Images that lie so far apart that the last starts past element 2^31. Only their own pages are
@@ -105,7 +100,7 @@ TEST_P(LargeTensors, DISABLED_CountsPast31Bits) {
 TEST_P(LargeTensors, DISABLED_GradientsPast31Bits) {
   const Shape shape = {33, 64, 1024, 1024}, halved = {33, 64, 512, 512};
   const auto make = [&](const Shape& size, lamina_dtype dtype = LAMINA_BFLOAT16) {
-    return Tensor::empty(device, size, dtype, nhwc);
+    return large_tensor(size, dtype, nhwc);
   };
   const Tensor x = make(shape), dy = make(shape), dx = make(shape);
   const auto last_pixel = [](const Tensor& all) {

@@ -168,14 +168,8 @@ TEST_P(NormFaults, OnlyTrainingNeedsStatisticsOfItsOwn) {
 TEST_P(NormFaults, DISABLED_CountsPast31Bits) {
   const Shape shape = {33, 64, 1024, 1024};
   for (const AxisOrder& order : {nchw, nhwc}) {
-    Tensor x, y;
-    try {
-      x = Tensor::empty(device, shape, LAMINA_BFLOAT16, order);
-      y = Tensor::empty(device, shape, LAMINA_BFLOAT16, order);
-    } catch (const Error& error) {
-      if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
-      GTEST_SKIP() << error.what();
-    }
+    const Tensor x = large_tensor(shape, LAMINA_BFLOAT16, order);
+    const Tensor y = large_tensor(shape, LAMINA_BFLOAT16, order);
     stream.run(fill(0, x));
     stream.run(fill(3, x.narrow(0, 22, 11)));
     const auto expect_last_pixel = [&](const Operation& operation, double value) {

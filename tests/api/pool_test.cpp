@@ -130,13 +130,7 @@ TEST_P(PoolValues, LargeHalfPrecisionAveragesAreExact) {
 TEST_P(PoolValues, DISABLED_CountsPast31Bits) {
   const Shape images{9, 64, 2048, 2048};
   for (const AxisOrder& order : {nhwc, nchw}) {
-    Tensor x;
-    try {
-      x = Tensor::empty(device, images, LAMINA_BFLOAT16, order);
-    } catch (const Error& error) {
-      if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
-      GTEST_SKIP() << error.what();
-    }
+    const Tensor x = large_tensor(images, LAMINA_BFLOAT16, order);
     const auto corner = [&](const Tensor& source) {
       const Tensor last = poisoned({9, 1, 1, 1});
       Tensor view = source;

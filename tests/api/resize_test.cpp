@@ -83,13 +83,7 @@ TEST_P(ResizeValues, BilinearGrids) {
 // their own pages are ever touched.
 TEST_P(ResizeValues, OffsetsPast31Bits) {
   constexpr int64_t distance = (int64_t{1} << 30) + 4096;
-  Tensor buffer;
-  try {
-    buffer = Tensor::empty(device, {2 * distance + 4096}, LAMINA_BFLOAT16);
-  } catch (const Error& error) {
-    if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
-    GTEST_SKIP() << error.what();
-  }
+  const Tensor buffer = large_tensor({2 * distance + 4096}, LAMINA_BFLOAT16);
   for (const int axis : {0, 2}) {
     Shape narrow{1, 1, 1, 1}, wide{1, 1, 1, 2};
     narrow[axis] = wide[axis] = 3;
@@ -107,14 +101,8 @@ TEST_P(ResizeValues, OffsetsPast31Bits) {
 TEST_P(ResizeValues, DISABLED_CountsPast31Bits) {
   for (const lamina_resize_mode mode : {LAMINA_RESIZE_NEAREST, LAMINA_RESIZE_BILINEAR}) {
     const AxisOrder& order = mode == LAMINA_RESIZE_NEAREST ? nhwc : nchw;
-    Tensor x, y;
-    try {
-      x = Tensor::empty(device, {9, 64, 1024, 1024}, LAMINA_BFLOAT16, order);
-      y = Tensor::empty(device, {9, 64, 2048, 2048}, LAMINA_BFLOAT16, order);
-    } catch (const Error& error) {
-      if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
-      GTEST_SKIP() << error.what();
-    }
+    const Tensor x = large_tensor({9, 64, 1024, 1024}, LAMINA_BFLOAT16, order);
+    const Tensor y = large_tensor({9, 64, 2048, 2048}, LAMINA_BFLOAT16, order);
     // The least and the greatest value of the last image.
     const auto range_of_last = [&](const Tensor& images) {
       const Tensor bound = poisoned({1, 1, 1, 1}, LAMINA_BFLOAT16);

@@ -1,11 +1,9 @@
 // Callers' threads, the library's own, and fork.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <cmath>
 #include <thread>
 
 #include "support/assertions.hpp"
+#include "support/process.hpp"
 
 namespace lamina::test {
 namespace {
@@ -27,17 +25,6 @@ class CpuThreads : public testing::Test {
   ~CpuThreads() override {
     lamina_set_num_threads(0);
     lamina_set_parallel_for(nullptr, nullptr);
-  }
-
-  static int status_of_forked_child() {
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(120);  // a deadlock ends as a failure
-      _exit(convolves_on_the_cpu() ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    return status;
   }
 };
 
@@ -71,7 +58,7 @@ TEST_F(CpuThreads, ManyThreadsAddAFifthAtMostToASmallLocalLayersMemory) {
 
 TEST_F(CpuThreads, WorkAfterFork) {
   ASSERT_TRUE(convolves_on_the_cpu());
-  EXPECT_EQ(status_of_forked_child(), 0);
+  EXPECT_TRUE(holds_in_a_child(convolves_on_the_cpu));
   EXPECT_TRUE(convolves_on_the_cpu());
 }
 
@@ -83,7 +70,7 @@ TEST_F(CpuThreads, WorkAfterForkWhileAnotherThreadIsBusy) {
       EXPECT_TRUE(convolves_on_the_cpu());
     }
   });
-  for (int i = 0; i < 10; ++i) EXPECT_EQ(status_of_forked_child(), 0);
+  for (int i = 0; i < 10; ++i) EXPECT_TRUE(holds_in_a_child(convolves_on_the_cpu));
 }
 
 TEST_F(CpuThreads, TheHookMaySplitItsRangeInAnyWay) {

@@ -1,6 +1,5 @@
 // The lamina command, and through it the kernel cache, which only a new process reads.
-#include "support/assertions.hpp"
-#include "support/process.hpp"
+#include "support/kernel_cache.hpp"
 
 namespace lamina::test {
 namespace {
@@ -65,31 +64,12 @@ TEST(Command, NamesABadFlag) {
   }
 }
 
-class KernelCache : public testing::Test {
+class KernelCache : public WithKernelCache {
  protected:
-  void SetUp() override {
-    for (const std::string& name : test_devices()) {
-      if (name != "cpu" && device.empty()) device = name;
-    }
-    if (device.empty()) GTEST_SKIP() << "no device compiles kernels";
-  }
-
-  // Runs and checks a convolution, and says whether that took the compiler.
+  // The command runs a convolution and checks it.
   bool compiles() const {
-    const Finished run = bench(device, {"--pass=forward", "--within=1"}, environment());
-    EXPECT_EQ(run.status, 0) << run.out << run.err;
-    return run.err.find("lamina: compiling") != std::string::npos;
+    return took_the_compiler(bench(device, {"--pass=forward", "--within=1"}, environment()));
   }
-  std::vector<std::string> environment() const {
-    return {"LAMINA_LOG=1", "LAMINA_CACHE_DIR=" + cache.string()};
-  }
-  std::vector<fs::path> entries() const {
-    return {fs::directory_iterator(cache), fs::directory_iterator()};
-  }
-
-  std::string device;
-  ScratchFolder scratch;
-  fs::path cache = scratch.path() / "not yet" / "there";
 };
 
 TEST_F(KernelCache, IsFilledShownAndCleared) {

@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -65,17 +64,6 @@ class Host : public testing::Test {
   }
   ~Host() override { lamina_set_num_threads(0); }
 
-  // Whether the check holds in a child process, whose limits are its own.
-  static bool holds_in_a_child(const std::function<bool()>& check) {
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(120);  // a deadlock ends as a failure
-      _exit(check() ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    return status == 0;
-  }
   static void set_limit(int resource, rlim_t value) {
     rlimit limit{};
     getrlimit(resource, &limit);

@@ -5,42 +5,23 @@
 #include <csignal>
 #include <future>
 
-#include "support/assertions.hpp"
-#include "support/process.hpp"
+#include "support/kernel_cache.hpp"
 
 namespace lamina::test {
 namespace {
 
 namespace fs = std::filesystem;
 
-class CacheFolder : public testing::Test {
+class CacheFolder : public WithKernelCache {
  protected:
-  static constexpr size_t kernels = 2;  // of the worker
-
-  void SetUp() override {
-    const std::vector<std::string> names = test_devices();
-    const auto found = std::ranges::find_if(names, [](const auto& name) { return name != "cpu"; });
-    if (found == names.end()) GTEST_SKIP() << "no device compiles kernels";
-    device = *found;
-  }
+  static constexpr size_t kernels = 2;  // of the worker, which checks its own answers
 
   Finished work(const char* mishap = "", const char* threads = "1") const {
-    return run_program({WORKER_PROGRAM, device, threads, mishap},
-                       {"LAMINA_LOG=1", "LAMINA_CACHE_DIR=" + cache.string()});
+    return run_program({WORKER_PROGRAM, device, threads, mishap}, environment());
   }
-  // Checks the worker's answers, and says whether they took the compiler.
   bool compiles(const char* mishap = "", const char* threads = "1") const {
-    const Finished run = work(mishap, threads);
-    EXPECT_EQ(run.status, 0) << run.err;
-    return mentions(run.err, {"lamina: compiling"});
+    return took_the_compiler(work(mishap, threads));
   }
-  std::vector<fs::path> entries() const {
-    return {fs::directory_iterator(cache), fs::directory_iterator()};
-  }
-
-  std::string device;
-  ScratchFolder scratch;
-  fs::path cache = scratch.path() / "new" / "cache";
 };
 
 TEST_F(CacheFolder, EightThreadsFillItAndItIsPrivate) {

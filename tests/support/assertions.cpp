@@ -84,4 +84,15 @@ std::vector<Complex> OnEachDevice::complex_values_of(const Tensor& tensor) {
   return values;
 }
 
+Tensor OnEachDevice::large_tensor(const Shape& shape, lamina_dtype dtype, const AxisOrder& order) {
+  try {
+    return Tensor::empty(device, shape, dtype, order);
+  } catch (const Error& error) {
+    if (error.status() != LAMINA_OUT_OF_MEMORY) throw;
+    [&] { GTEST_SKIP() << error.what(); }();
+    // GoogleTest takes this for an outcome that is already on record.
+    throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, ""});
+  }
+}
+
 }  // namespace lamina::test

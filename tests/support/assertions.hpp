@@ -32,6 +32,9 @@ class OnEachDevice : public testing::TestWithParam<std::string> {
   std::vector<double> values_of(const Tensor& tensor) { return array_of(tensor).values; }
   std::vector<Complex> complex_values_of(const Tensor& tensor);
 
+  // An uninitialised tensor. If the device has no room for it, the test ends as skipped.
+  Tensor large_tensor(const Shape& shape, lamina_dtype dtype, const AxisOrder& order = {});
+
   Device device{GetParam()};
   Stream stream{device};
 };

@@ -55,4 +55,15 @@ Finished run_program(const std::vector<std::string>& command,
           read_file(err)};
 }
 
+bool holds_in_a_child(const std::function<bool()>& check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);  // a deadlock ends as a failure
+    _exit(check() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
 }  // namespace lamina::test

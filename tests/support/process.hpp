@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -32,5 +33,8 @@ struct Finished {
 // environment holds NAME=VALUE settings to add.
 Finished run_program(const std::vector<std::string>& command,
                      const std::vector<std::string>& environment = {});
+
+// Whether the check holds in a forked child, whose limits are its own.
+bool holds_in_a_child(const std::function<bool()>& check);
 
 }  // namespace lamina::test
