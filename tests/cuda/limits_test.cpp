@@ -103,5 +103,22 @@ TEST_F(CudaLimits, Transforms) {
   }
 }
 
+// All but the shortest of these plans hold two kernels of their own: a split product, and its sum.
+TEST_F(CudaLimits, LoadedKernelsLevelOffOverManyShapes) {
+  const auto loaded_kernels = reinterpret_cast<int (*)()>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "lamina_sim_loaded_kernels"));
+  const int kept_for_graphs = loaded_kernels();  // at most
+  for (int64_t taps = 1; taps <= 5000; ++taps) {
+    const Tensor x = Tensor::wrap(nullptr, {1, 1, 1, taps}),
+                 y = Tensor::wrap(nullptr, {1, 1, 1, 1});
+    const Plan cached(device, conv_forward({}, x, x, {}, y));
+    ASSERT_LE(loaded_kernels(), kept_for_graphs + 2 * 2048);
+  }
+  EXPECT_GE(loaded_kernels(), 2 * 2048);
+  lamina_plan_cache_clear();
+  EXPECT_GE(loaded_kernels(), 512);
+  EXPECT_LE(loaded_kernels(), kept_for_graphs + 512);
+}
+
 }  // namespace
 }  // namespace lamina::test

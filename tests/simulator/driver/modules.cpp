@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -18,7 +19,13 @@ struct OpaqueFunction {
   std::shared_ptr<void> loaded = std::make_shared<char>();  // for graphs to watch
 };
 struct OpaqueModule {
-  void* library = nullptr;
+  static inline std::atomic<int> count;
+  explicit OpaqueModule(void* opened = nullptr) : library(opened) { ++count; }
+  OpaqueModule(const OpaqueModule&) = delete;
+  OpaqueModule& operator=(const OpaqueModule&) = delete;
+  ~OpaqueModule() { --count; }
+
+  void* library;
   OpaqueFunction function;
 };
 
@@ -86,6 +93,11 @@ Work work_of(Launch launch, Function function) {
 
 }  // namespace
 
+// For tests: the real driver has no such call.
+extern "C" [[gnu::visibility("default")]] int lamina_sim_loaded_kernels() {
+  return OpaqueModule::count;
+}
+
 Result cuModuleLoadData(Module* module, const void* image) {
   return outside_captures([&] {
     if (!runs_kernels()) return answer(module, new OpaqueModule);
@@ -95,7 +107,7 @@ Result cuModuleLoadData(Module* module, const void* image) {
       return refuse("the kernel comes from another NVRTC than the stand-in", error_invalid_image);
     }
     void* library = open_library(header, static_cast<const char*>(image));
-    if (library != nullptr) return answer(module, new OpaqueModule{library, {}});
+    if (library != nullptr) return answer(module, new OpaqueModule(library));
     const char* reason = dlerror();
     return refuse(reason != nullptr ? reason : "cannot write the kernel", error_invalid_image);
   });
