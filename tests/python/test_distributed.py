@@ -1,6 +1,5 @@
 """The DistributedDataParallel example, as two CPU processes on loopback."""
 
-import gzip
 import re
 import runpy
 import socket
@@ -14,6 +13,7 @@ from torch import distributed
 from torch.testing import assert_close
 
 from examples import train_distributed
+from idx_writer import write_data_set, write_split
 from support import run_python
 
 
@@ -29,21 +29,6 @@ def torchrun(*arguments):
 def make_job():
     torch.manual_seed(0)
     return train_distributed.make_network(), torch.randn(7, 1, 28, 28), torch.arange(7)
-
-
-def write_split(folder, split, images, labels):
-    for kind, values in (("images-idx3", images), ("labels-idx1", labels)):
-        header = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes()
-        path = folder / f"{split}-{kind}-ubyte.gz"
-        path.write_bytes(gzip.compress(header + values.astype(np.uint8).tobytes()))
-
-
-def write_data_set(folder):
-    for split, count in (("train", 512), ("t10k", 50)):
-        labels = (np.arange(count) % 2).astype(np.uint8)
-        images = np.zeros((count, 28, 28), np.uint8)
-        images[labels == 0, :14] = images[labels == 1, 14:] = 200
-        write_split(folder, split, images, labels)
 
 
 @pytest.fixture(scope="module")

@@ -12,11 +12,14 @@ from typing import NamedTuple
 import pytest
 
 import lamina
+from idx_writer import write_data_set
 from support import ROOT
 
 BUILD = Path(lamina.__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED = re.compile(r"^ *```([^\n]*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
+
+NOT_INHERITED = ("LAMINA_TUNING_FILE", "MAKEFLAGS")
 
 # Shell commands that are quick, and change nothing outside their folder.
 RUN_HERE = r"lamina |python -m lamina$|build/bin/conformance --device=cpu "
@@ -41,8 +44,14 @@ RUN_ELSEWHERE = {
         r"torch.distributed.run \1",
     ),
 }
-# Where the flags that a make target takes in ARGS are defined.
-FLAGS = {"train": "examples/train/options.cpp", "bench": "bench/__main__.py"}
+# What is added to the ARGS of a make target, so that it ends in seconds.
+SHORTENED = {
+    "train": "--epochs 1 --data {folder}",
+    "bench": "--row cifar-local3 resnet-5b --layout nhwc --type fp32 --no-compile",
+    "bench-vkfft": "2 16",
+}
+# The steps of a recipe that `make test` has taken already.
+SET_UP = r"scripts/setup |cmake |make|cp |\S+ -m pip "
 
 
 class Sample(NamedTuple):
@@ -69,7 +78,7 @@ def built(path):
 
 def run(command, folder):
     environment = {
-        **{name: value for name, value in os.environ.items() if name != "LAMINA_TUNING_FILE"},
+        **{name: value for name, value in os.environ.items() if name not in NOT_INHERITED},
         "PATH": f"{BUILD}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
         "LUA_PATH": f"{BUILD}/lua/?.lua;{BUILD}/lua/?/init.lua",
         "LUA_CPATH": f"{BUILD}/lua/?.so",
@@ -105,18 +114,31 @@ def check_lua(sample, folder):
     run(["luajit", "-e", sample.text], folder)
 
 
-def check_make(words):
-    makefile = (ROOT / "Makefile").read_text()
-    for target in (word for word in words if "=" not in word):
-        assert re.search(f"^{re.escape(target)}:", makefile, re.MULTILINE), f"no target {target}"
-        for flag in re.findall(r"--[\w-]+", " ".join(words)):
-            assert f'"{flag}"' in (ROOT / FLAGS[target]).read_text(), f"no flag {flag}"
+def check_make(words, folder):
+    """Runs the target's own steps in a copy of the tree, since some rewrite its files."""
+    target, *settings = words
+    if target == "test":  # which is running
+        return
+    arguments = " ".join(setting.removeprefix("ARGS=") for setting in settings)
+    if target == "bench-vkfft" and not Path("/usr/include/vkFFT.h").exists():
+        pytest.skip("needs libvkfft-dev")
+    built("bin/train")
+    write_data_set(folder)
+    tree = folder / target
+    shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns(".*", "build*"), dirs_exist_ok=True)
+    arguments += " " + SHORTENED.get(target, "").format(folder=folder)
+    variables = [f"ARGS={arguments}", f"BUILD={BUILD}", f"VENV={sys.prefix}"]
+    recipe = run(["make", "--just-print", target, *variables], tree).replace("\\\n", " ")
+    steps = [step for step in recipe.splitlines() if not re.match(SET_UP, step)]
+    assert steps
+    for step in steps:
+        run(["sh", "-c", step], tree)
 
 
 def check_command(words, folder):
     command = " ".join(words)
     if words[0] == "make":
-        return check_make(words[1:])
+        return check_make(words[1:], folder)
     if re.match(RUN_HERE, command):
         program = "python" if words[0] == "python" else built(f"bin/{Path(words[0]).name}")
         assert "[  PASSED  ] 0 tests" not in run([program, *words[1:]], folder)
