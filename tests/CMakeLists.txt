@@ -23,6 +23,12 @@ set(test_environment ${no_tuning} LAMINA_CACHE_DIR=${PROJECT_BINARY_DIR}/caches/
                      POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/caches/test-pocl
                      POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable POCL_WORK_GROUP_SPECIALIZATION=0)
 
+# For tests that load the library from a program built without the sanitizer. Those keep their
+# memory to the end, and may need libstdc++ before the runtime looks for its functions.
+if(LAMINA_SANITIZE)
+  set(preloaded_sanitizer "LD_PRELOAD=${sanitizer_runtime} libstdc++.so.6" LSAN_OPTIONS=detect_leaks=0)
+endif()
+
 # A GoogleTest program. Its files compile as one, which saves parsing the headers for each.
 function(add_test_program name)
   add_executable(${name} ${ARGN})

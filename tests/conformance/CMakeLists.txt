@@ -17,6 +17,9 @@ function(add_conformance_run name)
     set(only_for CONFIGURATIONS release)
     set(environment ${release_environment})
   endif()
+  if(LAMINA_SANITIZE STREQUAL address)
+    list(APPEND run_FLAGS --no-guards) # they would hide a read past the tensor
+  endif()
   foreach(shard RANGE 1 ${run_SHARDS})
     math(EXPR index "${shard} - 1")
     set(test conformance_${name}_${shard})
@@ -82,7 +85,8 @@ if(TARGET simulator)
   foreach(architecture 80 90 100)
     set(compiled ${simulated} LAMINA_SIM_MODE=compile LAMINA_SIM_ARCH=${architecture})
     add_conformance_run(nvrtc_sm${architecture} SHARDS 1 NEEDS ${LAMINA_REAL_NVRTC}
-      FLAGS --device=cuda --compile-only --gtest_filter=${covering} ENVIRONMENT ${compiled})
+      FLAGS --device=cuda --compile-only --gtest_filter=${covering}:*/fft.prime_in_place*
+      ENVIRONMENT ${compiled})
     add_conformance_run(nvrtc_sm${architecture}_all RELEASE SHARDS 2 NEEDS ${LAMINA_REAL_NVRTC}
       FLAGS --device=cuda --compile-only ENVIRONMENT ${compiled})
   endforeach()

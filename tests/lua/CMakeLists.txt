@@ -15,7 +15,8 @@ function(add_lua_test name device)
     set(environment ${release_environment})
   endif()
   add_test(NAME lua_${name} ${only_for} COMMAND ${run} ${test_UNPARSED_ARGUMENTS})
-  set_property(TEST lua_${name} PROPERTY ENVIRONMENT ${environment} LAMINA_DEVICE=${device})
+  set_property(TEST lua_${name} PROPERTY ENVIRONMENT ${environment} ${preloaded_sanitizer}
+               LAMINA_DEVICE=${device})
   set_tests_properties(lua_${name} PROPERTIES SKIP_RETURN_CODE 77)
   if(test_RELEASE)
     set_tests_properties(lua_${name} PROPERTIES LABELS release)
@@ -38,7 +39,7 @@ foreach(way IN ITEMS prefix rock)
            -DBUILD=${PROJECT_BINARY_DIR} -DLUAJIT=${LAMINA_LUAJIT} -DLUAROCKS=${LAMINA_LUAROCKS}
            -P ${CMAKE_CURRENT_SOURCE_DIR}/installed.cmake)
   # Both write in the build folder.
-  set_tests_properties(lua_${way} PROPERTIES RUN_SERIAL ON)
+  set_tests_properties(lua_${way} PROPERTIES RUN_SERIAL ON ENVIRONMENT "${preloaded_sanitizer}")
   if(NOT LAMINA_LUAJIT OR (way STREQUAL rock AND NOT LAMINA_LUAROCKS))
     set_tests_properties(lua_${way} PROPERTIES DISABLED ON)
   endif()

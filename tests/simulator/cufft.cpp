@@ -114,14 +114,14 @@ Result cufftSetWorkArea(int handle, void* work) {
   return with_plan(handle, [&](Plan& plan) { return (plan.work = work) != nullptr; });
 }
 
-Result cufftExecC2C(int handle, fftwf_complex* x, fftwf_complex* y, int sign) {
-  return execute(handle, cufft_c2c, x, y, sign, fftwf_plan_many_dft, fftwf_execute,
-                 fftwf_destroy_plan);
+Result cufftExecC2C(int handle, void* x, void* y, int sign) {
+  return execute(handle, cufft_c2c, static_cast<fftwf_complex*>(x), static_cast<fftwf_complex*>(y),
+                 sign, fftwf_plan_many_dft, fftwf_execute, fftwf_destroy_plan);
 }
 
-Result cufftExecZ2Z(int handle, fftw_complex* x, fftw_complex* y, int sign) {
-  return execute(handle, cufft_z2z, x, y, sign, fftw_plan_many_dft, fftw_execute,
-                 fftw_destroy_plan);
+Result cufftExecZ2Z(int handle, void* x, void* y, int sign) {
+  return execute(handle, cufft_z2z, static_cast<fftw_complex*>(x), static_cast<fftw_complex*>(y),
+                 sign, fftw_plan_many_dft, fftw_execute, fftw_destroy_plan);
 }
 
 }  // extern "C"

@@ -106,6 +106,7 @@ bool compile_for_host(OpaqueProgram& program) {
                                      "-fwrapv",
                                      SIM_POISON_REGISTERS,
                                      "-fsanitize=alignment",
+                                     "-Wl,--wrap=__ubsan_handle_type_mismatch_v1",
                                      "-fmax-errors=5",
                                      "-D__CUDA_ARCH__=" + std::to_string(10 * architecture()),
                                      "-include",

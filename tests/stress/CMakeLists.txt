@@ -7,7 +7,3 @@ add_test_program(stress_test host_test.cpp kernel_cache_test.cpp allocations.cpp
 target_include_directories(stress_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(stress_test PRIVATE WORKER_PROGRAM="$<TARGET_FILE:stress_worker>")
 add_dependencies(stress_test stress_worker)
-if(LAMINA_SANITIZE STREQUAL thread)
-  # The sanitizer's own operator new wins, so scripts/sanitize leaves out the failed allocations.
-  target_link_options(stress_test PRIVATE -Wl,--allow-multiple-definition)
-endif()

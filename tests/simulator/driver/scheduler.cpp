@@ -184,12 +184,13 @@ std::string run(const Launch& next) {
 
 }  // namespace sim
 
-// Kernels are compiled with -fsanitize=alignment and linked to this in place of its runtime.
+// Kernels are compiled with -fsanitize=alignment and linked to this in place of its runtime, which
+// a sanitized program has too.
 struct SourceLocation {
   const char* file;
   unsigned line;
 };
-extern "C" [[gnu::visibility("default")]] void __ubsan_handle_type_mismatch_v1(
+extern "C" [[gnu::visibility("default")]] void __wrap___ubsan_handle_type_mismatch_v1(
     const SourceLocation* location, void* address) {
   sim::fault("misaligned access to %p at %s:%u", address, location->file, location->line);
 }

@@ -79,13 +79,14 @@ struct Panel {
 template <int width>
 void multiply(Format format, const Panel<16>& a, const Panel<width>& b, int columns,
               const std::array<float*, 32>& d, bool accumulate) {
-  using Quad = float __attribute__((vector_size(16), aligned(4)));
+  using Quad = float __attribute__((vector_size(16)));
   const int depth = 8 * elements_per_word(format);
   for (int column = 0; column < columns; column += 8) {
     for (int row = 0; row < 8; ++row) {
       Quad sums[2][2] = {};  // rows `row` and `row + 8`, by four columns
       for (int k = 0; k < depth; ++k) {
-        const auto* quads = reinterpret_cast<const Quad*>(&b.at[k][column]);
+        Quad quads[2];
+        std::memcpy(quads, &b.at[k][column], sizeof quads);
         for (int i = 0; i < 4; ++i) sums[i / 2][i % 2] += a.at[k][row + i / 2 * 8] * quads[i % 2];
       }
       for (int i = 0; i < 16; ++i) {
