@@ -9,16 +9,11 @@ import pytest
 
 from . import libraries, torch7
 from .libraries import DEVICE_TYPES, HOST_TYPES
-from .torch7 import DTYPES, StorageStruct, Tensor, assert_close, refused
+from .torch7 import DTYPES, StorageStruct, Tensor, assert_close, is_complex, refused
 
 TYPES = HOST_TYPES + DEVICE_TYPES
-FLOATING = [kind for kind in TYPES if np.issubdtype(DTYPES[kind], np.inexact)]
 NUMBERS = np.arange(24).reshape(2, 3, 4)
 each_type = pytest.mark.parametrize("kind", TYPES)
-
-
-def is_complex(kind):
-    return kind.startswith("Z")
 
 
 def creator(torch, kind):
@@ -193,88 +188,6 @@ def test_copies_cross_devices_and_take_the_callers_structs():
         assert_close(received[:, ::2], values.reshape(4, 6), 0)
         tensor.resize1d(100)
         assert_close(tensor.numpy()[:24], values.ravel(), 0)
-
-
-ARITHMETIC = {
-    "add": ("a v", lambda a, v: a + v),
-    "mul": ("a v", lambda a, v: a * v),
-    "div": ("a v", lambda a, v: a / v),
-    "pow": ("a v", lambda a, v: a**v),
-    "cadd": ("a v b", lambda a, v, b: a + v * b),
-    "cmul": ("a b", lambda a, b: a * b),
-    "cdiv": ("a b", lambda a, b: a / b),
-    "cpow": ("a b", lambda a, b: a**b),
-    "addcmul": ("a v b c", lambda t, v, a, b: t + v * a * b),
-    "addcdiv": ("a v b c", lambda t, v, a, b: t + v * a / b),
-}
-
-
-def operand(random, kind, *shape):
-    values = 1.5 + random(*shape) + (1j * random(*shape) if is_complex(kind) else 0)
-    return values.astype(DTYPES[kind])
-
-
-@pytest.mark.parametrize("name", ARITHMETIC)
-@pytest.mark.parametrize("kind", FLOATING)
-def test_arithmetic_on_unlike_shapes_into_any_operand(torch, random, kind, name):
-    letters, formula = ARITHMETIC[name]
-    v = 0.5 - 2j if is_complex(kind) else 0.5
-    shapes = {"a": (2, 6), "b": (3, 4), "c": (12,)}
-    arrays = {key: operand(random, kind, *shapes[key]) for key in letters.split() if key != "v"}
-    exact = {key: array.reshape(2, 6) * np.float64(1) for key, array in arrays.items()}
-    wanted = formula(*(exact.get(key, v) for key in letters.split()))
-    for overwritten in (None, *arrays):
-        tensors = {key: torch.strided(array, kind) for key, array in arrays.items()}
-        result = tensors.get(overwritten) or torch.empty(kind)
-        getattr(result, name)(*(tensors.get(key, v) for key in letters.split()))
-        assert_close(result, wanted, 2e-3 if kind == "CudaHalf" else 1e-5)
-
-
-@pytest.mark.parametrize("kind", FLOATING)
-def test_reductions(torch, random, kind):
-    a, b = operand(random, kind, 3, 4), operand(random, kind, 2, 6)
-    first, second = torch.strided(a, kind), torch.strided(b, kind)
-    a, b = a.astype(complex), b.astype(complex)
-    assert first.sumall() == pytest.approx(a.sum(), rel=1e-5)
-    assert first.dot(second) == pytest.approx(np.vdot(a, b), rel=1e-5)
-    assert first.normall(3) == pytest.approx(np.linalg.norm(a.ravel(), 3), rel=1e-5)
-    first.sum(first, 0)
-    assert_close(first, a.sum(0, keepdims=True), 2e-3 if kind == "CudaHalf" else 1e-5)
-
-
-def test_a_sum_of_halves_may_pass_the_largest_half(torch):
-    assert torch.tensor([60000, 60000], "CudaHalf").sumall() == 120000
-
-
-def test_twenty_five_dimensions(torch, random):
-    shape = (2, 1) * 11 + (3, 1, 2)
-    a, b = random(*shape), random(*shape)
-    first, second, result = torch.strided(a), torch.tensor(b), torch.empty()
-    result.cadd(first, 2, second)
-    assert_close(result, a + 2 * b)
-    result.sum(first, 22)
-    assert_close(result, a.sum(22, keepdims=True))
-    assert first.sumall() == pytest.approx(a.sum(dtype=float), abs=1e-3)
-    assert first.dot(second) == pytest.approx(np.vdot(a.astype(float), b), abs=1e-3)
-
-
-def test_random_views_pair_up_in_row_major_order(torch):
-    generator = np.random.default_rng(1)
-
-    def random_view(memory):
-        cuts = sorted(generator.integers(0, 6, 3))
-        shape = [
-            int(np.prod(part)) for part in np.split(generator.permutation([2, 2, 2, 3, 3]), cuts)
-        ]
-        view = memory.newNarrow(0, int(generator.integers(20)), 72).newView(shape)
-        return view.newTranspose(*map(int, generator.integers(4, size=2)))
-
-    for _ in range(200 if torch.device == "cpu" else 5):
-        memory = torch.tensor(generator.integers(99, size=92))
-        result, a, b = (random_view(memory) for _ in range(3))
-        wanted = a.numpy() + 3 * b.numpy().reshape(a.shape)
-        result.cadd(a, 3, b)
-        assert_close(result, wanted, 0)
 
 
 def test_refusals(torch):

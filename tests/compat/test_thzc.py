@@ -1,4 +1,4 @@
-"""The functions that only libTHZC has. test_runtime.py covers those of every tensor type."""
+"""The functions that only libTHZC has. test_runtime*.py cover those of every tensor type."""
 
 import numpy as np
 import pytest

@@ -21,6 +21,10 @@ DTYPES = {
 }  # fmt: skip
 
 
+def is_complex(kind):
+    return kind.startswith("Z")
+
+
 class TorchError(Exception):
     def __init__(self, message, argument=None):
         super().__init__(message)
