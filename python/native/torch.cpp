@@ -131,13 +131,17 @@ lamina_address address_of(const dltensor& view) {
   return {static_cast<char*>(view.data) + view.byte_offset, 0};
 }
 
+int64_t bytes_of(const dltensor& packed) {
+  int64_t bytes = packed.dtype.bits / 8;
+  for (int32_t axis = 0; axis < packed.ndim; ++axis) bytes *= packed.shape[axis];
+  return bytes;
+}
+
 // Faulting a new tensor in by 4 KiB pages takes longer than most kernels do. NumPy gives the same
 // advice from the same size; PyTorch gives none.
-void ask_for_huge_pages([[maybe_unused]] const dltensor& packed) {
+void ask_for_huge_pages([[maybe_unused]] const dltensor& packed, [[maybe_unused]] uintptr_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr uintptr_t huge_page = 2 << 20;
-  uintptr_t bytes = packed.dtype.bits / 8;
-  for (int32_t axis = 0; axis < packed.ndim; ++axis) bytes *= packed.shape[axis];
   if (bytes < 2 * huge_page) return;
   const auto start = reinterpret_cast<uintptr_t>(address_of(packed).base);
   const uintptr_t first = (start + huge_page - 1) / huge_page * huge_page;
@@ -276,20 +280,23 @@ class Launcher {
     key.add(torch_.setting(place.device_type));
     const nb::object held = find_recipe(key, arguments);
     const Recipe& recipe = *nb::inst_ptr<Recipe>(held);
+    const lamina_plan* plan = recipe.plan.handle.get();
+    const int64_t workspace_bytes = lamina_plan_workspace_bytes(plan);
 
     std::array<nb::object, max_allocations> allocated;
     for (size_t i = 0; i < recipe.allocators.size(); ++i) {
       allocated.at(i) = recipe.allocators[i](arguments[0]);
       const dltensor view = torch_.view(allocated[i]);
-      if (place.device_type == cpu) ask_for_huge_pages(view);
+      // A kept workspace may be far larger than this plan's.
+      if (place.device_type == cpu)
+        ask_for_huge_pages(view, i < recipe.outputs ? bytes_of(view) : workspace_bytes);
       addresses.at(count++) = address_of(view);
     }
     std::array<lamina_address, max_addresses> operands{};
     for (size_t i = 0; i < recipe.sources.size(); ++i) {
       if (recipe.sources[i] >= 0) operands.at(i) = addresses.at(recipe.sources[i]);
     }
-    const lamina_plan* plan = recipe.plan.handle.get();
-    const lamina_workspace workspace{addresses[count - 1], lamina_plan_workspace_bytes(plan)};
+    const lamina_workspace workspace{addresses[count - 1], workspace_bytes};
     lamina_stream* stream = torch_.current_stream(recipe.device, place);
     {
       const nb::gil_scoped_release released;

@@ -49,6 +49,8 @@ def test_tensors(name, device):
         return y, torch.autograd.grad(y, leaves, grad)
 
     gradients = sum(one.nbytes for one in leaves) + EXTRA.get(name, 0) * grad.numel()
+    if name == "local_conv2d" and device == "cuda":
+        gradients += tensors[0].nbytes + grad.nbytes  # the batch-last copies that its passes share
     for form, results in [(forward, grad.nbytes), (both, grad.nbytes + gradients)]:
         with Workspaces() as workspaces:
             form()
@@ -83,6 +85,9 @@ class HeapStatistics(ctypes.Structure):
 
 
 def heap_bytes():
+    if count := getattr(ctypes.CDLL(None), "__sanitizer_get_current_allocated_bytes", None):
+        count.restype = ctypes.c_size_t
+        return count()
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = HeapStatistics
     fields = mallinfo().fields
@@ -152,11 +157,16 @@ def test_memory_levels_off_over_many_shapes():
     assert 32 << 20 < most < 256 << 20
 
 
-def test_a_thread_keeps_one_large_workspace_until_asked():
+def test_a_thread_keeps_one_workspace_until_asked():
     x, w = torch.ones(1, 256, 16, 16), torch.ones(256, 256, 3, 3)
     lamina.torch.clear_plan_cache()
-    expected, kept = lamina.torch.functional.conv2d(x, w), _per_thread.workspace
-    assert torch.equal(lamina.torch.functional.conv2d(x, w), expected)
+    conv2d = lamina.torch.functional.conv2d
+    expected, kept = conv2d(x, w), _per_thread.workspace
+    assert torch.equal(conv2d(x, w), expected)
     assert kept is not None and _per_thread.workspace is kept
+    small = x[:, :16], w[:16, :16]
+    assert peak_bytes(lambda: [conv2d(x, w), conv2d(*small)], "cpu") <= (
+        kept.nbytes + expected.nbytes + conv2d(*small).nbytes
+    )
     lamina.torch.clear_plan_cache()
     assert _per_thread.workspace is None

@@ -158,8 +158,8 @@ def _quick_allocator(output: Layout, model: torch.Tensor) -> Callable[[torch.Ten
 
 
 # On a CPU, malloc maps a large workspace afresh on every call, and faulting it in can take longer
-# than the kernel. So each thread keeps its last one. CUDA's allocator has a cache of its own.
-_KEPT_WORKSPACE_BYTES = range(1 << 20, 256 << 20)
+# than the kernel. So each thread keeps its largest. CUDA's allocator has a cache of its own.
+_MAX_KEPT_WORKSPACE_BYTES = 256 << 20
 _per_thread = threading.local()
 
 
@@ -170,7 +170,7 @@ def release_workspace() -> None:
 
 def _workspace_allocator(size: int, model: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
     allocate = _quick_allocator(Layout("workspace", "uint8", (size,), (1,)), model)
-    if model.is_cuda or size not in _KEPT_WORKSPACE_BYTES:
+    if model.is_cuda or size > _MAX_KEPT_WORKSPACE_BYTES:
         return allocate
 
     def reuse(model: torch.Tensor) -> torch.Tensor:
