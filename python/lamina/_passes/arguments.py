@@ -58,6 +58,8 @@ def require_number(name: str, value: Any) -> complex:
 def as_tuple(value: Any) -> tuple[Any, ...]:
     if isinstance(value, (tuple, list, range)):
         return tuple(value)
+    if isinstance(value, int):  # PyTorch 2.11 cannot trace getattr on a symbolic one
+        return (value,)
     return tuple(value.tolist()) if getattr(value, "ndim", 0) else (value,)
 
 
