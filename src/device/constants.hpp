@@ -11,16 +11,13 @@ class Constants {
  public:
   // The upload is complete on return, so any stream may read them. It disturbs no graph capture.
   Constants(Accelerator& device, std::span<const std::byte> bytes);
-  // Frees the memory, unless a CUDA graph refers to it: that may be replayed at any later time.
-  ~Constants();
-  Constants(const Constants&) = delete;
-  Constants& operator=(const Constants&) = delete;
 
-  // For work that is about to be queued on stream.
+  // For work that is about to be queued on stream. If a CUDA graph captures that, the memory is
+  // never freed: the graph may be replayed at any later time.
   Address address_for(const Stream& stream) const;
 
  private:
-  std::unique_ptr<Buffer> buffer_;
+  std::shared_ptr<Buffer> buffer_;
   mutable std::atomic<bool> in_a_graph_ = false;
 };
 

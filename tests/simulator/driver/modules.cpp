@@ -2,8 +2,9 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cstring>
+#include <mutex>
+#include <set>
 #include <utility>
 
 #include "driver/api.hpp"
@@ -19,11 +20,20 @@ struct OpaqueFunction {
   std::shared_ptr<void> loaded = std::make_shared<char>();  // for graphs to watch
 };
 struct OpaqueModule {
-  static inline std::atomic<int> count;
-  explicit OpaqueModule(void* opened = nullptr) : library(opened) { ++count; }
+  // As in a real driver, a module that stays loaded is no leak.
+  static inline auto& all = *new std::set<const OpaqueModule*>;
+  static inline std::mutex mutex;
+
+  explicit OpaqueModule(void* opened = nullptr) : library(opened) {
+    const std::lock_guard lock(mutex);
+    all.insert(this);
+  }
   OpaqueModule(const OpaqueModule&) = delete;
   OpaqueModule& operator=(const OpaqueModule&) = delete;
-  ~OpaqueModule() { --count; }
+  ~OpaqueModule() {
+    const std::lock_guard lock(mutex);
+    all.erase(this);
+  }
 
   void* library;
   OpaqueFunction function;
@@ -95,7 +105,8 @@ Work work_of(Launch launch, Function function) {
 
 // For tests: the real driver has no such call.
 extern "C" [[gnu::visibility("default")]] int lamina_sim_loaded_kernels() {
-  return OpaqueModule::count;
+  const std::lock_guard lock(OpaqueModule::mutex);
+  return static_cast<int>(OpaqueModule::all.size());
 }
 
 Result cuModuleLoadData(Module* module, const void* image) {
