@@ -23,4 +23,10 @@ if(EXISTS ${LAMINA_OPENCL_HEADERS}/CL/cl_layer.h)
   add_test(NAME opencl_faults COMMAND opencl_test --gtest_filter=OpenClFaults.*)
   set_property(TEST opencl_faults PROPERTY ENVIRONMENT ${test_environment} LAMINA_CACHE_DIR=/dev/null
                OPENCL_LAYERS=$<TARGET_FILE:faulty_layer>)
+  # Devices are found once, so this fault must be there from the start.
+  add_test(NAME opencl_warning COMMAND opencl_test --gtest_filter=OpenClFaults.ADriverNeedNot*)
+  set_property(TEST opencl_warning PROPERTY ENVIRONMENT ${test_environment} LAMINA_CACHE_DIR=/dev/null
+               OPENCL_LAYERS=$<TARGET_FILE:faulty_layer> "LAMINA_TEST_FAULT=PoCL 5")
+  set_tests_properties(opencl_warning PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED"
+                       PASS_REGULAR_EXPRESSION "warning: opencl:0: PoCL 5 and 6 miscompile.*PASSED  . 1")
 endif()

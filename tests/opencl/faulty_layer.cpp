@@ -2,6 +2,7 @@
 // LAMINA_TEST_FAULT names the behaviour, and may change while the process runs.
 #include <CL/cl_layer.h>
 
+#include <array>
 #include <cstdlib>
 #include <set>
 #include <string_view>
@@ -22,6 +23,15 @@ template <class T>
 cl_int answer(void* result, T value) {
   if (result != nullptr) *static_cast<T*>(result) = value;
   return CL_SUCCESS;
+}
+
+cl_int platform_info(cl_platform_id platform, cl_platform_info name, size_t size, void* result,
+                     size_t* used) {
+  if (name != CL_PLATFORM_VERSION || !has_fault("PoCL 5"))
+    return below->clGetPlatformInfo(platform, name, size, result, used);
+  constexpr auto version = std::to_array("OpenCL 3.0 PoCL 5.0+debian  Linux");
+  answer(used, version.size());
+  return answer(result, version);
 }
 
 cl_int program_info(cl_program program, cl_program_info name, size_t size, void* result,
@@ -72,6 +82,7 @@ cl_int release_buffer(cl_mem buffer) {
                                                   cl_uint* num_entries_ret,
                                                   const cl_icd_dispatch** layer_dispatch_ret) {
   below = target_dispatch;
+  ours.clGetPlatformInfo = platform_info;
   ours.clGetProgramInfo = program_info;
   ours.clGetKernelWorkGroupInfo = kernel_info;
   ours.clCreateBuffer = create_buffer;

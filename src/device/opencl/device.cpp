@@ -1,5 +1,7 @@
 #include "device/opencl/device.hpp"
 
+#include <cstdio>
+
 #include "core/error.hpp"
 #include "device/opencl/kernel.hpp"
 #include "device/opencl/stream.hpp"
@@ -67,6 +69,8 @@ class PlatformDevice final : public Accelerator {
           functions.clCreateContext(properties.data(), 1, &info_.id, nullptr, nullptr, &status);
       check(status, "create a context");
       context_ = created;
+      if (!info_.warning.empty())
+        std::fprintf(stderr, "lamina: warning: %s: %s\n", name().c_str(), info_.warning.c_str());
     }
     return context_;
   }

@@ -16,6 +16,7 @@ struct DeviceInfo {
   int64_t max_allocation_bytes;
   bool shares_host_memory;
   bool is_nvidia;
+  std::string warning;  // for whoever starts the device
 };
 
 // The context is made on first use, so that listing a device does not start it.

@@ -58,6 +58,17 @@ Capabilities capabilities_of(DeviceId id) {
   };
 }
 
+// Which kernels they get wrong changes with any edit to the source, so no workaround holds.
+std::string warning_for(const std::string& platform_release) {
+  for (const char* faulty : {" PoCL 5.", " PoCL 6."}) {
+    if (platform_release.find(faulty) != std::string::npos) {
+      return "PoCL 5 and 6 miscompile some kernels, which then give wrong results or end the "
+             "process. Use the device cpu, or another version of PoCL.";
+    }
+  }
+  return "";
+}
+
 // Fails, with the reason, for a device that cannot run the kernels.
 DeviceInfo inspect(PlatformId platform, DeviceId id) {
   const auto get_info = api().clGetDeviceInfo;
@@ -80,19 +91,21 @@ DeviceInfo inspect(PlatformId platform, DeviceId id) {
          min_local_memory_bytes, " bytes of local memory");
 
   const std::string vendor = query_text(api().clGetPlatformInfo, platform, platform_name);
+  const std::string release = query_text(api().clGetPlatformInfo, platform, platform_version);
   return {
       .platform = platform,
       .id = id,
       .description =
           concat(name, ", ", capabilities.compute_units, " compute units, ",
                  query<int64_t>(get_info, id, device_memory_bytes) >> 20, " MiB (", vendor, ")"),
-      .driver = concat(query_text(api().clGetPlatformInfo, platform, platform_version), " ", name,
-                       " ", version, " ", query_text(get_info, id, driver_version)),
+      .driver =
+          concat(release, " ", name, " ", version, " ", query_text(get_info, id, driver_version)),
       .build_options = build_options_for(id),
       .capabilities = capabilities,
       .max_allocation_bytes = query<int64_t>(get_info, id, device_max_allocation),
       .shares_host_memory = query<uint32_t>(get_info, id, device_shares_host_memory) != 0,
       .is_nvidia = is_nvidia(id),
+      .warning = warning_for(release),
   };
 }
 
