@@ -48,6 +48,7 @@ RUN_ELSEWHERE = {
 SHORTENED = {
     "train": "--epochs 1 --data {folder}",
     "bench": "--row cifar-local3 resnet-5b --layout nhwc --type fp32 --no-compile",
+    "bench-compat": "cifar-local3",
     "bench-vkfft": "2 16",
 }
 # The steps of a recipe that `make test` has taken already.
@@ -122,10 +123,11 @@ def check_make(words, folder):
     arguments = " ".join(setting.removeprefix("ARGS=") for setting in settings)
     if target == "bench-vkfft" and not Path("/usr/include/vkFFT.h").exists():
         pytest.skip("needs libvkfft-dev")
-    built("bin/train")
+    built("bin/bench_compat" if target == "bench-compat" else "bin/train")
     write_data_set(folder)
     tree = folder / target
     shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns(".*", "build*"), dirs_exist_ok=True)
+    arguments = re.sub(r"--epochs \d+", "", arguments)
     arguments += " " + SHORTENED.get(target, "").format(folder=folder)
     variables = [f"ARGS={arguments}", f"BUILD={BUILD}", f"VENV={sys.prefix}"]
     recipe = run(["make", "--just-print", target, *variables], tree).replace("\\\n", " ")
