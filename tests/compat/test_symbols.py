@@ -11,6 +11,10 @@ from . import libraries, paddle
 
 SEEDS = Path(os.environ.get("LAMINA_SEEDS", libraries.ROOT.parent / "shared/seeds"))
 needs_seeds = pytest.mark.skipif(not SEEDS.is_dir(), reason=f"no original declarations in {SEEDS}")
+not_sanitized = pytest.mark.skipif(
+    "libclang_rt" in os.environ.get("LD_PRELOAD", ""),
+    reason="a sanitizer adds symbols and a search path of its own",
+)
 
 
 def exported(library):
@@ -31,6 +35,7 @@ def test_a_library_exports_its_header_and_no_more(library, count):
     assert len(exported(library)) == count
 
 
+@not_sanitized
 def test_the_runtime_adds_only_what_the_other_libraries_link_to():
     private = r"(_ZNK?6lamina6compat\w+@@)?LAMINA_PRIVATE_[\d.]+"
     names = {name for name in exported("THlamina") if not re.fullmatch(private, name)}
@@ -58,6 +63,7 @@ def test_paddles_names_are_mangled_for_both_builds():
     }
 
 
+@not_sanitized
 @pytest.mark.parametrize("library", ["THlamina", "ccn2", "THCLNN", "THZC", "THCUNN", "hl_cudnn"])
 def test_a_library_looks_beside_itself(library):
     section = subprocess.check_output(
