@@ -27,6 +27,8 @@ set(test_environment ${no_tuning} LAMINA_CACHE_DIR=${PROJECT_BINARY_DIR}/caches/
 # memory to the end, and may need libstdc++ before the runtime looks for its functions.
 if(LAMINA_SANITIZE)
   set(preloaded_sanitizer "LD_PRELOAD=${sanitizer_runtime} libstdc++.so.6" LSAN_OPTIONS=detect_leaks=0)
+  # For scripts to set around such a program. CMake itself hangs under ThreadSanitizer.
+  list(JOIN preloaded_sanitizer | preloaded_by_script)
 endif()
 
 # A GoogleTest program. Its files compile as one, which saves parsing the headers for each.

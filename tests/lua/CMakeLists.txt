@@ -37,9 +37,9 @@ endforeach()
 foreach(way IN ITEMS prefix rock)
   add_test(NAME lua_${way} COMMAND ${CMAKE_COMMAND} -DWAY=${way} -DROOT=${PROJECT_SOURCE_DIR}
            -DBUILD=${PROJECT_BINARY_DIR} -DLUAJIT=${LAMINA_LUAJIT} -DLUAROCKS=${LAMINA_LUAROCKS}
-           -P ${CMAKE_CURRENT_SOURCE_DIR}/installed.cmake)
+           "-DPRELOADED=${preloaded_by_script}" -P ${CMAKE_CURRENT_SOURCE_DIR}/installed.cmake)
   # Both write in the build folder.
-  set_tests_properties(lua_${way} PROPERTIES RUN_SERIAL ON ENVIRONMENT "${preloaded_sanitizer}")
+  set_tests_properties(lua_${way} PROPERTIES RUN_SERIAL ON)
   if(NOT LAMINA_LUAJIT OR (way STREQUAL rock AND NOT LAMINA_LUAROCKS))
     set_tests_properties(lua_${way} PROPERTIES DISABLED ON)
   endif()

@@ -9,8 +9,8 @@ add_script_test(exports LIBRARY=$<TARGET_FILE:lamina> NM=${CMAKE_NM} READELF=${C
                 HEADERS=${PROJECT_SOURCE_DIR}/include/lamina/c)
 add_script_test(install BUILD=${PROJECT_BINARY_DIR} GENERATOR=${CMAKE_GENERATOR}
                 LIBDIR=${CMAKE_INSTALL_LIBDIR} C_COMPILER=${CMAKE_C_COMPILER}
-                CXX_COMPILER=${CMAKE_CXX_COMPILER} HAS_PROGRAMS=${LAMINA_BUILD_PROGRAMS})
-set_tests_properties(install PROPERTIES ENVIRONMENT "${preloaded_sanitizer}")
+                CXX_COMPILER=${CMAKE_CXX_COMPILER} HAS_PROGRAMS=${LAMINA_BUILD_PROGRAMS}
+                "PRELOADED=${preloaded_by_script}")
 if(TARGET lamina_cpu_avx512)
   add_script_test(instruction_sets SET=avx512 NM=${CMAKE_NM}
                   "OBJECTS=$<JOIN:$<TARGET_OBJECTS:lamina_cpu_avx512>,|>")

@@ -15,10 +15,10 @@ file(RENAME ${scratch}/original ${prefix})
 run(${CMAKE_COMMAND} -S ${consumer} -B ${scratch}/cmake -G ${GENERATOR}
     -DCMAKE_C_COMPILER=${C_COMPILER} -DCMAKE_CXX_COMPILER=${CXX_COMPILER} -DCMAKE_PREFIX_PATH=${prefix})
 run(${CMAKE_COMMAND} --build ${scratch}/cmake)
-run(${scratch}/cmake/from_c)
-run(${scratch}/cmake/from_cpp)
-run(${scratch}/cmake/from_torch7)
-run(${scratch}/cmake/from_paddle)
+string(REPLACE | ";" preloaded "${PRELOADED}")
+foreach(program IN ITEMS from_c from_cpp from_torch7 from_paddle)
+  run(${CMAKE_COMMAND} -E env ${preloaded} ${scratch}/cmake/${program})
+endforeach()
 
 set(ENV{PKG_CONFIG_PATH} ${prefix}/${LIBDIR}/pkgconfig)
 execute_process(COMMAND pkg-config --cflags --libs lamina OUTPUT_VARIABLE flags
@@ -27,7 +27,7 @@ separate_arguments(flags UNIX_COMMAND "${flags}")
 run(${C_COMPILER} ${consumer}/from_c.c ${flags} -o ${scratch}/from_c)
 run(${CXX_COMPILER} -std=c++20 ${consumer}/from_cpp.cpp ${flags} -o ${scratch}/from_cpp)
 foreach(program IN ITEMS from_c from_cpp)
-  run(${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${prefix}/${LIBDIR} ${scratch}/${program})
+  run(${CMAKE_COMMAND} -E env ${preloaded} LD_LIBRARY_PATH=${prefix}/${LIBDIR} ${scratch}/${program})
 endforeach()
 
 if(HAS_PROGRAMS)

@@ -64,3 +64,6 @@ add_test(NAME simulator_probes COMMAND sh -c "\"$0\" | diff \"$1\" -"
          $<TARGET_FILE:simulator_probes> ${CMAKE_CURRENT_SOURCE_DIR}/checks/h100.txt)
 set_tests_properties(simulator_faults simulator_probes PROPERTIES
                      ENVIRONMENT "LD_LIBRARY_PATH=${folder};LAMINA_SIM_ARCH=90")
+# A fault's handler leaves by switching fibers, so ThreadSanitizer thinks that it never ends.
+set_tests_properties(simulator_faults PROPERTIES
+                     ENVIRONMENT_MODIFICATION TSAN_OPTIONS=string_append::report_signal_unsafe=0)
