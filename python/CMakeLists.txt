@@ -13,6 +13,9 @@ target_link_libraries(_core PRIVATE lamina::lamina)
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: PyInit__core; local: *; };\n")
 target_link_options(_core PRIVATE -Wl,--version-script=${exports})
+if(LAMINA_SANITIZE STREQUAL thread)
+  target_compile_definitions(_core PRIVATE LAMINA_SANITIZE_THREAD)
+endif()
 
 # The build tree holds an importable package, whose Python files are links to the sources.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/lamina)

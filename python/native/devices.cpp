@@ -1,5 +1,8 @@
 // Devices, their streams and memory, and the CPU's threads.
 #include <dlfcn.h>
+#ifdef LAMINA_SANITIZE_THREAD
+#include <sanitizer/tsan_interface.h>
+#endif
 
 #include "bindings.hpp"
 
@@ -64,7 +67,25 @@ using TorchParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain,
                                      lamina_range_body body, void* argument);
 
 void run_on_torch_threads(void* function, int64_t count, lamina_range_body body, void* argument) {
-  reinterpret_cast<TorchParallelFor>(function)(0, count, 1, body, argument);
+  const auto parallel_for = reinterpret_cast<TorchParallelFor>(function);
+#ifdef LAMINA_SANITIZE_THREAD
+  // The sanitizer cannot see OpenMP start its threads and wait for them, so it is told.
+  struct Job {
+    lamina_range_body body;
+    void* argument;
+  } job{body, argument};
+  const auto announced = [](int64_t first, int64_t last, void* self) {
+    Job& job = *static_cast<Job*>(self);
+    __tsan_acquire(&job.body);
+    job.body(first, last, job.argument);
+    __tsan_release(&job.argument);
+  };
+  __tsan_release(&job.body);
+  parallel_for(0, count, 1, announced, &job);
+  __tsan_acquire(&job.argument);
+#else
+  parallel_for(0, count, 1, body, argument);
+#endif
 }
 
 // Two thread pools in one process would fight for the cores. Says whether PyTorch's was found.
