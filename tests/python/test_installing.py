@@ -26,7 +26,9 @@ def run(*command):
 
 
 def build(kind, folder, *flags):
-    run(sys.executable, "-m", "build", f"--{kind}", "--outdir", folder, *flags, ROOT)
+    # CMake hangs with ThreadSanitizer preloaded.
+    builder = ["env", "-u", "LD_PRELOAD", sys.executable, "-m", "build"]
+    run(*builder, f"--{kind}", "--outdir", folder, *flags, ROOT)
     [archive] = folder.iterdir()
     return archive
 
