@@ -90,5 +90,21 @@ TEST_P(LargeConv, DISABLED_LocalFilters) {
 
 RUN_ON_EACH_DEVICE(LargeConv);
 
+// The tiles' boxes of dx overlap so far that their bytes do not fit 64 bits.
+TEST(VastConv, AWorkspacesSizeDoesNotWrapRound) {
+  const auto vast = [](const Shape& shape) { return Tensor::wrap(nullptr, shape, LAMINA_FLOAT64); };
+  const Tensor dy = vast({2, 1, 2, 8193}), w = vast({2, 8193, 1, 2, 67108865, 2}),
+               dx = vast({2, 2, 67108866, 532481});
+  const ConvDesc desc = {.dilation = {1, 524288}};
+  check(lamina_set_num_threads(1024));  // which cut it into more tiles
+  const Plan plan(Device("cpu"), conv_backward_data(desc, dy, w, {}, dx));
+  check(lamina_set_num_threads(0));
+  for (const Candidate& candidate : plan.candidates()) {
+    if (candidate.refusal.empty()) {
+      EXPECT_GE(candidate.workspace_bytes, int64_t{2} * 2 * 67108866 * 532481) << candidate.name;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace lamina::test

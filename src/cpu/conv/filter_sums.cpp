@@ -46,7 +46,7 @@ FilterSums<T>::FilterSums(Method& method, const Direction& direction, const Bloc
     }
   }
   block_size_ = most_panels() * panels_.size(most_channels());
-  sums_ = method.reserve_shared<T>(tasks() * block_size_);
+  sums_ = method.reserve_shared<T>(block_size_, tasks());
 }
 
 template <class T>

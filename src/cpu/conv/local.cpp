@@ -95,7 +95,7 @@ class Local final : public Method {
       return;
     }
     wave_tiles_ = tiles_.count() / ceil_div(conv.batch(), tile.n);
-    x_ = reserve_shared<T>(wave_tiles_ * x_size_);
+    x_ = reserve_shared<T>(x_size_, wave_tiles_);
     dx_parts_ = cut_dx(tile.n);
     dx_ = reserve_per_worker<T>(images_.size(dx_parts_.box_size()));
   }

@@ -104,7 +104,7 @@ FlatFilter<T>::FlatFilter(Method& method, const Direction& direction, int64_t co
       transfer_(method.isa()),
       copies_(copies),
       bias_size_(conv_.bias ? round_up(conv_.bias.shape[1], lanes_of<T>(method.isa())) : 0),
-      weights_(method.reserve_shared<T>(copies * conv_.w.count())),
+      weights_(method.reserve_shared<T>(conv_.w.count(), copies)),
       bias_(method.reserve_shared<T>(bias_size_)) {}
 
 template <class T>

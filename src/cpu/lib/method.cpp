@@ -27,7 +27,7 @@ double Method::time_for(int64_t tasks, double largest, double total) const {
 
 int64_t Method::reserve(int64_t bytes) {
   const int64_t offset = reserved_;
-  reserved_ += round_up(bytes, cache_line);
+  reserved_ = std::min(reserved_ + round_up(bytes, cache_line), unattainable_bytes);
   return offset;
 }
 

@@ -45,13 +45,13 @@ class Method {
   virtual int64_t workspace_bytes() const { return reserved_ > 0 ? reserved_ + cache_line : 0; }
 
   template <class T>
-  Scratch<T> reserve_shared(int64_t count) {
-    return {reserve(count * int64_t{sizeof(T)}), 0};
+  Scratch<T> reserve_shared(int64_t count, int64_t copies = 1) {
+    return {reserve(capped_product(capped_product(count, copies), sizeof(T))), 0};
   }
   template <class T>
   Scratch<T> reserve_per_worker(int64_t count) {
-    const int64_t bytes = round_up(count * int64_t{sizeof(T)}, cache_line);
-    return {reserve(bytes * workers_), bytes};
+    const int64_t bytes = round_up(capped_product(count, sizeof(T)), cache_line);
+    return {reserve(capped_product(bytes, workers_)), bytes};
   }
 
   // Calls body(task, worker). Workers take runs of neighbouring tasks, which share cache lines.
@@ -69,6 +69,12 @@ class Method {
   int64_t wanted_tasks() const { return workers_ > 1 ? 4 * workers_ : 1; }
 
  private:
+  // No machine has this much, so a workspace's size may stop here rather than overflow.
+  static constexpr int64_t unattainable_bytes = int64_t{1} << 60;
+
+  static int64_t capped_product(int64_t a, int64_t b) {
+    return b > 0 && a > unattainable_bytes / b ? unattainable_bytes : a * b;
+  }
   int64_t reserve(int64_t bytes);
 
   Isa isa_;
