@@ -41,7 +41,8 @@ ConvJob make_job(const ConvRequest& request, const std::string& type, const std:
                       .padding = pair_of(request.pad),
                       .dilation = pair_of(request.dilation),
                       .groups = request.groups,
-                      .allow_tf32 = type == "tf32"};
+                      .allow_tf32 = type == "tf32",
+                      .allow_winograd = request.winograd};
   const AxisOrder& order = order_of(layout);
   const AxisOrder& w_order =
       request.filter_layout.empty() ? order : order_of(request.filter_layout);

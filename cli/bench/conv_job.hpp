@@ -20,6 +20,7 @@ struct ConvRequest {
   Shape dilation = {1};
   bool local = false;
   bool tf32 = false;
+  bool winograd = false;
   std::vector<std::string> types = {"fp32"};
   std::vector<std::string> layouts = {"nhwc"};
   std::string filter_layout{};  // empty means that of the images

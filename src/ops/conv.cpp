@@ -127,7 +127,8 @@ Conv describe_conv(ConvPass pass, const lamina_conv_desc& desc, const Operand& x
           .relu = pass == ConvPass::forward && desc.activation == LAMINA_ACTIVATION_RELU,
           .allow_tf32 = desc.allow_tf32 != 0,
           .filter_tile = geometry.filter_tile,
-          .constant_filter = pass != ConvPass::backward_filter && desc.constant_filter != 0};
+          .constant_filter = pass != ConvPass::backward_filter && desc.constant_filter != 0,
+          .allow_winograd = desc.allow_winograd != 0};
 }
 
 }  // namespace lamina::ops

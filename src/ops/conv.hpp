@@ -30,6 +30,7 @@ struct Conv {
   std::array<int64_t, 2> filter_tile = {1, 1};
   // Whether w is the same in every run, so that an executor may keep what it makes of it.
   bool constant_filter = false;
+  bool allow_winograd = false;
 
   // Of the inputs. A step of a larger plan may write a wider result.
   DType dtype() const { return pass == ConvPass::backward_data ? y.dtype : x.dtype; }

@@ -90,10 +90,7 @@ TEST_P(KnownFaults, InfinityDoesNotSpreadAsNan) {
   stream.run(conv_forward({}, tensor(x), ones({128, 128, 3, 3}), {}, y));
   Values plane(36, 1152);
   for (const int i : {7, 8, 9, 13, 14, 15, 19, 20, 21}) plane[i] = infinity;
-  // The planner may pick Winograd, whose transforms round.
-  Values actual = values_of(y);
-  for (double& value : actual) value = std::round(value * 16) / 16;
-  EXPECT_EQ(actual, repeated(plane, 128));
+  EXPECT_EQ(values_of(y), repeated(plane, 128));
 }
 
 TEST_P(KnownFaults, HalfPrecisionSumsDoNotStall) {

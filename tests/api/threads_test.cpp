@@ -1,5 +1,4 @@
 // Callers' threads, the library's own, and fork.
-#include <cmath>
 #include <thread>
 
 #include "support/assertions.hpp"
@@ -15,8 +14,7 @@ bool convolves_on_the_cpu() {
       .run(conv_forward({}, Tensor::wrap(x.data(), {8, 16, 64, 64}),
                         Tensor::wrap(w.data(), {16, 16, 3, 3}), {},
                         Tensor::wrap(y.data(), {8, 16, 62, 62})));
-  // The planner may pick Winograd, whose transforms round.
-  return std::ranges::all_of(y, [](float value) { return std::abs(value - 144) < 1e-3; });
+  return std::ranges::all_of(y, [](float value) { return value == 144; });
 }
 
 class CpuThreads : public testing::Test {

@@ -122,6 +122,7 @@ void add(CaseList& list, const std::string& name, const Layer& layer, const Vari
     return [=](const Variant& variant) {
       Layer typed = layer;
       typed.desc.allow_tf32 = variant.type.allow_tf32;
+      typed.desc.allow_winograd = true;  // which only adds candidates
       Problem problem = make(typed, variant);
       // The runner would put each trial's filter through the same plan.
       problem.exact_on_integers = !layer.desc.constant_filter;

@@ -31,6 +31,7 @@ Operation conv(Arguments& in) {
   desc.activation = in.option(1);
   desc.allow_tf32 = in.option(1);
   desc.constant_filter = in.option(1);
+  desc.allow_winograd = in.option(1);
   const int64_t inputs = in.one_in(3) ? 1 : in.size(), outputs = in.one_in(3) ? 1 : in.size();
   Shape w{desc.groups * outputs, inputs, in.size(4), in.size(4)};
   if (in.one_in(4)) w[2] = w[3] = 3;

@@ -27,18 +27,23 @@ class Tuning : public testing::Test {
     check(lamina_set_num_threads(0));
   }
 
+  static Tensor view(const Shape& shape) {
+    return Tensor::wrap(nullptr, shape, LAMINA_FLOAT32, nhwc);
+  }
   // The layer of tests/stored/tuning-1.txt. Its estimates never choose the kernel stored for it.
   Plan plan(const PlanOptions& options = {}, int64_t n = 2, bool bias = false) const {
-    const auto view = [](const Shape& shape) {
-      return Tensor::wrap(nullptr, shape, LAMINA_FLOAT32, nhwc);
-    };
     const OptionalTensor b = bias ? OptionalTensor(Tensor::wrap(nullptr, {16})) : std::nullopt;
     return {cpu,
             conv_forward({.padding = 1}, view({n, 16, 14, 14}), view({16, 16, 3, 3}), b,
                          view({n, 16, 14, 14})),
             options};
   }
+  static Operation forward_with_winograd() {
+    return conv_forward({.padding = 1, .allow_winograd = true}, view({2, 16, 14, 14}),
+                        view({16, 16, 3, 3}), {}, view({2, 16, 14, 14}));
+  }
   static constexpr const char* slow = "gemm/baseline";
+  static constexpr const char* winograd = "winograd/baseline";
 
   // The stored file of the first format, with this machine in the place of the one that wrote it.
   std::string first_format() const {
@@ -76,7 +81,7 @@ TEST_F(Tuning, ARecordedChoiceHoldsForItsProblemAlone) {
   tuning::record(plan({slow}));
   EXPECT_EQ(plan().name(), slow);
   EXPECT_EQ(plan({}, 2, true).name(), slow);
-  EXPECT_EQ(plan({"winograd/baseline"}).name(), "winograd/baseline");
+  EXPECT_EQ(Plan(cpu, forward_with_winograd(), {winograd}).name(), winograd);
   EXPECT_NE(plan({}, 3).name(), slow);
   check(lamina_set_num_threads(1));
   EXPECT_NE(plan().name(), slow);
@@ -102,6 +107,24 @@ TEST_F(Tuning, AKernelThatIsGoneCostsOnlySpeed) {
   EXPECT_EQ(plan().name(), estimated);
   EXPECT_TRUE(mentions(bench({"LAMINA_TUNING_FILE=" + file, "LAMINA_LOG=1"}).err,
                        {"passing over the tuned kernel retired"}));
+}
+
+TEST_F(Tuning, AStoredWinogradKernelNeedsTheSwitch) {
+  const std::string estimated = plan().name();
+  EXPECT_FALSE(mentions(estimated, {"winograd"}));
+  EXPECT_EQ(load(replaced(first_format(), slow, winograd)), 4);
+  EXPECT_EQ(plan().name(), estimated);
+  EXPECT_EQ(Plan(cpu, forward_with_winograd()).name(), winograd);
+  EXPECT_EQ(load(first_format()), 4);
+  EXPECT_EQ(Plan(cpu, forward_with_winograd()).name(), slow);
+}
+
+TEST_F(Tuning, TuneTimesWinogradOnlyWithTheSwitch) {
+  std::vector<std::string> words = {"tune", "--n=2", "--candidate=winograd", "--file", file};
+  EXPECT_NE(lamina(words, {}).status, 0);
+  words.emplace_back("--winograd");
+  EXPECT_EQ(lamina(words, {}).status, 0);
+  EXPECT_TRUE(mentions(read_file(file), {"-> winograd/"}));
 }
 
 TEST_F(Tuning, ReadsWhatEditorsSave) {

@@ -33,11 +33,14 @@ typedef struct lamina_conv_desc {
    * then pack w once, in its first run, and hold the copy until it is destroyed. Such a plan is
    * never taken from the plan cache, so keep it. backward_filter ignores this. */
   int64_t constant_filter;
+  /* Lets the CPU use Winograd's transforms on 6 x 6 windows, which are often faster. A pixel's
+   * rounding errors then reach outputs that do not read it, and sums of integers are not exact. */
+  int64_t allow_winograd;
 } lamina_conv_desc;
 #define LAMINA_CONV_DESC_INIT                                                               \
   {                                                                                         \
     sizeof(lamina_conv_desc), {1, 1}, {0, 0}, {0, 0}, {1, 1}, 1, LAMINA_ACTIVATION_NONE, 0, \
-        {0, 0}, 0                                                                           \
+        {0, 0}, 0, 0                                                                        \
   }
 
 lamina_status lamina_conv_output_shape(const lamina_conv_desc* desc, const lamina_tensor* x,

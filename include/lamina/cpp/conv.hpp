@@ -19,6 +19,7 @@ struct ConvDesc {
   bool allow_tf32 = false;
   HeightWidth filter_tile = 0;
   bool constant_filter = false;
+  bool allow_winograd = false;
 
   lamina_conv_desc to_c() const {
     const HeightWidth after = pad_after.value_or(padding);
@@ -31,7 +32,8 @@ struct ConvDesc {
             activation,
             allow_tf32 ? 1 : 0,
             {filter_tile.height, filter_tile.width},
-            constant_filter ? 1 : 0};
+            constant_filter ? 1 : 0,
+            allow_winograd ? 1 : 0};
   }
 };
 

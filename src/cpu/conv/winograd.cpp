@@ -8,6 +8,7 @@ constexpr int64_t fewest_channels = 8;
 constexpr int64_t most_taps = 16;
 
 const char* refusal(const ops::Conv& conv) {
+  if (!conv.allow_winograd) return "it needs allow_winograd";
   if (conv.dtype() == DType::float64) return "its rounding errors would waste float64";
   if (conv.has_bias_per_position()) return "the bias differs between positions";
   for (const ops::Window& window : {conv.rows, conv.columns}) {
