@@ -5,7 +5,7 @@
 namespace lamina::ops {
 
 bool Damping::allows_logarithm() const {
-  return k >= std::numeric_limits<float>::min() && scale >= 0 && power != 0;
+  return k / 4 >= std::numeric_limits<float>::min() && scale >= 0 && power != 0;
 }
 
 Damping describe_damping(double alpha, double beta, double k, double terms) {

@@ -14,7 +14,8 @@ struct Damping {
   double power;
   double k;
 
-  // Whether d^-power can be taken through the logarithm of d, whatever the squares are.
+  // Whether d^-power can be taken through the logarithm of d, whatever the squares are. Then even a
+  // quarter of d is a normal float.
   bool allows_logarithm() const;
 };
 

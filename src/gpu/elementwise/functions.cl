@@ -48,7 +48,7 @@ FUNCTION real expm1_of_negative(real x) {
   series = series * x + 1.0f / 6;
   series = series * x + 1.0f / 2;
   const real near_zero = series * (x * x) + x;
-  const real far = real_exp(x) - 1;
+  const real far = quick_exp2(x * LOG2_E) - 1;
   return x > -0.5f ? near_zero : far;
 }
 #endif

@@ -66,20 +66,25 @@ FUNCTION u32 to_bfloat16_pair(float low, float high) {
 FUNCTION void prefetch_to_l2(GLOBAL const void* address) {
   __asm__ __volatile__("prefetch.global.L2 [%0];" ::"l"(address));
 }
-#define QUICK_FUNCTION(name, standard_name, instruction)          \
-  FUNCTION float name(float value) {                              \
-    __asm__(instruction ".approx.ftz.f32 %0, %0;" : "+f"(value)); \
-    return value;                                                 \
-  }
 #else
 FUNCTION u32 to_bfloat16_pair(float low, float high) {
   return to_bfloat16_element(low) | (u32)to_bfloat16_element(high) << 16;
 }
 FUNCTION void prefetch_to_l2(GLOBAL const void* address) { prefetch((GLOBAL const u8*)address, 1); }
-#define QUICK_FUNCTION(name, standard_name, instruction) \
-  FUNCTION float name(float value) { return standard_name(value); }
 #endif
 
-QUICK_FUNCTION(quick_exp2, native_exp2, "ex2")
-QUICK_FUNCTION(quick_log2, native_log2, "lg2")
-QUICK_FUNCTION(quick_reciprocal, native_recip, "rcp")
+// OpenCL's native_ functions promise no accuracy, and Intel's have little. PTX states its bounds.
+#ifdef NVIDIA_GENERATION
+#define QUICK_FUNCTION(name, instruction, standard_form)          \
+  FUNCTION float name(float value) {                              \
+    __asm__(instruction ".approx.ftz.f32 %0, %0;" : "+f"(value)); \
+    return value;                                                 \
+  }
+#else
+#define QUICK_FUNCTION(name, instruction, standard_form) \
+  FUNCTION float name(float value) { return standard_form; }
+#endif
+
+QUICK_FUNCTION(quick_exp2, "ex2", exp2(value))
+QUICK_FUNCTION(quick_log2, "lg2", log2(value))
+QUICK_FUNCTION(quick_reciprocal, "rcp", 1 / value)

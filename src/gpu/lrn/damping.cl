@@ -5,13 +5,14 @@
 
 // denominator^-power
 FUNCTION real gain_of(real denominator, real power) {
-  return EXACT_POWER ? pow(denominator, -power) : real_exp2(-power * real_log2(denominator));
+  return EXACT_POWER ? pow(denominator, -power) : real_power(denominator, -power);
 }
 
 // What an element adds to the gradients of those in its window: dy * y / denominator, from dy and y
 // or from dy * gain and x. In this order no factor leaves the range of float before the product
 // does.
 FUNCTION real term_of(real gradient, real response, real denominator) {
-  return gradient *
-         (EXACT_POWER ? response / denominator : response * real_reciprocal(denominator));
+  if (EXACT_POWER) return gradient * (response / denominator);
+  // A quarter of the largest float is within real_reciprocal's range.
+  return gradient * (response * (real_reciprocal(denominator * 0.25f) * 0.25f));
 }
