@@ -8,11 +8,11 @@
 #include <nanobind/stl/vector.h>
 #include <lamina/lamina.hpp>
 
+#include "gil.hpp"
+
 namespace lamina::python {
 
 namespace nb = nanobind;
-
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 struct SharedPlan {
   std::shared_ptr<lamina_plan> handle;

@@ -61,6 +61,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   // PyTorch's operator registry keeps launchers alive past the interpreter's end.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  finish_calls_before_exit();
   module.def("version", lamina_version);
   bind_constants(module);
   bind_devices(module);

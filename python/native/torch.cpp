@@ -299,7 +299,7 @@ class Launcher {
     const lamina_workspace workspace{addresses[count - 1], workspace_bytes};
     lamina_stream* stream = torch_.current_stream(recipe.device, place);
     {
-      const nb::gil_scoped_release released;
+      const ReleasedGil released;
       check(lamina_plan_execute(plan, stream, operands.data(), recipe.sources.size(), 1, 0,
                                 &workspace));
     }

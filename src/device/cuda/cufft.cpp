@@ -17,7 +17,8 @@ struct Cufft {
 const Cufft& cufft() {
   // It would call the driver behind Lamina's back.
   if (is_forked_child()) fail_with(abi::error_not_initialized, "use cuFFT");
-  static const Cufft opened = [] {
+  // Never destroyed, since other threads may plan while the process exits.
+  static const Cufft& opened = *new Cufft([] {
     Cufft functions;
     try {
       // Its major version is one behind the toolkit's.
@@ -30,7 +31,7 @@ const Cufft& cufft() {
       functions.absence = error.what();
     }
     return functions;
-  }();
+  }());
   return opened;
 }
 
