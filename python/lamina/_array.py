@@ -12,8 +12,9 @@ import numpy as np
 from lamina import _core
 from lamina._devices import get_device
 from lamina._passes import conv, elementwise
-from lamina._passes.call import Call
+from lamina._passes.call import STRICT, Call, Settings
 from lamina._passes.layout import DTYPES, Layout, require_dtype
+from lamina._producers import exportable, is_lazy_view, on_its_gpu, refuse_masks
 
 _DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "opencl": 4}
 _DLPACK_PINNED_HOST = 3
@@ -132,14 +133,14 @@ class PackedFilter(Array):
     def __reduce__(self) -> tuple[Any, ...]:
         return PackedFilter, (_converted(self, self._layout.dtype),)
 
-    def _plan(self, call: Call, alignments: dict[str, int], allow_tf32: bool) -> _core.Plan:
-        key = repr((call, [address % 16 for address in alignments.values()], allow_tf32))
+    def _plan(self, call: Call, alignments: dict[str, int], settings: Settings) -> _core.Plan:
+        key = repr((call, [address % 16 for address in alignments.values()], settings))
         plan = self._plans.get(key)
         if plan is None:
             if len(self._plans) >= conv.MOST_PACKINGS:
                 self._plans.clear()
             call = conv.with_constant_filter(call)
-            plan = self._plans[key] = call.plan(get_device(self.device), alignments, allow_tf32)
+            plan = self._plans[key] = call.plan(get_device(self.device), alignments, settings)
         return plan
 
 
@@ -177,21 +178,26 @@ def _from_numpy(values: np.ndarray[Any, Any], name: str) -> Array:
     return readable
 
 
-def _from_dlpack(producer: Any, name: str, booleans: bool = False) -> Array:
-    kind, index = producer.__dlpack_device__()
-    options = {}
-    if kind in (_DLPACK_DEVICES["cpu"], _DLPACK_PINNED_HOST):
-        device = "cpu"
-    elif kind == _DLPACK_DEVICES["cuda"]:
-        device = f"cuda:{index}"
-        options["stream"] = _stream(device).native  # the producer makes it wait for its own work
-    else:
-        raise ValueError(f"{name}: is on a device of DLPack type {kind}, not the CPU or CUDA")
+def _export(producer: Any, **options: Any) -> Any:
     try:
-        try:
-            capsule = producer.__dlpack__(max_version=(1, 0), **options)
-        except TypeError:
-            capsule = producer.__dlpack__(**options)
+        return producer.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:
+        return producer.__dlpack__(**options)
+
+
+def _from_dlpack(producer: Any, name: str, booleans: bool = False) -> Array:
+    producer = exportable(producer, name)
+    kind, index = producer.__dlpack_device__()
+    try:
+        if kind in (_DLPACK_DEVICES["cpu"], _DLPACK_PINNED_HOST):
+            device, capsule = "cpu", _export(producer)
+        elif kind == _DLPACK_DEVICES["cuda"]:
+            device = f"cuda:{index}"
+            with on_its_gpu(producer, index):
+                # The producer makes this stream wait for its own work.
+                capsule = _export(producer, stream=_stream(device).native)
+        else:
+            raise ValueError(f"{name}: is on a device of DLPack type {kind}, not the CPU or CUDA")
         imported = _core.import_capsule(capsule)
     except BufferError as error:
         raise ValueError(f"{name}: {error}") from error
@@ -211,12 +217,10 @@ def view(value: Any, name: str) -> Array:
     if isinstance(value, Array):
         return value
     if isinstance(value, (np.ndarray, np.generic)):
+        refuse_masks(value, name)
         return _from_numpy(np.asarray(value), name)
     if not hasattr(value, "__dlpack__"):
         raise TypeError(f"{name}: expected a NumPy or DLPack array, got {type(value).__name__}")
-    # DLPack has no lazy views: PyTorch refuses a conjugate one, and drops a negative one's sign.
-    if hasattr(value, "resolve_neg"):
-        value = value.resolve_conj().resolve_neg()
     return _from_dlpack(value, name)
 
 
@@ -225,7 +229,7 @@ def writable(value: Any, name: str) -> Array:
     array = view(value, name)
     if not array._writable:
         raise ValueError(f"{name}: is read-only, misaligned, in a foreign byte order or copied")
-    if hasattr(value, "is_neg") and (value.is_neg() or value.is_conj()):
+    if is_lazy_view(value):
         raise ValueError(f"{name}: is a lazily negated or conjugated view")
     return array
 
@@ -235,6 +239,7 @@ def as_mask(value: Any, name: str) -> Any:
     if "bool" not in str(getattr(value, "dtype", "")):
         return value
     if isinstance(value, (np.ndarray, np.generic)):
+        refuse_masks(value, name)
         return np.asarray(value).view(np.uint8)
     return _from_dlpack(value, name, booleans=True)
 
@@ -284,9 +289,11 @@ def asarray(x: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     wanted = None if dtype is None else dtype_name(dtype)
     if isinstance(x, np.ndarray) or not hasattr(x, "__dlpack__"):
         try:
-            x = np.asarray(x, "float64" if wanted == "bfloat16" else wanted)
+            values = np.asarray(x, "float64" if wanted == "bfloat16" else wanted)
         except (TypeError, ValueError) as error:
             raise ValueError(f"x: {error}") from None
+        refuse_masks(x, "x")  # only now, since NumPy has refused any list that holds itself
+        x = values
     array = view(x, "x")
     if array is not x and array.device != "cpu":
         # Only this thread's stream waits for the producer, and the Array may go anywhere.
@@ -302,7 +309,7 @@ def run(
     *parameters: Any,
     out: Any = None,
     optional: Collection[str] = ("bias",),
-    allow_tf32: bool = False,
+    settings: Settings = STRICT,
     alpha: float = 1,
     beta: float = 0,
 ) -> Any:
@@ -326,9 +333,9 @@ def run(
     addresses = {name: array._address for name, array in arrays.items()}
     alignments = {name: sum(address) for name, address in addresses.items()}
     if isinstance(weight := inputs.get("weight"), PackedFilter):
-        plan = weight._plan(call, alignments, allow_tf32)
+        plan = weight._plan(call, alignments, settings)
     else:
-        plan = call.plan(get_device(device), alignments, allow_tf32)
+        plan = call.plan(get_device(device), alignments, settings)
 
     outputs = [_empty(layout, device) for layout in call.outputs]
     addresses.update({output._layout.name: output._address for output in outputs})

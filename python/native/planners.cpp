@@ -7,14 +7,29 @@
 namespace lamina::python {
 namespace {
 
+[[noreturn]] void refuse_count(const char* name, const char* bound, size_t wanted, size_t count) {
+  throw Error(LAMINA_INVALID_ARGUMENT, std::string(name) + ": expected " + bound +
+                                           std::to_string(wanted) + " values, got " +
+                                           std::to_string(count));
+}
+
 class Fields {
  public:
   explicit Fields(nb::dict values) : values_(std::move(values)) {}
 
-  // A field that is not given keeps its default.
+  // A field that is not given keeps its default, and so do those after the end of a list.
   template <class T>
-  void read(const char* name, T& field) const {
+  void read(const char* name, T& field) {
+    known_.add(name);
     if (values_.contains(name)) convert(name, values_[name], field);
+  }
+
+  void refuse_unread() const {
+    for (const auto& [name, value] : values_) {
+      if (known_.contains(name)) continue;
+      throw Error(LAMINA_INVALID_TYPE,
+                  std::string(nb::str(name).c_str()) + ": is no field of this descriptor");
+    }
   }
 
  private:
@@ -26,14 +41,16 @@ class Fields {
   }
   template <class T, size_t Capacity>
   static void convert(const char* name, nb::handle values, T (&field)[Capacity]) {
-    const size_t count = std::min(nb::len(values), Capacity);
+    const size_t count = nb::len(values);
+    if (count > Capacity) refuse_count(name, "at most ", Capacity, count);
     for (size_t i = 0; i < count; ++i) convert(name, values[i], field[i]);
   }
 
   nb::dict values_;
+  nb::set known_;
 };
 
-lamina_conv_desc conv_desc(const Fields& fields) {
+lamina_conv_desc conv_desc(Fields& fields) {
   lamina_conv_desc desc = LAMINA_CONV_DESC_INIT;
   fields.read("stride", desc.stride);
   fields.read("pad_before", desc.pad_before);
@@ -44,10 +61,11 @@ lamina_conv_desc conv_desc(const Fields& fields) {
   fields.read("allow_tf32", desc.allow_tf32);
   fields.read("filter_tile", desc.filter_tile);
   fields.read("constant_filter", desc.constant_filter);
+  fields.read("allow_winograd", desc.allow_winograd);
   return desc;
 }
 
-lamina_pool_desc pool_desc(const Fields& fields) {
+lamina_pool_desc pool_desc(Fields& fields) {
   lamina_pool_desc desc = LAMINA_POOL_DESC_INIT;
   fields.read("window", desc.window);
   fields.read("stride", desc.stride);
@@ -63,7 +81,7 @@ lamina_pool_desc pool_desc(const Fields& fields) {
   return desc;
 }
 
-lamina_resize_desc resize_desc(const Fields& fields) {
+lamina_resize_desc resize_desc(Fields& fields) {
   lamina_resize_desc desc = LAMINA_RESIZE_DESC_INIT;
   fields.read("mode", desc.mode);
   fields.read("grid", desc.grid);
@@ -71,7 +89,7 @@ lamina_resize_desc resize_desc(const Fields& fields) {
   return desc;
 }
 
-lamina_lrn_desc lrn_desc(const Fields& fields) {
+lamina_lrn_desc lrn_desc(Fields& fields) {
   lamina_lrn_desc desc = LAMINA_LRN_DESC_INIT;
   fields.read("size", desc.size);
   fields.read("alpha", desc.alpha);
@@ -81,7 +99,7 @@ lamina_lrn_desc lrn_desc(const Fields& fields) {
   return desc;
 }
 
-lamina_response_norm_desc response_norm_desc(const Fields& fields) {
+lamina_response_norm_desc response_norm_desc(Fields& fields) {
   lamina_response_norm_desc desc = LAMINA_RESPONSE_NORM_DESC_INIT;
   fields.read("size", desc.size);
   fields.read("alpha", desc.alpha);
@@ -91,7 +109,7 @@ lamina_response_norm_desc response_norm_desc(const Fields& fields) {
   return desc;
 }
 
-lamina_batch_norm_desc batch_norm_desc(const Fields& fields) {
+lamina_batch_norm_desc batch_norm_desc(Fields& fields) {
   lamina_batch_norm_desc desc = LAMINA_BATCH_NORM_DESC_INIT;
   fields.read("eps", desc.epsilon);
   fields.read("momentum", desc.momentum);
@@ -99,40 +117,40 @@ lamina_batch_norm_desc batch_norm_desc(const Fields& fields) {
   return desc;
 }
 
-lamina_softmax_desc softmax_desc(const Fields& fields) {
+lamina_softmax_desc softmax_desc(Fields& fields) {
   lamina_softmax_desc desc = LAMINA_SOFTMAX_DESC_INIT;
   fields.read("axis", desc.axis);
   fields.read("log", desc.log);
   return desc;
 }
 
-lamina_nll_loss_desc nll_loss_desc(const Fields& fields) {
+lamina_nll_loss_desc nll_loss_desc(Fields& fields) {
   lamina_nll_loss_desc desc = LAMINA_NLL_LOSS_DESC_INIT;
   fields.read("ignore_label", desc.ignore_label);
   return desc;
 }
 
-lamina_elementwise_desc elementwise_desc(const Fields& fields) {
+lamina_elementwise_desc elementwise_desc(Fields& fields) {
   lamina_elementwise_desc desc = LAMINA_ELEMENTWISE_DESC_INIT;
   fields.read("function", desc.function);
   fields.read("scalar", desc.scalar);
   return desc;
 }
 
-lamina_reduce_desc reduce_desc(const Fields& fields) {
+lamina_reduce_desc reduce_desc(Fields& fields) {
   lamina_reduce_desc desc = LAMINA_REDUCE_DESC_INIT;
   fields.read("reduction", desc.reduction);
   fields.read("p", desc.p);
   return desc;
 }
 
-lamina_dot_desc dot_desc(const Fields& fields) {
+lamina_dot_desc dot_desc(Fields& fields) {
   lamina_dot_desc desc = LAMINA_DOT_DESC_INIT;
   fields.read("conjugate", desc.conjugate);
   return desc;
 }
 
-lamina_fft_desc fft_desc(const Fields& fields) {
+lamina_fft_desc fft_desc(Fields& fields) {
   lamina_fft_desc desc = LAMINA_FFT_DESC_INIT;
   fields.read("axis_count", desc.axis_count);
   fields.read("axes", desc.axes);
@@ -143,7 +161,7 @@ lamina_fft_desc fft_desc(const Fields& fields) {
   return desc;
 }
 
-lamina_fftshift_desc fftshift_desc(const Fields& fields) {
+lamina_fftshift_desc fftshift_desc(Fields& fields) {
   lamina_fftshift_desc desc = LAMINA_FFTSHIFT_DESC_INIT;
   fields.read("axis_count", desc.axis_count);
   fields.read("axes", desc.axes);
@@ -151,26 +169,27 @@ lamina_fftshift_desc fftshift_desc(const Fields& fields) {
   return desc;
 }
 
-lamina_filter2_desc filter2_desc(const Fields& fields) {
+lamina_filter2_desc filter2_desc(Fields& fields) {
   lamina_filter2_desc desc = LAMINA_FILTER2_DESC_INIT;
   fields.read("conjugate", desc.conjugate);
   return desc;
 }
 
-lamina_project_modulus2_desc project_modulus2_desc(const Fields&) {
+lamina_project_modulus2_desc project_modulus2_desc(Fields&) {
   return LAMINA_PROJECT_MODULUS2_DESC_INIT;
 }
 
 // The type, the shape, the strides, and the bytes by which the address passes a multiple of 16.
 using Operand = std::tuple<lamina_dtype, Shape, Shape, int64_t>;
 
-// The sizes are left for the planner to check, since its messages name the operand.
+// The rank and the sizes are left for the planner to check, since its messages name the operand.
 lamina_tensor to_tensor(const Operand& operand) {
   const auto& [dtype, shape, strides, misalignment] = operand;
+  if (strides.size() != shape.size()) refuse_count("strides", "", shape.size(), strides.size());
   lamina_tensor tensor{{nullptr, misalignment}, dtype, static_cast<int32_t>(shape.size()), {}, {}};
   for (size_t axis = 0; axis < std::min<size_t>(shape.size(), LAMINA_MAX_RANK); ++axis) {
     tensor.shape[axis] = shape[axis];
-    tensor.strides[axis] = strides.at(axis);
+    tensor.strides[axis] = strides[axis];
   }
   return tensor;
 }
@@ -178,17 +197,20 @@ lamina_tensor to_tensor(const Operand& operand) {
 template <class Descriptor, class... Parameters>
 void bind(nb::module_& module, const char* name,
           lamina_status (*planner)(lamina_device*, const Descriptor*, Parameters...),
-          Descriptor (*read_descriptor)(const Fields&)) {
+          Descriptor (*read_descriptor)(Fields&)) {
   constexpr size_t count = sizeof...(Parameters) - 2;  // the options and the plan come last
-  module.def(name, [=](const Device& device, const nb::dict& fields,
+  module.def(name, [=](const Device& device, const nb::dict& values,
                        const std::vector<std::optional<Operand>>& operands) {
-    const Descriptor descriptor = read_descriptor(Fields(fields));
+    Fields fields(values);
+    const Descriptor descriptor = read_descriptor(fields);
+    fields.refuse_unread();
+    if (operands.size() != count) refuse_count("operands", "", count, operands.size());
     std::array<lamina_tensor, count> tensors{};
     std::array<const lamina_tensor*, count> present{};
     for (size_t i = 0; i < count; ++i) {
-      if (const auto& operand = operands.at(i)) present[i] = &(tensors[i] = to_tensor(*operand));
+      if (const auto& operand = operands[i]) present[i] = &(tensors[i] = to_tensor(*operand));
     }
-    const nb::gil_scoped_release released;  // planning may compile a kernel
+    const ReleasedGil released;  // planning may compile a kernel
     lamina_plan* plan = nullptr;
     check(std::apply(
         [&](auto... tensor) {

@@ -6,6 +6,7 @@ import pickle
 import sys
 import threading
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ import torch
 from numpy.testing import assert_array_equal
 
 import lamina
+from lamina import _core
+from support import run_python
 
 
 def ones(*shape, dtype=np.float32):
@@ -123,6 +126,27 @@ def test_channels_last_in_gives_channels_last_out():
         assert y.transpose(0, 2, 3, 1).flags.c_contiguous
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, w: partial(lamina.conv2d, x, w),
+        lambda x, w: partial(lamina.conv2d, x, lamina.PackedFilter(w)),
+        lambda x, w: partial(lamina.conv2d_backward_data, x, w, x.shape),
+        lambda x, w: partial(lamina.conv2d_backward_filter, x, x, w.shape),
+        lambda x, w: partial(lamina.conv_transpose2d, x, w),
+        lambda x, w: partial(lamina.conv_transpose2d_backward_data, x, w),
+        lambda x, w: partial(lamina.conv_transpose2d_backward_filter, x, x, w.shape),
+    ],
+)
+def test_sums_of_integers_are_exact_unless_winograd_is_allowed(call):
+    random = np.random.default_rng(0)
+    x, w = (np.float32(random.integers(-3, 4, s)) for s in [(4, 64, 28, 28), (64, 64, 3, 3)])
+    convolve = call(x, w)
+    quick, exact = convolve(padding=1, allow_winograd=True), convolve(padding=1)
+    assert_array_equal(exact, exact.round())
+    assert 0 < abs(quick - exact).max() < 1e-4 * abs(exact).max()
+
+
 def test_the_gil_is_released():
     x, w = ones(4, 32, 64, 64), ones(32, 32, 3, 3)
     lamina.conv2d(x, w)
@@ -146,6 +170,34 @@ def test_the_gil_is_released():
     assert calls_when_resumed < 50
 
 
+LEAVES_A_DAEMON = """
+import sys, threading, time
+import numpy as np
+import lamina
+
+x, started = lamina.asarray(np.ones((2, 16, 48, 48), "f"), device=sys.argv[1]), threading.Event()
+
+def work():
+    for filters in range(1, 10**6):  # each shape is planned, and on a GPU compiled, anew
+        w = lamina.asarray(np.ones((filters % 32 + 1, 16, 3, 3), "f"), device=x.device)
+        started.set()
+        lamina.conv2d(x, w)
+
+class SlowToEnd:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)  # so that a short call returns while Python ends
+
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+time.sleep(0.05)
+sys.modules["slow_to_end"] = SlowToEnd()
+"""
+
+
+def test_python_may_end_while_a_daemon_thread_is_in_a_call(any_device):
+    run_python("-c", LEAVES_A_DAEMON, any_device, LAMINA_CACHE_DIR="/dev/null")
+
+
 def test_threads_do_not_disturb_each_other(any_device):
     w = lamina.asarray(ones(4, 4, 3, 3), device=any_device)
     results = {}
@@ -164,6 +216,7 @@ def test_threads_do_not_disturb_each_other(any_device):
 
 X, W, Y = ones(1, 4, 5, 5), ones(2, 4, 3, 3), ones(1, 2, 3, 3)
 LABELS = np.zeros(2, np.int64)
+MASKED = np.ma.masked_equal(ones(1, 4, 5, 5), 1)
 
 BAD_CALLS = [
     (TypeError, "input", lambda: lamina.relu([1.0])),
@@ -222,6 +275,15 @@ BAD_CALLS = [
     (ValueError, "out", lambda: lamina.copy(X[:, 1:], out=X[:, :-1])),
     (TypeError, "dtype", lambda: lamina.copy(X, "text")),
     (ValueError, "x", lambda: lamina.asarray([[1], [2, 3]])),
+    (TypeError, "input", lambda: lamina.sum(MASKED)),
+    (TypeError, "input", lambda: lamina.fft(MASKED > 0)),
+    (TypeError, "other", lambda: lamina.add(X, np.ma.masked)),
+    (TypeError, "out", lambda: lamina.relu(X, out=MASKED)),
+    (TypeError, "mask", lambda: lamina.masked_fill(X, MASKED > 0, 0)),
+    (TypeError, "target", lambda: lamina.nll_loss(ones(2, 2), np.ma.array(LABELS))),
+    (TypeError, "weight", lambda: lamina.PackedFilter(MASKED)),
+    (TypeError, "x", lambda: lamina.asarray(MASKED)),
+    (TypeError, "x", lambda: lamina.asarray([(X, MASKED)])),
     (ValueError, "device", lambda: lamina.asarray(X, device="tpu")),
     (ValueError, "device", lambda: lamina.asarray(X, device="cuda:99")),
     (TypeError, "device", lambda: lamina.asarray(X, device=0)),
@@ -237,6 +299,23 @@ def test_errors_name_the_argument(error, name, call):
 def test_errors_use_the_callers_names_throughout():
     with pytest.raises(TypeError, match=r"^weight: expected float32 like input, got float64$"):
         lamina.conv2d(X, W.astype(np.float64))
+
+
+VECTOR = _core.FLOAT32, (2,), (1,), 0
+
+
+@pytest.mark.parametrize(
+    ("error", "name", "fields", "operands"),
+    [
+        (TypeError, "allow_tf32", {"allow_tf32": 1}, [VECTOR] * 2),
+        (ValueError, "axes", {"axes": [0] * 9}, [VECTOR] * 2),
+        (ValueError, "operands", {}, [VECTOR] * 3),
+        (ValueError, "strides", {}, [VECTOR, (_core.FLOAT32, (2,), (1, 1), 0)]),
+    ],
+)
+def test_the_native_planners_drop_nothing_that_they_are_given(error, name, fields, operands):
+    with pytest.raises(error, match=f"^{name}: "):
+        _core.fftshift(_core.Device("cpu"), fields, operands)
 
 
 def test_devices_are_not_mixed():

@@ -1,14 +1,18 @@
 """The corners of DLPack that no one library's arrays reach."""
 
 import ctypes
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_array_equal
 
 import lamina
+from support import run_python
 
 READ_ONLY, IS_COPIED = 1, 2
+SIMULATOR = Path(lamina.__file__).parents[2] / "simulator"
 
 
 class Managed(ctypes.Structure):
@@ -102,3 +106,30 @@ def test_an_old_consumer_gets_no_way_to_write_to_a_read_only_array():
     assert not np.shares_memory(seen, values)
     with pytest.raises(BufferError, match=r"^max_version"):
         array.__dlpack__(copy=False)
+
+
+@pytest.mark.skipif(not (SIMULATOR / "libcuda.so.1").exists(), reason="needs the CUDA simulator")
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_an_array_on_another_gpu_than_the_current_one_is_awaited(library):
+    program = Path(__file__).with_name("two_gpus.py")
+    run_python(program, library, LD_LIBRARY_PATH=str(SIMULATOR), LAMINA_SIM_GPUS="2")
+
+
+@pytest.mark.parametrize("bytes_left", [0, 639 * 4])
+def test_a_view_past_the_end_of_its_storage_is_refused(bytes_left):
+    flat = torch.ones(1000, dtype=torch.float32)
+    weight, x = flat[64:640].view(8, 8, 3, 3), torch.ones(8, 8, 3, 3)
+    negated, mask = torch._neg_view(weight), flat.view(torch.bool)[2560 - 3 : 2560]
+    flat.untyped_storage().resize_(640 * 4)
+    assert lamina.conv2d(x, weight).numpy().max() == 72
+    flat.untyped_storage().resize_(bytes_left)
+    for name, call in [
+        ("weight", lambda: lamina.conv2d(x, weight)),
+        ("weight", lambda: lamina.PackedFilter(weight)),
+        ("input", lambda: lamina.relu(negated)),
+        ("out", lambda: lamina.relu(x, out=weight)),
+        ("mask", lambda: lamina.masked_fill(x, mask, 0)),
+        ("x", lambda: lamina.asarray(weight)),
+    ]:
+        with pytest.raises(ValueError, match=f"^{name}: needs 2560 bytes .* has {bytes_left}$"):
+            call()

@@ -9,7 +9,7 @@ from lamina._array import run
 from lamina._functions import ArrayLike, Result
 from lamina._passes import conv
 from lamina._passes.arguments import PerAxis, per_axis, require_integers, require_shape
-from lamina._passes.call import Call
+from lamina._passes.call import Call, Settings
 from lamina._passes.layout import Layout, Shape
 
 
@@ -38,6 +38,7 @@ class _Layer:
         *,
         activation: str | None = None,
         allow_tf32: bool = False,
+        allow_winograd: bool = False,
     ) -> Result:
         """Cross-correlates input (n, c, h, w) with weight (k, c / groups, r, s) and adds bias (k).
 
@@ -48,7 +49,8 @@ class _Layer:
         geometry = conv.geometry(self.axes, weight, stride, padding, dilation)
         inputs = {"input": input, "weight": weight, "bias": bias}
         describe = conv.forward_relu if conv.is_relu(activation) else conv.forward
-        return run(describe, inputs, *geometry, groups, self.local, allow_tf32=allow_tf32)
+        settings = Settings(allow_tf32, allow_winograd)
+        return run(describe, inputs, *geometry, groups, self.local, settings=settings)
 
     def backward_data(
         self,
@@ -61,6 +63,7 @@ class _Layer:
         groups: int = 1,
         *,
         allow_tf32: bool = False,
+        allow_winograd: bool = False,
     ) -> Result:
         """The gradient of the input, channels-last if grad_output or weight is."""
         shape = require_shape("input_shape", input_shape)
@@ -72,7 +75,8 @@ class _Layer:
             call = conv.backward_data(dy, w, size, channels_last, *geometry, groups, self.local)
             return _expect_shape(call, "input_shape", shape)
 
-        return run(describe, {"grad_output": grad_output, "weight": weight}, allow_tf32=allow_tf32)
+        settings = Settings(allow_tf32, allow_winograd)
+        return run(describe, {"grad_output": grad_output, "weight": weight}, settings=settings)
 
     def backward_filter(
         self,
@@ -85,6 +89,7 @@ class _Layer:
         groups: int = 1,
         *,
         allow_tf32: bool = False,
+        allow_winograd: bool = False,
     ) -> Result:
         """The gradient of the weight; a convolution's is channels-last if the input is."""
 
@@ -94,7 +99,8 @@ class _Layer:
             geometry = conv.geometry(self.axes, weight, stride, padding, dilation)
             return _filter_gradient(x, dy, shape, geometry, groups, self.local)
 
-        return run(describe, {"grad_output": grad_output, "input": input}, allow_tf32=allow_tf32)
+        settings = Settings(allow_tf32, allow_winograd)
+        return run(describe, {"grad_output": grad_output, "input": input}, settings=settings)
 
 
 def _weight_shape(shape: Shape, rank: int) -> Shape:
@@ -140,11 +146,13 @@ def conv2d_backward_filter_tiles(
     groups: int = 1,
     *,
     allow_tf32: bool = False,
+    allow_winograd: bool = False,
 ) -> Result:
     """The weight's gradient from each tile of output positions: (rows, columns, *weight_shape)."""
     inputs = {"grad_output": grad_output, "input": input}
     tiling = conv.tiling(weight_shape, tile, stride, padding, dilation)
-    return run(conv.filter_tiles, inputs, *tiling, groups, allow_tf32=allow_tf32)
+    settings = Settings(allow_tf32, allow_winograd)
+    return run(conv.filter_tiles, inputs, *tiling, groups, settings=settings)
 
 
 @dataclass(frozen=True)
@@ -165,6 +173,7 @@ class _Transposed:
         dilation: PerAxis = 1,
         *,
         allow_tf32: bool = False,
+        allow_winograd: bool = False,
     ) -> Result:
         """The transpose of a convolution. weight is (c, k / groups, r, s), or lacks r."""
         return run(
@@ -175,7 +184,7 @@ class _Transposed:
             per_axis(output_padding, self.axes, "output_padding"),
             per_axis(dilation, self.axes, "dilation"),
             groups,
-            allow_tf32=allow_tf32,
+            settings=Settings(allow_tf32, allow_winograd),
         )
 
     def _untransposed(
@@ -203,11 +212,13 @@ class _Transposed:
         dilation: PerAxis = 1,
         *,
         allow_tf32: bool = False,
+        allow_winograd: bool = False,
     ) -> Result:
         """The gradient of the input."""
         geometry = self._untransposed(stride, padding, output_padding, dilation)
         inputs = {"grad_output": grad_output, "weight": weight, "bias": None}
-        return run(conv.forward, inputs, *geometry, groups, False, allow_tf32=allow_tf32)
+        settings = Settings(allow_tf32, allow_winograd)
+        return run(conv.forward, inputs, *geometry, groups, False, settings=settings)
 
     def backward_filter(
         self,
@@ -221,6 +232,7 @@ class _Transposed:
         dilation: PerAxis = 1,
         *,
         allow_tf32: bool = False,
+        allow_winograd: bool = False,
     ) -> Result:
         """The gradient of the weight."""
         return run(
@@ -230,7 +242,7 @@ class _Transposed:
             self._untransposed(stride, padding, output_padding, dilation),
             groups,
             False,
-            allow_tf32=allow_tf32,
+            settings=Settings(allow_tf32, allow_winograd),
         )
 
 

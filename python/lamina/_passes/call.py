@@ -14,6 +14,18 @@ _OPERAND = re.compile(r"(?:^|(?<=like )|(?<=but )|(?<=of )|(?<=overlaps ))\w+(?=
 _FIELDS = {"epsilon": "eps", "scalar": "value"}
 
 
+class Settings(NamedTuple):
+    """The accuracy that a caller lets convolutions trade for speed. Other passes have no choice."""
+
+    allow_tf32: bool = False
+    allow_winograd: bool = False
+
+
+STRICT = Settings()
+
+_CONVOLUTIONS = (_core.conv_forward, _core.conv_backward_data, _core.conv_backward_filter)
+
+
 class Call(NamedTuple):
     planner: Callable[..., _core.Plan]
     fields: dict[str, Any]  # of the descriptor
@@ -22,15 +34,18 @@ class Call(NamedTuple):
     table_bytes: int = 0  # no less than the constants that its plan holds
 
     def plan(
-        self, device: _core.Device, addresses: Mapping[str, int], allow_tf32: bool = False
+        self, device: _core.Device, addresses: Mapping[str, int], settings: Settings = STRICT
     ) -> _core.Plan:
         """addresses gives the alignment of operands by their names; others are new memory."""
         operands = [
             layout and _describe(layout, addresses.get(layout.name, 0))
             for layout in self.operands.values()
         ]
+        fields = self.fields
+        if self.planner in _CONVOLUTIONS:
+            fields = fields | {name: int(value) for name, value in settings._asdict().items()}
         try:
-            return self.planner(device, {**self.fields, "allow_tf32": int(allow_tf32)}, operands)
+            return self.planner(device, fields, operands)
         except (TypeError, ValueError) as error:
             raise self.in_callers_words(error) from None
 

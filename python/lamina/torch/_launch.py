@@ -14,7 +14,7 @@ import torch
 
 from lamina import _core
 from lamina._devices import get_device
-from lamina._passes.call import Call
+from lamina._passes.call import Call, Settings
 from lamina._passes.layout import Layout
 
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
@@ -124,7 +124,7 @@ class Pass:
         tensors = zip(self.tensors, arguments, strict=False)
         addresses = {name: tensor.data_ptr() for name, tensor in tensors if tensor is not None}
         allow_tf32 = device.type == "cuda" and _conv_precision() == "tf32"
-        return call.plan(get_device(str(device)), addresses, allow_tf32)
+        return call.plan(get_device(str(device)), addresses, Settings(allow_tf32))
 
     def _prepare(self, *arguments: Any) -> _core.Recipe:
         """Runs when the launcher meets new arguments or settings."""
