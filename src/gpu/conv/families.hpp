@@ -2,6 +2,7 @@
 // refusal.
 #pragma once
 
+#include "core/steps.hpp"
 #include "device/accelerator.hpp"
 #include "ops/conv.hpp"
 
@@ -26,6 +27,9 @@ Candidates cell_candidates(const ops::Conv& conv, Accelerator& device);
 Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device);
 // Tensor-core kernels for locally connected layers, which read the filter where it lies.
 Candidates local_candidates(const ops::Conv& conv, Accelerator& device);
+
+// For a candidate that takes several kernels.
+Steps steps_for(const ops::Conv& conv, Accelerator& device);
 
 inline void append(Candidates& all, const Candidates& more) {
   all.insert(all.end(), more.begin(), more.end());

@@ -1,8 +1,21 @@
 #include "gpu/candidates.hpp"
+#include "gpu/conv/cost.hpp"
 #include "gpu/conv/families.hpp"
 #include "ops/conv.hpp"
+#include "ops/elementwise.hpp"
 
 namespace lamina::gpu {
+
+Steps steps_for(const ops::Conv& conv, Accelerator& device) {
+  const auto copy = [&device](const Operand& source, const Operand& destination) {
+    Candidate step = choose(candidates(ops::describe_copy(source, destination), device));
+    // On the same scale as the estimates that it is added to.
+    step.seconds = launch_seconds +
+                   memory_seconds(device.capabilities(), source.bytes() + destination.bytes());
+    return step;
+  };
+  return {std::array{conv.x, conv.w, conv.y, conv.bias}, copy};
+}
 
 std::string tensor_core_refusal(const ops::Conv& conv, const Capabilities& device) {
   if (device.compute_capability < 80) return "needs CUDA on Ampere or later";

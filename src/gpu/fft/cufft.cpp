@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "core/deferred.hpp"
 #include "core/environment.hpp"
 #include "device/cuda/cufft.hpp"
-#include "gpu/lib/deferred.hpp"
 #include "gpu/lib/streaming.hpp"
 #include "ops/fft_tables.hpp"
 

@@ -5,7 +5,6 @@
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/few_channels/rewrites.hpp"
 #include "gpu/conv/layer_constants.hpp"
-#include "gpu/conv/steps.hpp"
 #include "gpu/lib/arguments.hpp"
 #include "gpu/lib/program.hpp"
 
@@ -142,7 +141,7 @@ Candidates with_blocks(const ops::Conv& conv, const Blocks& blocks, DType staged
   // Tensor cores store fastest with the channels innermost.
   const Dims staged_order =
       family == fma_candidates && batch_is_innermost(conv.x) ? Dims{1, 2, 3, 0} : Dims{0, 2, 3, 1};
-  Steps steps(conv, device);
+  Steps steps = steps_for(conv, device);
   const ops::Conv forward{
       .pass = ops::ConvPass::forward,
       .x = conv.y,

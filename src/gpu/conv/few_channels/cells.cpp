@@ -2,7 +2,6 @@
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/layer_constants.hpp"
-#include "gpu/conv/steps.hpp"
 #include "gpu/lib/arguments.hpp"
 
 namespace lamina::gpu {
@@ -85,7 +84,7 @@ Candidates cell_candidates(const ops::Conv& conv, Accelerator& device) {
   if (std::string reason = refusal(conv); !reason.empty())
     return {Candidate::refused("cells", std::move(reason))};
   if (batch_is_innermost(conv.y) || conv.batch() == 1) return {cells(conv, device)};
-  Steps steps(conv, device);
+  Steps steps = steps_for(conv, device);
   ops::Conv repacked = conv;
   repacked.y = steps.copy_of(conv.y, {1, 2, 3, 0});
   return steps.ending_with("repack+", {cells(repacked, device)});

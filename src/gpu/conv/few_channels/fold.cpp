@@ -7,7 +7,6 @@
 #include "core/error.hpp"
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/few_channels/rewrites.hpp"
-#include "gpu/conv/steps.hpp"
 #include "gpu/lib/arguments.hpp"
 #include "gpu/lib/program.hpp"
 
@@ -85,7 +84,7 @@ Candidates with_rows_folded(const ops::Conv& conv, int64_t rows, Accelerator& de
                         : ops::Window{h.output, h.output, 1, 1, 1, 0};
   wide.columns = {w.output, w.output, 1, 1, 1, 0};
 
-  Steps steps(conv, device);
+  Steps steps = steps_for(conv, device);
   const Fold image_fold{rows,
                         lanes,
                         wide.rows.input,

@@ -38,7 +38,7 @@ Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device) {
   const bool staged = filter ? result.strides[3] != 1 : scattered;
 
   const auto with_temporary = [&](DType dtype) {
-    Steps steps(conv, device);
+    Steps steps = steps_for(conv, device);
     ops::Conv inner = conv;
     if (staged)
       inner.result() =

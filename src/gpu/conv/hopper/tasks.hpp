@@ -2,7 +2,7 @@
 // candidate for every tiling that applies.
 #pragma once
 
-#include "gpu/conv/steps.hpp"
+#include "gpu/conv/families.hpp"
 
 namespace lamina::gpu::hopper {
 

@@ -7,7 +7,6 @@
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/layer_constants.hpp"
 #include "gpu/conv/local/tilings.hpp"
-#include "gpu/conv/steps.hpp"
 #include "gpu/lib/divisor.hpp"
 
 namespace lamina::gpu {
@@ -259,7 +258,7 @@ Candidates local_candidates(const ops::Conv& conv, Accelerator& device) {
   const bool data = conv.pass == ops::ConvPass::backward_data;
   const bool filter = conv.pass == ops::ConvPass::backward_filter;
 
-  Steps steps(conv, device);
+  Steps steps = steps_for(conv, device);
   ops::Conv staged = conv;
   if (!data && !has_batch_vectors(conv.x)) staged.x = steps.copy_of(conv.x, batch_innermost);
   if ((data || filter) && !has_batch_vectors(conv.y))

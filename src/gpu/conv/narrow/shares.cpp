@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "gpu/conv/cost.hpp"
-#include "gpu/conv/steps.hpp"
+#include "gpu/conv/families.hpp"
 
 namespace lamina::gpu::narrow {
 namespace {
@@ -81,7 +81,7 @@ double Shares::warps() const {
 
 Candidates with_filter_copy(const Sweep& sweep, const Dims& order,
                             Candidates (*tilings)(const Sweep&)) {
-  Steps steps(sweep.conv, *sweep.device);
+  Steps steps = steps_for(sweep.conv, *sweep.device);
   Sweep repacked = sweep;
   repacked.conv.w = steps.copy_of(sweep.conv.w, order);
   return steps.ending_with("", tilings(repacked));

@@ -1,8 +1,8 @@
 #include "gpu/conv/narrow/sweep.hpp"
 
 #include "core/error.hpp"
+#include "core/steps.hpp"
 #include "gpu/conv/cost.hpp"
-#include "gpu/conv/steps.hpp"
 #include "gpu/lib/arguments.hpp"
 
 namespace lamina::gpu::narrow {

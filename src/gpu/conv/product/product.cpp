@@ -6,7 +6,6 @@
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/layer_constants.hpp"
-#include "gpu/conv/steps.hpp"
 
 namespace lamina::gpu {
 namespace {

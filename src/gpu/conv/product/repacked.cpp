@@ -5,7 +5,6 @@
 
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/product/product.hpp"
-#include "gpu/conv/steps.hpp"
 
 namespace lamina::gpu {
 
@@ -21,7 +20,7 @@ Candidates with_copies(const ops::Conv& conv, Accelerator& device, ConvFamily fa
   const Dims image_order = conv.local() ? Dims{1, 2, 3, 0} : Dims{0, 2, 3, 1};
   const Dims filter_order = data ? Dims{0, 1, 4, 5, 3, 2} : Dims{0, 1, 2, 4, 5, 3};
 
-  Steps steps(conv, device);
+  Steps steps = steps_for(conv, device);
   ops::Conv repacked = conv;
   Operand& a = data ? repacked.y : repacked.x;
   Operand& b = filter ? repacked.y : repacked.w;
@@ -29,8 +28,8 @@ Candidates with_copies(const ops::Conv& conv, Accelerator& device, ConvFamily fa
   // Tries each copy on paper first: it does not help when the sizes are odd.
   const auto helps = [&](Operand& operand, const Dims& order, Access Product::*role) {
     const Access before = Product(repacked).*role;
-    const Operand original =
-        std::exchange(operand, Steps(conv, device).temporary(operand.dtype, operand.shape, order));
+    const Operand original = std::exchange(
+        operand, steps_for(conv, device).temporary(operand.dtype, operand.shape, order));
     const Access after = Product(repacked).*role;
     operand = original;
     return narrow(before) && after.width > before.width;
@@ -47,7 +46,7 @@ Candidates with_copies(const ops::Conv& conv, Accelerator& device, ConvFamily fa
   };
   if (filter) return direct();
   // A result with the channels innermost also lets tiles skip padding.
-  result = Steps(conv, device).temporary(result.dtype, result.shape, image_order);
+  result = steps_for(conv, device).temporary(result.dtype, result.shape, image_order);
   const bool skips_more = Product(repacked).depth_kept < product.depth_kept;
   if (product.result.contiguous && !skips_more) return direct();
   Candidates staged = rounding_once(conv.dtype(), [&](DType dtype) {

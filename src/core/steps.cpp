@@ -1,15 +1,12 @@
-#include "gpu/conv/steps.hpp"
+#include "core/steps.hpp"
 
-#include "gpu/candidates.hpp"
-#include "gpu/conv/cost.hpp"
-#include "gpu/lib/deferred.hpp"
-#include "ops/elementwise.hpp"
+#include "core/deferred.hpp"
 
-namespace lamina::gpu {
+namespace lamina {
 
-Steps::Steps(const ops::Conv& conv, Accelerator& device)
-    : device_(device),
-      first_slot_(1 + std::max({conv.x.slot, conv.w.slot, conv.y.slot, conv.bias.slot})) {}
+Steps::Steps(std::span<const Operand> signature, Copier copier) : copier_(std::move(copier)) {
+  for (const Operand& operand : signature) first_slot_ = std::max(first_slot_, operand.slot + 1);
+}
 
 Operand Steps::temporary(DType dtype, const Dims& shape, const Dims& order) {
   const int last = shape.size() - 1;
@@ -31,11 +28,7 @@ Operand Steps::copy_of(const Operand& source, const Dims& order) {
 }
 
 Candidate Steps::copy_step(const Operand& source, const Operand& destination) const {
-  Candidate step = choose(candidates(ops::describe_copy(source, destination), device_));
-  // On the same scale as the estimates that it is added to.
-  step.seconds =
-      launch_seconds + memory_seconds(device_.capabilities(), source.bytes() + destination.bytes());
-  return step;
+  return copier_(source, destination);
 }
 
 void Steps::then(const Candidate& step) { steps_.push_back(step); }
@@ -107,4 +100,4 @@ Operand viewed_as(Operand operand, const Dims& shape, const Dims& strides) {
   return operand;
 }
 
-}  // namespace lamina::gpu
+}  // namespace lamina

@@ -1,14 +1,18 @@
 // Builds one candidate out of several, which pass tensors to one another through the workspace.
 #pragma once
 
-#include "device/accelerator.hpp"
-#include "ops/conv.hpp"
+#include "core/plan.hpp"
 
-namespace lamina::gpu {
+namespace lamina {
 
 class Steps {
  public:
-  Steps(const ops::Conv& conv, Accelerator& device);
+  // The device's best way to copy one view to another.
+  using Copier = std::function<Candidate(const Operand& source, const Operand& destination)>;
+
+  // signature is every operand that a step may read or write. Temporaries take the slots after
+  // them, so a step may be made of steps in its turn.
+  Steps(std::span<const Operand> signature, Copier copier);
 
   // An uninitialised tensor in the workspace. order is as for Layout::packed. The innermost axis
   // is padded to a multiple of 16 bytes, so that every line of it is aligned.
@@ -28,8 +32,8 @@ class Steps {
  private:
   Candidate finish(const std::string& name, const Candidates& ending) const;
 
-  Accelerator& device_;
-  int first_slot_;
+  Copier copier_;
+  int first_slot_ = 0;
   std::vector<int64_t> offsets_;  // of the temporaries
   int64_t temporary_bytes_ = 0;
   Candidates steps_;
@@ -51,4 +55,4 @@ inline Executor in_turn(const Executor& first, const Executor& second) {
 // The operand, seen through another shape and strides.
 Operand viewed_as(Operand operand, const Dims& shape, const Dims& strides);
 
-}  // namespace lamina::gpu
+}  // namespace lamina

@@ -6,7 +6,7 @@
 
 #include "core/plan.hpp"
 
-namespace lamina::gpu {
+namespace lamina {
 
 // Compiles the candidate on its first run.
 inline Executor prepare_when_used(const Candidate& candidate) {
@@ -18,4 +18,4 @@ inline Executor prepare_when_used(const Candidate& candidate) {
   };
 }
 
-}  // namespace lamina::gpu
+}  // namespace lamina
