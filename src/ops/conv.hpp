@@ -3,6 +3,7 @@
 
 #include <lamina/c/conv.h>
 
+#include "ops/epilogue.hpp"
 #include "ops/window.hpp"
 
 namespace lamina::ops {
@@ -42,14 +43,8 @@ struct Conv {
   // Whether each output position, or tile of them, has a filter of its own.
   bool local() const { return w.shape[0] * w.shape[1] > 1; }
   bool tiled() const { return filter_tile[0] * filter_tile[1] > 1; }
-  bool has_bias_per_position() const {
-    return bias && (bias.strides[2] != 0 || bias.strides[3] != 0);
-  }
-  // Along the channels, rows and columns; zeros without a bias.
-  std::array<int64_t, 3> bias_strides() const {
-    if (!bias) return {};
-    return {bias.strides[1], bias.strides[2], bias.strides[3]};
-  }
+  Epilogue epilogue() const { return {bias, relu ? LAMINA_RELU : LAMINA_COPY}; }
+  bool has_bias_per_position() const { return epilogue().varies_by_position(); }
   ConvFilterStrides filter_strides() const {
     return {w.strides[0], w.strides[1], w.strides[2], w.strides[3], w.strides[4], w.strides[5]};
   }

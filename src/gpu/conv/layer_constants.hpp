@@ -15,9 +15,7 @@ inline Program& define_layer(Program& program, const ops::Conv& conv) {
       .define("STRIDE_H", conv.rows.stride)
       .define("STRIDE_W", conv.columns.stride)
       .define("DILATION_H", conv.rows.dilation)
-      .define("DILATION_W", conv.columns.dilation)
-      .define("HAS_BIAS", static_cast<bool>(conv.bias))
-      .define("RELU", conv.relu);
+      .define("DILATION_W", conv.columns.dilation);
 }
 
 }  // namespace lamina::gpu

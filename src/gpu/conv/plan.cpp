@@ -14,7 +14,9 @@ Steps steps_for(const ops::Conv& conv, Accelerator& device) {
                    memory_seconds(device.capabilities(), source.bytes() + destination.bytes());
     return step;
   };
-  return {std::array{conv.x, conv.w, conv.y, conv.bias}, copy};
+  std::vector<Operand> signature = conv.epilogue().operands();
+  signature.insert(signature.end(), {conv.x, conv.w, conv.y});
+  return {signature, copy};
 }
 
 std::string tensor_core_refusal(const ops::Conv& conv, const Capabilities& device) {

@@ -1,83 +1,6 @@
 // The element-wise functions, one element at a time. FUNCTION_ID picks one.
+#include "gpu/lib/activations.cl"
 #include "gpu/lib/numbers.cl"
-
-// In the order of lamina_function.
-enum {
-  fill_id,
-  copy_id,
-  relu_id,
-  relu_backward_id,
-  elu_id,
-  elu_backward_id,
-  elu_backward_from_output_id,
-  tanh_id,
-  tanh_backward_id,
-  abs_backward_id,
-  abs_id,
-  abs_squared_id,
-  angle_id,
-  real_id,
-  imag_id,
-  half_plane_id,
-  conj_id,
-  sign_id,
-  add_id,
-  subtract_id,
-  multiply_id,
-  divide_id,
-  power_id,
-  polar_id,
-  with_real_id,
-  with_imag_id,
-  add_scaled_id,
-  addcmul_id,
-  addcdiv_id,
-  masked_fill_id
-};
-
-#ifdef WIDE_REALS
-FUNCTION real expm1_of_negative(real x) { return expm1(x); }
-#else
-// Half the instructions of expm1, which would be the limit in 16-bit types.
-FUNCTION real expm1_of_negative(real x) {
-  real series = 1.0f / 40320;
-  series = series * x + 1.0f / 5040;
-  series = series * x + 1.0f / 720;
-  series = series * x + 1.0f / 120;
-  series = series * x + 1.0f / 24;
-  series = series * x + 1.0f / 6;
-  series = series * x + 1.0f / 2;
-  const real near_zero = series * (x * x) + x;
-  const real far = quick_exp2(x * LOG2_E) - 1;
-  return x > -0.5f ? near_zero : far;
-}
-#endif
-
-FUNCTION real tanh_of(real x) {
-  const real e = expm1_of_negative(-2 * fabs(x));
-  return copysign(e * real_reciprocal(2 + e), x);
-}
-
-FUNCTION real of_reals(real a, real b, real scalar) {
-  switch (FUNCTION_ID) {
-    case relu_id:
-      return a < 0 ? 0 : a;
-    case relu_backward_id:
-      return b <= 0 ? 0 : a;
-    case elu_id:
-      return a <= 0 ? scalar * expm1_of_negative(a) : a;
-    case elu_backward_id:
-      return b <= 0 ? a * scalar * real_exp(b) : a;
-    case elu_backward_from_output_id:
-      return b <= 0 ? a * (b + scalar) : a;
-    case tanh_id:
-      return tanh_of(a);
-    case tanh_backward_id:
-      return a * ((1 - b) * (1 + b));
-    default:
-      return b > 0 ? a : b < 0 ? -a : scalar * a;
-  }
-}
 
 FUNCTION real half_plane_of(Complex z) {
   const bool on_axis = fabs(z.re) <= (real)1 / 1000000 && z.im != 0;
@@ -182,6 +105,6 @@ FUNCTION Complex apply(Number a, Number b, Number c, Number scalar) {
     case masked_fill_id:
       return b.z.re != 0 ? scalar.z : a.z;
     default:
-      return make_complex(of_reals(a.z.re, b.z.re, scalar.z.re), 0);
+      return make_complex(real_function(FUNCTION_ID, a.z.re, b.z.re, scalar.z.re), 0);
   }
 }

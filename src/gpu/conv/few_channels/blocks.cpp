@@ -6,6 +6,7 @@
 #include "gpu/conv/few_channels/rewrites.hpp"
 #include "gpu/conv/layer_constants.hpp"
 #include "gpu/lib/arguments.hpp"
+#include "gpu/lib/epilogue.hpp"
 #include "gpu/lib/program.hpp"
 
 namespace lamina::gpu {
@@ -68,8 +69,8 @@ Blocks choose_blocks(const ops::Conv& conv, int64_t tile) {
 }
 
 Program program_for(const ops::Conv& conv, const ops::Conv& forward, const Blocks& blocks,
-                    const char* entry, Accelerator& device) {
-  Program program(device, "gpu/conv/few_channels/blocks.cl", entry, group_size(device));
+                    const char* path, const char* entry, Accelerator& device) {
+  Program program(device, path, entry, group_size(device));
   return define_layer(program, conv)
       .compute_as(conv.dtype())
       .define("T", conv.dtype())
@@ -93,8 +94,9 @@ Program program_for(const ops::Conv& conv, const ops::Conv& forward, const Block
 Executor block_filter(const ops::Conv& conv, const ops::Conv& forward, const Blocks& blocks,
                       Accelerator& device) {
   const bool wide = !conv.w.fits_int32();
-  const auto kernel =
-      program_for(conv, forward, blocks, "conv_block_filter", device).wide_indices(wide).compile();
+  Program program = program_for(conv, forward, blocks, "gpu/conv/few_channels/block_filter.cl",
+                                "conv_block_filter", device);
+  const auto kernel = program.wide_indices(wide).compile();
   const int64_t count = forward.w.reach().highest + 1;
   Arguments arguments(conv.dtype(), wide);
   arguments.integer(count);
@@ -109,9 +111,10 @@ Executor unblock(const ops::Conv& conv, const ops::Conv& forward, const Blocks& 
                  Accelerator& device) {
   const int64_t pixels = conv.x.count() / conv.group_inputs();
   const bool wide = pixels > ops::max_extent || !conv.x.fits_int32() || !conv.y.fits_int32() ||
-                    !conv.w.fits_int32() || !conv.bias.fits_int32() || !forward.y.fits_int32();
-  const auto kernel =
-      program_for(conv, forward, blocks, "conv_unblock", device).wide_indices(wide).compile();
+                    !conv.w.fits_int32() || !forward.y.fits_int32();
+  Program program = program_for(conv, forward, blocks, "gpu/conv/few_channels/unblock.cl",
+                                "conv_unblock", device);
+  const EpilogueKernel kernel(program.wide_indices(wide), conv.epilogue());
   Arguments arguments(conv.dtype(), wide);
   arguments.index(pixels);
   batch_is_innermost(conv.x) ? arguments.divisor(conv.batch()).divisor(conv.columns.input)
@@ -121,12 +124,10 @@ Executor unblock(const ops::Conv& conv, const ops::Conv& forward, const Blocks& 
   for (const int64_t stride : conv.x.strides) arguments.index(stride);
   for (const int64_t stride : conv.y.strides) arguments.index(stride);
   for (int axis = 2; axis < 6; ++axis) arguments.index(conv.w.strides[axis]);
-  for (const int64_t stride : conv.bias_strides()) arguments.index(stride);
   const Grid grid{ceil_div(pixels, group_size(device)), group_size(device)};
   return [=, sums = forward.y](Stream& stream, const Call& call) {
-    arguments.launch(*kernel, stream, grid,
-                     {call[sums], call[conv.y], call[conv.w], call[conv.bias], call[conv.x]},
-                     call.alpha, call.beta);
+    arguments.launch(kernel.in(call), stream, grid,
+                     {call[sums], call[conv.y], call[conv.w], call[conv.x]}, call.alpha, call.beta);
   };
 }
 
@@ -171,9 +172,9 @@ Candidates with_blocks(const ops::Conv& conv, const Blocks& blocks, DType staged
 
 Candidates blocked_candidates(const ops::Conv& conv, Accelerator& device, ConvFamily family) {
   const Blocks blocks = choose_blocks(conv, family == fma_candidates ? 48 : 64);
-  return rounding_once(conv.bias ? accumulator_of(conv.dtype()) : conv.dtype(), [&](DType staged) {
-    return with_blocks(conv, blocks, staged, device, family);
-  });
+  const DType plain = conv.epilogue().empty() ? conv.dtype() : accumulator_of(conv.dtype());
+  return rounding_once(
+      plain, [&](DType staged) { return with_blocks(conv, blocks, staged, device, family); });
 }
 
 }  // namespace lamina::gpu

@@ -4,6 +4,7 @@
 // Tiling: a work-item has one cell of IMAGES images, in every channel, and takes FILTERS channels
 // of dy at a time. Neighbouring work-items share their weights, and neighbouring cells their dy.
 // Limit: loads from the cache, one for about every twelve multiply-adds.
+#include "gpu/lib/epilogue.cl"
 #include "gpu/lib/pack.cl"
 
 #define CELL_VALUES (STRIDE_H * STRIDE_W * GROUP_INPUTS)
@@ -34,16 +35,16 @@ FUNCTION void add_position(real sums[][IMAGES], GLOBAL const T* dy, index_t dy_k
   }
 }
 
-KERNEL void conv_cells(INPUT(T, dy), INPUT(T, w), INPUT(T, bias), OUTPUT(T, dx), real alpha,
-                       real beta, index_t items, DIVISOR(packs), DIVISOR(cells_across), int height,
-                       int width, int out_height, int out_width, int pad_h, int pad_w, index_t dy_n,
+KERNEL void conv_cells(INPUT(T, dy), INPUT(T, w), OUTPUT(T, dx), real alpha, real beta,
+                       index_t items, DIVISOR(packs), DIVISOR(cells_across), int height, int width,
+                       int out_height, int out_width, int pad_h, int pad_w, index_t dy_n,
                        index_t dy_k, index_t dy_p, index_t dy_q, index_t dx_n, index_t dx_c,
-                       index_t dx_h, index_t dx_w, index_t w_p, index_t w_q, index_t bias_c,
-                       index_t bias_h, index_t bias_w) {
+                       index_t dx_h, index_t dx_w, index_t w_p, index_t w_q,
+                       EPILOGUE_PARAMETERS(INPUT)) {
   LOCATE(dy);
   LOCATE(w);
-  LOCATE(bias);
   LOCATE(dx);
+  BEGIN_EPILOGUE;
   const index_t item = (index_t)group_id() * GROUP_SIZE + local_id();
   if (item >= items) return;
   const index_t cell = DIVIDE(item, packs);
@@ -72,9 +73,8 @@ KERNEL void conv_cells(INPUT(T, dy), INPUT(T, w), INPUT(T, bias), OUTPUT(T, dx),
     const int row = last_p * STRIDE_H + ROW_OF(i) - pad_h;
     const int column = last_q * STRIDE_W + COLUMN_OF(i) - pad_w;
     if ((u32)row >= (u32)height || (u32)column >= (u32)width) continue;
-    UNROLL for (int n = 0; HAS_BIAS && n < IMAGES; ++n) {
-      sums[i][n] += TO_REAL(T, bias[c * bias_c + row * bias_h + column * bias_w]);
-    }
+    const Terms terms = terms_at(epilogue, c, row, column);
+    UNROLL for (int n = 0; n < IMAGES; ++n) sums[i][n] = finish_sum(sums[i][n], terms);
     UNROLL for (int n = 0; n < IMAGES; n += RESULT_WIDTH) {
       GLOBAL T* target = dx + ((image + n) * dx_n + c * dx_c + row * dx_h + column * dx_w);
       STORE_SCALED_VALUES(T, target, sums[i] + n, RESULT_WIDTH, alpha, beta);

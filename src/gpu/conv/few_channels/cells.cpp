@@ -3,6 +3,7 @@
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/layer_constants.hpp"
 #include "gpu/lib/arguments.hpp"
+#include "gpu/lib/epilogue.hpp"
 
 namespace lamina::gpu {
 namespace {
@@ -50,7 +51,7 @@ Candidate cells(const ops::Conv& conv, Accelerator& device) {
 
   const auto prepare = [=, &device]() -> Executor {
     const bool wide = items > ops::max_extent || !conv.x.fits_int32() || !conv.y.fits_int32() ||
-                      !conv.w.fits_int32() || !conv.bias.fits_int32();
+                      !conv.w.fits_int32();
     const ops::ConvFilterStrides w = conv.filter_strides();
     Program program(device, "gpu/conv/few_channels/cells.cl", "conv_cells", group_size);
     define_layer(program, conv).compute_as(conv.dtype()).wide_indices(wide);
@@ -68,12 +69,11 @@ Candidate cells(const ops::Conv& conv, Accelerator& device) {
       for (const int64_t stride : tensor->strides) arguments.index(stride);
     }
     arguments.index(w.p).index(w.q);
-    for (const int64_t stride : conv.bias_strides()) arguments.index(stride);
-    return [=, kernel = program.compile()](Stream& stream, const Call& call) {
-      arguments.launch(*kernel, stream, grid,
-                       {call[conv.y], call[conv.w], call[conv.bias], call[conv.x]}, call.alpha,
-                       call.beta);
-    };
+    return
+        [=, kernel = EpilogueKernel(program, conv.epilogue())](Stream& stream, const Call& call) {
+          arguments.launch(kernel.in(call), stream, grid,
+                           {call[conv.y], call[conv.w], call[conv.x]}, call.alpha, call.beta);
+        };
   };
   return {"cells", launch_seconds + seconds, 0, prepare};
 }

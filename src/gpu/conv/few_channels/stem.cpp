@@ -3,6 +3,7 @@
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/layer_constants.hpp"
 #include "gpu/lib/arguments.hpp"
+#include "gpu/lib/epilogue.hpp"
 
 namespace lamina::gpu {
 namespace {
@@ -27,7 +28,8 @@ struct Stem {
   // Half a row of banks apart, so that a step's taps in two rows seldom collide.
   int64_t patch_pitch() const { return round_up(patch_w - 8, 16) + 8; }
   int64_t shared_bytes() const {
-    return (4 * steps * filters + patch_h * patch_pitch()) * pixel_bytes + 4 * filters;
+    return (4 * steps * filters + patch_h * patch_pitch()) * pixel_bytes +
+           epilogue_terms_bytes * filters;
   }
 
   int64_t patch_h, patch_w;
@@ -42,7 +44,7 @@ std::string refusal(const ops::Conv& conv, const Capabilities& device) {
     return "takes the forward pass of one group of up to 4 channels";
   if (!is_16_bit(conv.dtype()) || conv.y.vector_width(1) != 8 || conv.group_outputs() % 8 != 0)
     return "needs a 16-bit result with whole vectors of channels";
-  if (conv.has_bias_per_position()) return "needs one bias per channel";
+  if (conv.epilogue().varies_by_position()) return "needs one bias per channel";
   const Stem stem(conv);
   if (std::max(stem.patch_h, stem.patch_w) > most_patch_pixels ||
       stem.patch_h * stem.patch_w > most_patch_pixels || stem.shared_bytes() > most_shared_bytes)
@@ -53,8 +55,7 @@ std::string refusal(const ops::Conv& conv, const Capabilities& device) {
 
 Executor prepare(const ops::Conv& conv, Accelerator& device) {
   const Stem stem(conv);
-  const bool wide = !conv.x.fits_int32() || !conv.w.fits_int32() || !conv.y.fits_int32() ||
-                    !conv.bias.fits_int32();
+  const bool wide = !conv.x.fits_int32() || !conv.w.fits_int32() || !conv.y.fits_int32();
   Program program(device, "gpu/conv/few_channels/stem.cu", "conv_stem", group_size);
   define_layer(program, conv)
       .wide_indices(wide)
@@ -76,15 +77,13 @@ Executor prepare(const ops::Conv& conv, Accelerator& device) {
   for (const int64_t stride : conv.x.strides) arguments.index(stride);
   for (const int axis : {0, 2, 3}) arguments.index(conv.y.strides[axis]);
   for (int axis = 2; axis < 6; ++axis) arguments.index(conv.w.strides[axis]);
-  arguments.index(conv.bias ? conv.bias.strides[1] : 0);
 
   const Grid grid{
       std::min<int64_t>(stem.tiles, int64_t{resident} * device.capabilities().compute_units),
       group_size, static_cast<int>(stem.shared_bytes())};
-  return [=, kernel = program.compile()](Stream& stream, const Call& call) {
-    arguments.launch(*kernel, stream, grid,
-                     {call[conv.x], call[conv.w], call[conv.bias], call[conv.y]}, call.alpha,
-                     call.beta);
+  return [=, kernel = EpilogueKernel(program, conv.epilogue())](Stream& stream, const Call& call) {
+    arguments.launch(kernel.in(call), stream, grid, {call[conv.x], call[conv.w], call[conv.y]},
+                     call.alpha, call.beta);
   };
 }
 

@@ -4,8 +4,9 @@
 // The tile's pixels lie in shared memory with four lanes each. A step of mma.sync takes four taps,
 // one for each thread of a quad, so a fragment is two whole pixels. Filters are dealt out so that a
 // thread ends with eight neighbouring ones. The next tile's pixels wait in registers.
-// Shared memory: the filter as fragments, the bias and one tile's pixels.
+// Shared memory: the filter as fragments, the epilogue's terms and one tile's pixels.
 // Limit: writing y for 3 x 3 filters, and mma.sync from about 7 x 7.
+#include "gpu/lib/epilogue.cl"
 #include "gpu/lib/pack.cl"
 
 namespace {
@@ -38,14 +39,18 @@ FUNCTION int filter_at(int octet, int column) {
 
 }  // namespace
 
-KERNEL void conv_stem(INPUT(T, x), INPUT(T, w), INPUT(T, bias), OUTPUT(T, y), real alpha, real beta,
-                      int tiles, DIVISOR(across), DIVISOR(down), int height, int width,
-                      int out_height, int out_width, int pad_h, int pad_w, index_t x_n, index_t x_c,
-                      index_t x_h, index_t x_w, index_t y_n, index_t y_p, index_t y_q, index_t w_k,
-                      index_t w_c, index_t w_r, index_t w_s, index_t bias_k) {
+KERNEL void conv_stem(INPUT(T, x), INPUT(T, w), OUTPUT(T, y), real alpha, real beta, int tiles,
+                      DIVISOR(across), DIVISOR(down), int height, int width, int out_height,
+                      int out_width, int pad_h, int pad_w, index_t x_n, index_t x_c, index_t x_h,
+                      index_t x_w, index_t y_n, index_t y_p, index_t y_q, index_t w_k, index_t w_c,
+                      index_t w_r, index_t w_s, EPILOGUE_PARAMETERS(INPUT)) {
+  BEGIN_EPILOGUE;
   const u32 fragments = ptx::dynamic_shared();
-  const u32 biases = fragments + steps * octets * 32 * sizeof(Lanes);
-  const u32 patch = biases + PADDED_FILTERS * sizeof(float);
+  const u32 terms = fragments + steps * octets * 32 * sizeof(Lanes);
+  const u32 patch = terms + PADDED_FILTERS * sizeof(Terms);
+  const auto terms_of = [&](int k) -> Terms& {
+    return ptx::shared_at<Terms>(terms + k * u32{sizeof(Terms)});
+  };
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
 
   struct Corner {
@@ -82,8 +87,7 @@ KERNEL void conv_stem(INPUT(T, x), INPUT(T, w), INPUT(T, bias), OUTPUT(T, y), re
         lanes_of(values);
   }
   for (int k = threadIdx.x; k < PADDED_FILTERS; k += GROUP_SIZE) {
-    ptx::shared_at<float>(biases + 4 * k) =
-        HAS_BIAS && k < GROUP_OUTPUTS ? TO_REAL(T, bias[k * bias_k]) : 0;
+    terms_of(k) = channel_terms(epilogue, k, k < GROUP_OUTPUTS);
   }
 
   const u32 own_pixel =
@@ -131,9 +135,7 @@ KERNEL void conv_stem(INPUT(T, x), INPUT(T, w), INPUT(T, bias), OUTPUT(T, y), re
         if (p >= out_height || q >= out_width || k >= GROUP_OUTPUTS) continue;
         float values[8];
         UNROLL for (int e = 0; e < 8; ++e) {
-          const float sum = sums[i / 2][e / 2][i % 2 * 2 + e % 2] +
-                            (HAS_BIAS ? ptx::shared_at<float>(biases + 4 * (k + e)) : 0);
-          values[e] = RELU && sum < 0 ? 0 : sum;
+          values[e] = finish_sum(sums[i / 2][e / 2][i % 2 * 2 + e % 2], terms_of(k + e));
         }
         STORE_SCALED_VALUES(T, y + (corner.n * y_n + p * y_p + q * y_q + k), values, 8, alpha,
                             beta);

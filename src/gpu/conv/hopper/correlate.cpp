@@ -8,6 +8,7 @@
 #include "gpu/conv/hopper/pipeline.hpp"
 #include "gpu/conv/hopper/tasks.hpp"
 #include "gpu/lib/divisor.hpp"
+#include "gpu/lib/epilogue.hpp"
 
 namespace lamina::gpu::hopper {
 namespace {
@@ -25,7 +26,7 @@ struct Parameters {
   int32_t tiles;
   int32_t batch, height, width;
   Divisor across, down;
-  int64_t result_n, result_c, result_h, result_w, bias_c;
+  int64_t result_n, result_c, result_h, result_w;
 };
 
 struct Axis {
@@ -193,7 +194,7 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
   const Pipeline& pipeline = tiling.pipeline;
   const Operand& result = conv.result();
   const Stores stores = stores_for(problem, tiling.patches);
-  const auto kernel =
+  const Program program =
       pipeline.program(device, "gpu/conv/hopper/correlate.cu", "conv_correlate")
           .wide_indices(result.reach().highest - result.reach().lowest > ops::max_extent)
           .define("RESULT", result.dtype)
@@ -208,10 +209,8 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
           .define("PATCH_WIDTH", tiling.patch_width)
           .define("FILTER_ROWS_INNERMOST", problem.filter_rows_innermost)
           .define("RESULT_ALONG_ROWS", stores.along_rows)
-          .define("RESULT_WIDTH", stores.width)
-          .define("HAS_BIAS", static_cast<bool>(conv.bias))
-          .define("RELU", conv.relu)
-          .compile();
+          .define("RESULT_WIDTH", stores.width);
+  const EpilogueKernel kernel(program, conv.epilogue());
 
   const int line_bytes = pipeline.slices * slice_bytes;
   const int64_t channels = line_bytes / size_of(conv.dtype());
@@ -231,15 +230,14 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
                               result.strides[0],
                               result.strides[1],
                               result.strides[2],
-                              result.strides[3],
-                              conv.bias ? conv.bias.strides[1] : 0};
+                              result.strides[3]};
   const Grid grid = pipeline.grid(device.capabilities(), tiling.tiles);
   return [=](Stream& stream, const Call& call) {
     const auto encode = [&](const auto& map) { return map.encode(call[problem.source]); };
-    (*kernel)(stream, grid,
-              {filters.encode(call[problem.conv.w]), std::visit(encode, tiling.source_map),
-               call[problem.conv.bias], call[result], static_cast<float>(call.alpha),
-               static_cast<float>(call.beta), parameters});
+    kernel.in(call)(stream, grid,
+                    {filters.encode(call[problem.conv.w]), std::visit(encode, tiling.source_map),
+                     call[result], static_cast<float>(call.alpha), static_cast<float>(call.beta),
+                     parameters});
   };
 }
 

@@ -18,6 +18,7 @@
 #include "gpu/conv/hopper/pipeline.cuh"
 #include "gpu/conv/phases.cl"
 #include "gpu/lib/divisor.cuh"
+#include "gpu/lib/epilogue.cl"
 
 namespace hopper {
 
@@ -84,7 +85,7 @@ struct Parameters {
   int tiles;
   int batch, height, width;  // of the result
   Divisor across, down;      // the pixels of a phase's grid, or its tiles
-  i64 result_n, result_c, result_h, result_w, bias_c;
+  i64 result_n, result_c, result_h, result_w;
 };
 
 struct Correlation {
@@ -96,7 +97,7 @@ struct Correlation {
 
   const ptx::TensorMap& filters;
   const ptx::TensorMap& source;
-  const T* bias;
+  Epilogue epilogue;
   RESULT* result;
   float alpha, beta;
   const Parameters& p;
@@ -169,19 +170,17 @@ struct Correlation {
 
     const Parameters& p;
     const Tile& tile;
-    const T* biases;
+    Epilogue epilogue;
+    int first_channel;
     RESULT* channels;
     float alpha, beta;
     int rows;
     i64 row_stride;
 
-    FUNCTION float bias(int row) const {
-      return HAS_BIAS && row < rows ? TO_REAL(T, biases[row * p.bias_c]) : 0;
+    FUNCTION Terms terms(int row) const {
+      return channel_terms(epilogue, first_channel + row, row < rows);
     }
-    FUNCTION float finish(float sum, float bias) const {
-      if (HAS_BIAS) sum += bias;
-      return alpha * (RELU && sum < 0 ? 0 : sum);
-    }
+    FUNCTION float finish(float sum, Terms terms) const { return alpha * finish_sum(sum, terms); }
     FUNCTION bool locate(u32 column, RESULT*& top) const {
       int n = tile.n, u = tile.u + column / (8 * PARTS), v = tile.v + column % (8 * PARTS);
       if (PLANES) {
@@ -201,17 +200,27 @@ struct Correlation {
   FUNCTION Output output(const Tile& tile) const {
     const int channel = tile.group * GROUP_ROWS + tile.first_row;
     const i64 row_stride = RESULT_ALONG_ROWS && RESULT_WIDTH > 1 ? 1 : p.result_c;
-    return {p,     tile, bias + channel * p.bias_c,   result + channel * row_stride,
-            alpha, beta, GROUP_ROWS - tile.first_row, row_stride};
+    return {p,
+            tile,
+            epilogue,
+            channel,
+            result + channel * row_stride,
+            alpha,
+            beta,
+            GROUP_ROWS - tile.first_row,
+            row_stride};
   }
 };
 
 }  // namespace hopper
 
 PIPELINE_KERNEL void conv_correlate(const __grid_constant__ ptx::TensorMap filters,
-                                    const __grid_constant__ ptx::TensorMap source, const T* bias,
-                                    RESULT* result, float alpha, float beta,
-                                    const __grid_constant__ hopper::Parameters parameters) {
-  hopper::run_pipeline(hopper::Correlation{filters, source, bias, result, alpha, beta, parameters},
-                       parameters.tiles);
+                                    const __grid_constant__ ptx::TensorMap source, RESULT* result,
+                                    float alpha, float beta,
+                                    const __grid_constant__ hopper::Parameters parameters,
+                                    EPILOGUE_PARAMETERS(INPUT)) {
+  BEGIN_EPILOGUE;
+  hopper::run_pipeline(
+      hopper::Correlation{filters, source, epilogue, result, alpha, beta, parameters},
+      parameters.tiles);
 }

@@ -152,8 +152,8 @@ struct FilterGradient {
     int rows;
     i64 row_stride;
 
-    FUNCTION float bias(int) const { return 0; }
-    FUNCTION float finish(float sum, float) const { return PARTIAL_SUMS ? sum : alpha * sum; }
+    FUNCTION int terms(int) const { return 0; }  // it has no epilogue
+    FUNCTION float finish(float sum, int) const { return PARTIAL_SUMS ? sum : alpha * sum; }
     FUNCTION bool locate(u32 column, RESULT*& top) const {
       const Unit unit = Unit::numbered(first_unit + column / UNIT_CHANNELS);
       const int c = unit.first_channel + column % UNIT_CHANNELS;

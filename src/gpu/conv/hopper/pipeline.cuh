@@ -17,8 +17,8 @@
 //   load_left, load_right, right_shift, output
 // With RIGHT_SERVES_ALL_TAPS, a right stage is loaded once a chunk and each tap reads it shifted.
 // With LEFT_STAYS, all tiles have the same left operand, and it is loaded once.
-#include "gpu/conv/hopper/epilogue.cuh"
 #include "gpu/conv/hopper/ring.cuh"
+#include "gpu/conv/hopper/stores.cuh"
 
 #define PIPELINE_KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE, 1)
 

@@ -9,7 +9,7 @@ std::string refusal(const ops::Conv& conv, const Capabilities& device) {
   if (device.compute_capability != 90) return "needs CUDA on Hopper";
   if (conv.local()) return "needs filters that all positions share";
   if (conv.group_inputs() < 8) return "needs 8 input channels";
-  if (conv.has_bias_per_position()) return "needs one bias per channel";
+  if (conv.epilogue().varies_by_position()) return "needs one bias per channel";
   // Chunks of channels must not run into the next group.
   if (conv.groups > 1 && (conv.group_inputs() % 16 != 0 || conv.group_outputs() % 16 != 0)) {
     return "needs groups of a multiple of 16 channels";

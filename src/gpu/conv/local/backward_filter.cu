@@ -9,6 +9,7 @@
 // Limit: the stream of dw to memory; with 16 output channels, reading shared memory.
 #include "gpu/conv/local/lines.cuh"
 #include "gpu/conv/local/rows.cuh"
+#include "gpu/lib/epilogue.cl"
 
 namespace {
 
@@ -141,8 +142,8 @@ FUNCTION void store_tray(const Rows& rows, T* dw) {
 
 }  // namespace
 
-KERNEL void local_backward_filter(AWAITED(T, x), AWAITED(T, dy), AWAITED(T, /*bias*/),
-                                  OUTPUT(T, dw), float alpha, float beta, const Layer layer) {
+KERNEL void local_backward_filter(AWAITED(T, x), AWAITED(T, dy), OUTPUT(T, dw), float alpha,
+                                  float beta, const Layer layer, EPILOGUE_PARAMETERS(AWAITED)) {
   const Tile tile(layer, output_tiles * (chunks / BLOCK_CHUNKS));
   const u32 warp = threadIdx.x / 32;
   const int first_k = tile.part % output_tiles * TILE_CHANNELS + warp % warps_down * warp_outputs;

@@ -19,8 +19,9 @@ constexpr int depths = CEIL_DIV(padded_depth, mma_depth);
 
 }  // namespace
 
-KERNEL void local_forward(AWAITED(T, x), AWAITED(T, w), AWAITED(T, bias), OUTPUT(T, y), float alpha,
-                          float beta, const Layer layer) {
+KERNEL void local_forward(AWAITED(T, x), AWAITED(T, w), OUTPUT(T, y), float alpha, float beta,
+                          const Layer layer, EPILOGUE_PARAMETERS(AWAITED)) {
+  BEGIN_EPILOGUE;
   const Tile tile(layer, CEIL_DIV(GROUP_OUTPUTS, TILE_CHANNELS));
   const Team team;
   const int p = tile.first_h + team.h;
@@ -69,5 +70,5 @@ KERNEL void local_forward(AWAITED(T, x), AWAITED(T, w), AWAITED(T, bias), OUTPUT
           });
         }
       });
-  store_teams<GROUP_OUTPUTS>(sums, {y, layer.y, bias, layer, alpha, beta});
+  store_teams<GROUP_OUTPUTS>(sums, {y, layer.y, epilogue, layer, alpha, beta});
 }

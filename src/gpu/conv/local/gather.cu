@@ -21,8 +21,9 @@ constexpr int stage_bytes = tile_positions * step_outputs * line_bytes;
 
 }  // namespace
 
-KERNEL void local_gather(AWAITED(T, dy), AWAITED(Fragment, fragments), AWAITED(T, bias),
-                         OUTPUT(T, dx), float alpha, float beta, const Layer layer) {
+KERNEL void local_gather(AWAITED(T, dy), AWAITED(Fragment, fragments), OUTPUT(T, dx), float alpha,
+                         float beta, const Layer layer, EPILOGUE_PARAMETERS(AWAITED)) {
+  BEGIN_EPILOGUE;
   const Tile tile(layer, CEIL_DIV(GROUP_INPUTS, TILE_CHANNELS));
   const Team team;
   const int h = tile.first_h + team.h;
@@ -106,5 +107,5 @@ KERNEL void local_gather(AWAITED(T, dy), AWAITED(Fragment, fragments), AWAITED(T
         }
         load(step + 1);
       });
-  store_teams<GROUP_INPUTS>(sums, {dx, layer.x, bias, layer, alpha, beta});
+  store_teams<GROUP_INPUTS>(sums, {dx, layer.x, epilogue, layer, alpha, beta});
 }

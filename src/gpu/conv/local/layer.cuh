@@ -13,7 +13,7 @@ struct Images {
 
 // Laid out like the struct in plan.cpp.
 struct Layer {
-  Images x, y, bias;
+  Images x, y;
   int filter_p, filter_q, filter_k;
   int last_filter_vector;
   int batch;

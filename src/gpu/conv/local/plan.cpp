@@ -8,6 +8,7 @@
 #include "gpu/conv/layer_constants.hpp"
 #include "gpu/conv/local/tilings.hpp"
 #include "gpu/lib/divisor.hpp"
+#include "gpu/lib/epilogue.hpp"
 
 namespace lamina::gpu {
 namespace {
@@ -22,7 +23,6 @@ int32_t narrow(int64_t value) { return static_cast<int32_t>(value); }
 // These two are laid out like the structs in layer.cuh.
 struct Images {
   explicit Images(const Operand& images) {
-    if (!images) return;
     size = {narrow(images.shape[2]), narrow(images.shape[3])};
     std::ranges::transform(images.strides, strides.begin(), narrow);
   }
@@ -32,7 +32,7 @@ struct Images {
 };
 
 struct Layer {
-  Images x, y, bias;
+  Images x, y;
   int32_t filter_p, filter_q, filter_k;
   int32_t last_filter_vector;
   int32_t batch;
@@ -70,11 +70,11 @@ std::string refusal(const ops::Conv& conv, const Capabilities& device) {
     if (std::max(window.stride, window.dilation) > max_step || std::abs(window.pad) > max_pad)
       return "the stride, padding or dilation is too large";
   }
-  for (const Operand* tensor : {&conv.x, &conv.w, &conv.y, &conv.bias}) {
+  for (const Operand* tensor : {&conv.x, &conv.w, &conv.y}) {
     // A copy may pad the batch, or the end of the filter.
     const int64_t padding =
         tensor == &conv.w ? 2 : ceil_div(round_up(conv.batch(), 8), conv.batch());
-    if (*tensor && (!tensor->fits_int32() || tensor->count() * padding > 2 * ops::max_extent))
+    if (!tensor->fits_int32() || tensor->count() * padding > 2 * ops::max_extent)
       return "numbers elements in 32 bits";
   }
   if (conv.pass == ops::ConvPass::backward_filter) {
@@ -129,19 +129,12 @@ Grid grid_for(int64_t blocks, const Tiling& tiling, const Accelerator& device) {
 // tiles is the number of tiles along n, h and w.
 Layer layer_for(const ops::Conv& conv, const Dims& tiles) {
   const ops::ConvFilterStrides filter = conv.filter_strides();
-  return {Images(conv.x),
-          Images(conv.y),
-          Images(conv.bias),
-          narrow(filter.p),
-          narrow(filter.q),
-          narrow(filter.k),
-          narrow(conv.w.reach().highest & -vector_size(conv.w)),
-          narrow(conv.batch()),
-          narrow(conv.rows.pad),
-          narrow(conv.columns.pad),
-          Divisor(tiles[0]),
-          Divisor(tiles[2]),
-          Divisor(tiles[1])};
+  return {Images(conv.x),           Images(conv.y),
+          narrow(filter.p),         narrow(filter.q),
+          narrow(filter.k),         narrow(conv.w.reach().highest & -vector_size(conv.w)),
+          narrow(conv.batch()),     narrow(conv.rows.pad),
+          narrow(conv.columns.pad), Divisor(tiles[0]),
+          Divisor(tiles[2]),        Divisor(tiles[1])};
 }
 
 // One kernel's work, on tensors that it can read.
@@ -155,18 +148,18 @@ struct Task {
 Executor prepare(const Task& task, const Tiling& tiling, Accelerator& device) {
   const ops::Conv& conv = task.conv;
   const bool filter = task.form == Form::backward_filter;
-  const auto kernel =
+  const Program program =
       program_for(sources.at(static_cast<size_t>(tiling.form)), conv, tiling, device)
           .define("RAGGED_BATCH", filter && conv.batch() % vector_size(conv.x) != 0)
           .define("RESULT_VECTORS", task.result_vectors)
-          .define("RESULT_INTERLEAVED", !filter && conv.result().strides[1] == 1)
-          .compile();
+          .define("RESULT_INTERLEAVED", !filter && conv.result().strides[1] == 1);
+  const EpilogueKernel kernel(program, conv.epilogue());
   const Dims tiles = tiling.tiles(conv);
   const Grid grid = grid_for(tiling.blocks(conv), tiling, device);
   return [=, layer = layer_for(conv, tiles)](Stream& stream, const Call& call) {
-    (*kernel)(stream, grid,
-              {call[task.left], call[task.right], call[conv.bias], call[conv.result()],
-               static_cast<float>(call.alpha), static_cast<float>(call.beta), layer});
+    kernel.in(call)(stream, grid,
+                    {call[task.left], call[task.right], call[conv.result()],
+                     static_cast<float>(call.alpha), static_cast<float>(call.beta), layer});
   };
 }
 

@@ -37,8 +37,9 @@ struct Cursor {
 
 }  // namespace
 
-KERNEL void local_scatter(AWAITED(T, dy), AWAITED(T, w), AWAITED(T, bias), OUTPUT(T, dx),
-                          float alpha, float beta, const Layer layer) {
+KERNEL void local_scatter(AWAITED(T, dy), AWAITED(T, w), OUTPUT(T, dx), float alpha, float beta,
+                          const Layer layer, EPILOGUE_PARAMETERS(AWAITED)) {
+  BEGIN_EPILOGUE;
   const Tile tile(layer, chunks);
   const int top = tile.first_h + layer.pad_h;
   const int left = tile.first_w + layer.pad_w;
@@ -132,6 +133,6 @@ KERNEL void local_scatter(AWAITED(T, dy), AWAITED(T, w), AWAITED(T, bias), OUTPU
         }
       });
   __syncthreads();
-  results.store({dx, layer.x, bias, layer, alpha, beta}, tile,
+  results.store({dx, layer.x, epilogue, layer, alpha, beta}, tile,
                 tile.group * GROUP_INPUTS + tile.part * CHUNK_CHANNELS, CHUNK_CHANNELS);
 }

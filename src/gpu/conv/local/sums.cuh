@@ -1,5 +1,6 @@
 // A block's float32 results in shared memory, and their way out to images of any layout.
 #include "gpu/conv/local/lines.cuh"
+#include "gpu/lib/epilogue.cl"
 
 namespace {
 
@@ -8,7 +9,7 @@ using Quad = Vector<float, 4>;
 struct Output {
   T* result;
   const Images& images;
-  const T* bias;
+  Epilogue epilogue;
   const Layer& layer;
   float alpha, beta;
 };
@@ -57,13 +58,8 @@ struct Sums {
       const int h = tile.first_h + pixel / TILE_W;
       const int w = tile.first_w + pixel % TILE_W;
       if (channel >= count || h >= images.height || w >= images.width) continue;
-      const float offset =
-          HAS_BIAS ? TO_REAL(T, output.bias[c * layer.bias.c + h * layer.bias.h + w * layer.bias.w])
-                   : 0;
-      const auto finish = [&](float sum) {
-        if (HAS_BIAS) sum += offset;
-        return output.alpha * (RELU && sum < 0 ? 0 : sum);
-      };
+      const Terms terms = terms_at(output.epilogue, c, h, w);
+      const auto finish = [&](float sum) { return output.alpha * finish_sum(sum, terms); };
       T* const line =
           output.result + (tile.first_n * images.n + c * images.c + h * images.h + w * images.w);
       const int source = cell(channel, pixel / TILE_W, pixel % TILE_W);

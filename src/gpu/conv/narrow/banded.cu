@@ -74,8 +74,8 @@ FUNCTION void add_filter_row(Sums& sums, u32 plane, u32 padded, int r, int lane)
   }
 }
 
-FUNCTION void finish_plane(const Sums& sums, u32 plane, int lane, float alpha, float beta,
-                           FinitenessCheck& check) {
+FUNCTION void finish_plane(const Sums& sums, Terms terms, u32 plane, int lane, float alpha,
+                           float beta, FinitenessCheck& check) {
   UNROLL
   for (int j = 0; j < row_blocks * target_chunks * 2; ++j) {
     const int rows = j / 2 / target_chunks;
@@ -83,12 +83,13 @@ FUNCTION void finish_plane(const Sums& sums, u32 plane, int lane, float alpha, f
     const int row = 16 * rows + j % 2 * 8 + lane / 4;
     const float* pair = &sums[rows][chunk][j % 2 * 2];
     finish_pair(plane + row * TargetTile::row_pitch + 16 * chunk + lane % 4 * 4, pair[0], pair[1],
-                alpha, beta, check);
+                terms, terms, alpha, beta, check);
   }
 }
 
 KERNEL void narrow_banded(CORRELATE_PARAMETERS) {
   BEGIN_SWEEP;
+  BEGIN_EPILOGUE;
   const int lane = threadIdx.x % 32;
   const int warp = threadIdx.x / 32;
   const int first_channel = blockIdx.x % CHANNEL_BLOCKS * TILE_CHANNELS;
@@ -103,11 +104,11 @@ KERNEL void narrow_banded(CORRELATE_PARAMETERS) {
         shared, SourceTile::region(source, from, batch, first_channel, first_loaded(corner, 0)));
     ptx::commit_copies();
     if (tile == split) pad_filter(padded, filter, first_channel + warp, lane);
-    const float start = bias_of(bias, first_channel + warp);
+    const Terms terms = terms_of(epilogue, first_channel + warp);
     Sums sums;
     UNROLL
     for (int j = 0; j < row_blocks * target_chunks * 4; ++j) {
-      sums[j / 4 / target_chunks][j / 4 % target_chunks][j % 4] = start;
+      sums[j / 4 / target_chunks][j / 4 % target_chunks][j % 4] = start_of_sum(terms);
     }
     ptx::await_copies<0>();
     __syncthreads();
@@ -126,9 +127,9 @@ KERNEL void narrow_banded(CORRELATE_PARAMETERS) {
       __syncthreads();
     }
     FinitenessCheck check;
-    finish_plane(sums, plane, lane, alpha, beta, check);
+    finish_plane(sums, terms, plane, lane, alpha, beta, check);
     if (check.failed_in_block()) {
-      redo_tile_directly(source, from, filter, bias, target, to, batch, first_channel, corner,
+      redo_tile_directly(source, from, filter, epilogue, target, to, batch, first_channel, corner,
                          alpha, beta);
     } else {
       TargetTile::store(shared, results);

@@ -6,7 +6,7 @@
 
 struct Weights {
   u32 blocks[ROW_TAPS][COLUMN_TAPS][depth_chunks][WARP_OCTETS];
-  float bias[WARP_OCTETS][2];
+  Terms terms[WARP_OCTETS][2];
 
   // fetch(offset) reads bits from the filter of the block's channels.
   template <class Fetch>
@@ -76,7 +76,7 @@ struct Strip {
     UNROLL
     for (int j = 0; j < TILE_ROWS * WARP_OCTETS * 4; ++j) {
       sums[j / 4 / WARP_OCTETS][j / 4 % WARP_OCTETS][j % 4] =
-          weights.bias[j / 4 % WARP_OCTETS][j % 2];
+          start_of_sum(weights.terms[j / 4 % WARP_OCTETS][j % 2]);
     }
     load_row(0);
     UNROLL
@@ -104,9 +104,10 @@ struct Strip {
         for (int j = 0; j < 2 * WARP_OCTETS; ++j) {
           const int column = first_column + seat.lane / 4 + j % 2 * 8;
           const float* pair = &sums[p][j / 2][j % 2 * 2];
+          const Terms* terms = weights.terms[j / 2];
           finish_pair(results + column_offset<TargetTile>(column) + p * TargetTile::row_pitch +
                           TargetTile::element_offset(j / 2 * 8),
-                      pair[0], pair[1], alpha, beta, check, is_real(column));
+                      pair[0], pair[1], terms[0], terms[1], alpha, beta, check, is_real(column));
         }
       }
     }
@@ -116,6 +117,7 @@ struct Strip {
 
 KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
   BEGIN_SWEEP;
+  BEGIN_EPILOGUE;
   const Seat seat;
   const u32 source_tiles = ptx::dynamic_shared();
   const u32 target_tile = source_tiles + STAGES * SourceTile::bytes;
@@ -142,7 +144,7 @@ KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
   UNROLL
   for (int j = 0; j < 2 * WARP_OCTETS; ++j) {
     const int channel = seat.target + j / 2 * 8 + seat.lane % 4 * 2 + j % 2;
-    weights.bias[j / 2][j % 2] = bias_of(bias, seat.first_channel + channel);
+    weights.terms[j / 2][j % 2] = terms_of(epilogue, seat.first_channel + channel);
   }
   ptx::await_copies<1>();
   __syncthreads();
@@ -174,8 +176,8 @@ KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
           .correlate<0>();
     }
     if (check.failed_in_block()) {
-      redo_tile_directly(source, from, filter, bias, target, to, batch, seat.first_channel, corner,
-                         alpha, beta);
+      redo_tile_directly(source, from, filter, epilogue, target, to, batch, seat.first_channel,
+                         corner, alpha, beta);
     } else {
       TargetTile::store(target_tile, results);
     }

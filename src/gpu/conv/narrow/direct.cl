@@ -75,7 +75,7 @@ KERNEL void narrow_direct(CORRELATE_PARAMETERS) {
   SHARED real scratch[TEAM_SCRATCH];
   BEGIN_SWEEP;
   LOCATE(filter);
-  LOCATE(bias);
+  BEGIN_EPILOGUE;
   const Team team = join_team(TEAM_LOG2, true);
   const index_t number = (index_t)group_id() * TEAMS + team.in_group;
   const bool exists = number < tiles * CHANNEL_TILES;
@@ -100,7 +100,7 @@ KERNEL void narrow_direct(CORRELATE_PARAMETERS) {
     const int k = j % TILE_CHANNELS;
     const bool inside = corner.row + p < to.height && corner.column + q < to.width;
     if (exists && team.member < count && inside) {
-      const real value = activate(HAS_BIAS ? sum + bias_of(bias, place.channel + k) : sum);
+      const real value = finish_sum(sum, terms_of(epilogue, place.channel + k));
       STORE_SCALED(ELEMENT, target + PIXEL_OFFSET(to, 0, k, p, q), value, alpha, beta);
     }
   }

@@ -102,7 +102,7 @@ FUNCTION void multiply(real* taps, real queue[][TILE_COLUMNS], const Rows* rows)
 }
 
 FUNCTION void walk(real* taps, GLOBAL const ELEMENT* source, Images sources, GLOBAL Target* target,
-                   Images targets, Corner corner, int channel, real bias, real alpha, real beta,
+                   Images targets, Corner corner, int channel, Terms terms, real alpha, real beta,
                    LOCAL real* plane) {
   const Strip to = make_strip(targets, corner.image, channel, corner.row, corner.column, TILE_ROWS);
   const int steps = CEIL_DIV(to.bottom - to.row, ROW_UP) + LAG;
@@ -112,7 +112,7 @@ FUNCTION void walk(real* taps, GLOBAL const ELEMENT* source, Images sources, GLO
 
   real queue[QUEUE_ROWS][TILE_COLUMNS];
   UNROLL for (int i = 0; i < QUEUE_ROWS * TILE_COLUMNS; ++i) {
-    queue[i / TILE_COLUMNS][i % TILE_COLUMNS] = bias;
+    queue[i / TILE_COLUMNS][i % TILE_COLUMNS] = start_of_sum(terms);
   }
   Rows next;
   fetch(&next, source, from, target, to, 0);
@@ -126,7 +126,7 @@ FUNCTION void walk(real* taps, GLOBAL const ELEMENT* source, Images sources, GLO
       const int p = i / TILE_COLUMNS, q = i % TILE_COLUMNS;
       queue[p][q] = p + ROW_UP < QUEUE_ROWS ? queue[p + ROW_UP][q]
                     : GRADIENT              ? VALUE(TARGET, rows.target[0], q)
-                                            : bias;
+                                            : start_of_sum(terms);
     }
     // Without a branch round them, a correlation's multiply-adds also move the queue, for nothing.
     const int top = from.row + step * ROW_DOWN;
@@ -137,7 +137,8 @@ FUNCTION void walk(real* taps, GLOBAL const ELEMENT* source, Images sources, GLO
       const int row = (step - LAG) * ROW_UP + p;
       if (row < 0 || !in_strip(to, row, q)) continue;
       real values[TARGET_WIDTH];
-      UNROLL for (int j = 0; j < TARGET_WIDTH; ++j) values[j] = activate(queue[p][q + j]);
+      UNROLL for (int j = 0; j < TARGET_WIDTH; ++j) values[j] =
+          finish_started_sum(queue[p][q + j], terms);
       if (STAGED) {
         LOCAL real* pixel = plane + (to.row + row) * to.width + to.column + q;
         UNROLL for (int j = 0; j < TARGET_WIDTH; ++j) pixel[j] = values[j];
@@ -156,7 +157,7 @@ KERNEL void narrow_strips(CORRELATE_PARAMETERS) {
   SHARED real staged[STAGED ? GROUP_SIZE * TILE_ROWS * TILE_COLUMNS : 1];
   BEGIN_SWEEP;
   LOCATE(filter);
-  LOCATE(bias);
+  BEGIN_EPILOGUE;
   const int plane_tiles = STAGED ? tiles_across * tiles_down : 1;
   const int plane_size = STAGED ? to.height * to.width : 0;
   const int planes = GROUP_SIZE / plane_tiles;
@@ -168,8 +169,9 @@ KERNEL void narrow_strips(CORRELATE_PARAMETERS) {
     UNROLL for (int i = 0; i < TAPS; ++i) {
       taps[i] = TO_REAL(ELEMENT, filter[FILTER_OFFSET(0, 0, i % ROW_TAPS, i / ROW_TAPS)]);
     }
-    walk(taps, source, from, target, to, place.corner, place.channel, bias_of(bias, place.channel),
-         alpha, beta, staged + local_id() / plane_tiles * plane_size);
+    walk(taps, source, from, target, to, place.corner, place.channel,
+         terms_of(epilogue, place.channel), alpha, beta,
+         staged + local_id() / plane_tiles * plane_size);
   }
 #if STAGED
   group_barrier();
@@ -192,7 +194,7 @@ KERNEL void narrow_strips_gradient(GRADIENT_PARAMETERS) {
   real sums[TAPS];
   UNROLL for (int i = 0; i < TAPS; ++i) sums[i] = 0;
   FOR_EACH_TILE(tile, share) {
-    walk(sums, source, from, target, to, CORNER_OF(tile), share.channel, 0, 1, 0, scratch);
+    walk(sums, source, from, target, to, CORNER_OF(tile), share.channel, no_terms(), 1, 0, scratch);
   }
   store_share(share, sums, partials, scratch);
 }

@@ -1,5 +1,6 @@
 // The parameters and the geometry that the narrow-group kernels share. It holds no kernel itself.
 // sweep.hpp explains the names and defines the constants.
+#include "gpu/lib/epilogue.cl"
 
 #define TARGET_CHANNELS (GROUPS * TARGET_GROUP)
 #define TAPS (ROW_TAPS * COLUMN_TAPS)
@@ -36,11 +37,11 @@ typedef struct {
 // Tiles are numbered across, then down, then through the batch. `splits` groups share them out.
 #define SWEEP_PARAMETERS                                                                  \
   real alpha, real beta, int batch, IMAGES_PARAMETERS(source), IMAGES_PARAMETERS(target), \
-      DIVISOR(tiles_across), DIVISOR(tiles_down), index_t tiles, int splits
+      DIVISOR(tiles_across), DIVISOR(tiles_down), index_t tiles, int splits,              \
+      EPILOGUE_PARAMETERS(INPUT)
 
-#define CORRELATE_PARAMETERS                                                                     \
-  INPUT(ELEMENT, source), INPUT(ELEMENT, filter), INPUT(ELEMENT, bias), OUTPUT(ELEMENT, target), \
-      SWEEP_PARAMETERS
+#define CORRELATE_PARAMETERS \
+  INPUT(ELEMENT, source), INPUT(ELEMENT, filter), OUTPUT(ELEMENT, target), SWEEP_PARAMETERS
 #define GRADIENT_PARAMETERS                                               \
   INPUT(ELEMENT, source), INPUT(ELEMENT, target), OUTPUT(real, partials), \
       OUTPUT(ELEMENT, gradient), SWEEP_PARAMETERS
@@ -69,11 +70,6 @@ FUNCTION Corner find_corner(index_t tile, DIVISOR(across), DIVISOR(down)) {
 
 FUNCTION bool within(int index, int size) { return (u32)index < (u32)size; }
 
-FUNCTION real bias_of(GLOBAL const ELEMENT* bias, int channel) {
-  return HAS_BIAS && channel < TARGET_CHANNELS
-             ? TO_REAL(ELEMENT, bias[(index_t)channel * BIAS_STRIDE])
-             : 0;
+FUNCTION Terms terms_of(Epilogue epilogue, int channel) {
+  return channel_terms(epilogue, channel, channel < TARGET_CHANNELS);
 }
-
-// NaN stays NaN.
-FUNCTION real activate(real value) { return RELU && value < 0 ? 0 : value; }

@@ -4,6 +4,7 @@
 #include "core/steps.hpp"
 #include "gpu/conv/cost.hpp"
 #include "gpu/lib/arguments.hpp"
+#include "gpu/lib/epilogue.hpp"
 
 namespace lamina::gpu::narrow {
 namespace {
@@ -32,9 +33,7 @@ bool needs_wide_indices(const Layout& images) {
 }
 
 bool needs_wide_indices(const Sweep& sweep) {
-  const Reach bias = sweep.conv.bias.reach();
-  return needs_wide_indices(sweep.conv.x) || needs_wide_indices(sweep.conv.y) ||
-         bias.highest - bias.lowest > INT32_MAX;
+  return needs_wide_indices(sweep.conv.x) || needs_wide_indices(sweep.conv.y);
 }
 
 Executor launcher(const Sweep& sweep, const Launch& launch, const TileSize& tile) {
@@ -47,17 +46,17 @@ Executor launcher(const Sweep& sweep, const Launch& launch, const TileSize& tile
   arguments.divisor(ceil_div(sweep.columns.target, tile.columns));
   arguments.divisor(ceil_div(sweep.rows.target, tile.rows));
   arguments.index(launch.tiles).integer(launch.splits);
-  return [sweep, arguments, grid = launch.grid, kernel = launch.program.compile()](
-             Stream& stream, const Call& call) {
+  const EpilogueKernel kernel(launch.program, sweep.conv.epilogue());
+  return [sweep, arguments, grid = launch.grid, kernel](Stream& stream, const Call& call) {
     const Address source = call[sweep.source()];
     const Address target = call[sweep.target()];
     const Address filter = call[sweep.conv.w];
     if (sweep.gradient()) {
-      arguments.launch(*kernel, stream, grid, {source, target, call.workspace, filter}, call.alpha,
-                       call.beta);
-    } else {
-      arguments.launch(*kernel, stream, grid, {source, filter, call[sweep.conv.bias], target},
+      arguments.launch(kernel.in(call), stream, grid, {source, target, call.workspace, filter},
                        call.alpha, call.beta);
+    } else {
+      arguments.launch(kernel.in(call), stream, grid, {source, filter, target}, call.alpha,
+                       call.beta);
     }
   };
 }
@@ -98,7 +97,7 @@ std::string Sweep::refusal() const {
       return concat("needs strides up to 4, and a filter and padding up to ", longest_window);
     }
   }
-  if (conv.has_bias_per_position()) return "needs a bias that depends on the channel alone";
+  if (conv.epilogue().varies_by_position()) return "needs a bias that depends on the channel alone";
   const Reach filter = conv.w.reach();
   if (std::max({filter.highest - filter.lowest, conv.w.count(), conv.batch() * channels()}) >
       1 << 28) {
@@ -116,9 +115,7 @@ Program Sweep::program(const char* path, const char* entry, int64_t group_size,
                        const TileSize& tile, int64_t lead) const {
   Program program(*device, path, entry, static_cast<int>(group_size));
   program.compute_as(conv.dtype()).wide_indices(needs_wide_indices(*this));
-  program.define("ELEMENT", conv.dtype()).define("GRADIENT", gradient()).define("RELU", conv.relu);
-  program.define("HAS_BIAS", static_cast<bool>(conv.bias))
-      .define("BIAS_STRIDE", conv.bias ? conv.bias.strides[1] : 0);
+  program.define("ELEMENT", conv.dtype()).define("GRADIENT", gradient());
   program.define("GROUPS", conv.groups)
       .define("SOURCE_GROUP", source_group())
       .define("TARGET_GROUP", target_group());

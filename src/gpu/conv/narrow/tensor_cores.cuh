@@ -31,28 +31,29 @@ class FinitenessCheck {
 };
 
 // Puts two results in the target tile, which holds the old values unless beta is 0.
-FUNCTION void finish_pair(u32 address, float low, float high, float alpha, float beta,
-                          FinitenessCheck& check, bool wanted = true) {
+FUNCTION void finish_pair(u32 address, float low, float high, Terms low_terms, Terms high_terms,
+                          float alpha, float beta, FinitenessCheck& check, bool wanted = true) {
   check.add(low);
   check.add(high);
   const bool reads = wanted && beta != 0;
-  const auto scaled = [&](float sum, ELEMENT old) {
-    return alpha * activate(sum) + beta * TO_REAL(ELEMENT, old);
+  const auto scaled = [&](float sum, Terms terms, ELEMENT old) {
+    return alpha * finish_started_sum(sum, terms) + beta * TO_REAL(ELEMENT, old);
   };
   if constexpr (is_tf32) {
     float2& pair = ptx::shared_at<float2>(address);
     const float2 old = reads ? pair : float2{};
-    if (wanted) pair = {scaled(low, old.x), scaled(high, old.y)};
+    if (wanted) pair = {scaled(low, low_terms, old.x), scaled(high, high_terms, old.y)};
   } else {
     u32& pair = ptx::shared_at<u32>(address);
     const u32 old = reads ? pair : 0;
-    const u32 result = ptx::pack_pair<format>(scaled(low, u16(old)), scaled(high, u16(old >> 16)));
+    const u32 result = ptx::pack_pair<format>(scaled(low, low_terms, u16(old)),
+                                              scaled(high, high_terms, u16(old >> 16)));
     if (wanted) pair = result;
   }
 }
 
 FUNCTION void redo_tile_directly(const ELEMENT* source, const Images& from, const ELEMENT* filter,
-                                 const ELEMENT* bias, ELEMENT* target, const Images& to, int batch,
+                                 Epilogue epilogue, ELEMENT* target, const Images& to, int batch,
                                  int first_channel, const Corner& corner, float alpha, float beta) {
   NO_UNROLL
   for (u32 item = threadIdx.x; item < TILE_CHANNELS * TILE_COLUMNS * TILE_ROWS * TILE_IMAGES;
@@ -62,7 +63,8 @@ FUNCTION void redo_tile_directly(const ELEMENT* source, const Images& from, cons
     const int p = corner.row + item / TILE_CHANNELS / TILE_COLUMNS % TILE_ROWS;
     const int image = corner.image + item / TILE_CHANNELS / TILE_COLUMNS / TILE_ROWS;
     if (channel >= TARGET_CHANNELS || q >= to.width || p >= to.height || image >= batch) continue;
-    float sum = bias_of(bias, channel);
+    const Terms terms = terms_of(epilogue, channel);
+    float sum = start_of_sum(terms);
     NO_UNROLL
     for (int term = 0; term < TAPS * SOURCE_GROUP; ++term) {
       const int i = term % SOURCE_GROUP;
@@ -76,7 +78,7 @@ FUNCTION void redo_tile_directly(const ELEMENT* source, const Images& from, cons
       sum += TO_REAL(ELEMENT, source[PIXEL_OFFSET(from, image, source_channel, row, column)]) *
              TO_REAL(ELEMENT, filter[FILTER_OFFSET(channel, i, r, s)]);
     }
-    STORE_SCALED(ELEMENT, target + PIXEL_OFFSET(to, image, channel, p, q), activate(sum), alpha,
-                 beta);
+    STORE_SCALED(ELEMENT, target + PIXEL_OFFSET(to, image, channel, p, q),
+                 finish_started_sum(sum, terms), alpha, beta);
   }
 }

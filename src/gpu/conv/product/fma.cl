@@ -140,7 +140,7 @@ KERNEL void conv_fma(PRODUCT_PARAMETERS) {
         const Site own = RESULT_ALONG_ROWS ? result_row(&g, product, row + e) : at;
         vector.at[e] =
             SPLIT ? sum
-                  : activate(&g, product, bias, own, RESULT_ALONG_ROWS ? column : column + e, sum);
+                  : finish_at(epilogue, product, own, RESULT_ALONG_ROWS ? column : column + e, sum);
       }
       if (SPLIT) {
         *(GLOBAL Sums*)(partials + partial_offset(&g, tile.matrix, row, column)) = vector;

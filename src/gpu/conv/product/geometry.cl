@@ -10,6 +10,7 @@
 // FILTER_TILE_H x FILTER_TILE_W of them. The place of an element is the sum of two Sites, one for
 // each of its indices, so that each is worked out once per tile.
 #include "gpu/conv/phases.cl"
+#include "gpu/lib/epilogue.cl"
 
 #define FORWARD 0
 #define BACKWARD_DATA 1
@@ -32,7 +33,7 @@
 #define GEOMETRY_FIELDS(X)                                                          \
   X(height) X(width) X(out_height) X(out_width) X(pad_h) X(pad_w)                   \
   X(x_n) X(x_c) X(x_h) X(x_w) X(y_n) X(y_k) X(y_p) X(y_q)                           \
-  X(w_p) X(w_q) X(w_k) X(w_c) X(w_r) X(w_s) X(bias_c) X(bias_h) X(bias_w)           \
+  X(w_p) X(w_q) X(w_k) X(w_c) X(w_r) X(w_s)                                         \
   X(pixels) X(products_across) X(products) X(splits)
 // clang-format on
 #define AS_MEMBER(name) index_t name;
@@ -50,17 +51,17 @@ typedef struct {
   int middle_digit_shift;
 } Geometry;
 
-#define PRODUCT_PARAMETERS                                                                  \
-  INPUT(T, a), INPUT(T, b), INPUT(T, bias), OUTPUT(RESULT, result), OUTPUT(real, partials), \
-      real alpha, real beta, GEOMETRY_FIELDS(AS_PARAMETER) DIVISOR(low_digit),              \
-      DIVISOR(middle_digit)
+#define PRODUCT_PARAMETERS                                                                         \
+  INPUT(T, a), INPUT(T, b), OUTPUT(RESULT, result), OUTPUT(real, partials), real alpha, real beta, \
+      GEOMETRY_FIELDS(AS_PARAMETER) DIVISOR(low_digit), DIVISOR(middle_digit),                     \
+      EPILOGUE_PARAMETERS(INPUT)
 
 #define BEGIN_PRODUCT_KERNEL(g) \
   LOCATE(a);                    \
   LOCATE(b);                    \
-  LOCATE(bias);                 \
   LOCATE(result);               \
   LOCATE(partials);             \
+  BEGIN_EPILOGUE;               \
   const Geometry g = {GEOMETRY_FIELDS(AS_VALUE) PASS_DIVISOR(low_digit), PASS_DIVISOR(middle_digit)}
 
 // An offset in elements, and image coordinates that say whether it may be touched.
@@ -270,14 +271,8 @@ FUNCTION index_t result_index(const Geometry* g, const Product* product, Site ro
   return row.offset + (product->group * COLUMNS + column) * RESULT_COLUMN_STRIDE(g);
 }
 
-// Adds the bias and applies the activation.
-FUNCTION real activate(const Geometry* g, const Product* product, GLOBAL const T* bias, Site row,
-                       int column, real sum) {
-  if (HAS_BIAS) {
-    const int channel = product->group * COLUMNS + column;
-    sum += TO_REAL(T, bias[channel * g->bias_c + row.h * g->bias_h + row.w * g->bias_w]);
-  }
-  return RELU && sum < 0 ? 0 : sum;
+FUNCTION real finish_at(Epilogue epilogue, const Product* product, Site row, int column, real sum) {
+  return finish_sum(sum, terms_at(epilogue, product->group * COLUMNS + column, row.h, row.w));
 }
 
 // A product whose depth is split leaves one whole matrix of partial sums for each split, ordered

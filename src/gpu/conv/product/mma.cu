@@ -238,8 +238,8 @@ KERNEL void conv_mma(PRODUCT_PARAMETERS) {
     UNROLL for (int e = 0; e < RESULT_WIDTH; ++e) {
       const float value =
           RESULT_ALONG_ROWS
-              ? activate(&g, product, bias, site(row_sites, tile_row + e), column, values.at[e])
-              : activate(&g, product, bias, row, column + e, values.at[e]);
+              ? finish_at(epilogue, product, site(row_sites, tile_row + e), column, values.at[e])
+              : finish_at(epilogue, product, row, column + e, values.at[e]);
       vector.at[e] = FROM_REAL(RESULT, alpha * value + beta * TO_REAL(RESULT, vector.at[e]));
     }
     target = vector;

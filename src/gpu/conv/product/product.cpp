@@ -6,6 +6,7 @@
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/layer_constants.hpp"
+#include "gpu/lib/epilogue.hpp"
 
 namespace lamina::gpu {
 namespace {
@@ -180,8 +181,7 @@ bool Product::wide_indices(int64_t splits) const {
   const auto reach = [](const Layout& layout) {
     return layout.reach().highest - layout.reach().lowest;
   };
-  return std::max({longest, reach(conv.x), reach(conv.w), reach(conv.y), reach(conv.bias)}) >
-         ops::max_extent;
+  return std::max({longest, reach(conv.x), reach(conv.w), reach(conv.y)}) > ops::max_extent;
 }
 
 Program Product::geometry(Program program, int64_t splits) const {
@@ -216,7 +216,6 @@ Arguments Product::arguments(int64_t splits) const {
   for (const Layout* layout : {&conv.x, &conv.y, &conv.w}) {
     for (const int64_t stride : layout->strides) arguments.index(stride);
   }
-  for (const int64_t stride : conv.bias_strides()) arguments.index(stride);
   arguments.index(conv.batch() * grid_[0] * grid_[1])
       .index(positions_[1])
       .index(count)
@@ -228,11 +227,11 @@ Arguments Product::arguments(int64_t splits) const {
 Executor Product::launcher(const Program& program, const Grid& grid, int64_t splits) const {
   const Operand& first = conv.pass == ConvPass::backward_data ? conv.y : conv.x;
   const Operand& second = conv.pass == ConvPass::backward_filter ? conv.y : conv.w;
-  return [kernel = program.compile(), arguments = arguments(splits), grid, first, second,
-          bias = conv.bias, target = conv.result()](Stream& stream, const Call& call) {
-    arguments.launch(*kernel, stream, grid,
-                     {call[first], call[second], call[bias], call[target], call.workspace},
-                     call.alpha, call.beta);
+  return [kernel = EpilogueKernel(program, conv.epilogue()), arguments = arguments(splits), grid,
+          first, second, target = conv.result()](Stream& stream, const Call& call) {
+    arguments.launch(kernel.in(call), stream, grid,
+                     {call[first], call[second], call[target], call.workspace}, call.alpha,
+                     call.beta);
   };
 }
 

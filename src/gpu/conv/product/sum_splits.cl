@@ -21,7 +21,7 @@ KERNEL void conv_sum_splits(PRODUCT_PARAMETERS) {
     const int j = RESULT_ALONG_ROWS ? column : column + i;
     const Site at = result_row(&g, &product, RESULT_ALONG_ROWS ? row + i : row);
     if (at.h < 0) continue;
-    const real value = activate(&g, &product, bias, at, j, sums.at[i]);
+    const real value = finish_at(epilogue, &product, at, j, sums.at[i]);
     STORE_SCALED(RESULT, result + result_index(&g, &product, at, j), value, alpha, beta);
   }
 }

@@ -2,7 +2,7 @@
 // chunks of 64 rows by 64 bytes, from which the threads store the widest vectors that fit.
 //
 // An Output gives: Element; along_rows and width, for those vectors; rows, row_stride and beta;
-// bias(row) and finish(sum, bias); and locate(column, top), which is false past the edge.
+// terms(row) and finish(sum, terms); and locate(column, top), which is false past the edge.
 #include "gpu/conv/hopper/tiles.cuh"
 
 namespace hopper {
@@ -127,10 +127,10 @@ FUNCTION void store_through(const Sums& sums, const Output& output, int first_ro
     }
   };
   const int warp_row = threadIdx.x % 128 / 32 * 16;
-  float biases[ROW_BLOCKS][2];
+  decltype(output.terms(0)) terms[ROW_BLOCKS][2];
   UNROLL for (int i = 0; i < 2 * ROW_BLOCKS; ++i) {
-    biases[i / 2][i % 2] =
-        output.bias(first_row + i / 2 * 64 + warp_row + i % 2 * 8 + threadIdx.x % 32 / 4);
+    terms[i / 2][i % 2] =
+        output.terms(first_row + i / 2 * 64 + warp_row + i % 2 * 8 + threadIdx.x % 32 / 4);
   }
 
   synchronise();
@@ -145,7 +145,7 @@ FUNCTION void store_through(const Sums& sums, const Output& output, int first_ro
         UNROLL for (int i = 0; i < 8; ++i) {
           const int run = column / 8 + i / 4;
           values[i] = output.finish(sums[block][run % PARTS][run / PARTS * 4 + i % 4],
-                                    biases[block][i / 2 % 2]);
+                                    terms[block][i / 2 % 2]);
         }
         Piece::stage(chunk + Piece::offset(warp_row, column - first), values);
       }
