@@ -164,7 +164,7 @@ class Depthwise final : public Shortcut {
     return true;
   }
 
-  // A ragged tile multiplies the source by zeros, so the sums must be finite.
+  // A ragged tile multiplies the source by zeros, so that must be finite.
   bool find_gradient(const Call& call) const {
     const auto sums_of = [&](int64_t split, int64_t index) {
       return sums_.in(call) + (split * bundles_ + index) * filter_.size();
@@ -180,12 +180,13 @@ class Depthwise final : public Shortcut {
       if (!transfer_.all_finite(sums_of(split, block.begin), block.size() * filter_.size()))
         finite = false;
     });
-    for_each_task(finite ? bundles_ : 0, [&](int64_t index, int worker) {
+    if (!finite && !has_finite_images(call, direction_.conv, isa())) return false;
+    for_each_task(bundles_, [&](int64_t index, int worker) {
       for (int64_t split = 1; split < splits_; ++split)
         transfer_.add(sums_of(split, index), sums_of(0, index), filter_.size());
       filter_.unpack(call, worker, channels_of(index), sums_of(0, index));
     });
-    return finite;
+    return true;
   }
 
   std::span<Phase> list_phases(const Call& call, int worker, const Box& box,

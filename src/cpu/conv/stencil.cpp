@@ -1,5 +1,6 @@
 #include "cpu/conv/stencil.hpp"
 
+#include "core/loop_nest.hpp"
 #include "cpu/conv/methods.hpp"
 
 namespace lamina::cpu {
@@ -98,10 +99,26 @@ double stencil_cycles(const ops::Conv& conv, Isa isa, double vectors) {
   return vectors / tile_fill * (per_tap * static_cast<double>(conv.taps()) + 0.6 * runs);
 }
 
+bool has_finite_images(const Call& call, const ops::Conv& conv, Isa isa) {
+  const Transfer<double> transfer(isa);
+  std::array<double, 1024> values;
+  for (Operand images : {conv.x, conv.y}) {
+    static_cast<Layout&>(images) = simplify_loops({images})[0];
+    const int axis = images.rank() - 1;
+    Tiling runs(images.shape);
+    runs.cut(axis, std::ssize(values));
+    for (int64_t i = 0; i < runs.count(); ++i) {
+      const Block run = runs[i].block_of(call, images, no_axis, axis);
+      if (!transfer.all_finite(transfer.input(run, values.data()).data, run.columns)) return false;
+    }
+  }
+  return true;
+}
+
 template <class T>
 FlatFilter<T>::FlatFilter(Method& method, const Direction& direction, int64_t copies)
     : conv_(direction.conv),
-      transfer_(method.isa()),
+      isa_(method.isa()),
       copies_(copies),
       bias_size_(conv_.bias ? round_up(conv_.bias.shape[1], lanes_of<T>(method.isa())) : 0),
       weights_(method.reserve_shared<T>(conv_.w.count(), copies)),
@@ -128,7 +145,9 @@ template <class T>
 bool FlatFilter<T>::add_up_and_write(const Call& call) const {
   for (int64_t copy = 1; copy < copies_; ++copy)
     transfer_.add(weights(call, copy), weights(call), conv_.w.count());
-  if (!transfer_.all_finite(weights(call), conv_.w.count())) return false;
+  if (!transfer_.all_finite(weights(call), conv_.w.count()) &&
+      !has_finite_images(call, conv_, isa_))
+    return false;
   const ops::ConvFilterStrides strides = conv_.filter_strides();
   transfer_.write(weights(call),
                   {{conv_.y.shape[1], strides.k, conv_.group_inputs() * conv_.taps()},

@@ -64,6 +64,10 @@ ops::Conv with_batch_as_rows(ops::Conv conv);
 // The cycles that the kernels need for this many vectors of the convolution's output and planes.
 double stencil_cycles(const ops::Conv& conv, Isa isa, double vectors);
 
+// Whether x and dy are finite. A filter gradient that is not has then merely overflowed, and
+// stands: computing it again in another order would change the bits of its other elements.
+bool has_finite_images(const Call& call, const ops::Conv& conv, Isa isa);
+
 // The filter, or several partial sums of its gradient, packed (k, c, r, s) in the workspace, and
 // the bias.
 template <class T>
@@ -79,13 +83,15 @@ class FlatFilter {
     return conv_.bias ? bias_.in(call) + channel : nullptr;
   }
 
-  // Both fail when a value is not finite.
+  // Fails when a weight is not finite.
   bool read(const Call& call) const;
+  // Fails when a pixel that is not finite may have spoilt the sums.
   bool add_up_and_write(const Call& call) const;
 
  private:
   ops::Conv conv_;
-  Transfer<T> transfer_;
+  Isa isa_;
+  Transfer<T> transfer_{isa_};
   int64_t copies_;
   int64_t bias_size_;
   Scratch<T> weights_;

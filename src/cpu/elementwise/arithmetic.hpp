@@ -87,12 +87,13 @@ ALWAYS_INLINE Number<T> moderated(Number<T> a) {
 template <class T>
 ALWAYS_INLINE Vec<T> modulus(Number<T> a) {
   if (a.is_real) return magnitude(a.re);
-  if (!any(immoderate(squared_modulus(a)))) [[likely]]
-    return sqrt(squared_modulus(a));
+  const Vec<T> square = squared_modulus(a), plain = sqrt(square);
+  if (!any(immoderate(square))) [[likely]]
+    return plain;
   constexpr T infinity = Real<T>::infinity;
   const Vec<T> length = sqrt(squared_modulus(moderated(a))) * moderating_factor(a, true);
   const auto infinite = (magnitude(a.re) == infinity) | (magnitude(a.im) == infinity);
-  return infinite ? splat(infinity) : length;
+  return infinite ? splat(infinity) : immoderate(square) ? length : plain;
 }
 
 template <class T>
@@ -114,29 +115,31 @@ ALWAYS_INLINE Number<Element<V>> polar(V length, V angle) {
 template <class V>
 ALWAYS_INLINE V real_power(V a, V b) {
   using T = Element<V>;
+  const auto by_library = [=](int i) { return __builtin_pow(a[i], b[i]); };
   if constexpr (Real<T>::single) {
-    const V half = b * T(0.5);
+    using Halves = Vec<float, lanes<double>>[2];
+    Halves bases, exponents;
+    __builtin_memcpy(bases, &a, sizeof a);
+    __builtin_memcpy(exponents, &b, sizeof b);
+    NO_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const Vec<double> logarithm = log_of_normal(magnitude(convert<double>(bases[i])));
+      bases[i] = convert<float>(exp(convert<double>(exponents[i]) * logarithm));
+    }
+    V size;
+    __builtin_memcpy(&size, bases, sizeof size);
+
     const auto is_whole = [](V v) INLINE_LAMBDA {
       return v + Real<T>::rounder - Real<T>::rounder == v;
     };
     const auto plain = ~immoderate(magnitude(a)) & (magnitude(b) < 1e6F) & ((a > 0) | is_whole(b));
-    if (!any(~(plain | ((a == 0) & (b > 0) & (sign_bits(a) == 0))))) {
-      using Halves = Vec<float, lanes<double>>[2];
-      Halves bases, exponents;
-      __builtin_memcpy(bases, &a, sizeof a);
-      __builtin_memcpy(exponents, &b, sizeof b);
-      NO_UNROLL
-      for (int i = 0; i < 2; ++i) {
-        const Vec<double> logarithm = log_of_normal(magnitude(convert<double>(bases[i])));
-        bases[i] = convert<float>(exp(convert<double>(exponents[i]) * logarithm));
-      }
-      V size;
-      __builtin_memcpy(&size, bases, sizeof size);
-      return a == 0 ? a : is_whole(half) ? size : times_sign_of(a, size);
-    }
+    const auto zero = (a == 0) & (b > 0) & (sign_bits(a) == 0);
+    const V value = zero ? a : is_whole(b * T(0.5)) ? size : times_sign_of(a, size);
+    return mended(value, ~(plain | zero), by_library);
+  } else {
+    for (int i = 0; i < lanes_of<V>; ++i) a[i] = by_library(i);
+    return a;
   }
-  for (int i = 0; i < lanes_of<V>; ++i) a[i] = static_cast<T>(__builtin_pow(a[i], b[i]));
-  return a;
 }
 
 // The modulus may be out of range although both parts are not, so it is never formed.
@@ -163,7 +166,7 @@ ALWAYS_INLINE Number<T> power(Number<T> a, Number<T> b, bool is_real) {
   const auto is_square = (b.re == 2) & (b.im == 0);
   const Number<T> square = a * a;
   if (!any(~is_square)) return square;
-  if (is_real) return {real_power(a.re, b.re)};
+  if (is_real) return {is_square ? square.re : real_power(a.re, b.re)};
   const Number<T> z = complex_exp(b * complex_log(a));
   const auto is_one = (b.re == 0) & (b.im == 0);
   const auto is_zero = (a.re == 0) & (a.im == 0) & (b.re > 0);

@@ -35,7 +35,7 @@ ALWAYS_INLINE V of_reals(V a, V b, V scalar) {
   if constexpr (function == LAMINA_RELU_BACKWARD) return b <= 0 ? V{} : a;
   if constexpr (function == LAMINA_ELU) return a <= 0 ? scalar * expm1_of_negative(a) : a;
   if constexpr (function == LAMINA_ELU_BACKWARD)
-    return b <= 0 ? a * scalar * exp_of_negative(b) : a;
+    return b <= 0 ? a * (scalar * exp_of_negative(b)) : a;
   if constexpr (function == LAMINA_ELU_BACKWARD_FROM_OUTPUT) return b <= 0 ? a * (b + scalar) : a;
   if constexpr (function == LAMINA_TANH) {
     const V e = expm1_of_negative(-2 * magnitude(a));

@@ -208,15 +208,15 @@ ALWAYS_INLINE Direction<T> direction_of(Point<T> z) {
   constexpr T tiny = sizeof(T) == 4 ? T(0x1p-90) : T(0x1p-600);
   constexpr T huge = 1 / tiny;
   Vec<T> square = z.re * z.re + z.im * z.im;
-  if (!any((square < tiny) | (square > huge))) {
-    const Vec<T> inverse = 1 / sqrt(square);
-    return {z * inverse, inverse};
+  Vec<T> factor = splat(T(1));
+  if (const auto extreme = (square < tiny) | (square > huge); any(extreme)) {
+    // A power of two brings the square back into range. The other lanes keep their bits.
+    factor = square < tiny ? splat(huge) : square > huge ? splat(tiny) : factor;
+    z = z * factor;
+    square = extreme ? z.re * z.re + z.im * z.im : square;
+    square = square == 0 ? splat(Real<T>::infinity) : square;
   }
-  // A power of two brings the square back into range.
-  const Vec<T> factor = square < tiny ? splat(huge) : square > huge ? splat(tiny) : splat(T(1));
-  z = z * factor;
-  square = z.re * z.re + z.im * z.im;
-  const Vec<T> inverse = square == 0 ? Vec<T>{} : 1 / sqrt(square);
+  const Vec<T> inverse = 1 / sqrt(square);
   return {z * inverse, inverse * factor};
 }
 

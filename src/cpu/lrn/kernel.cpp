@@ -143,7 +143,7 @@ void backward(const LrnBlock<T>& shared) {
     sum_windows<T>(block, group.in(block.ratios, 0), block.above, sums);
     UNROLL for (int i = 0; i < n; ++i) {
       group.set(block.result, i,
-                group.get(block.result, i) - factor * group.get(block.x, i) * sums[i]);
+                group.get(block.result, i) - factor * (group.get(block.x, i) * sums[i]));
     }
   });
 }

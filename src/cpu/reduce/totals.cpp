@@ -1,6 +1,7 @@
 #include "cpu/reduce/totals.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "cpu/lib/method.hpp"
 
@@ -34,12 +35,13 @@ void Totals<T>::include(double* totals, const Block& x, const Block& factor, boo
         reduction_ == Reduction::dot ? LAMINA_MULTIPLY : conjugate_multiply;
     return add_sums(mapped(product, lines, transfer_.input(factor, buffers[1]), terms), totals);
   }
-  if (reduction_ == Reduction::squares &&
-      include_plain_squares(totals, mapped(LAMINA_ABS_SQUARED, lines, {}, terms))) {
-    return;
+  LineSet included;
+  if (reduction_ == Reduction::squares) {
+    included = include_plain_squares(totals, mapped(LAMINA_ABS_SQUARED, lines, {}, terms));
+    if (std::cmp_equal(included.count(), lines.count())) return;
   }
   const Lines moduli = mapped(LAMINA_ABS, lines, {}, terms);
-  if (is_scaled()) return include_powers(totals, moduli);
+  if (is_scaled()) return include_powers(totals, moduli, included);
   if (reduction_ == Reduction::nonzeros) mapped(LAMINA_MASKED_FILL, moduli, moduli.values, terms);
   add_sums(moduli, totals);
 }
@@ -60,22 +62,26 @@ void Totals<T>::add_sums(const Lines& lines, double* sums) const {
       .sum(lines.values, lines.rows, lines.columns, sums);
 }
 
-// Refuses the tile if a sum overflowed, or is so small that squares lost to underflow could matter.
+// Leaves out a line whose sum overflowed, or is so small that squares lost to underflow could
+// matter.
 template <class T>
-bool Totals<T>::include_plain_squares(double* totals, const Lines& squares) const {
+auto Totals<T>::include_plain_squares(double* totals, const Lines& squares) const -> LineSet {
   constexpr double limit = sizeof(T) == 4 ? 0x1p80 : 0x1p900;
   double sums[most_results];
   std::fill_n(sums, squares.count(), 0.0);
   add_sums(squares, sums);
-  const auto is_moderate = [](double sum) { return sum > 1 / limit && sum < limit; };
-  if (!std::all_of(sums, sums + squares.count(), is_moderate)) return false;
-  for (int64_t i = 0; i < squares.count(); ++i) merge_scaled(totals + 2 * i, 1, sums[i]);
-  return true;
+  LineSet included;
+  for (int64_t i = 0; i < squares.count(); ++i) {
+    if (!(sums[i] > 1 / limit && sums[i] < limit)) continue;
+    merge_scaled(totals + 2 * i, 1, sums[i]);
+    included[i] = true;
+  }
+  return included;
 }
 
 // Each line is divided by the modulus that outweighs the others, so that no power exceeds 1.
 template <class T>
-void Totals<T>::include_powers(double* totals, const Lines& moduli) const {
+void Totals<T>::include_powers(double* totals, const Lines& moduli, const LineSet& skipped) const {
   T scales[most_results];
   double sums[most_results];
   std::fill_n(sums, moduli.count(), 0.0);
@@ -95,6 +101,7 @@ void Totals<T>::include_powers(double* totals, const Lines& moduli) const {
     add_sums(mapped(LAMINA_POWER, moduli, spread(&exponent, 0, 0), moduli.values.data), sums);
   }
   for (int64_t i = 0; i < moduli.count(); ++i) {
+    if (skipped[i]) continue;
     merge_scaled(totals + 2 * i, scales[i], sums[i] >= 1 && is_ordinary(scales[i]) ? sums[i] : 1);
   }
 }

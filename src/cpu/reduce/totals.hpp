@@ -2,6 +2,8 @@
 // kernels turn a tile into terms, which the reducing kernels then find in the first-level cache.
 #pragma once
 
+#include <bitset>
+
 #include "cpu/elementwise/kernel.hpp"
 #include "cpu/lib/number_transfer.hpp"
 #include "cpu/reduce/kernel.hpp"
@@ -33,13 +35,14 @@ class Totals {
 
     int64_t count() const { return by_rows ? rows : columns; }
   };
+  using LineSet = std::bitset<most_results>;
 
   // Whether a total is a scale and a sum of powers relative to it, rather than a plain sum.
   bool is_scaled() const { return reduction_ >= ops::Reduction::squares; }
   Lines mapped(lamina_function function, Lines lines, Numbers<T> b, T* buffer) const;
   void add_sums(const Lines& lines, double* sums) const;
-  bool include_plain_squares(double* totals, const Lines& squares) const;
-  void include_powers(double* totals, const Lines& moduli) const;
+  LineSet include_plain_squares(double* totals, const Lines& squares) const;
+  void include_powers(double* totals, const Lines& moduli, const LineSet& skipped) const;
   void merge_scaled(double* total, double scale, double sum) const;
 
   ops::Reduction reduction_;

@@ -201,7 +201,7 @@ class Chain {
                     [&]<int n>(Group<T, n> group, Vec<T>(&sums)[n]) INLINE_LAMBDA {
                       group.prefetch(b.dy, ring_rows_ * b.dy.stride);
                       UNROLL for (int i = 0; i < n; ++i) {
-                        const Vec<T> dv = factor * group.get(v, i) * sums[i];
+                        const Vec<T> dv = factor * (group.get(v, i) * sums[i]);
                         if (dx.data != nullptr) group.set(dx, i, group.get(dx, i) + dv);
                         if (b.contrast)
                           store(group.in(terms, i), dv * weight * group.get(weights, i));

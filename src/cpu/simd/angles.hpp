@@ -32,10 +32,6 @@ template <class V>
 [[gnu::noinline]] CosineAndSine<V> cosine_and_sine(V x) {
   using T = Element<V>;
   using R = Real<T>;
-  if (any(~(magnitude(x) < 8192))) {
-    return {lane_by_lane(x, [](double lane) { return __builtin_cos(lane); }),
-            lane_by_lane(x, [](double lane) { return __builtin_sin(lane); })};
-  }
   // x = n * pi / 2 + r. The first two parts of pi / 2 are short, so their products are exact.
   const V shifted = x * T(0.6366197723675814) + R::rounder;
   const V n = shifted - R::rounder;
@@ -54,8 +50,11 @@ template <class V>
   const auto quadrant = bits_as<Mask<T>>(shifted);
   const V turned_cosine = (quadrant & 1) != 0 ? -sine : cosine;
   const V turned_sine = (quadrant & 1) != 0 ? cosine : sine;
-  return {(quadrant & 2) != 0 ? -turned_cosine : turned_cosine,
-          (quadrant & 2) != 0 ? -turned_sine : turned_sine};
+  cosine = (quadrant & 2) != 0 ? -turned_cosine : turned_cosine;
+  sine = (quadrant & 2) != 0 ? -turned_sine : turned_sine;
+  const auto far = ~(magnitude(x) < 8192);
+  return {mended(cosine, far, [=](int i) { return __builtin_cos(x[i]); }),
+          mended(sine, far, [=](int i) { return __builtin_sin(x[i]); })};
 }
 
 template <class V>
@@ -65,10 +64,6 @@ template <class V>
   const auto steep = magnitude(y) > magnitude(x);
   const V near = steep ? magnitude(x) : magnitude(y);
   const V far = steep ? magnitude(y) : magnitude(x);
-  if (any(~(near + far < T(1e30)))) {
-    for (int i = 0; i < lanes_of<V>; ++i) y[i] = static_cast<T>(__builtin_atan2(y[i], x[i]));
-    return y;
-  }
   // Measured from the axis or from the diagonal, the tangent is at most tan(pi / 8).
   const auto diagonal = near > far * T(0.41421356);
   const V t = (diagonal ? near - far : near) / (diagonal ? near + far : far == 0 ? far + 1 : far);
@@ -77,7 +72,8 @@ template <class V>
   for (int i = Real<T>::single ? 17 : 39; i > 0; i -= 2) series = T(1.0 / i) - series * (t * t);
   V angle = series * t + (diagonal ? splat(T(pi / 4)) : V{});
   angle = steep ? T(pi / 2) - angle : angle;
-  return times_sign_of(y, sign_bits(x) != 0 ? T(pi) - angle : angle);
+  angle = times_sign_of(y, sign_bits(x) != 0 ? T(pi) - angle : angle);
+  return mended(angle, ~(near + far < T(1e30)), [=](int i) { return __builtin_atan2(y[i], x[i]); });
 }
 
 }  // namespace LAMINA_ISA

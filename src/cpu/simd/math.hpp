@@ -126,11 +126,19 @@ ALWAYS_INLINE V log_of_normal(V x) {
   return n * R::ln2_high + (series * z + n * R::ln2_low);
 }
 
-// Replaces each lane by function(lane): the way out for zeros, infinities and the like.
 template <class V, class Function>
-[[gnu::noinline, gnu::cold]] V lane_by_lane(V x, Function function) {
-  for (int i = 0; i < lanes_of<V>; ++i) x[i] = static_cast<Element<V>>(function(x[i]));
-  return x;
+[[gnu::noinline, gnu::cold]] V lane_by_lane(V value, Mask<Element<V>> chosen, Function function) {
+  for (int i = 0; i < lanes_of<V>; ++i) {
+    if (chosen[i]) value[i] = static_cast<Element<V>>(function(i));
+  }
+  return value;
+}
+
+// Puts function(lane's number) in the unusual lanes: the way out for zeros, infinities and the
+// like. The other lanes keep their bits, which must not depend on their neighbours.
+template <class V, class Function>
+ALWAYS_INLINE V mended(V value, Mask<Element<V>> unusual, Function function) {
+  return any(unusual) ? lane_by_lane(value, unusual, function) : value;
 }
 
 // The lanes that are not positive, or so near the ends of the range that a step might overflow.
@@ -141,8 +149,7 @@ ALWAYS_INLINE auto immoderate(V x) {
 
 template <class V>
 ALWAYS_INLINE V log(V x) {
-  if (!any(immoderate(x))) return log_of_normal(x);
-  return lane_by_lane(x, [](double lane) { return __builtin_log(lane); });
+  return mended(log_of_normal(x), immoderate(x), [=](int i) { return __builtin_log(x[i]); });
 }
 
 template <class V>
@@ -184,20 +191,28 @@ ALWAYS_INLINE void raise_to_minus_three_quarters(V (&x)[n]) {
   UNROLL for (int i = 0; i < n; ++i) x[i] = 1 / (x[i] * sqrt(x[i]));
 }
 
+// For moderate x.
 template <class V>
 [[gnu::noinline]] V pow(V x, Element<V> exponent) {
-  if (!any(immoderate(x))) return exp(exponent * log_of_normal(x));
-  return lane_by_lane(x, [=](double lane) { return __builtin_pow(lane, exponent); });
+  return exp(exponent * log_of_normal(x));
 }
 
 template <class V, int n>
 ALWAYS_INLINE void raise_to(V (&x)[n], Element<V> exponent) {
+  V bases[n];
   Mask<Element<V>> unusual{};
-  UNROLL for (int i = 0; i < n; ++i) unusual |= immoderate(x[i]);
-  if (exponent == Element<V>(-0.75) && !any(unusual)) [[likely]] {
+  UNROLL for (int i = 0; i < n; ++i) unusual |= immoderate(bases[i] = x[i]);
+  if (exponent == Element<V>(-0.75)) [[likely]] {
     raise_to_minus_three_quarters(x);
   } else {
     UNROLL for (int i = 0; i < n; ++i) x[i] = pow(x[i], exponent);
+  }
+  if (!any(unusual)) [[likely]]
+    return;
+  UNROLL for (int i = 0; i < n; ++i) {
+    x[i] = lane_by_lane(x[i], immoderate(bases[i]), [base = bases[i], exponent](int lane) {
+      return __builtin_pow(base[lane], exponent);
+    });
   }
 }
 

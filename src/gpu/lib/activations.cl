@@ -35,7 +35,7 @@ FUNCTION real real_function(int id, real a, real b, real scalar) {
     case elu_id:
       return a <= 0 ? scalar * expm1_of_negative(a) : a;
     case elu_backward_id:
-      return b <= 0 ? a * scalar * real_exp(b) : a;
+      return b <= 0 ? a * (scalar * real_exp(b)) : a;
     case elu_backward_from_output_id:
       return b <= 0 ? a * (b + scalar) : a;
     case tanh_id:

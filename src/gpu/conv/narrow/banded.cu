@@ -129,11 +129,10 @@ KERNEL void narrow_banded(CORRELATE_PARAMETERS) {
     FinitenessCheck check;
     finish_plane(sums, terms, plane, lane, alpha, beta, check);
     if (check.failed_in_block()) {
-      redo_tile_directly(source, from, filter, epilogue, target, to, batch, first_channel, corner,
-                         alpha, beta);
-    } else {
-      TargetTile::store(shared, results);
+      mend_tile(shared, source, from, filter, epilogue, target, to, batch, first_channel, corner,
+                alpha, beta);
     }
+    TargetTile::store(shared, results);
     if (!SEVERAL_TILES) break;
     __syncthreads();
   }

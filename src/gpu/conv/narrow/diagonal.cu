@@ -176,11 +176,10 @@ KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
           .correlate<0>();
     }
     if (check.failed_in_block()) {
-      redo_tile_directly(source, from, filter, epilogue, target, to, batch, seat.first_channel,
-                         corner, alpha, beta);
-    } else {
-      TargetTile::store(target_tile, results);
+      mend_tile(target_tile, source, from, filter, epilogue, target, to, batch, seat.first_channel,
+                corner, alpha, beta);
     }
+    TargetTile::store(target_tile, results);
     if (STAGES == 1) load_source(tile + splits, 0);
   }
 }

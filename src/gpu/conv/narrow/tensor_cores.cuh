@@ -1,5 +1,5 @@
 // What the diagonal and the banded kernels share. Both pad the filter with zeros to fit the tensor
-// cores, and zero times infinity is NaN, so both check their sums and may redo a tile directly.
+// cores, and zero times infinity is NaN, so both check their sums and may mend a tile.
 #include "gpu/conv/narrow/tile.cuh"
 
 #define CHANNEL_BLOCKS CEIL_DIV(TARGET_CHANNELS, TILE_CHANNELS)
@@ -52,9 +52,10 @@ FUNCTION void finish_pair(u32 address, float low, float high, Terms low_terms, T
   }
 }
 
-FUNCTION void redo_tile_directly(const ELEMENT* source, const Images& from, const ELEMENT* filter,
-                                 Epilogue epilogue, ELEMENT* target, const Images& to, int batch,
-                                 int first_channel, const Corner& corner, float alpha, float beta) {
+// Sums the results that are NaN again, directly. The others keep their bits.
+FUNCTION void mend_tile(u32 tile, const ELEMENT* source, const Images& from, const ELEMENT* filter,
+                        Epilogue epilogue, const ELEMENT* target, const Images& to, int batch,
+                        int first_channel, const Corner& corner, float alpha, float beta) {
   NO_UNROLL
   for (u32 item = threadIdx.x; item < TILE_CHANNELS * TILE_COLUMNS * TILE_ROWS * TILE_IMAGES;
        item += GROUP_SIZE) {
@@ -63,6 +64,10 @@ FUNCTION void redo_tile_directly(const ELEMENT* source, const Images& from, cons
     const int p = corner.row + item / TILE_CHANNELS / TILE_COLUMNS % TILE_ROWS;
     const int image = corner.image + item / TILE_CHANNELS / TILE_COLUMNS / TILE_ROWS;
     if (channel >= TARGET_CHANNELS || q >= to.width || p >= to.height || image >= batch) continue;
+    ELEMENT& result = ptx::shared_at<ELEMENT>(
+        tile + TargetTile::offset_of(channel - first_channel, q - corner.column, p - corner.row,
+                                     image - corner.image));
+    if (!isnan(TO_REAL(ELEMENT, result))) continue;
     const Terms terms = terms_of(epilogue, channel);
     float sum = start_of_sum(terms);
     NO_UNROLL
@@ -78,7 +83,8 @@ FUNCTION void redo_tile_directly(const ELEMENT* source, const Images& from, cons
       sum += TO_REAL(ELEMENT, source[PIXEL_OFFSET(from, image, source_channel, row, column)]) *
              TO_REAL(ELEMENT, filter[FILTER_OFFSET(channel, i, r, s)]);
     }
-    STORE_SCALED(ELEMENT, target + PIXEL_OFFSET(to, image, channel, p, q),
-                 finish_started_sum(sum, terms), alpha, beta);
+    if (beta != 0) result = target[PIXEL_OFFSET(to, image, channel, p, q)];
+    STORE_SCALED(ELEMENT, &result, finish_started_sum(sum, terms), alpha, beta);
   }
+  __syncthreads();
 }

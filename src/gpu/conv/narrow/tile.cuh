@@ -39,6 +39,11 @@ class Tile {
   static FUNCTION int line_offset(int line) {
     return (line % deal * CEIL_DIV(lines, deal) + line / deal) * line_pitch;
   }
+  static FUNCTION int offset_of(int channel, int column, int row, int image) {
+    return element_offset(chunks_of_channels ? channel : column) +
+           line_offset(chunks_of_channels ? column : channel) + row * row_pitch +
+           image * image_pitch;
+  }
 
   static FUNCTION Region region(const ELEMENT* data, const Images& images, int batch, int channel,
                                 const Corner& at) {
