@@ -11,9 +11,6 @@ const double tail = std::exp(-90.0);
 
 class Subnormals : public OnEachDevice {
  protected:
-  void SetUp() override {
-    if (GetParam() == "cpu") GTEST_SKIP();
-  }
   // The last element of a result, over what it should be.
   double ratio(const Tensor& result, double wanted) { return values_of(result).back() / wanted; }
 };
@@ -28,6 +25,31 @@ TEST_P(Subnormals, SoftmaxKeepsItsTail) {
     stream.run(softmax_forward({}, tensor(logits), y));
     EXPECT_NEAR(ratio(y, tail), 1, 2e-5) << length;
   }
+}
+
+// Down to the least float and on to 0, along rows and down columns.
+TEST_P(Subnormals, SoftmaxsTailFadesGradually) {
+  constexpr int64_t lines = 100;
+  for (const int32_t axis : {0, 1}) {
+    const Shape shape = axis == 0 ? Shape{2, lines} : Shape{lines, 2};
+    const auto place_of = [&](int64_t line) { return axis == 0 ? lines + line : 2 * line + 1; };
+    Array logits(shape);
+    for (int64_t i = 0; i < lines; ++i) logits[place_of(i)] = -85 - 0.25 * static_cast<double>(i);
+    const Tensor y = poisoned(shape);
+    stream.run(softmax_forward({.axis = axis}, tensor(logits), y));
+    const std::vector<double> values = values_of(y);
+    for (int64_t i = 0; i < lines; ++i) {
+      const double wanted = std::exp(logits[place_of(i)]);
+      EXPECT_NEAR(values[place_of(i)], wanted, 2e-5 * wanted + 0x1p-150) << axis << ", " << i;
+    }
+  }
+}
+
+TEST_P(Subnormals, SoftmaxKeepsItsTailInFloat64) {
+  const Tensor y = poisoned({3}, LAMINA_FLOAT64);
+  stream.run(softmax_forward({}, tensor({{3}, {0, -746, -720}}, LAMINA_FLOAT64), y));
+  EXPECT_EQ(values_of(y)[1], 0);
+  EXPECT_NEAR(ratio(y, std::exp(-720.0)), 1, 1e-10);
 }
 
 TEST_P(Subnormals, SoftmaxKeepsItsTailInBfloat16) {

@@ -47,21 +47,22 @@ ALWAYS_INLINE V power_of_two(V rounded) {
   return bits_as<V>((bits_as<Mask<Element<V>>>(rounded) + R::exponent_bias) << R::mantissa_bits);
 }
 
-// The terms of exp(r) from r^first on, over r^first, for r within ln(2) / 2 of 0.
-template <int first, class V>
+// The terms of exp(r) from r^first on, over r^first and 2^shift, for r within ln(2) / 2 of 0.
+template <int first, int shift = 0, class V>
 ALWAYS_INLINE V exp_series(V r) {
   using T = Element<V>;
   // In single precision, a fit that is as good as Taylor's series with a term more.
   constexpr double fitted[] = {
       1, 1, 0.499999982, 0.166665435, 0.0416672004, 0.00836653816, 0.0013882518};
   constexpr int degree = Real<T>::single ? 6 : 13;
-  double taylor = 1;
+  constexpr double scale = 1.0 / (int64_t{1} << shift);
+  double taylor = scale;
   UNROLL
   for (int i = 2; i <= degree; ++i) taylor /= i;
-  V series = splat(T(Real<T>::single ? fitted[6] : taylor));
+  V series = splat(T(Real<T>::single ? scale * fitted[6] : taylor));
   UNROLL
   for (int i = degree; i > first; --i) {
-    series = series * r + T(Real<T>::single ? fitted[i - 1] : taylor *= i);
+    series = series * r + T(Real<T>::single ? scale * fitted[i - 1] : taylor *= i);
   }
   return series;
 }
@@ -82,15 +83,18 @@ ALWAYS_INLINE V exp(V x) {
   return exp_series<0>(r) * power_of_two(half) * power_of_two(shifted - (half - R::rounder));
 }
 
-// A quicker exp, for x that is not positive. Subnormal results may be 0. It keeps NaN.
+// A quicker exp, for x that is not positive. It keeps NaN.
 template <class V>
 ALWAYS_INLINE V exp_of_negative(V x) {
   using T = Element<V>;
   using R = Real<T>;
-  x = larger(splat<T>(R::single ? -88 : -709), x);  // where the power of two below is 0
-  const V shifted = x * T(1.4426950408889634) + R::rounder;
-  const V n = shifted - R::rounder;
-  return exp_series<0>(x - n * R::ln2_high - n * R::ln2_low) * power_of_two(shifted);
+  // The series takes 2^-shift from the power of two, which is then normal for a subnormal result.
+  constexpr int shift = R::mantissa_bits + 1;
+  constexpr T rounder = R::rounder + shift;
+  x = larger(splat<T>(R::single ? -104.5 : -746), x);  // where that power is 0
+  const V shifted = x * T(1.4426950408889634) + rounder;
+  const V n = shifted - rounder;
+  return exp_series<0, shift>(x - n * R::ln2_high - n * R::ln2_low) * power_of_two(shifted);
 }
 
 // exp(x) - 1, accurate near 0. It is for x that is not positive, and keeps NaN.
