@@ -7,7 +7,8 @@ else()
   find_package(GTest REQUIRED)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp reference/*.cpp conformance/runner.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp reference/*.cpp conformance/runner.cpp
+     conformance/trial.cpp)
 add_library(test_support STATIC ${sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC lamina::lamina GTest::gtest)

@@ -68,6 +68,14 @@ void CaseList::add(const std::string& name, const Variants& variants,
   }
 }
 
+CaseList::MakeProblem overflowing(CaseList::MakeProblem make) {
+  return [make = std::move(make)](const Variant& variant) {
+    Problem problem = make(variant);
+    problem.may_overflow = true;
+    return problem;
+  };
+}
+
 double summation_error(lamina_dtype dtype, int64_t terms) {
   return (2 + std::sqrt(static_cast<double>(terms))) * working_epsilon(dtype);
 }

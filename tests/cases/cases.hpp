@@ -73,6 +73,9 @@ class CaseList {
   std::vector<Case>& cases_;
 };
 
+// Marks a pass's problems as ones that may overflow.
+CaseList::MakeProblem overflowing(CaseList::MakeProblem make);
+
 // A bound on the rounding error in a sum of terms, relative to the sum of their magnitudes. Errors
 // of independent sign grow with the root of the count; the constant serves short sums.
 double summation_error(lamina_dtype dtype, int64_t terms);

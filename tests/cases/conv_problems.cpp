@@ -26,12 +26,14 @@ Array error_bound(const Type& type, int64_t terms, const Array& a, const Array& 
   return Array({}, largest_term * (summation_error(type.dtype, terms) * count + tf32_error));
 }
 
-Array with_bias(Array result, const Arrays& inputs) {
+Expected plus_any_bias(const Array& sums, const Array& error, const Arrays& inputs) {
+  Expected result{sums, error};
+  for (const double sum : sums.values) result.sums_only_zeros.push_back(sum == 0);
   if (!inputs.contains("bias")) return result;
   Array bias = inputs.at("bias");
   bias.shape.resize(3, 1);
-  bias = bias.broadcast_to(result.shape);
-  for (int64_t i = 0; i < result.count(); ++i) result[i] += bias[i];
+  bias = bias.broadcast_to(sums.shape);
+  for (int64_t i = 0; i < sums.count(); ++i) result.values[i] += bias[i];
   return result;
 }
 
@@ -54,12 +56,13 @@ Problem forward(const Layer& layer, const Variant& variant) {
         return conv_forward(layer.desc, t.at("x"), t.at("w"), if_present(t, "bias"), t.at("y"));
       },
       [=](const Arrays& in) {
-        Array y = with_bias(reference::conv_forward(layer.desc, in.at("x"), in.at("w")), in);
-        if (layer.desc.activation == LAMINA_ACTIVATION_RELU) {
-          y = reference::elementwise({LAMINA_RELU}, {y}, y.shape);
-        }
         const int64_t terms = count_of(layer.filter()) / layer.k;
-        return Expectations{{"y", {y, error_bound(variant.type, terms, in.at("x"), in.at("w"))}}};
+        Expected y = plus_any_bias(reference::conv_forward(layer.desc, in.at("x"), in.at("w")),
+                                   error_bound(variant.type, terms, in.at("x"), in.at("w")), in);
+        if (layer.desc.activation == LAMINA_ACTIVATION_RELU) {
+          y.values = reference::elementwise({LAMINA_RELU}, {y.values}, y.values.shape);
+        }
+        return Expectations{{"y", y}};
       }};
   add_bias_operand(problem, layer, variant);
   return problem;
@@ -78,7 +81,8 @@ Problem backward_data(const Layer& layer, const Variant& variant) {
             reference::conv_backward_data(layer.desc, in.at("dy"), in.at("w"), layer.x);
         const int64_t terms = count_of(layer.filter()) / layer.x[1];
         return Expectations{
-            {"dx", {with_bias(dx, in), error_bound(variant.type, terms, in.at("dy"), in.at("w"))}}};
+            {"dx",
+             plus_any_bias(dx, error_bound(variant.type, terms, in.at("dy"), in.at("w")), in)}};
       }};
   // A layer with an activation stands for training, in which this pass has no bias.
   if (layer.desc.activation == LAMINA_ACTIVATION_NONE) add_bias_operand(problem, layer, variant);
@@ -86,20 +90,21 @@ Problem backward_data(const Layer& layer, const Variant& variant) {
 }
 
 Problem backward_filter(const Layer& layer, const Variant& variant) {
-  return {{variant.input("x", layer.x), variant.input("dy", layer.y()),
-           as_filter(layer, variant.result("dw", layer.w()))},
-          [=](const Tensors& t) {
-            return conv_backward_filter(layer.desc, t.at("x"), t.at("dy"), t.at("dw"));
-          },
-          [=](const Arrays& in) {
-            const int64_t tile = std::max<int64_t>(layer.desc.filter_tile.height, 1) *
-                                 std::max<int64_t>(layer.desc.filter_tile.width, 1);
-            const int64_t terms = layer.local ? layer.x[0] * tile : count_of(layer.y()) / layer.k;
-            return Expectations{
-                {"dw",
-                 {reference::conv_backward_filter(layer.desc, in.at("x"), in.at("dy"), layer.w()),
-                  error_bound(variant.type, terms, in.at("x"), in.at("dy"))}}};
-          }};
+  return {
+      {variant.input("x", layer.x), variant.input("dy", layer.y()),
+       as_filter(layer, variant.result("dw", layer.w()))},
+      [=](const Tensors& t) {
+        return conv_backward_filter(layer.desc, t.at("x"), t.at("dy"), t.at("dw"));
+      },
+      [=](const Arrays& in) {
+        const int64_t tile = std::max<int64_t>(layer.desc.filter_tile.height, 1) *
+                             std::max<int64_t>(layer.desc.filter_tile.width, 1);
+        const int64_t terms = layer.local ? layer.x[0] * tile : count_of(layer.y()) / layer.k;
+        return Expectations{
+            {"dw", plus_any_bias(reference::conv_backward_filter(layer.desc, in.at("x"),
+                                                                 in.at("dy"), layer.w()),
+                                 error_bound(variant.type, terms, in.at("x"), in.at("dy")), in)}};
+      }};
 }
 
 }  // namespace
@@ -122,10 +127,10 @@ void add(CaseList& list, const std::string& name, const Layer& layer, const Vari
     return [=](const Variant& variant) {
       Layer typed = layer;
       typed.desc.allow_tf32 = variant.type.allow_tf32;
-      typed.desc.allow_winograd = true;  // which only adds candidates
       Problem problem = make(typed, variant);
-      // The runner would put each trial's filter through the same plan.
-      problem.exact_on_integers = !layer.desc.constant_filter;
+      problem.exact_on_integers = true;
+      typed.desc.allow_winograd = true;
+      problem.opted_in = make(typed, variant).operation;
       if (layer.one_infinity) {
         problem.shape_inputs = [first = problem.operands[0].name](Arrays& inputs, Random&) {
           inputs.at(first)(0, 5, 3, 3) = infinity;

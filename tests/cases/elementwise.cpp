@@ -17,6 +17,13 @@ void with_zeros(Array& values, lamina_dtype, Random& random) {
   }
 }
 
+// Most complex powers of 0 have no value.
+void avoid_poles(Array& values) {
+  for (int64_t i = 0; i < values.count(); ++i) {
+    if (values.at(i) == 0.0) values[i] = 1;
+  }
+}
+
 void scale_each(Array& values, int64_t lowest, int64_t highest, Random& random) {
   for (int64_t i = 0; i < values.count(); ++i) {
     const auto exponent = static_cast<int>(random.integer(lowest, highest));
@@ -126,6 +133,7 @@ Problem problem_for(const Step& step, const Variant& variant) {
             for (const Operand& operand : operands) {
               if (operand.role != Role::input) continue;
               Array& values = in.at(operand.name);
+              if (step.desc.function == LAMINA_POWER && is_complex(dtype)) avoid_poles(values);
               if (step.edit != nullptr) step.edit(values, operand.dtype, random);
               // The largest values that a double can compare, which no float can carry.
               if (dtype == LAMINA_INT32) values[0] = -0x1p31 + 1;

@@ -145,15 +145,15 @@ Problem project_gradient(const Fused& call, const Variant& variant) {
 void add_filters(CaseList& list, const std::string& name, const Fused& call,
                  const Variants& variants) {
   list.add(name, variants,
-           {{"filter", std::bind_front(filter, call)},
-            {"filter_gradient", std::bind_front(filter_gradient, call)}});
+           {{"filter", overflowing(std::bind_front(filter, call))},
+            {"filter_gradient", overflowing(std::bind_front(filter_gradient, call))}});
 }
 
 void add_projections(CaseList& list, const std::string& name, const Fused& call,
                      const Variants& variants) {
   list.add(name, variants,
-           {{"project", std::bind_front(project, call)},
-            {"project_gradient", std::bind_front(project_gradient, call)}});
+           {{"project", overflowing(std::bind_front(project, call))},
+            {"project_gradient", overflowing(std::bind_front(project_gradient, call))}});
 }
 
 void add_fused(CaseList& list, const std::string& name, const Fused& call,

@@ -84,13 +84,14 @@ Problem backward(const Layer& layer, bool from_output, const Variant& variant) {
 
 void add(CaseList& list, const std::string& name, const Layer& layer, const Variants& variants) {
   list.add(name, variants,
-           {{"forward", std::bind_front(forward, layer)},
-            {"backward", std::bind_front(backward, layer, false)}});
+           {{"forward", overflowing(std::bind_front(forward, layer))},
+            {"backward", overflowing(std::bind_front(backward, layer, false))}});
 }
 
 void add_from_output(CaseList& list, const std::string& name, const Layer& layer,
                      const Variants& variants) {
-  list.add(name, variants, {{"backward_from_output", std::bind_front(backward, layer, true)}});
+  list.add(name, variants,
+           {{"backward_from_output", overflowing(std::bind_front(backward, layer, true))}});
 }
 
 }  // namespace

@@ -103,8 +103,8 @@ Problem backward_from_output(const Layer& layer, const Variant& variant) {
 void add_as_described(CaseList& list, const std::string& name, const Layer& layer,
                       const Variants& variants) {
   list.add(name, variants,
-           {{"forward", std::bind_front(forward, layer, false)},
-            {"backward", std::bind_front(backward, layer)}});
+           {{"forward", overflowing(std::bind_front(forward, layer, false))},
+            {"backward", overflowing(std::bind_front(backward, layer))}});
 }
 
 // Both as a response and as a contrast normalisation.
@@ -118,8 +118,8 @@ void add(CaseList& list, const std::string& name, Layer layer, const Variants& v
 void add_given(CaseList& list, const std::string& name, const Layer& layer,
                const Variants& variants) {
   list.add("given_" + name, variants,
-           {{"forward", std::bind_front(forward, layer, true)},
-            {"backward_from_output", std::bind_front(backward_from_output, layer)}});
+           {{"forward", overflowing(std::bind_front(forward, layer, true))},
+            {"backward_from_output", overflowing(std::bind_front(backward_from_output, layer))}});
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ Problem backward(const Layer& layer, const Variant& variant) {
 void add(CaseList& list, const std::string& name, const Layer& layer, const Variants& variants) {
   list.add(name, variants,
            {{"forward", std::bind_front(forward, layer)},
-            {"backward", std::bind_front(backward, layer)}});
+            {"backward", overflowing(std::bind_front(backward, layer))}});
 }
 
 }  // namespace

@@ -34,6 +34,8 @@ struct Expected {
   // If positive, takes their place: a bound on the L2 norm of all the errors, relative to that of
   // the values. It suits transforms, which spread their errors evenly.
   double relative_l2 = 0;
+  // Empty, or for each value whether it is just the bias. A bound for all does not show that.
+  std::vector<bool> sums_only_zeros{};
 };
 
 using Arrays = std::map<std::string, Array>;
@@ -52,6 +54,12 @@ struct Problem {
   std::function<void(Arrays&, Random&)> shape_inputs{};
   // Whether integer inputs leave nothing to round but the final result.
   bool exact_on_integers = false;
+  // Whether the formula squares or adds up pixels before they meet a zero. A huge one may then
+  // overflow that step, and make the outputs that read it NaN.
+  bool may_overflow = false;
+  // The operation with an option that admits more candidates. Only those may be inexact on
+  // integers, and let a result depend on what its formula does not read.
+  std::function<Operation(const Tensors&)> opted_in{};
 };
 
 // Each tier includes those before it.

@@ -1,8 +1,11 @@
 #include "conformance/runner.hpp"
 
 #include <cmath>
+#include <set>
 #include <sstream>
+#include <utility>
 
+#include "conformance/trial.hpp"
 #include "support/numbers.hpp"
 
 namespace lamina::test {
@@ -12,56 +15,14 @@ struct Fault : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// One set of inputs, which all candidates share.
-struct Trial {
-  bool integers;
-  Arrays inputs;
-  Arrays old_outputs;  // of results and state
-  Expectations expected;
-};
+enum class Exact { nowhere, under_zeros, everywhere };
 
 // One way of calling a plan.
 struct Run {
   const char* description;
   Scaling scaling{};
-  bool exact = false;
+  Exact exact = Exact::nowhere;
 };
-
-bool is_read(const Operand& operand) {
-  return operand.role == Role::input || operand.role == Role::state;
-}
-
-Array draw(const Operand& operand, bool integers, Random& random) {
-  if (is_integer(operand.dtype)) return random.integers(operand.shape, 0, 255);
-  const auto part = [&] {
-    return integers ? random.integers(operand.shape, -2, 2) : random.reals(operand.shape);
-  };
-  Array array = part();
-  if (is_complex(operand.dtype)) array.imag = part().values;
-  return array;
-}
-
-Trial draw_trial(const Problem& problem, bool integers, Random& random) {
-  Trial trial{integers, {}, {}, {}};
-  for (const Operand& operand : problem.operands) {
-    if (is_read(operand)) trial.inputs[operand.name] = draw(operand, integers, random);
-  }
-  if (problem.shape_inputs) problem.shape_inputs(trial.inputs, random);
-  for (const Operand& operand : problem.operands) {
-    if (!is_read(operand)) continue;
-    Array& input = trial.inputs[operand.name];
-    input = rounded(operand.dtype, operand.view.constrain(input));
-  }
-  for (const Operand& output : problem.operands) {
-    if (output.role == Role::state) trial.old_outputs[output.name] = trial.inputs.at(output.name);
-    if (output.role != Role::result) continue;
-    trial.old_outputs[output.name] = output.in_place_of.empty()
-                                         ? rounded(output.dtype, draw(output, false, random))
-                                         : trial.inputs.at(output.in_place_of);
-  }
-  trial.expected = problem.reference(trial.inputs);
-  return trial;
-}
 
 double modulus_of(Complex value) {
   return value.imag() == 0 ? std::abs(value.real()) : std::abs(value);
@@ -100,9 +61,10 @@ void compare(const Operand& output, const Array& actual, const Trial& trial, con
     const Complex result = alpha * expected.values.at(i);
     const Complex kept = old == nullptr ? 0 : beta * old->at(i);
     const Complex wanted = result + kept;
-    const double distance =
-        modulus_of({miss(dtype, actual[i], wanted.real(), run.exact),
-                    miss(dtype, actual.at(i).imag(), wanted.imag(), run.exact)});
+    const bool only_zeros = !expected.sums_only_zeros.empty() && expected.sums_only_zeros[i];
+    const bool exact = run.exact >= (only_zeros ? Exact::under_zeros : Exact::everywhere);
+    const double distance = modulus_of({miss(dtype, actual[i], wanted.real(), exact),
+                                        miss(dtype, actual.at(i).imag(), wanted.imag(), exact)});
     const double terms = modulus_of(result) + modulus_of(kept);
     const double error = std::abs(alpha) * expected.errors[expected.errors.shape.empty() ? 0 : i];
     const double tolerance = error + rounding * (terms + error) + underflow;
@@ -115,7 +77,7 @@ void compare(const Operand& output, const Array& actual, const Trial& trial, con
     if (wrong++ > 0) continue;
     first << output.name << to_string(unravel(i, output.shape)) << " is "
           << to_text(dtype, actual.at(i)) << ", expected " << to_text(dtype, wanted) << " within "
-          << (run.exact ? 0 : tolerance);
+          << (exact ? 0 : tolerance);
   }
   if (wrong > 0) {
     first << "; " << wrong << " of " << to_string(output.shape) << " are wrong";
@@ -129,6 +91,50 @@ void compare(const Operand& output, const Array& actual, const Trial& trial, con
   throw Fault(first.str());
 }
 
+// An output as a kernel gave it in a trial.
+struct Outcome {
+  const Trial& trial;
+  Array actual;
+};
+
+bool is_finite(Complex value) { return std::isfinite(value.real()) && std::isfinite(value.imag()); }
+
+// Where huge pixels leave the reference as it was, the formula reads none of them, or multiplies
+// them by 0. There the kernel's result must stay as it was too.
+void require_no_leak(const Problem& problem, const Operand& output, const Outcome& plain,
+                     const Outcome& huge) {
+  const Array& wanted = plain.trial.expected.at(output.name).values;
+  const Array& wanted_with_huge = huge.trial.expected.at(output.name).values;
+  std::vector<int64_t> leaks;
+  for (int64_t i = 0; i < wanted.count(); ++i) {
+    const bool unread = is_finite(wanted.at(i)) && wanted.at(i) == wanted_with_huge.at(i);
+    if (unread && plain.actual.at(i) != huge.actual.at(i)) leaks.push_back(i);
+  }
+  const auto excuse_readers = [&](const auto& other_pixel, const auto& may_be_excused) {
+    if (leaks.empty()) return;
+    const Arrays inputs = with_other_pixels(plain.trial, huge.trial, other_pixel);
+    const Array values = problem.reference(inputs).at(output.name).values;
+    std::erase_if(leaks,
+                  [&](int64_t i) { return values.at(i) != wanted.at(i) && may_be_excused(i); });
+  };
+  // Huge pixels may cancel by chance, or a ReLU may hide them. Others in their places do not.
+  Random random("other pixels");
+  for (int round = 0; round < 8; ++round) {
+    excuse_readers([&] { return 1e10 * random.reals({})[0]; }, [](int64_t) { return true; });
+  }
+  // NaN passes through zeros, and so shows all that the formula reads.
+  if (problem.may_overflow) {
+    excuse_readers([] { return not_a_number; },
+                   [&](int64_t i) { return !is_finite(huge.actual.at(i)); });
+  }
+  if (leaks.empty()) return;
+  throw Fault("huge pixels that it does not read changed " + output.name +
+              to_string(unravel(leaks[0], output.shape)) + " from " +
+              to_text(output.dtype, plain.actual.at(leaks[0])) + " to " +
+              to_text(output.dtype, huge.actual.at(leaks[0])) + "; " +
+              std::to_string(leaks.size()) + " of " + to_string(output.shape) + " changed so");
+}
+
 void require_no_change(const std::string& what, const std::string& change) {
   if (!change.empty()) throw Fault(what + " at " + change);
 }
@@ -139,44 +145,61 @@ class Bench {
   Bench(const Device& device, const Problem& problem, int64_t guard_bytes)
       : problem_(problem), stream_(device), guard_bytes_(guard_bytes), operation_(allocate()) {}
 
+  const Tensors& tensors() const { return tensors_; }
   const Operation& operation() const { return operation_; }
 
-  void check(const Plan& plan, const Trial& trial) {
-    if (loaded_ != trial.integers) {
-      for (const auto& [name, values] : trial.inputs) memory_.at(name).write(values);
-    }
-    loaded_.reset();
-    // Transforms round their intermediate values, however small the inputs.
-    const bool transforms = plan.name().find("winograd") != std::string::npos;
-    if (trial.integers) {
-      check(plan, trial, {"small integers", {}, !transforms});
-    } else {
+  void check_integers(const Plan& plan, const Trial& trial, Exact exact) {
+    with_inputs(trial, [&] { check(plan, trial, {"small integers", {}, exact}); });
+  }
+
+  void check_reals(const Plan& plan, const Trial& trial) {
+    with_inputs(trial, [&] {
       const std::vector<Bytes> first = check(plan, trial, {"random values"});
       if (execute(plan, trial, {}, std::nullopt) != first) {
         throw Fault("a second run, on the stream's own scratch memory, gave other bits");
       }
       const Operand& result = *std::ranges::find(problem_.operands, Role::result, &Operand::role);
-      if (!is_integer(result.dtype)) {
-        check(plan, trial, {"alpha 0.75, beta -1.5", {0.75, -1.5}});
-        check(plan, trial, {"alpha -2, beta 0", {-2, 0}});
-      }
+      if (is_integer(result.dtype)) return;
+      check(plan, trial, {"alpha 0.75, beta -1.5", {0.75, -1.5}});
+      check(plan, trial, {"alpha -2, beta 0", {-2, 0}});
+    });
+  }
+
+  // A result depends only on what its formula reads.
+  void check_isolation(const Plan& plan, const Trial& sparse, const Trial& huge) {
+    std::vector<Bytes> before, after;
+    with_inputs(sparse, [&] {
+      before = check(plan, sparse, {"many zeros", {}, Exact::under_zeros});
+    });
+    with_inputs(huge, [&] { after = execute(plan, huge, {}, std::nullopt); });
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const GuardedTensor& memory = memory_of(outputs_[i]);
+      require_no_leak(problem_, outputs_[i], {sparse, memory.decode(before[i])},
+                      {huge, memory.decode(after[i])});
     }
-    check_inputs_unchanged();
-    loaded_ = trial.integers;
   }
 
  private:
   Operation allocate() {
-    Tensors tensors;
     for (const Operand& operand : problem_.operands) {
       if (operand.in_place_of.empty()) {
         memory_.try_emplace(operand.name, stream_, operand.shape, operand.dtype, operand.view,
                             guard_bytes_);
       }
-      tensors[operand.name] = memory_of(operand).tensor();
+      tensors_[operand.name] = memory_of(operand).tensor();
       if (operand.role != Role::input) outputs_.push_back(operand);
     }
-    return problem_.operation(tensors);
+    return problem_.operation(tensors_);
+  }
+
+  template <class Body>
+  void with_inputs(const Trial& trial, const Body& body) {
+    if (std::exchange(loaded_, nullptr) != &trial) {
+      for (const auto& [name, values] : trial.inputs) memory_.at(name).write(values);
+    }
+    body();
+    check_inputs_unchanged();
+    loaded_ = &trial;
   }
 
   GuardedTensor& memory_of(const Operand& operand) {
@@ -235,43 +258,79 @@ class Bench {
   int64_t guard_bytes_;
   std::map<std::string, GuardedTensor> memory_;
   std::vector<Operand> outputs_;
+  Tensors tensors_;
   Operation operation_;
-  std::optional<bool> loaded_;  // which trial's inputs the device is known to hold
+  const Trial* loaded_ = nullptr;  // whose inputs the device is known to hold
 };
+
+// A candidate, and how to plan it.
+struct Entrant {
+  Verdict verdict;
+  Operation operation;
+  PlanOptions options;
+  bool by_default;
+};
+
+// The candidates that apply, and then those that apply only after opting in.
+std::vector<Entrant> entrants_for(const Device& device, const Problem& problem, const Bench& bench,
+                                  const std::string& wanted) {
+  std::vector<Entrant> entrants;
+  std::set<std::string> seen;
+  const auto add = [&](const Operation& operation, bool by_default) {
+    const Plan preferred(device, operation);
+    for (const auto& candidate : preferred.candidates()) {
+      const std::string& name = candidate.name;
+      if (name.find(wanted) == std::string::npos || !candidate.refusal.empty()) continue;
+      if (!seen.insert(name).second) continue;
+      const PlanOptions options = name == preferred.name() ? PlanOptions{} : PlanOptions{name};
+      entrants.push_back({{name, ""}, operation, options, by_default});
+    }
+  };
+  add(bench.operation(), true);
+  if (problem.opted_in) add(problem.opted_in(bench.tensors()), false);
+  return entrants;
+}
+
+void run_trials(const Problem& problem, Bench& bench, Random random, const auto& for_each_plan) {
+  std::optional<Trial> integers;
+  if (problem.exact_on_integers) {
+    integers = draw_trial(problem, Draw::integers, random);
+    for_each_plan([&](const Plan& plan, bool by_default) {
+      bench.check_integers(plan, *integers, by_default ? Exact::everywhere : Exact::nowhere);
+    });
+  }
+  const Trial reals = draw_trial(problem, Draw::reals, random);
+  for_each_plan([&](const Plan& plan, bool) { bench.check_reals(plan, reals); });
+  const Trial sparse = draw_trial(problem, Draw::sparse, random);
+  const Trial huge = with_huge_pixels(problem, sparse, random);
+  for_each_plan([&](const Plan& plan, bool by_default) {
+    if (by_default) bench.check_isolation(plan, sparse, huge);
+  });
+}
 
 }  // namespace
 
 std::vector<Verdict> run_candidates(const Device& device, const Problem& problem,
                                     const std::string& seed, const RunOptions& options) {
   Bench bench(device, problem, options.guard_bytes);
-  const Plan preferred(device, bench.operation());
-  std::vector<Verdict> verdicts;
-  for (const Candidate& candidate : preferred.candidates()) {
-    const bool wanted = candidate.name.find(options.candidate) != std::string::npos;
-    if (wanted && candidate.refusal.empty()) verdicts.push_back({candidate.name, ""});
-  }
-  if (verdicts.empty()) return verdicts;
-
-  const auto for_each_sound_candidate = [&](const auto& test) {
-    for (Verdict& verdict : verdicts) {
-      if (!verdict.fault.empty()) continue;
+  std::vector<Entrant> entrants = entrants_for(device, problem, bench, options.candidate);
+  // Each trial plans again, since a plan with a constant filter keeps the first that it sees.
+  const auto for_each_plan = [&](const auto& test) {
+    for (Entrant& entrant : entrants) {
+      if (!entrant.verdict.fault.empty()) continue;
       try {
-        const bool is_preferred = verdict.candidate == preferred.name();
-        test(is_preferred ? preferred : Plan(device, bench.operation(), {verdict.candidate}));
+        test(Plan(device, entrant.operation, entrant.options), entrant.by_default);
       } catch (const std::runtime_error& error) {
-        verdict.fault = error.what();
+        entrant.verdict.fault = error.what();
       }
     }
   };
-  for_each_sound_candidate([](const Plan&) {});
-  if (options.compile_only) return verdicts;
+  for_each_plan([](const Plan&, bool) {});
+  if (!entrants.empty() && !options.compile_only)
+    run_trials(problem, bench, Random(seed), for_each_plan);
 
-  Random random(seed);
-  for (const bool integers : {true, false}) {
-    if (integers && !problem.exact_on_integers) continue;
-    const Trial trial = draw_trial(problem, integers, random);
-    for_each_sound_candidate([&](const Plan& plan) { bench.check(plan, trial); });
-  }
+  std::vector<Verdict> verdicts;
+  std::ranges::transform(entrants, std::back_inserter(verdicts), &Entrant::verdict);
   return verdicts;
 }
 

@@ -1,6 +1,9 @@
 // The runner is shown operations that are wrong on purpose, and must say so.
 #include "conformance/runner.hpp"
 
+#include <utility>
+
+#include "reference/reference.hpp"
 #include "support/assertions.hpp"
 #include "support/numbers.hpp"
 
@@ -74,6 +77,56 @@ TEST(Runner, FindsAWrongImaginaryPart) {
 TEST(Runner, BoundsTheNormOfTheErrors) {
   EXPECT_EQ(complex_fault_of(1e-6, 1e-6), "");
   EXPECT_TRUE(mentions(complex_fault_of(1e-5, 1e-6), {"relative L2 error"}));
+}
+
+// Winograd's transforms mix the pixels of a 6 x 6 window, though their errors are small.
+class RunnerOnWinograd : public testing::Test {
+ protected:
+  static Operation convolution(bool allow_winograd, const Tensors& t) {
+    ConvDesc desc;
+    desc.allow_winograd = allow_winograd;
+    return conv_forward(desc, t.at("x"), t.at("w"), {}, t.at("y"));
+  }
+
+  std::string fault_of(const std::string& candidate) const {
+    return run_candidates(Device("cpu"), problem, "seed", {candidate}).at(0).fault;
+  }
+
+  bool marks_zeros = false;
+  Problem problem{
+      {{"x", Role::input, {1, 8, 14, 14}, LAMINA_FLOAT32, {}},
+       {"w", Role::input, {8, 8, 3, 3}, LAMINA_FLOAT32, {}},
+       {"y", Role::result, {1, 8, 12, 12}, LAMINA_FLOAT32, {}}},
+      std::bind_front(convolution, true),
+      [this](const Arrays& in) {
+        Expected y{reference::conv_forward(ConvDesc{}, in.at("x"), in.at("w")), Array({}, 1e-3)};
+        for (const double sum : y.values.values)
+          y.sums_only_zeros.push_back(marks_zeros && sum == 0);
+        return Expectations{{"y", y}};
+      }};
+};
+
+TEST_F(RunnerOnWinograd, FindsALeak) {
+  EXPECT_EQ(fault_of("gemm"), "");
+  EXPECT_TRUE(mentions(fault_of("winograd"), {"huge pixels that it does not read changed y("}));
+}
+
+TEST_F(RunnerOnWinograd, FindsAWindowOfZerosThatIsNotZero) {
+  marks_zeros = true;
+  EXPECT_EQ(fault_of("gemm"), "");
+  EXPECT_TRUE(mentions(fault_of("winograd"), {"with many zeros", "expected 0 within 0"}));
+}
+
+TEST_F(RunnerOnWinograd, FindsAnInexactSumOfIntegers) {
+  problem.exact_on_integers = true;
+  EXPECT_EQ(fault_of("gemm"), "");
+  EXPECT_TRUE(mentions(fault_of("winograd"), {"with small integers"}));
+}
+
+TEST_F(RunnerOnWinograd, ExcusesOnlyThoseWhoOptIn) {
+  marks_zeros = problem.exact_on_integers = true;
+  problem.opted_in = std::exchange(problem.operation, std::bind_front(convolution, false));
+  EXPECT_EQ(fault_of("winograd"), "");
 }
 
 TEST(Numbers, RoundToNearestEven) {

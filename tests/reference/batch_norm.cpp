@@ -29,9 +29,12 @@ ChannelMoments channel_moments(const Array& x) {
     for_each_in_channel(x.shape, [&](int64_t i, int64_t c) { excess[c] += x[i] - estimate[c]; });
     for (int64_t c = 0; c < zeros.count() && count > 0; ++c) moments.mean[c] += excess[c] / count;
   }
+  // The rounding errors of many equal terms would not cancel.
+  std::vector<long double> variances(zeros.count());
   for_each_in_channel(x.shape, [&](int64_t i, int64_t c) {
-    moments.variance[c] += (x[i] - moments.mean[c]) * (x[i] - moments.mean[c]) / count;
+    variances[c] += (x[i] - moments.mean[c]) * (x[i] - moments.mean[c]) / count;
   });
+  moments.variance.values.assign(variances.begin(), variances.end());
   return moments;
 }
 

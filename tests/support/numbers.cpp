@@ -79,6 +79,11 @@ double working_epsilon(lamina_dtype dtype) {
   return std::min(epsilon(dtype), epsilon(LAMINA_FLOAT32));
 }
 
+double largest_finite(lamina_dtype dtype) {
+  const int exponent = dtype == LAMINA_FLOAT16 ? 15 : part_of(dtype) == LAMINA_FLOAT64 ? 1023 : 127;
+  return std::ldexp(2 - epsilon(dtype), exponent);
+}
+
 double underflow_error(lamina_dtype dtype) {
   if (dtype == LAMINA_FLOAT16) return 0x1p-24;
   return part_of(dtype) == LAMINA_FLOAT64 ? 0x1p-1022 : 0x1p-126;

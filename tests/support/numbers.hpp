@@ -22,6 +22,8 @@ lamina_dtype part_of(lamina_dtype dtype);
 double epsilon(lamina_dtype dtype);
 // The epsilon of the type in which kernels compute on dtype.
 double working_epsilon(lamina_dtype dtype);
+// Of a floating-point type.
+double largest_finite(lamina_dtype dtype);
 // The error allowed in results too small for full precision. Devices may flush them to zero,
 // except in float16, whose small values are normal while they are computed.
 double underflow_error(lamina_dtype dtype);
