@@ -8,7 +8,9 @@ Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland Vollgraf, Zalando Research
 
 import argparse
 import gzip
+import itertools
 import os
+import re
 import time
 import zlib
 from pathlib import Path
@@ -21,9 +23,10 @@ from torch.nn.parallel import DistributedDataParallel
 from lamina.torch import nn
 
 BATCH = 128
+TRAINING_IMAGES = re.compile(r"(.*)train-images[-.]idx3-ubyte(\.gz)?")
 
 
-def make_network() -> torch.nn.Sequential:
+def make_network(classes: int = 10) -> torch.nn.Sequential:
     network = torch.nn.Sequential(
         nn.Conv2d(1, 32, 5, padding=2),
         nn.ReLU(),
@@ -38,7 +41,7 @@ def make_network() -> torch.nn.Sequential:
         nn.LocallyConnected2d(64, 32, input_size=7, kernel_size=3, padding=1),
         nn.ReLU(),
         torch.nn.Flatten(),
-        torch.nn.Linear(32 * 7 * 7, 10),
+        torch.nn.Linear(32 * 7 * 7, classes),
     )
     for layer in network:
         if isinstance(layer, (nn.Conv2d, nn.LocallyConnected2d)) and layer.bias is not None:
@@ -47,8 +50,30 @@ def make_network() -> torch.nn.Sequential:
     return network
 
 
-def read_idx(folder: Path, name: str) -> Tensor:
-    path = folder / name if (folder / name).exists() else folder / f"{name}.gz"
+def find_prefix(place: Path) -> str:
+    """How the paths of a data set's four files start.
+
+    place is the file of training images, or a folder with one such file in it or a little below it.
+    """
+    files = [place] if place.is_file() else []
+    for level in range(4):  # as deep as torchvision's EMNIST/raw/gzip
+        files = files or sorted(place.glob("[!.]*/" * level + "*train-images?idx3-ubyte*"))
+        files = [file for file in files if file.is_file() and not file.name.startswith(".")]
+    found = {name[1]: file for file in files if (name := TRAINING_IMAGES.fullmatch(str(file)))}
+    if not found:
+        raise SystemExit(f"{place}: found no file named like train-images-idx3-ubyte")
+    if len(found) > 1:
+        heading = f"{place}: holds several data sets; give --data one of these files:"
+        raise SystemExit("\n  ".join([heading, *map(str, found.values())]))
+    return next(iter(found))
+
+
+def read_idx(prefix: str, splits: list[str], kind: str, rank: int) -> Tensor:
+    spellings = itertools.product(splits, "-.", ["", ".gz"])
+    paths = [
+        Path(f"{prefix}{split}-{kind}{mark}idx{rank}-ubyte{end}") for split, mark, end in spellings
+    ]
+    path = next(filter(Path.is_file, paths), paths[0])
     try:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
@@ -57,14 +82,15 @@ def read_idx(folder: Path, name: str) -> Tensor:
         raise SystemExit(f"{path}: {error}") from None
 
 
-def load(folder: Path, split: str, device: torch.device) -> tuple[Tensor, Tensor]:
-    images = read_idx(folder, f"{split}-images-idx3-ubyte")
-    labels = read_idx(folder, f"{split}-labels-idx1-ubyte")
+def load(place: Path, split: str, device: torch.device) -> tuple[Tensor, Tensor]:
+    prefix = find_prefix(place)
+    splits = ["train"] if split == "train" else ["t10k", "test"]
+    images, labels = read_idx(prefix, splits, "images", 3), read_idx(prefix, splits, "labels", 1)
     fewest = BATCH if split == "train" else 1
     if images.shape[1:] != (28, 28) or len(images) < fewest:
-        raise SystemExit(f"{folder}: '{split}' needs {fewest} or more images of 28x28")
-    if labels.shape != images.shape[:1] or labels.max() > 9:
-        raise SystemExit(f"{folder}: '{split}' needs a label from 0 to 9 for each image")
+        raise SystemExit(f"{place}: '{split}' needs {fewest} or more images of 28x28")
+    if labels.shape != images.shape[:1]:
+        raise SystemExit(f"{place}: '{split}' needs a label for each image")
     return (images.to(device).unsqueeze(1) / 255 - 0.286) / 0.353, labels.to(device).long()
 
 
@@ -117,12 +143,12 @@ def main() -> None:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     torch.manual_seed(options.seed)  # every process draws the same batches
-    network = make_network().to(device)
     images, labels = load(options.data, "train", device)
-    test_set = load(options.data, "t10k", device)
+    test_images, test_labels = load(options.data, "test", device)
+    network = make_network(1 + int(torch.cat([labels, test_labels]).max())).to(device)
     train(DistributedDataParallel(network), images, labels, options.epochs, options.rate)
     if distributed.get_rank() == 0:
-        print(f"test accuracy {accuracy(network, *test_set):.1%}")
+        print(f"test accuracy {accuracy(network, test_images, test_labels):.1%}")
     distributed.destroy_process_group()
 
 

@@ -11,6 +11,8 @@
 #include <memory>
 #include <string>
 
+#include "data_files.hpp"
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -21,20 +23,6 @@ constexpr int64_t most_bytes = int64_t{1} << 31;
 // The network pools twice, and its locally connected filters grow with the image.
 constexpr int64_t shortest_side = 4;
 constexpr int64_t longest_side = 128;
-
-[[noreturn]] void fail(const fs::path& file, const std::string& cause) {
-  throw std::runtime_error(file.string() + ": " + cause);
-}
-
-fs::path find_file(const fs::path& folder, const std::string& stem, int rank) {
-  const std::string ending = "idx" + to_string(rank) + "-ubyte";
-  for (const std::string& name : {stem + "-" + ending, stem + "." + ending}) {
-    for (const fs::path& file : {folder / name, folder / (name + ".gz")}) {
-      if (fs::is_regular_file(file)) return file;
-    }
-  }
-  fail(folder / (stem + "-" + ending), "there is no such file, with or without .gz");
-}
 
 class IdxFile {
  public:
@@ -104,9 +92,9 @@ std::string image_size(int64_t height, int64_t width) {
   return to_string(height) + "x" + to_string(width);
 }
 
-Images read_images(const fs::path& folder, const std::string& split) {
-  IdxFile pixels(find_file(folder, split + "-images", 3), 3);
-  IdxFile labels(find_file(folder, split + "-labels", 1), 1);
+Images read_images(const SplitFiles& files) {
+  IdxFile pixels(files.images, 3);
+  IdxFile labels(files.labels, 1);
   const int64_t count = pixels.size(0), height = pixels.size(1), width = pixels.size(2);
   if (std::min(height, width) < shortest_side || std::max(height, width) > longest_side) {
     fail(pixels.path(), "has images of " + image_size(height, width) +
@@ -117,20 +105,18 @@ Images read_images(const fs::path& folder, const std::string& split) {
     fail(labels.path(), "has " + to_string(labels.size(0)) + " labels for the " + to_string(count) +
                             " images of " + pixels.path().string());
   }
-  Images images{pixels.path(), count, height, width, pixels.elements(), labels.elements()};
-  for (int64_t i = 0; i < count; ++i) {
-    if (images.labels[i] < class_count) continue;
-    fail(labels.path(), "gives image " + to_string(i) + " the label " +
-                            to_string(images.labels[i]) + "; labels run from 0 to " +
-                            to_string(class_count - 1));
-  }
-  return images;
+  return {pixels.path(), count, height, width, pixels.elements(), labels.elements()};
 }
 
 }  // namespace
 
-DataSet read_data_set(const fs::path& folder, int64_t fewest_training_images) {
-  DataSet data{read_images(folder, "train"), read_images(folder, "t10k")};
+int64_t DataSet::class_count() const {
+  return 1 + std::max(std::ranges::max(train.labels), std::ranges::max(test.labels));
+}
+
+DataSet read_data_set(const fs::path& place, int64_t fewest_training_images) {
+  const DataFiles files = find_data_files(place);
+  DataSet data{read_images(files.train), read_images(files.test)};
   const auto& [train, test] = data;
   if (train.count < fewest_training_images) {
     fail(train.file, "has " + to_string(train.count) + " images, fewer than a batch of " +

@@ -5,8 +5,6 @@
 #include <filesystem>
 #include <vector>
 
-inline constexpr int64_t class_count = 10;
-
 struct Images {
   std::filesystem::path file;
   int64_t count;
@@ -19,8 +17,10 @@ struct Images {
 struct DataSet {
   Images train;
   Images test;
+
+  // Labels count from 0.
+  int64_t class_count() const;
 };
 
-// Takes {train,t10k}-{images-idx3,labels-idx1}-ubyte, gzipped or not, and spelt with a dot before
-// idx or not. Throws an error that names the file and what is wrong with it.
-DataSet read_data_set(const std::filesystem::path& folder, int64_t fewest_training_images);
+// place is as for find_data_files. Throws an error that names the file and what is wrong with it.
+DataSet read_data_set(const std::filesystem::path& place, int64_t fewest_training_images);

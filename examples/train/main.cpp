@@ -63,13 +63,13 @@ void train(lamina::Stream& stream, Network& network, Images& images, int epochs,
 
 double accuracy(lamina::Stream& stream, Network& network, const Images& images) {
   const Tensor pixels = pixel_tensor(stream.device(), images);
-  const Tensor classes = Tensor::empty(stream.device(), {images.count}, LAMINA_UINT8);
+  const Tensor classes = Tensor::empty(stream.device(), {images.count}, LAMINA_INT32);
   stream.upload(pixels, images.pixels);
   for (int64_t first = 0; first < images.count; first += batch_size) {
     const int64_t count = std::min(batch_size, images.count - first);
     network.classify(pixels.narrow(0, first, count), classes.narrow(0, first, count));
   }
-  const std::vector<uint8_t> guesses = stream.download<uint8_t>(classes);
+  const std::vector<int32_t> guesses = stream.download<int32_t>(classes);
   const double right = std::inner_product(guesses.begin(), guesses.end(), images.labels.begin(),
                                           0.0, std::plus{}, std::equal_to{});
   return right / static_cast<double>(images.count);
@@ -92,7 +92,7 @@ int main(int argc, char** argv) try {
 
   lamina::Stream stream(device);
   Random random(options.seed);
-  Network network(stream, data.train.height, data.train.width, random);
+  Network network(stream, data.train.height, data.train.width, data.class_count(), random);
   train(stream, network, data.train, options.epochs, random);
   std::printf("test accuracy %.1f%%\n", 100 * accuracy(stream, network, data.test));
   return 0;

@@ -1,7 +1,5 @@
 #include "network.hpp"
 
-#include "idx.hpp"
-
 using lamina::AxisOrder;
 using lamina::Shape;
 using lamina::Tensor;
@@ -52,7 +50,8 @@ struct Network::Layer {
   }
 };
 
-Network::Network(lamina::Stream stream, int64_t height, int64_t width, Random& random)
+Network::Network(lamina::Stream stream, int64_t height, int64_t width, int64_t class_count,
+                 Random& random)
     : stream_(std::move(stream)), device_(stream_.device()) {
   const std::vector<Layer> layers = {
       {Layer::convolution, 5, 32},  //
@@ -165,7 +164,7 @@ Network::Value Network::add_lrn(const Layer& layer, const Value& x) {
 
 // Cross-entropy. Only training needs it, so all of it belongs to the backward steps.
 void Network::add_loss(const Value& x) {
-  const Shape scores = {batch_size, class_count};
+  const Shape scores = {batch_size, x.data.size(1)};
   const Value log_probabilities{Tensor::empty(device_, scores), Tensor::empty(device_, scores)};
   const auto& [y, dy] = log_probabilities;
   logits_ = x.data.reshape(scores);
@@ -210,7 +209,7 @@ void Network::train(const Tensor& pixels, const Tensor& labels, double learning_
 // Max pooling over a row of scores records which one won.
 void Network::classify(const Tensor& pixels, const Tensor& classes) {
   forward(pixels);
-  const int64_t count = pixels.size(0);
+  const int64_t count = pixels.size(0), class_count = logits_.size(1);
   stream_.run(lamina::pool_forward(
       {.window = {1, class_count}}, logits_.narrow(0, 0, count).reshape({count, 1, 1, class_count}),
       best_scores_.narrow(0, 0, count), classes.reshape({count, 1, 1, 1})));

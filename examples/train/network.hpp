@@ -10,11 +10,12 @@ inline constexpr int64_t batch_size = 128;
 // The layers are planned once, when the network is built. Training only queues them.
 class Network {
  public:
-  Network(lamina::Stream stream, int64_t height, int64_t width, Random& random);
+  Network(lamina::Stream stream, int64_t height, int64_t width, int64_t class_count,
+          Random& random);
 
   // pixels is (batch_size, 1, height, width) and labels is (batch_size), both of uint8.
   void train(const lamina::Tensor& pixels, const lamina::Tensor& labels, double learning_rate);
-  // Stores the likeliest class of each image, of which there may be fewer than a batch.
+  // Stores the likeliest class of each image as an int32. There may be fewer than a batch.
   void classify(const lamina::Tensor& pixels, const lamina::Tensor& classes);
   // The sum of the batches' mean losses since the last call. It waits for the device.
   double take_loss();

@@ -10,7 +10,9 @@ Options parse_options(int argc, char** argv) {
   app.add_option("--epochs", options.epochs, "Passes over the training images")
       ->check(CLI::Range(1, 10000));
   app.add_option("--seed", options.seed, "Decides the first weights and the order of the images");
-  app.add_option("--data", options.data, "A folder of IDX files like MNIST's, gzipped or not");
+  app.add_option(
+      "--data", options.data,
+      "A folder of IDX files like MNIST's, torchvision's folder, or the training images");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -25,7 +25,8 @@ target_link_options(fuzz_planners PRIVATE -Wl,--version-script=${CMAKE_CURRENT_S
 add_fuzzer(tuning_file 5000)
 target_compile_definitions(fuzz_tuning_file PRIVATE STORED_FILES="${PROJECT_SOURCE_DIR}/tests/stored")
 if(LAMINA_BUILD_PROGRAMS)
-  add_fuzzer(idx 5000 ${PROJECT_SOURCE_DIR}/examples/train/idx.cpp)
+  add_fuzzer(idx 5000 ${PROJECT_SOURCE_DIR}/examples/train/idx.cpp
+             ${PROJECT_SOURCE_DIR}/examples/train/data_files.cpp)
   target_include_directories(fuzz_idx PRIVATE ${PROJECT_SOURCE_DIR}/examples)
   target_link_libraries(fuzz_idx PRIVATE ZLIB::ZLIB)
 endif()

@@ -34,7 +34,7 @@ std::string gzipped(std::string contents) {
   return packed;
 }
 
-void expect_fit_to_train_on(const Images& images) {
+void expect_fit_to_train_on(const Images& images, int64_t class_count) {
   expect(std::ssize(images.pixels) == images.count * images.height * images.width &&
              std::ssize(images.labels) == images.count,
          "there are as many pixels and labels as the shape says");
@@ -64,8 +64,8 @@ void fuzz(Input input) {
 
   try {
     const DataSet data = read_data_set(folder.path(), 1);
-    expect_fit_to_train_on(data.train);
-    expect_fit_to_train_on(data.test);
+    expect_fit_to_train_on(data.train, data.class_count());
+    expect_fit_to_train_on(data.test, data.class_count());
   } catch (const std::runtime_error& error) {
     expect(std::string_view(error.what()).starts_with(folder.path().native()),
            "a refusal names the file", error.what());

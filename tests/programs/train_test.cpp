@@ -27,9 +27,9 @@ std::string idx_images(int64_t count, int64_t height = 10, int64_t width = 6) {
   return bytes;
 }
 
-std::string idx_labels(int64_t count) {
+std::string idx_labels(int64_t count, int first_label = 0) {
   std::string bytes = idx_header({count});
-  for (int64_t i = 0; i < count; ++i) bytes += static_cast<char>(i % 10);
+  for (int64_t i = 0; i < count; ++i) bytes += static_cast<char>(first_label + i % 10);
   return bytes;
 }
 
@@ -59,13 +59,15 @@ class Trainer : public testing::Test {
   static constexpr const char* labels = "train-labels-idx1-ubyte";
   static constexpr int64_t count = 400;
 
-  Trainer() {
-    put(images, idx_images(count));
-    put(labels, idx_labels(count));
-    put("t10k-images-idx3-ubyte", idx_images(150));
-    put("t10k-labels-idx1-ubyte", idx_labels(150));
-  }
+  Trainer() { put_data_set("", "t10k"); }
 
+  void put_data_set(const std::string& prefix, const std::string& test, int first_label = 0) {
+    std::filesystem::create_directories((data.path() / prefix).parent_path());
+    put(prefix + images, idx_images(count));
+    put(prefix + labels, idx_labels(count, first_label));
+    put(prefix + test + "-images-idx3-ubyte", idx_images(150));
+    put(prefix + test + "-labels-idx1-ubyte", idx_labels(150, first_label));
+  }
   void put(const std::string& name, const std::string& bytes) {
     write_file(data.path() / name, bytes);
   }
@@ -73,6 +75,9 @@ class Trainer : public testing::Test {
                  const std::vector<std::string>& environment = {"LAMINA_DEVICE=cpu"}) {
     flags.insert(flags.begin(), {TRAIN_PROGRAM, "--data", data.path()});
     return run_program(flags, environment);
+  }
+  Finished train_on(const std::string& place) {
+    return run_program({TRAIN_PROGRAM, "--device=cpu", "--data", data.path() / place});
   }
   // Whether, with these bytes in the file, the trainer stops and gives its name and the cause.
   testing::AssertionResult rejects(const std::string& name, const std::string& bytes,
@@ -108,6 +113,42 @@ TEST_F(Trainer, ReadsGzipAndTheOtherSpelling) {
   put(std::string(images) + ".gz", gzipped(idx_images(count)));
   std::filesystem::rename(data.path() / labels, data.path() / "train-labels.idx1-ubyte");
   EXPECT_EQ(results_of(train()), plain);
+}
+
+TEST_F(Trainer, FindsTheFilesInTorchvisionsFolder) {
+  const std::vector<std::string> plain = results_of(train());
+  put_data_set("root/FashionMNIST/raw/", "t10k");
+  put(std::string("root/FashionMNIST/raw/") + images + ".gz", gzipped(idx_images(count)));
+  put(std::string("root/FashionMNIST/raw/._") + images, "from macOS");
+  EXPECT_EQ(results_of(train_on("root")), plain);
+  EXPECT_EQ(results_of(train_on("root/FashionMNIST/")), plain);
+}
+
+TEST_F(Trainer, TakesEmnistsNamesAndDoesNotGuessBetweenItsSets) {
+  const std::vector<std::string> plain = results_of(train());
+  const std::string digits = "root/EMNIST/raw/emnist-digits-";
+  const std::string letters = "root/EMNIST/raw/emnist-letters-";
+  put_data_set(digits, "test");
+  EXPECT_EQ(results_of(train_on("root")), plain);
+
+  put_data_set(letters, "test", 17);
+  const Finished run = train_on("root");
+  EXPECT_EQ(run.status, 1);
+  EXPECT_TRUE(mentions(run.err, {"several data sets", digits + images, letters + images}));
+  EXPECT_EQ(results_of(train_on(digits + images)), plain);
+  EXPECT_NE(results_of(train_on(letters + images)), plain);
+}
+
+TEST_F(Trainer, LearnsAsManyClassesAsAByteCanName) {
+  put_data_set("", "t10k", 246);
+  EXPECT_EQ(results_of(train({"--epochs", "20"})).back(), "test accuracy 100.0%\n");
+}
+
+TEST_F(Trainer, NamesAPlaceWithoutData) {
+  std::filesystem::create_directory(data.path() / "empty");
+  EXPECT_TRUE(mentions(train_on("empty").err, {data.path() / "empty", "holds no file named like"}));
+  EXPECT_TRUE(mentions(train_on("absent").err, {data.path() / "absent", "no such folder"}));
+  EXPECT_TRUE(mentions(train_on(labels).err, {data.path() / labels, "neither a folder nor"}));
 }
 
 TEST_F(Trainer, EveryDeviceAgreesOnTheSmallestDataSet) {
@@ -161,14 +202,11 @@ TEST_F(Trainer, NamesAnOversizedFile) {
 }
 
 TEST_F(Trainer, NamesAWrongFile) {
-  std::string bad_label = idx_labels(count);
-  bad_label.back() = 10;
   EXPECT_TRUE(rejects(images, "<html>Not found</html>", "not an IDX file"));
   EXPECT_TRUE(rejects(images, idx_labels(count), "has 1 dimensions, not 3"));
   EXPECT_TRUE(rejects(images, idx_header({count, 10, 6}, 13), "unsigned bytes"));
   EXPECT_TRUE(rejects(images, idx_header({0, 10, 6}), "is empty"));
   EXPECT_TRUE(rejects(images, idx_images(count, 3, 6), "sides from 4 to 128"));
-  EXPECT_TRUE(rejects(labels, bad_label, "gives image 399 the label 10"));
   EXPECT_TRUE(rejects(labels, idx_labels(count - 1), "399 labels for the 400 images"));
   EXPECT_TRUE(
       rejects("t10k-images-idx3-ubyte", idx_images(150, 6, 10), "training images are 10x6"));

@@ -57,13 +57,31 @@ def test_two_processes_give_one_processs_gradients(launch):
         ((127, 28, 28), np.zeros(127), "128 or more images"),
         ((128, 32, 32), np.zeros(128), "of 28x28"),
         ((128, 28, 28), np.zeros(129), "for each image"),
-        ((128, 28, 28), np.full(128, 10), "from 0 to 9"),
     ],
 )
 def test_unfit_data_is_refused_with_the_cause(shape, labels, cause, tmp_path):
     write_split(tmp_path, "train", np.zeros(shape), labels)
     with pytest.raises(SystemExit, match=cause):
         train_distributed.load(tmp_path, "train", torch.device("cpu"))
+
+
+def test_it_finds_torchvisions_and_emnists_files_and_does_not_guess(tmp_path):
+    def labels_in(place, split="train"):
+        return set(train_distributed.load(place, split, torch.device("cpu"))[1].tolist())
+
+    raw = tmp_path / "EMNIST/raw"
+    raw.mkdir(parents=True)
+    with pytest.raises(SystemExit, match="found no file"):
+        labels_in(tmp_path)
+    write_split(raw, "emnist-letters-train", np.zeros((128, 28, 28)), np.full(128, 26))
+    write_split(raw, "emnist-letters-test", np.zeros((1, 28, 28)), np.full(1, 25))
+    (raw / "._emnist-letters-train-images-idx3-ubyte.gz").write_text("from macOS")
+    assert (labels_in(tmp_path), labels_in(raw.parent, "test")) == ({26}, {25})
+
+    write_split(raw, "emnist-digits-train", np.zeros((128, 28, 28)), np.full(128, 9))
+    with pytest.raises(SystemExit, match=r"several data sets.*\n.*digits.*\n.*letters"):
+        labels_in(tmp_path)
+    assert labels_in(raw / "emnist-digits-train-images-idx3-ubyte.gz") == {9}
 
 
 def save_gradients(folder):
