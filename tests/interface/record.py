@@ -1,4 +1,4 @@
-"""A record is a sorted list of promises, one to a line. A build may add to them, but break none."""
+"""A record is a sorted list of promises, one to a line, to which a build may add."""
 
 import re
 from pathlib import Path

@@ -6,14 +6,45 @@ import subprocess
 
 import pytest
 
-from . import BUILD, READERS, ROOT, headers, record, variables
+from . import BUILD, READERS, ROOT, changelog, headers, record, variables
 
 
 @pytest.mark.parametrize("name", READERS)
 def test_the_build_keeps_its_promises(name):
     recorded = record.read(name)
     assert recorded
-    assert record.broken(recorded, READERS[name](ROOT, BUILD)) == []
+    broken = record.broken(recorded, READERS[name](ROOT, BUILD))
+    assert changelog.unannounced(broken, ROOT) == []
+
+
+@pytest.mark.parametrize(
+    ("promise", "name"),
+    [
+        ("LAMINA_ABS = 10", "LAMINA_ABS"),
+        ("liblamina.so lamina_version() -> const char *", "lamina_version"),
+        ("lamina_address.base: void * at 0", "lamina_address.base"),
+        ("Candidate::name, field 0: std::string", "Candidate::name"),
+        ("class lamina.torch.nn.ReLU is a ReLU", "lamina.torch.nn.ReLU"),
+        ("lamina.abs(input, *, out=None)", "lamina.abs"),
+        ("lamina tune --layout chwn", "lamina tune --layout chwn"),
+    ],
+)
+def test_only_an_upgrade_step_of_the_newest_release_excuses_a_break(promise, name, tmp_path):
+    def is_excused(text):
+        (tmp_path / "CHANGELOG.md").write_text(f"# Changes\n\n## Next\n\n{text}")
+        return changelog.unannounced([promise], tmp_path) == []
+
+    assert changelog.unannounced([promise], tmp_path) == [promise]
+    assert is_excused(f"### Upgrading\n\n- Write `other` for `{name}`.\n")
+    assert not is_excused(f"### Upgrading\n\n- `{name}2`, `{name[:-1]}` and `lamina` are gone.\n")
+    assert not is_excused(f"### Upgrading\n\nNothing.\n\n### Faster\n\n- `{name}`\n")
+    assert not is_excused(f"## 0.1\n\n### Upgrading\n\n- `{name}` is gone.\n")
+
+
+def test_a_name_that_goes_takes_only_its_members_with_it(tmp_path):
+    (tmp_path / "CHANGELOG.md").write_text("## Next\n### Upgrading\n`lamina.Array()` is gone.")
+    broken = ["class lamina.Array", "lamina.Array.device", "class lamina.Arrays"]
+    assert changelog.unannounced(broken, tmp_path) == ["class lamina.Arrays"]
 
 
 def test_every_variable_is_in_the_manual():
