@@ -4,7 +4,7 @@ make train [ARGS="--device cpu --epochs 1"]   train a network on Fashion-MNIST
 make build                                    the library, the lamina command and the trainer
 make test                                     the tests, on every device present
 make check-release                            the same, and the slow checks of docs/testing.md
-make record-interface                         add new public names to tests/interface/records
+make record-interface                         renew the public names in tests/interface/records
 make bench [ARGS="--suite conv_dense"]        Lamina beside PyTorch; see docs/performance.md
 make report                                   renew that page from the benchmark's results
 make lint                                     the formatters and linters
@@ -111,8 +111,8 @@ report: build-python
 
 # ---- What is too slow for every change. Each check also runs alone.
 
-checks = check-conformance check-t7 check-install check-clang check-aarch64 check-fresh-root \
-         check-sanitizers check-fuzz check-memory
+checks = check-conformance check-intel-opencl check-t7 check-install check-clang check-aarch64 \
+         check-fresh-root check-sanitizers check-fuzz check-memory
 .PHONY: check-release $(checks)
 
 check-release: test $(checks)
@@ -121,6 +121,18 @@ check-conformance: build-tests build-python
 	@scripts/setup data
 	@$(ctest) -C release -L release
 	@LAMINA_TEST_DEVICE=opencl:0 $(pytest) tests/compat
+
+# Outside the virtual environment, whose other users must not find this driver or its libraries.
+intel_opencl = $(abspath $(BUILD))/intel-opencl
+
+$(intel_opencl)/intel.icd: | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --ignore-installed --no-warn-script-location \
+	  --prefix $(@D) intel-opencl-rt intel-cmplr-lib-rt
+	@echo $(@D)/lib/libintelocl.so >$@
+
+check-intel-opencl: build-tests $(intel_opencl)/intel.icd
+	@OCL_ICD_VENDORS=$(intel_opencl) OCL_ICD_FILENAMES= LD_LIBRARY_PATH=$(intel_opencl)/lib \
+	  LAMINA_CACHE_DIR=/dev/null $(BUILD)/bin/conformance --device=opencl --gtest_brief=1
 
 check-t7: build-python
 	@LAMINA_FUZZ_FILES=200000 $(pytest) tests/python/test_t7_format.py -k fuzzed

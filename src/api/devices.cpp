@@ -50,9 +50,11 @@ Device& named_device(std::string_view name, const char* argument) {
 
   const Discovery& found = backend->discover();
   if (index < found.devices.size()) return *found.devices[index];
-  fail(LAMINA_DEVICE_UNAVAILABLE, argument, ": ", name, " is absent: ",
-       found.absence.empty() ? concat("the last one is ", found.devices.back()->name())
-                             : found.absence);
+  std::string why = found.absence;
+  if (!found.devices.empty()) {
+    why = concat("the last one is ", found.devices.back()->name(), why.empty() ? "" : "; ", why);
+  }
+  fail(LAMINA_DEVICE_UNAVAILABLE, argument, ": ", name, " is absent: ", why);
 }
 
 Device& default_device() {
@@ -71,7 +73,9 @@ std::string write_report() {
   for (const Device* device : ranked_devices()) add_line(device->name(), device->description());
   for (const Backend& backend : backends) {
     const Discovery& found = backend.discover();
-    if (found.devices.empty()) add_line(std::string(backend.name), "off: " + found.absence);
+    if (found.absence.empty()) continue;
+    add_line(std::string(backend.name),
+             (found.devices.empty() ? "off: " : "left out: ") + found.absence);
   }
   return report;
 }

@@ -1,5 +1,7 @@
 #include "api/planner.hpp"
 
+#include <climits>
+
 #include "core/environment.hpp"
 #include "core/lru_cache.hpp"
 #include "core/parallel.hpp"
@@ -55,17 +57,58 @@ const Candidate& choose_as_tuned(const Proposal& proposal, const Preference& pre
   return choose(proposal.candidates, preference);
 }
 
-// A kernel that turns out too large for the device gives way to the next.
-std::pair<Candidate, Executor> prepare_best(Proposal& proposal, const Preference& preference) {
-  while (true) {
-    const Candidate& best = choose_as_tuned(proposal, preference);
-    try {
-      return {best, best.prepare()};
-    } catch (const KernelTooLarge& error) {
-      proposal.candidates[&best - proposal.candidates.data()].refusal = error.what();
+bool can_meet(const Proposal& proposal, const Preference& preference) {
+  return std::ranges::any_of(proposal.candidates, [&](const Candidate& candidate) {
+    return candidate.applies() &&
+           (preference.candidate.empty() || preference.candidate == candidate.name);
+  });
+}
+
+// Only compiling tells whether a kernel's registers leave room for its work-group. If they do not,
+// the problem is proposed again for a device with smaller groups, so that no operation has to know
+// of this. Failing that, the kernel gives way to the next.
+class Search {
+ public:
+  Search(Device& device, std::function<Proposal(Device&)> propose, const Preference& preference)
+      : proposal(propose(device)),
+        accelerator_(device.accelerator()),
+        propose_(std::move(propose)),
+        preference_(preference) {}
+
+  std::pair<Candidate, Executor> prepare_best() {
+    // The caller may name a candidate that an earlier search found among the smaller groups.
+    if (!can_meet(proposal, preference_)) propose_for_smaller_groups(INT_MAX);
+    while (true) {
+      const Candidate& best = choose_as_tuned(proposal, preference_);
+      try {
+        return {best, best.prepare()};
+      } catch (const KernelTooLarge& error) {
+        proposal.candidates[&best - proposal.candidates.data()].refusal = error.what();
+        propose_for_smaller_groups(error.max_group_size);
+      }
     }
   }
-}
+
+  Proposal proposal;
+
+ private:
+  // Changes nothing if no such proposal can meet the preference.
+  void propose_for_smaller_groups(int max_group_size) {
+    Accelerator* smaller = accelerator_;
+    while (smaller != nullptr && (smaller = smaller->with_smaller_groups()) != nullptr) {
+      if (smaller->capabilities().max_group_size > max_group_size) continue;
+      if (Proposal next = propose_(*smaller); can_meet(next, preference_)) {
+        proposal = std::move(next);
+        accelerator_ = smaller;
+        return;
+      }
+    }
+  }
+
+  Accelerator* accelerator_;
+  std::function<Proposal(Device&)> propose_;
+  const Preference& preference_;
+};
 
 std::vector<Executor> prepare_zero_fills(Device& device, const std::vector<Operand>& outputs) {
   std::vector<Executor> fills;
@@ -99,8 +142,10 @@ void find_plan(const Request& request, std::string_view descriptor,
   const Signature signature(device, request.parameters);
 
   const auto build = [&] {
-    Proposal proposal = propose(device, signature);
-    auto [chosen, executor] = prepare_best(proposal, preference);
+    Search search(
+        device, [&](Device& target) { return propose(target, signature); }, preference);
+    auto [chosen, executor] = search.prepare_best();
+    Proposal& proposal = search.proposal;
     log_line(concat(request.operation, " on ", device.name(), " uses ", chosen.name, " with ",
                     chosen.workspace_bytes, " bytes of workspace for ", signature.describe()));
     // Only the reports are kept; the closures hold a copy of the problem each.

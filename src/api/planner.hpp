@@ -55,7 +55,7 @@ std::optional<tuning_file::Key> tuning_key_of(Device& device, const Problem& pro
   return std::nullopt;
 }
 
-// propose runs only when the cache lacks the plan.
+// propose runs only when the cache lacks the plan, and may then run more than once.
 void find_plan(const Request& request, std::string_view descriptor,
                const std::function<Proposal(Device&, const Signature&)>& propose);
 

@@ -62,7 +62,10 @@ struct Grid {
 
 // A compiled kernel that needs more than the device has, which no plan can foresee.
 struct KernelTooLarge : Error {
-  explicit KernelTooLarge(const std::string& message) : Error(LAMINA_UNSUPPORTED, message) {}
+  explicit KernelTooLarge(const std::string& message, int max_group_size = 0)
+      : Error(LAMINA_UNSUPPORTED, message), max_group_size(max_group_size) {}
+
+  int max_group_size;  // of this kernel, if its groups are what is too large
 };
 
 class Kernel {
@@ -85,6 +88,10 @@ class Accelerator : public Device {
 
   Accelerator* accelerator() final { return this; }
   const Capabilities& capabilities() const { return capabilities_; }
+
+  // The same device with a lower max_group_size, for planning anew when a kernel's own limit proves
+  // lower than the device's. Null if that cannot happen, or no smaller groups are supported.
+  virtual Accelerator* with_smaller_groups() { return nullptr; }
 
   // From memory, else from the disk cache, else from the compiler. It may throw KernelTooLarge.
   std::shared_ptr<const Kernel> kernel(const KernelSource& source);

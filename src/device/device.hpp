@@ -86,7 +86,7 @@ class Device : public lamina_device {
 // What a back end found when it was started.
 struct Discovery {
   std::vector<Device*> devices;  // best first; device i is named "<back end>:i"
-  std::string absence;           // why there is none
+  std::string absence;           // why there is none, or why others are left out
 };
 
 }  // namespace lamina

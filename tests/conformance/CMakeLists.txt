@@ -5,13 +5,12 @@ target_link_libraries(conformance PRIVATE test_support)
 target_compile_options(conformance PRIVATE -O0)
 precompile(conformance <lamina/lamina.hpp> <gtest/gtest.h> <random>)
 
-set(oclgrind_report "Invalid (read|write)|[Dd]ata race|divergence|exceeds static array|OCLGRIND FATAL")
-set(nothing_ran "Running 0 tests") # as when a filter's cases have been renamed
-
 # Adds a run of the conformance program, in shards. A RELEASE run is left to `make check-release`.
 # A run whose NEEDS is false is listed as disabled.
 function(add_conformance_run name)
   cmake_parse_arguments(PARSE_ARGV 1 run RELEASE "SHARDS;NEEDS" "LAUNCHER;FLAGS;ENVIRONMENT")
+  set(oclgrind_report "Invalid (read|write)|[Dd]ata race|divergence|exceeds static array|OCLGRIND FATAL")
+  set(nothing_ran "Running 0 tests") # as when a filter's cases have been renamed
   set(environment ${test_environment})
   if(run_RELEASE)
     set(only_for CONFIGURATIONS release)

@@ -12,7 +12,8 @@ target_compile_definitions(opencl_test PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_compile_options(opencl_test PRIVATE -O0 -Wno-ignored-attributes)
 target_link_libraries(opencl_test PRIVATE lamina::lamina ${LAMINA_OPENCL_LOADER} ${CMAKE_DL_LIBS}
                       GTest::gtest_main)
-add_test(NAME opencl COMMAND opencl_test --gtest_filter=-OpenClFaults.*)
+set(layered OpenClFaults.*:OpenClDrivers.*)
+add_test(NAME opencl COMMAND opencl_test --gtest_filter=-${layered})
 set_property(TEST opencl PROPERTY ENVIRONMENT ${test_environment})
 
 if(EXISTS ${LAMINA_OPENCL_HEADERS}/CL/cl_layer.h)
@@ -20,13 +21,10 @@ if(EXISTS ${LAMINA_OPENCL_HEADERS}/CL/cl_layer.h)
   target_include_directories(faulty_layer PRIVATE ${LAMINA_OPENCL_HEADERS})
   target_compile_definitions(faulty_layer PRIVATE CL_TARGET_OPENCL_VERSION=300)
   target_compile_options(faulty_layer PRIVATE -O0 -Wno-ignored-attributes)
-  add_test(NAME opencl_faults COMMAND opencl_test --gtest_filter=OpenClFaults.*)
-  set_property(TEST opencl_faults PROPERTY ENVIRONMENT ${test_environment} LAMINA_CACHE_DIR=/dev/null
-               OPENCL_LAYERS=$<TARGET_FILE:faulty_layer>)
-  # Devices are found once, so this fault must be there from the start.
-  add_test(NAME opencl_warning COMMAND opencl_test --gtest_filter=OpenClFaults.ADriverNeedNot*)
-  set_property(TEST opencl_warning PROPERTY ENVIRONMENT ${test_environment} LAMINA_CACHE_DIR=/dev/null
-               OPENCL_LAYERS=$<TARGET_FILE:faulty_layer> "LAMINA_TEST_FAULT=PoCL 5")
-  set_tests_properties(opencl_warning PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED"
-                       PASS_REGULAR_EXPRESSION "warning: opencl:0: PoCL 5 and 6 miscompile.*PASSED  . 1")
+  set(with_layer LAMINA_CACHE_DIR=/dev/null OPENCL_LAYERS=$<TARGET_FILE:faulty_layer>)
+  add_test(NAME opencl_faults COMMAND opencl_test --gtest_filter=${layered})
+  set_property(TEST opencl_faults PROPERTY ENVIRONMENT ${test_environment} ${with_layer})
+  # The conformance cases, where no kernel can have more than 64 work-items.
+  add_conformance_run(small_groups RELEASE SHARDS 1 FLAGS --device=opencl --tier=smoke
+                      ENVIRONMENT ${with_layer} "LAMINA_TEST_FAULT=small groups")
 endif()

@@ -130,15 +130,17 @@ TEST_F(OpenCl, FailsInAForkedChildInsteadOfHanging) {
 }
 
 // See faulty_layer.cpp.
+bool has_faulty_layer() {
+  const char* layer = std::getenv("OPENCL_LAYERS");
+  return layer != nullptr && dlopen(layer, RTLD_NOW | RTLD_NOLOAD) != nullptr;
+}
+
 class OpenClFaults : public OpenCl {
  protected:
   void SetUp() override {
     OpenCl::SetUp();
     if (IsSkipped()) return;
-    const char* layer = std::getenv("OPENCL_LAYERS");
-    if (layer == nullptr || dlopen(layer, RTLD_NOW | RTLD_NOLOAD) == nullptr) {
-      GTEST_SKIP() << "the loader has not opened the faulty layer";
-    }
+    if (!has_faulty_layer()) GTEST_SKIP() << "the loader has not opened the faulty layer";
     stream = Stream(device);
   }
   void TearDown() override { set_fault(""); }
@@ -182,6 +184,37 @@ TEST_F(OpenClFaults, AKernelThatTurnsOutTooLargeGivesWayToTheNext) {
             1);
   stream.run(plan, operation);
   EXPECT_EQ(stream.download<float>(y)[0], 4);
+}
+
+TEST_F(OpenClFaults, AKernelWithALowerLimitThanTheDevicesRunsInSmallerGroups) {
+  set_fault("small groups");
+  const Tensor y = tensor({4}, {0, 0, 0, 0});
+  stream.run(softmax_forward({}, tensor({4}, {3, 3, 3, 3}), y));
+  EXPECT_EQ(stream.download<float>(y), std::vector(4, 0.25F));
+}
+
+// Prints the report and the answer to a request for OpenCL, as a process that has this driver.
+[[noreturn]] void ask_with_driver(const char* platform_and_version) {
+  setenv("LAMINA_TEST_FAULT", platform_and_version, 1);
+  std::cerr << device_report();
+  lamina_device* device = nullptr;
+  exit_with(lamina_device_get("opencl", &device));
+}
+
+// Devices are found once, so each question starts the program afresh.
+TEST(OpenClDrivers, OnlyThoseThatMiscompileAreLeftOutAndTheReportSaysWhy) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  cl_uint platforms = 0;
+  clGetPlatformIDs(0, nullptr, &platforms);
+  if (platforms == 0 || !has_faulty_layer()) GTEST_SKIP() << "needs a driver and the faulty layer";
+  const auto absent = testing::ExitedWithCode(LAMINA_DEVICE_UNAVAILABLE);
+  EXPECT_EXIT(ask_with_driver("Portable Computing Language/5.0+debian"), absent,
+              "opencl +off: .*PoCL 5, which miscompiles.*opencl is absent: .*PoCL 5");
+  EXPECT_EXIT(ask_with_driver("Portable Computing Language/6.0"), absent, "PoCL 6");
+  EXPECT_EXIT(ask_with_driver("rusticl/22.3.6"), absent, "Rusticl 22");
+  for (const char* sound : {"Portable Computing Language/7.1", "rusticl/25.0.7", "Other/5.0"}) {
+    EXPECT_EXIT(ask_with_driver(sound), testing::ExitedWithCode(LAMINA_OK), "opencl:0");
+  }
 }
 
 TEST(OpenClAbsence, SaysThatThereIsNoPlatform) {

@@ -123,6 +123,8 @@ def check_make(words, folder):
     arguments = " ".join(setting.removeprefix("ARGS=") for setting in settings)
     if target == "bench-vkfft" and not Path("/usr/include/vkFFT.h").exists():
         pytest.skip("needs libvkfft-dev")
+    if target == "bench-vkfft" and "opencl:0" not in lamina.devices():
+        pytest.skip("needs an OpenCL device")
     built("bin/bench_compat" if target == "bench-compat" else "bin/train")
     write_data_set(folder)
     tree = folder / target

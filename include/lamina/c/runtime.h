@@ -49,7 +49,7 @@ typedef struct lamina_device lamina_device;
 lamina_status lamina_device_get(const char* name, lamina_device** device);
 /* Stores up to capacity devices, best first, and sets *count to the number present. */
 lamina_status lamina_device_list(lamina_device** devices, size_t capacity, size_t* count);
-/* Lines for people: each device found, and why each other back end is off. */
+/* Lines for people: each device found, and why each other back end or device is off. */
 lamina_status lamina_device_report(const char** report);
 const char* lamina_device_name(const lamina_device* device);
 const char* lamina_device_description(const lamina_device* device);

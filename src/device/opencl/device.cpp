@@ -1,6 +1,6 @@
 #include "device/opencl/device.hpp"
 
-#include <cstdio>
+#include <bit>
 
 #include "core/error.hpp"
 #include "device/opencl/kernel.hpp"
@@ -21,9 +21,20 @@ class MemoryBuffer final : public Buffer {
 
 class PlatformDevice final : public Accelerator {
  public:
-  PlatformDevice(std::string name, const DeviceInfo& info)
-      : Accelerator(std::move(name), info.description, info.capabilities), info_(info) {}
+  // A device with smaller groups uses the context of the whole one.
+  PlatformDevice(const std::string& name, const DeviceInfo& info, PlatformDevice* whole = nullptr)
+      : Accelerator(name, info.description, info.capabilities),
+        info_(info),
+        whole_(whole != nullptr ? *whole : *this) {
+    DeviceInfo smaller = info;
+    int& items = smaller.capabilities.max_group_size;
+    items = static_cast<int>(std::bit_floor(static_cast<unsigned>(items - 1)));
+    if (items >= min_group_size && !info.is_nvidia) {
+      smaller_ = std::make_unique<PlatformDevice>(name, smaller, &whole_);
+    }
+  }
 
+  Accelerator* with_smaller_groups() override { return smaller_.get(); }
   void* native_context() override { return context(); }
 
   std::unique_ptr<Buffer> allocate(int64_t bytes) override {
@@ -41,10 +52,10 @@ class PlatformDevice final : public Accelerator {
   }
 
   std::unique_ptr<Stream> create_stream() override {
-    return create_queue(*this, context(), info_.id);
+    return create_queue(whole_, context(), info_.id);
   }
   std::unique_ptr<Stream> wrap_stream(void* native) override {
-    return borrow_queue(*this, context(), static_cast<Queue>(native));
+    return borrow_queue(whole_, context(), static_cast<Queue>(native));
   }
 
  private:
@@ -59,6 +70,7 @@ class PlatformDevice final : public Accelerator {
   }
 
   Context context() {
+    if (&whole_ != this) return whole_.context();
     const Api& functions = api();
     const std::lock_guard lock(context_mutex_);
     if (context_ == nullptr) {
@@ -69,21 +81,21 @@ class PlatformDevice final : public Accelerator {
           functions.clCreateContext(properties.data(), 1, &info_.id, nullptr, nullptr, &status);
       check(status, "create a context");
       context_ = created;
-      if (!info_.warning.empty())
-        std::fprintf(stderr, "lamina: warning: %s: %s\n", name().c_str(), info_.warning.c_str());
     }
     return context_;
   }
 
   DeviceInfo info_;
+  PlatformDevice& whole_;
+  std::unique_ptr<PlatformDevice> smaller_;
   std::mutex context_mutex_;
   Context context_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> make_device(std::string name, const DeviceInfo& info) {
-  return std::make_unique<PlatformDevice>(std::move(name), info);
+std::unique_ptr<Device> make_device(const std::string& name, const DeviceInfo& info) {
+  return std::make_unique<PlatformDevice>(name, info);
 }
 
 }  // namespace lamina::opencl

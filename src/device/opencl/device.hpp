@@ -5,6 +5,10 @@
 
 namespace lamina::opencl {
 
+// The kernels assume no more than this.
+constexpr int min_group_size = 64;
+constexpr int64_t min_local_memory_bytes = 16 << 10;
+
 // What a device says of itself before it has a context.
 struct DeviceInfo {
   PlatformId platform;
@@ -16,10 +20,9 @@ struct DeviceInfo {
   int64_t max_allocation_bytes;
   bool shares_host_memory;
   bool is_nvidia;
-  std::string warning;  // for whoever starts the device
 };
 
 // The context is made on first use, so that listing a device does not start it.
-std::unique_ptr<Device> make_device(std::string name, const DeviceInfo& info);
+std::unique_ptr<Device> make_device(const std::string& name, const DeviceInfo& info);
 
 }  // namespace lamina::opencl

@@ -8,9 +8,19 @@
 namespace lamina::opencl {
 namespace {
 
-// The kernels assume no more than this.
-constexpr int min_group_size = 64;
-constexpr int64_t min_local_memory_bytes = 16 << 10;
+// Drivers whose compilers get some kernels wrong. Which ones changes with any edit to the source,
+// so no workaround holds.
+struct FaultyDriver {
+  std::string_view platform;
+  std::string_view version;  // how the driver's starts
+  std::string_view name;
+};
+
+constexpr std::array faulty_drivers = {
+    FaultyDriver{"Portable Computing Language", "5.", "PoCL 5"},
+    FaultyDriver{"Portable Computing Language", "6.", "PoCL 6"},
+    FaultyDriver{"rusticl", "22.", "Mesa's Rusticl 22"},
+};
 
 // Loaders and platforms report an empty list as a failure.
 template <class Id>
@@ -58,17 +68,6 @@ Capabilities capabilities_of(DeviceId id) {
   };
 }
 
-// Which kernels they get wrong changes with any edit to the source, so no workaround holds.
-std::string warning_for(const std::string& platform_release) {
-  for (const char* faulty : {" PoCL 5.", " PoCL 6."}) {
-    if (platform_release.find(faulty) != std::string::npos) {
-      return "PoCL 5 and 6 miscompile some kernels, which then give wrong results or end the "
-             "process. Use the device cpu, or another version of PoCL.";
-    }
-  }
-  return "";
-}
-
 // Fails, with the reason, for a device that cannot run the kernels.
 DeviceInfo inspect(PlatformId platform, DeviceId id) {
   const auto get_info = api().clGetDeviceInfo;
@@ -76,6 +75,13 @@ DeviceInfo inspect(PlatformId platform, DeviceId id) {
   const auto demand = [&](bool condition, const auto&... otherwise) {
     if (!condition) fail(LAMINA_DEVICE_UNAVAILABLE, name, otherwise...);
   };
+  const std::string vendor = query_text(api().clGetPlatformInfo, platform, platform_name);
+  const std::string driver = query_text(get_info, id, driver_version);
+  for (const FaultyDriver& faulty : faulty_drivers) {
+    demand(vendor != faulty.platform || !driver.starts_with(faulty.version), " runs on ",
+           faulty.name,
+           ", which miscompiles kernels and gives wrong results; a later one is needed");
+  }
   const std::string version = query_text(get_info, id, device_version);
   demand(version >= "OpenCL 1.2", " has ", version, ", and 1.2 is needed");
   demand(query<uint32_t>(get_info, id, device_available) != 0, " is not available");
@@ -90,7 +96,6 @@ DeviceInfo inspect(PlatformId platform, DeviceId id) {
   demand(capabilities.local_memory_bytes >= min_local_memory_bytes, " has less than ",
          min_local_memory_bytes, " bytes of local memory");
 
-  const std::string vendor = query_text(api().clGetPlatformInfo, platform, platform_name);
   const std::string release = query_text(api().clGetPlatformInfo, platform, platform_version);
   return {
       .platform = platform,
@@ -98,14 +103,12 @@ DeviceInfo inspect(PlatformId platform, DeviceId id) {
       .description =
           concat(name, ", ", capabilities.compute_units, " compute units, ",
                  query<int64_t>(get_info, id, device_memory_bytes) >> 20, " MiB (", vendor, ")"),
-      .driver =
-          concat(release, " ", name, " ", version, " ", query_text(get_info, id, driver_version)),
+      .driver = concat(release, " ", name, " ", version, " ", driver),
       .build_options = build_options_for(id),
       .capabilities = capabilities,
       .max_allocation_bytes = query<int64_t>(get_info, id, device_max_allocation),
       .shares_host_memory = query<uint32_t>(get_info, id, device_shares_host_memory) != 0,
       .is_nvidia = is_nvidia(id),
-      .warning = warning_for(release),
   };
 }
 
@@ -135,7 +138,7 @@ Discovery find_devices() {
     return std::tuple(info.capabilities.is_gpu, !info.shares_host_memory,
                       info.capabilities.compute_units);
   });
-  Discovery found;
+  Discovery found{{}, reasons};
   for (const DeviceInfo& info : usable) {
     found.devices.push_back(make_device(concat("opencl:", found.devices.size()), info).release());
   }

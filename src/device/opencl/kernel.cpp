@@ -48,7 +48,8 @@ void require_fit(KernelId kernel, const DeviceInfo& device, const std::string& e
   const auto max_items = query<size_t>(get_info, kernel, device.id, kernel_max_group_size);
   if (items > max_items) {
     throw KernelTooLarge(
-        concat(entry, " has groups of ", items, " work-items, and the device can run ", max_items));
+        concat(entry, " has groups of ", items, " work-items, and the device can run ", max_items),
+        static_cast<int>(max_items));
   }
   const auto bytes = query<int64_t>(get_info, kernel, device.id, kernel_local_memory_bytes);
   if (bytes > device.capabilities.local_memory_bytes) {
