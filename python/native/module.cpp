@@ -46,11 +46,17 @@ void bind_constants(nb::module_& module) {
       NAMED(SIGN), NAMED(ADD), NAMED(SUBTRACT), NAMED(MULTIPLY), NAMED(DIVIDE), NAMED(POWER),
       NAMED(POLAR), NAMED(WITH_REAL), NAMED(WITH_IMAG), NAMED(ADD_SCALED), NAMED(ADDCMUL),
       NAMED(ADDCDIV), NAMED(MASKED_FILL), NAMED(GRID_CENTERED), NAMED(POOL_MAX_OF_NUMBERS),
-      NAMED(TIES_FIRST), NAMED(TIES_ALL), NAMED(LRN_EXTRA_ABOVE),
+      NAMED(TIES_FIRST), NAMED(TIES_ALL), NAMED(LRN_EXTRA_ABOVE), NAMED(BACKWARD),
   };
   // clang-format on
 #undef NAMED
   for (const auto& [name, value] : constants) module.attr(name) = value;
+
+  nb::dict activations;
+#define ADD(NAME) activations[#NAME] = int{LAMINA_##NAME};
+  LAMINA_EACH_ACTIVATION(ADD)
+#undef ADD
+  module.attr("ACTIVATIONS") = activations;
 }
 
 }  // namespace

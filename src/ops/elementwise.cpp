@@ -4,6 +4,7 @@
 
 #include "core/complex.hpp"
 #include "core/loop_nest.hpp"
+#include "ops/activation.hpp"
 
 namespace lamina::ops {
 namespace {
@@ -19,15 +20,12 @@ int arity_of(lamina_function function) {
     case LAMINA_FILL:
       return 0;
     case LAMINA_COPY:
-    case LAMINA_RELU:
-    case LAMINA_ELU:
-    case LAMINA_TANH:
       return 1;
     case LAMINA_ADDCMUL:
     case LAMINA_ADDCDIV:
       return 3;
     default:
-      return is_among(function, LAMINA_ABS, LAMINA_SIGN) ? 1 : 2;
+      return is_activation(function) || is_among(function, LAMINA_ABS, LAMINA_SIGN) ? 1 : 2;
   }
 }
 
@@ -67,7 +65,7 @@ void check_types(const Elementwise& problem) {
   if (function == LAMINA_COPY) {
     return is_integer(y.dtype) ? require_type_of(a, y) : require_room_for(a, y);
   }
-  if (is_among(function, LAMINA_RELU, LAMINA_ABS_BACKWARD)) {
+  if (is_among(function, LAMINA_RELU, LAMINA_ABS_BACKWARD) || function > LAMINA_MASKED_FILL) {
     require_floating(y);
     for (const Operand& input : problem.inputs) require_type_of(input, y);
     return;
@@ -111,7 +109,9 @@ int Elementwise::arity() const { return arity_of(function); }
 
 Elementwise describe_elementwise(const lamina_elementwise_desc& desc,
                                  const std::array<Operand, 3>& inputs, const Operand& y) {
-  require_in_range("function", desc.function, LAMINA_FILL, LAMINA_MASKED_FILL);
+  require(is_among(desc.function, LAMINA_FILL, LAMINA_MASKED_FILL) ||
+              is_activation(desc.function) || is_activation_gradient(desc.function),
+          "function: ", desc.function, " is not a lamina_function");
   require_in_range("reserved", desc.reserved, 0, 0);
   Elementwise problem{desc.function, inputs, y, desc.scalar[0], desc.scalar[1]};
   check_presence(problem);

@@ -25,7 +25,8 @@ class MapArguments : public testing::Test {
 
 TEST_F(MapArguments, ElementwiseInputs) {
   EXPECT_TRUE(unplannable(elementwise({-1}, {r}, r), "function"));
-  EXPECT_TRUE(unplannable(elementwise({LAMINA_MASKED_FILL + 1}, {r}, r), "function"));
+  EXPECT_TRUE(unplannable(elementwise({LAMINA_BACKWARD - 1}, {r}, r), "function"));
+  EXPECT_TRUE(unplannable(activation_backward({LAMINA_ADD}, r, r, r), "function"));
   EXPECT_TRUE(unplannable(elementwise({LAMINA_ADD}, {}, r), "a"));
   EXPECT_TRUE(unplannable(elementwise({LAMINA_ADD}, {r, r, r}, r), "c"));
   EXPECT_TRUE(unplannable(elementwise({LAMINA_ADD_SCALED}, {r}, r), "b"));

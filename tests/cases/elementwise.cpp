@@ -38,6 +38,13 @@ void near_and_far(Array& values, lamina_dtype dtype, Random& random) {
   add_special_values(values, random);
 }
 
+// Where the piecewise activations bend, and the others have not yet levelled off.
+void corners(Array& values, lamina_dtype, Random& random) {
+  for (int64_t i = 0; i < values.count(); ++i) {
+    values[i] = random.one_in(4) ? random.pick({-3.0, 0.0, 3.0, 6.0}) : 8 * values[i];
+  }
+}
+
 void large_angles(Array& values, lamina_dtype, Random& random) {
   scale_each(values, 0, 15, random);
 }
@@ -82,6 +89,8 @@ constexpr std::array input_names = {"a", "b", "c"};
 // that type on its way to a narrower one, and small integers give exact results.
 constexpr double least_error = 0.5;
 double allowed_error(lamina_function function) {
+  if (function > LAMINA_MASKED_FILL)
+    return function % LAMINA_BACKWARD == LAMINA_RELU6 ? least_error : 4;
   switch (function) {
     case LAMINA_ELU:
     case LAMINA_ELU_BACKWARD:
@@ -134,6 +143,8 @@ Problem problem_for(const Step& step, const Variant& variant) {
               if (operand.role != Role::input) continue;
               Array& values = in.at(operand.name);
               if (step.desc.function == LAMINA_POWER && is_complex(dtype)) avoid_poles(values);
+              // An infinite dy would tell a tiny slope from one that has underflowed.
+              if (step.desc.function > LAMINA_BACKWARD && operand.name == "a") continue;
               if (step.edit != nullptr) step.edit(values, operand.dtype, random);
               // The largest values that a double can compare, which no float can carry.
               if (dtype == LAMINA_INT32) values[0] = -0x1p31 + 1;
@@ -213,7 +224,24 @@ Tier quick_for(const Named& function, std::initializer_list<lamina_function> cho
   return std::ranges::count(chosen, function.desc.function) > 0 ? Tier::quick : Tier::standard;
 }
 
+void add_activation(CaseList& list, std::string name, lamina_function activation) {
+  std::ranges::transform(name, name.begin(), [](char letter) { return std::tolower(letter); });
+  const Shape line = {1036};
+  const Tier tier = activation == LAMINA_GELU ? Tier::quick : Tier::standard;
+  for (const Named& pass : {Named{"_value", {activation, 0.25}, 1},
+                            Named{"_gradient", {LAMINA_BACKWARD + activation, 0.25}, 2}}) {
+    add(list, name + pass.name, step_of(pass, line, near_and_far),
+        {{f32, planar, tier}, {f64, planar}, {bf16, misaligned}});
+    add(list, name + pass.name + "_corners", step_of(pass, line, corners),
+        {{f32, planar}, {f64, planar}, {f16, planar}});
+  }
+  add(list, name + "_huge", step_of({"", {activation, 0.25}, 1}, line, huge), {{f32, planar}});
+}
+
 void add_every_function(CaseList& list) {
+#define ADD(NAME) add_activation(list, #NAME, LAMINA_##NAME);
+  LAMINA_EACH_ACTIVATION(ADD)
+#undef ADD
   const Shape line = {1036};
   for (const Named& function : activations) {
     add(list, function.name, step_of(function, line, near_and_far),

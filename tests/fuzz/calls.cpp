@@ -204,7 +204,9 @@ Tensor companion(const Alike& model) {
 
 Operation elementwise(Arguments& in) {
   lamina_elementwise_desc desc = LAMINA_ELEMENTWISE_DESC_INIT;
-  desc.function = in.option(LAMINA_MASKED_FILL);
+  desc.function = in.option(LAMINA_HARDSIGMOID);
+  if (desc.function > 0 && desc.function < LAMINA_BACKWARD && in.one_in(8))
+    desc.function += LAMINA_BACKWARD;
   desc.scalar[0] = in.real(1);
   desc.scalar[1] = in.real(0);
   const Alike y{in, in.shape(), in.any_type()};

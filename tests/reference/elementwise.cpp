@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "reference/activation.hpp"
+
 namespace lamina::test::reference {
 namespace {
 
@@ -18,24 +20,19 @@ Wide over(Wide a, Wide b, bool complex) {
 
 long double of_reals(lamina_function function, long double a, long double b, long double scalar) {
   switch (function) {
-    case LAMINA_RELU:
-      return a < 0 ? 0 : a;
     case LAMINA_RELU_BACKWARD:
-      return b <= 0 ? 0 : a;
-    case LAMINA_ELU:
-      return a <= 0 ? scalar * std::expm1(a) : a;
+      return gated(LAMINA_RELU, a, b, scalar);
     case LAMINA_ELU_BACKWARD:
-      return b <= 0 ? a * scalar * std::exp(b) : a;
+      return gated(LAMINA_ELU, a, b, scalar);
     case LAMINA_ELU_BACKWARD_FROM_OUTPUT:
       return b <= 0 ? a * (b + scalar) : a;
-    case LAMINA_TANH:
-      return std::tanh(a);
     case LAMINA_TANH_BACKWARD:
       return a * (1 - b * b);
     case LAMINA_ABS_BACKWARD:
       return b > 0 ? a : b < 0 ? -a : scalar * a;
     default:
-      throw std::logic_error("this element-wise function has no reference");
+      return function < LAMINA_BACKWARD ? activate(function, a, scalar).value
+                                        : gated(function - LAMINA_BACKWARD, a, b, scalar);
   }
 }
 
@@ -96,7 +93,15 @@ Wide value_of(lamina_function function, Wide a, Wide b, Wide c, Wide scalar, boo
   }
 }
 
-long double magnitude_of(lamina_function function, Wide value, Wide a, Wide b, bool complex) {
+long double magnitude_of(lamina_function function, Wide value, Wide a, Wide b, long double scalar,
+                         bool complex) {
+  if (function > LAMINA_MASKED_FILL) {
+    const long double magnitude =
+        function < LAMINA_BACKWARD
+            ? activate(function, a.real(), scalar).value_magnitude
+            : std::abs(a) * activate(function - LAMINA_BACKWARD, b.real(), scalar).slope_magnitude;
+    return std::isfinite(magnitude) ? magnitude : 0;
+  }
   if (function >= LAMINA_ADD_SCALED && function <= LAMINA_ADDCDIV) {
     return std::abs(a) + std::abs(value - a);
   }
@@ -124,8 +129,8 @@ Sums elementwise(const ElementwiseDesc& desc, const std::array<std::optional<Arr
     const Wide value =
         value_of(desc.function, input(0), input(1), input(2), scalar, complex_result);
     result.values.set(i, Complex(value));
-    result.magnitudes[i] =
-        static_cast<double>(magnitude_of(desc.function, value, input(0), input(1), complex_result));
+    result.magnitudes[i] = static_cast<double>(
+        magnitude_of(desc.function, value, input(0), input(1), desc.scalar, complex_result));
   }
   return result;
 }

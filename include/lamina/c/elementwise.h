@@ -45,11 +45,32 @@ enum {
   LAMINA_WITH_REAL = 24, /* a, with the real b for its real part */
   LAMINA_WITH_IMAG = 25, /* a, with the real b for its imaginary part */
 
-  LAMINA_ADD_SCALED = 26, /* a + scalar * b */
-  LAMINA_ADDCMUL = 27,    /* a + scalar * b * c */
-  LAMINA_ADDCDIV = 28,    /* a + scalar * b / c */
-  LAMINA_MASKED_FILL = 29 /* scalar where b, of any real type, is not 0; else a */
+  LAMINA_ADD_SCALED = 26,  /* a + scalar * b */
+  LAMINA_ADDCMUL = 27,     /* a + scalar * b * c */
+  LAMINA_ADDCDIV = 28,     /* a + scalar * b / c */
+  LAMINA_MASKED_FILL = 29, /* scalar where b, of any real type, is not 0; else a */
+
+  /* More activations of real floating-point types. */
+  LAMINA_SILU = 30,        /* a * sigmoid(a) */
+  LAMINA_GELU = 31,        /* a * (1 + erf(a / sqrt(2))) / 2 */
+  LAMINA_GELU_TANH = 32,   /* a * (1 + tanh(sqrt(2 / pi) * (a + 0.044715 * a^3))) / 2 */
+  LAMINA_SIGMOID = 33,     /* 1 / (1 + exp(-a)) */
+  LAMINA_LEAKY_RELU = 34,  /* a where a > 0, else scalar * a */
+  LAMINA_RELU6 = 35,       /* a, clamped to [0, 6] */
+  LAMINA_HARDSWISH = 36,   /* a * relu6(a + 3) / 6 */
+  LAMINA_HARDSIGMOID = 37, /* relu6(a + 3) / 6 */
+
+  /* LAMINA_BACKWARD + f is the gradient of the activation f: a * f'(b), where a is dy and b is x.
+   */
+  LAMINA_BACKWARD = 256
 };
+
+/* The activations: the functions that have such a gradient, and that other operations can fuse. */
+/* clang-format off */
+#define LAMINA_EACH_ACTIVATION(f) \
+  f(RELU) f(ELU) f(TANH) f(SILU) f(GELU) f(GELU_TANH) f(SIGMOID) f(LEAKY_RELU) f(RELU6) \
+  f(HARDSWISH) f(HARDSIGMOID)
+/* clang-format on */
 
 /* The inputs broadcast to y's shape by NumPy's rules; those that the function does not take are
  * NULL. y may be the same view as an input. With alpha and beta, LAMINA_COPY is the scaled

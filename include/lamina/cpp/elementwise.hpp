@@ -29,6 +29,14 @@ inline Operation fill(double value, const Tensor& y) {
 inline Operation copy(const Tensor& x, const Tensor& y) {
   return elementwise({LAMINA_COPY}, {x}, y);
 }
+// For any of LAMINA_EACH_ACTIVATION. Its parameter is the descriptor's scalar.
+inline Operation activation_forward(const ElementwiseDesc& desc, const Tensor& x, const Tensor& y) {
+  return elementwise(desc, {x}, y);
+}
+inline Operation activation_backward(const ElementwiseDesc& desc, const Tensor& x, const Tensor& dy,
+                                     const Tensor& dx) {
+  return elementwise({LAMINA_BACKWARD + desc.function, desc.scalar}, {dy, x}, dx);
+}
 inline Operation relu_forward(const Tensor& x, const Tensor& y) {
   return elementwise({LAMINA_RELU}, {x}, y);
 }

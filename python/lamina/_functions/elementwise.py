@@ -6,6 +6,7 @@ from typing import Any
 from lamina._array import dtype_name, run, view, writable
 from lamina._functions import ArrayLike, Out, Result
 from lamina._passes import elementwise
+from lamina._passes.arguments import require_real
 
 
 def relu(input: ArrayLike, *, out: Out = None) -> Result:
@@ -39,6 +40,97 @@ def tanh(input: ArrayLike, *, out: Out = None) -> Result:
 def tanh_backward(grad_output: ArrayLike, output: ArrayLike) -> Result:
     """The gradient of the input, from what tanh returned."""
     return run(elementwise.tanh_backward, {"grad_output": grad_output, "output": output})
+
+
+def _activate(input: ArrayLike, out: Out, name: str, parameter: float = 0) -> Result:
+    return run(elementwise.activation, {"input": input}, name, parameter, out=out)
+
+
+def _differentiate(
+    grad_output: ArrayLike, input: ArrayLike, name: str, parameter: float = 0
+) -> Result:
+    inputs = {"grad_output": grad_output, "input": input}
+    return run(elementwise.activation_backward, inputs, name, parameter)
+
+
+def _gelu_form(approximate: str) -> str:
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"approximate: expected 'none' or 'tanh', got {approximate!r}")
+    return "gelu" if approximate == "none" else "gelu_tanh"
+
+
+def silu(input: ArrayLike, *, out: Out = None) -> Result:
+    """input * sigmoid(input)."""
+    return _activate(input, out, "silu")
+
+
+def silu_backward(grad_output: ArrayLike, input: ArrayLike) -> Result:
+    """The gradient of the input."""
+    return _differentiate(grad_output, input, "silu")
+
+
+def gelu(input: ArrayLike, approximate: str = "none", *, out: Out = None) -> Result:
+    """input times the normal distribution function of it, or with "tanh" an estimate of that."""
+    return _activate(input, out, _gelu_form(approximate))
+
+
+def gelu_backward(grad_output: ArrayLike, input: ArrayLike, approximate: str = "none") -> Result:
+    """The gradient of the input."""
+    return _differentiate(grad_output, input, _gelu_form(approximate))
+
+
+def sigmoid(input: ArrayLike, *, out: Out = None) -> Result:
+    """1 / (1 + exp(-input))."""
+    return _activate(input, out, "sigmoid")
+
+
+def sigmoid_backward(grad_output: ArrayLike, input: ArrayLike) -> Result:
+    """The gradient of the input."""
+    return _differentiate(grad_output, input, "sigmoid")
+
+
+def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, *, out: Out = None) -> Result:
+    """input where it is positive, and negative_slope * input elsewhere."""
+    return _activate(input, out, "leaky_relu", require_real("negative_slope", negative_slope))
+
+
+def leaky_relu_backward(
+    grad_output: ArrayLike, input: ArrayLike, negative_slope: float = 0.01
+) -> Result:
+    """The gradient of the input."""
+    return _differentiate(
+        grad_output, input, "leaky_relu", require_real("negative_slope", negative_slope)
+    )
+
+
+def relu6(input: ArrayLike, *, out: Out = None) -> Result:
+    """input, clamped to the range from 0 to 6."""
+    return _activate(input, out, "relu6")
+
+
+def relu6_backward(grad_output: ArrayLike, input: ArrayLike) -> Result:
+    """The gradient of the input."""
+    return _differentiate(grad_output, input, "relu6")
+
+
+def hardswish(input: ArrayLike, *, out: Out = None) -> Result:
+    """input * relu6(input + 3) / 6."""
+    return _activate(input, out, "hardswish")
+
+
+def hardswish_backward(grad_output: ArrayLike, input: ArrayLike) -> Result:
+    """The gradient of the input."""
+    return _differentiate(grad_output, input, "hardswish")
+
+
+def hardsigmoid(input: ArrayLike, *, out: Out = None) -> Result:
+    """relu6(input + 3) / 6."""
+    return _activate(input, out, "hardsigmoid")
+
+
+def hardsigmoid_backward(grad_output: ArrayLike, input: ArrayLike) -> Result:
+    """The gradient of the input."""
+    return _differentiate(grad_output, input, "hardsigmoid")
 
 
 def copy(

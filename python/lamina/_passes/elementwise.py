@@ -7,6 +7,10 @@ from lamina._passes.arguments import distinct_axes, require_number, require_real
 from lamina._passes.call import Call
 from lamina._passes.layout import REAL_OF, Layout
 
+ACTIVATIONS = {"none": _core.COPY} | {
+    name.lower(): code for name, code in _core.ACTIVATIONS.items()
+}
+
 
 def call(
     function: int,
@@ -64,6 +68,20 @@ def _gradient(function: int, grad_output: Layout, saved: Layout, alpha: float = 
         )
     scalar = (require_real("alpha", alpha), 0)
     return call(function, saved.similar("grad_input"), grad_output, saved, scalar=scalar)
+
+
+def activation_code(name: str) -> int:
+    if not isinstance(name, str) or name not in ACTIVATIONS:
+        raise ValueError(f"activation: expected one of {', '.join(ACTIVATIONS)}, got {name!r}")
+    return ACTIVATIONS[name]
+
+
+def activation(input: Layout, name: str, parameter: float) -> Call:
+    return _activation(activation_code(name), input, parameter)
+
+
+def activation_backward(grad_output: Layout, input: Layout, name: str, parameter: float) -> Call:
+    return _gradient(_core.BACKWARD + activation_code(name), grad_output, input, parameter)
 
 
 def in_place(input: Layout, function: int, alpha: float) -> Call:

@@ -3,6 +3,8 @@
 #include "cpu/elementwise/kernel.hpp"
 
 #include "cpu/elementwise/arithmetic.hpp"
+#include "cpu/simd/activations.hpp"
+#include "ops/activation.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -31,16 +33,14 @@ ALWAYS_INLINE void store_numbers(Numbers<T> row, int64_t i, Number<T> value) {
 
 template <lamina_function function, class V>
 ALWAYS_INLINE V of_reals(V a, V b, V scalar) {
-  if constexpr (function == LAMINA_RELU) return relu(a);
-  if constexpr (function == LAMINA_RELU_BACKWARD) return b <= 0 ? V{} : a;
-  if constexpr (function == LAMINA_ELU) return a <= 0 ? scalar * expm1_of_negative(a) : a;
-  if constexpr (function == LAMINA_ELU_BACKWARD)
-    return b <= 0 ? a * (scalar * exp_of_negative(b)) : a;
-  if constexpr (function == LAMINA_ELU_BACKWARD_FROM_OUTPUT) return b <= 0 ? a * (b + scalar) : a;
-  if constexpr (function == LAMINA_TANH) {
-    const V e = expm1_of_negative(-2 * magnitude(a));
-    return times_sign_of(a, magnitude(e / (2 + e)));
+  if constexpr (ops::is_activation(function)) return activate<function>(a, scalar);
+  if constexpr (ops::is_activation_gradient(function)) {
+    return activation_gradient<function - LAMINA_BACKWARD>(a, b, scalar);
   }
+  if constexpr (function == LAMINA_RELU_BACKWARD || function == LAMINA_ELU_BACKWARD) {
+    return activation_gradient<function - 1>(a, b, scalar);
+  }
+  if constexpr (function == LAMINA_ELU_BACKWARD_FROM_OUTPUT) return b <= 0 ? a * (b + scalar) : a;
   if constexpr (function == LAMINA_TANH_BACKWARD) return a * ((1 - b) * (1 + b));
   if constexpr (function == LAMINA_ABS_BACKWARD) return b > 0 ? a : b < 0 ? -a : scalar * a;
 }
@@ -86,7 +86,8 @@ void map_vectors(const ElementwiseBlock<T>& shared) {
   const Numbers<T> a = shared.inputs[0], b = shared.inputs[1], c = shared.inputs[2], y = shared.y;
   const Number<T> scalar{splat(shared.scalar), splat(shared.scalar_imag), shared.scalar_imag == 0};
   for (int64_t i = 0, end = shared.columns; i < end; i += lanes<T>) {
-    if constexpr (function >= LAMINA_RELU && function <= LAMINA_ABS_BACKWARD) {
+    if constexpr ((function >= LAMINA_RELU && function <= LAMINA_ABS_BACKWARD) ||
+                  function > LAMINA_MASKED_FILL) {
       fetch_ahead(a.data + i);
       fetch_ahead(b.data + i);
       fetch_ahead(y.data + i);
@@ -103,6 +104,13 @@ void map_vectors(const ElementwiseBlock<T>& shared) {
 template <class T, int... i>
 auto loop_for(lamina_function function, std::integer_sequence<int, i...>) {
   static constexpr void (*loops[])(const ElementwiseBlock<T>&) = {map_vectors<T, i + 1>...};
+  if (function > LAMINA_MASKED_FILL) {
+    return with_activation(function % LAMINA_BACKWARD, [&]<lamina_function activation>() {
+      constexpr auto gradient = ops::is_activation(activation) ? LAMINA_BACKWARD : 0;
+      return function == activation ? map_vectors<T, activation>
+                                    : map_vectors<T, gradient + activation>;
+    });
+  }
   return function == conjugate_multiply ? map_vectors<T, conjugate_multiply> : loops[function - 1];
 }
 

@@ -58,6 +58,25 @@ FUNCTION Complex power_of(Number a, Number b) {
   return exponential_of(product_of(b, logarithm_of(a.z)).z);
 }
 
+// In a gradient, a is dy.
+FUNCTION real of_reals(real a, real b, real scalar) {
+  switch (FUNCTION_ID) {
+    case relu_backward_id:
+    case elu_backward_id:
+      return activation_gradient(FUNCTION_ID - 1, a, b, scalar);
+    case elu_backward_from_output_id:
+      return b <= 0 ? a * (b + scalar) : a;
+    case tanh_backward_id:
+      return a * ((1 - b) * (1 + b));
+    case abs_backward_id:
+      return b > 0 ? a : b < 0 ? -a : scalar * a;
+    default:
+      return FUNCTION_ID < backward_id
+                 ? activate(FUNCTION_ID, a, scalar)
+                 : activation_gradient(FUNCTION_ID - backward_id, a, b, scalar);
+  }
+}
+
 FUNCTION Complex apply(Number a, Number b, Number c, Number scalar) {
   switch (FUNCTION_ID) {
     case fill_id:
@@ -105,6 +124,6 @@ FUNCTION Complex apply(Number a, Number b, Number c, Number scalar) {
     case masked_fill_id:
       return b.z.re != 0 ? scalar.z : a.z;
     default:
-      return make_complex(real_function(FUNCTION_ID, a.z.re, b.z.re, scalar.z.re), 0);
+      return make_complex(of_reals(a.z.re, b.z.re, scalar.z.re), 0);
   }
 }

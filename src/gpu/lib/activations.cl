@@ -1,10 +1,30 @@
-// The activations and their gradients, for the element-wise kernel and for every epilogue.
+// The activations and their gradients, for the element-wise kernel, the epilogues and the norms.
+// In float each takes at most two of the device's quick functions and some twenty other
+// instructions, which hide behind the traffic of a 16-bit tensor.
 #include "gpu/lib/function_ids.cl"
 #include "gpu/lib/real_math.cl"
 
+// These continue the list of function_ids.cl.
+enum {
+  silu_id = masked_fill_id + 1,
+  gelu_id,
+  gelu_tanh_id,
+  sigmoid_id,
+  leaky_relu_id,
+  relu6_id,
+  hardswish_id,
+  hardsigmoid_id,
+  backward_id = 256
+};
+
 #ifdef WIDE_REALS
+#define LITERAL(number) (number)
 FUNCTION real expm1_of_negative(real x) { return expm1(x); }
+FUNCTION real bell(real x) { return exp(x * x / -2); }
+FUNCTION real normal_below(real x, real bell_of_x) { return erfc(x * -0.7071067811865476) / 2; }
 #else
+#define LITERAL(number) (number##f)
+
 // Half the instructions of expm1, which would be the limit in 16-bit types.
 FUNCTION real expm1_of_negative(real x) {
   real series = 1.0f / 40320;
@@ -18,31 +38,126 @@ FUNCTION real expm1_of_negative(real x) {
   const real far = quick_exp2(x * LOG2_E) - 1;
   return x > -0.5f ? near_zero : far;
 }
+
+// exp(-x^2 / 2)
+FUNCTION real bell(real x) { return power_of_four(x * x * (LOG2_E / -4)); }
+
+// The standard normal distribution function, as in cpu/simd/activations.hpp.
+FUNCTION real normal_below(real x, real bell_of_x) {
+  const real t = quick_reciprocal(1 + fabs(x) * (1.0f / 3));
+  real p = -0.024833886f;
+  p = p * t + 0.13908659f;
+  p = p * t - 0.28961006f;
+  p = p * t + 0.23834717f;
+  p = p * t - 0.065603845f;
+  p = p * t + 0.12460475f;
+  p = p * t + 0.11135647f;
+  p = p * t + 0.13370442f;
+  p = p * t + 0.13294841f;
+  const real tail = p * t * bell_of_x;
+  return x < 0 ? tail : 1 - tail;
+}
 #endif
 
-FUNCTION real tanh_of(real x) {
-  const real e = expm1_of_negative(-2 * fabs(x));
-  return copysign(e * real_reciprocal(2 + e), x);
+// A probability and 1 less it, each accurate however small it is.
+typedef struct {
+  real below, above;
+} Odds;
+
+FUNCTION Odds logistic(real x) {
+  const real e = real_exp(-fabs(x));
+  const real large = real_reciprocal(1 + e);
+  const real small = e * large;
+  const Odds odds = {x < 0 ? small : large, x < 0 ? large : small};
+  return odds;
 }
 
-// id is a constant. In a gradient, a is dy.
-FUNCTION real real_function(int id, real a, real b, real scalar) {
+// The tanh form of GELU is x * logistic(x * (GELU_LINEAR + GELU_CUBIC * x^2)). The square stops
+// where that has long levelled off, so that it stays finite.
+#define GELU_LINEAR LITERAL(1.5957691216057308)
+#define GELU_CUBIC LITERAL(0.07135481627260025)
+FUNCTION real gelu_square(real x) { return fmin(x * x, (real)10000); }
+
+#define ONE_SIXTH LITERAL(0.16666666666666666)
+FUNCTION real clamped_to_six(real x) { return x < 0 ? 0 : x > 6 ? 6 : x; }
+
+// id is a constant, here and below. copy_id stands for no activation.
+FUNCTION real activate(int id, real x, real parameter) {
   switch (id) {
     case relu_id:
-      return a < 0 ? 0 : a;
-    case relu_backward_id:
-      return b <= 0 ? 0 : a;
+      return x < 0 ? 0 : x;
     case elu_id:
-      return a <= 0 ? scalar * expm1_of_negative(a) : a;
-    case elu_backward_id:
-      return b <= 0 ? a * (scalar * real_exp(b)) : a;
-    case elu_backward_from_output_id:
-      return b <= 0 ? a * (b + scalar) : a;
-    case tanh_id:
-      return tanh_of(a);
-    case tanh_backward_id:
-      return a * ((1 - b) * (1 + b));
+      return x <= 0 ? parameter * expm1_of_negative(x) : x;
+    case tanh_id: {
+      const real e = expm1_of_negative(-2 * fabs(x));
+      return copysign(e * real_reciprocal(2 + e), x);
+    }
+    case silu_id:
+      return x * logistic(x).below;
+    case gelu_id:
+      return x * normal_below(x, bell(x));
+    case gelu_tanh_id:
+      return x * logistic(x * (GELU_LINEAR + GELU_CUBIC * gelu_square(x))).below;
+    case sigmoid_id:
+      return logistic(x).below;
+    case leaky_relu_id:
+      return x > 0 ? x : x * parameter;
+    case relu6_id:
+      return clamped_to_six(x);
+    case hardswish_id:
+      return x * (clamped_to_six(x + 3) * ONE_SIXTH);
+    case hardsigmoid_id:
+      return clamped_to_six(x + 3) * ONE_SIXTH;
     default:
-      return b > 0 ? a : b < 0 ? -a : scalar * a;
+      return x;
   }
+}
+
+// dy times the derivative at x.
+FUNCTION real activation_gradient(int id, real dy, real x, real parameter) {
+  switch (id) {
+    case relu_id:
+      return x <= 0 ? 0 : dy;
+    case elu_id:
+      return x <= 0 ? dy * (parameter * real_exp(x)) : dy;
+    case tanh_id: {
+      const Odds odds = logistic(2 * x);
+      return dy * (4 * odds.below * odds.above);
+    }
+    case silu_id: {
+      const Odds odds = logistic(x);
+      return dy * (odds.below * (1 + x * odds.above));
+    }
+    case gelu_id: {
+      const real height = bell(x);
+      return dy * (normal_below(x, height) + x * height * LITERAL(0.3989422804014327));
+    }
+    case gelu_tanh_id: {
+      const real square = gelu_square(x);
+      const Odds odds = logistic(x * (GELU_LINEAR + GELU_CUBIC * square));
+      const real steepness = GELU_LINEAR + 3 * GELU_CUBIC * square;
+      return dy * (odds.below + odds.below * odds.above * steepness * x);
+    }
+    case sigmoid_id: {
+      const Odds odds = logistic(x);
+      return dy * (odds.below * odds.above);
+    }
+    case leaky_relu_id:
+      return x > 0 ? dy : dy * parameter;
+    case relu6_id:
+      return x > 0 && x < 6 ? dy : 0;
+    case hardswish_id:
+      return x <= -3 ? 0 : x >= 3 ? dy : dy * (x * (2 * ONE_SIXTH) + 0.5f);
+    case hardsigmoid_id:
+      return fabs(x) < 3 ? dy * ONE_SIXTH : 0;
+    default:
+      return dy;
+  }
+}
+
+// For an activation of two slopes: whether the gradient passes unchanged at x, and the gradient
+// given only that.
+FUNCTION bool gate_bit(int id, real x) { return activation_gradient(id, 1, x, 0) != 0; }
+FUNCTION real gated_by_bit(int id, real dy, bool bit, real parameter) {
+  return bit ? dy : activation_gradient(id, dy, -1, parameter);
 }

@@ -49,9 +49,7 @@ FUNCTION Terms channel_terms(Epilogue e, int channel, bool exists) {
 
 // A sum that begins at start_of_sum, and not at 0, saves an addition.
 FUNCTION real start_of_sum(Terms terms) { return terms.bias; }
-FUNCTION real finish_started_sum(real sum, Terms terms) {
-  return ACTIVATION == copy_id ? sum : real_function(ACTIVATION, sum, 0, 0);
-}
+FUNCTION real finish_started_sum(real sum, Terms terms) { return activate(ACTIVATION, sum, 0); }
 
 // For a sum that began at 0.
 FUNCTION real finish_sum(real sum, Terms terms) {

@@ -110,6 +110,7 @@ SIM_MATH(sqrt, SIM_ONE, (a));
 SIM_MATH(exp, SIM_ONE, (a));
 SIM_MATH(exp2, SIM_ONE, (a));
 SIM_MATH(expm1, SIM_ONE, (a));
+SIM_MATH(erfc, SIM_ONE, (a));
 SIM_MATH(log, SIM_ONE, (a));
 SIM_MATH(log2, SIM_ONE, (a));
 SIM_MATH(log1p, SIM_ONE, (a));
