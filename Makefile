@@ -111,8 +111,8 @@ report: build-python
 
 # ---- What is too slow for every change. Each check also runs alone.
 
-checks = check-conformance check-intel-opencl check-t7 check-install check-clang check-aarch64 \
-         check-fresh-root check-sanitizers check-fuzz check-memory
+checks = check-conformance check-pytorch check-intel-opencl check-t7 check-install check-clang \
+         check-aarch64 check-fresh-root check-sanitizers check-fuzz check-memory
 .PHONY: check-release $(checks)
 
 check-release: test $(checks)
@@ -133,6 +133,9 @@ $(intel_opencl)/intel.icd: | $(VENV)/bin/python
 check-intel-opencl: build-tests $(intel_opencl)/intel.icd
 	@OCL_ICD_VENDORS=$(intel_opencl) OCL_ICD_FILENAMES= LD_LIBRARY_PATH=$(intel_opencl)/lib \
 	  LAMINA_CACHE_DIR=/dev/null $(BUILD)/bin/conformance --device=opencl --gtest_brief=1
+
+check-pytorch: build-python
+	@$(pytest) tests/python/test_pytorch_samples.py tests/python/test_pytorch_tools.py -m release
 
 check-t7: build-python
 	@LAMINA_FUZZ_FILES=200000 $(pytest) tests/python/test_t7_format.py -k fuzzed

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from bench.contest import Form
-from lamina.torch._launch import release_workspace
+from lamina.torch._allocators import release_workspace
 
 # Starts one run, and returns the function that tells its seconds once the device is idle.
 Stopwatch = Callable[[], Callable[[], float]]

@@ -20,8 +20,9 @@ from bench.suites import conv, maps
 from lamina import _array
 from lamina._devices import get_device
 from lamina.torch import functional
-from lamina.torch._launch import Pass, layout_of
+from lamina.torch._launch import Pass
 from lamina.torch._operators.registry import PASSES
+from lamina.torch._tensors import layout_of
 
 _RUNS = 10  # in a row, so that waiting for the last costs little
 _LONG_FLOPS = 1e11  # a pass that is run only twice

@@ -141,7 +141,8 @@ class Imported:
     type: tuple[int, int]
 
 class Torch:
-    def __init__(self, torch: ModuleType, conv_precision: Callable[[], str], /) -> None: ...
+    allow_winograd: bool
+    def __init__(self, torch: ModuleType, /) -> None: ...
     def route(self, arguments: tuple[Any, ...], /) -> int: ...
 
 class Recipe:
@@ -157,7 +158,13 @@ class Recipe:
 
 class Launcher:
     def __init__(
-        self, torch: Torch, prepare: Callable[..., Recipe], operands: int, capacity: int, /
+        self,
+        torch: Torch,
+        prepare: Callable[..., Recipe],
+        precision: Callable[[], str],
+        operands: int,
+        capacity: int,
+        /,
     ) -> None: ...
     def launch(self, arguments: tuple[Any, ...], /) -> Any: ...
     def launch_or_route(self, arguments: tuple[Any, ...], grad_enabled: bool, /) -> Any: ...

@@ -30,20 +30,25 @@ struct ExchangeTable {
 };
 
 // The view of each argument that is a tensor. Reading one costs a third of a microsecond.
-using Views = std::array<std::optional<dltensor>, 12>;
+constexpr size_t max_arguments = 24;
+using Views = std::array<std::optional<dltensor>, max_arguments>;
+
+lamina_address address_of(const dltensor& view) {
+  return {static_cast<char*>(view.data) + view.byte_offset, 0};
+}
 
 // What the launchers need from PyTorch. The GIL guards it.
 class Torch {
  public:
   enum Route { dispatcher, direct, direct_with_grad };
 
-  Torch(const nb::module_& torch, nb::callable conv_precision)
+  explicit Torch(const nb::module_& torch)
       : tensor_type_(torch.attr("Tensor")),
         parameter_type_(torch.attr("nn").attr("Parameter")),
         is_neg_(tensor_type_.attr("is_neg")),
         is_conj_(tensor_type_.attr("is_conj")),
+        storage_offset_(tensor_type_.attr("storage_offset")),
         thread_count_(torch.attr("get_num_threads")),
-        conv_precision_(std::move(conv_precision)),
         table_(static_cast<const ExchangeTable*>(PyCapsule_GetPointer(
             tensor_type_.attr("__dlpack_c_exchange_api__").ptr(), "dlpack_exchange_api"))) {
     if (table_ == nullptr) throw nb::python_error();
@@ -63,6 +68,12 @@ class Torch {
     return view;
   }
 
+  // A view keeps its offset when its storage is freed, and that offset is then its address.
+  bool is_freed(nb::handle tensor, const dltensor& view) const {
+    const auto address = reinterpret_cast<uintptr_t>(address_of(view).base);
+    return address == nb::cast<uintptr_t>(storage_offset_(tensor)) * (view.dtype.bits / 8);
+  }
+
   // Only the dispatcher can give a meaning to subclasses, lazy views and tensors without memory.
   int route(const nb::tuple& arguments, Views& views) const {
     Route route = direct;
@@ -78,6 +89,7 @@ class Torch {
         PyErr_Clear();
         return dispatcher;
       }
+      if (view.device.device_type != cpu && view.device.device_type != cuda) return dispatcher;
       if (view.data == nullptr || is_neg_(argument).is(Py_True)) return dispatcher;
       if (view.dtype.code == complex_code && is_conj_(argument).is(Py_True)) return dispatcher;
       if (nb::getattr(argument, requires_grad_).is(Py_True)) route = direct_with_grad;
@@ -85,10 +97,7 @@ class Torch {
     return route;
   }
 
-  // The one setting of PyTorch's that a plan for this kind of device depends on.
-  nb::object setting(int32_t device_type) const {
-    return device_type == cpu ? thread_count_() : conv_precision_();
-  }
+  nb::object thread_count() const { return thread_count_(); }
 
   lamina_stream* current_stream(const Device& device, nb::dlpack::device place) {
     void* native = nullptr;
@@ -104,13 +113,15 @@ class Torch {
     return found->second.handle();
   }
 
+  bool allow_winograd = false;
+
  private:
   nb::object tensor_type_;
   nb::object parameter_type_;
   nb::object is_neg_;
   nb::object is_conj_;
+  nb::object storage_offset_;
   nb::object thread_count_;
-  nb::object conv_precision_;
   nb::object requires_grad_ = nb::steal(PyUnicode_InternFromString("requires_grad"));
   const ExchangeTable* table_;
   std::map<std::pair<lamina_device*, void*>, Stream> streams_;
@@ -126,10 +137,6 @@ struct Recipe {
   // For each operand, its place among the arguments followed by the outputs; -1 if absent.
   std::vector<int> sources;
 };
-
-lamina_address address_of(const dltensor& view) {
-  return {static_cast<char*>(view.data) + view.byte_offset, 0};
-}
 
 int64_t bytes_of(const dltensor& packed) {
   int64_t bytes = packed.dtype.bits / 8;
@@ -153,6 +160,8 @@ void ask_for_huge_pages([[maybe_unused]] const dltensor& packed, [[maybe_unused]
 class Key {
  public:
   Key() { bytes_.reserve(512); }
+
+  void add(bool flag) { append(flag); }
 
   void add(const dltensor& view) {
     const auto alignment = reinterpret_cast<uintptr_t>(address_of(view).base) % 16;
@@ -225,8 +234,14 @@ class Launcher {
   // prepare(*arguments) checks the arguments and returns their Recipe. The leading ones are the
   // operands. A tensor after those stands for a number, so its value goes into the plan.
   // With capacity recipes kept, the launcher forgets them all before it prepares another.
-  Launcher(Torch& torch, nb::callable prepare, size_t operands, size_t capacity)
-      : torch_(torch), prepare_(std::move(prepare)), operands_(operands), capacity_(capacity) {}
+  // precision() gives the setting of PyTorch's that a GPU's plan depends on.
+  Launcher(Torch& torch, nb::callable prepare, nb::callable precision, size_t operands,
+           size_t capacity)
+      : torch_(torch),
+        prepare_(std::move(prepare)),
+        precision_(std::move(precision)),
+        operands_(operands),
+        capacity_(capacity) {}
 
   nb::object launch(const nb::tuple& arguments) {
     Views views;
@@ -270,6 +285,7 @@ class Launcher {
     for (const nb::handle argument : arguments) {
       if (const std::optional<dltensor>& view = views.at(count); view && count < operands_) {
         key.add(*view);
+        key.add(torch_.is_freed(argument, *view));  // for prepare to refuse, unless it is empty
         place = view->device;
         addresses.at(count) = address_of(*view);
       } else {
@@ -277,7 +293,8 @@ class Launcher {
       }
       ++count;
     }
-    key.add(torch_.setting(place.device_type));
+    key.add(place.device_type == cpu ? torch_.thread_count() : precision_());
+    key.add(torch_.allow_winograd);
     const nb::object held = find_recipe(key, arguments);
     const Recipe& recipe = *nb::inst_ptr<Recipe>(held);
     const lamina_plan* plan = recipe.plan.handle.get();
@@ -309,8 +326,8 @@ class Launcher {
     return nb::tuple(outputs);
   }
 
-  static constexpr size_t max_addresses = 20;
   static constexpr size_t max_allocations = 6;
+  static constexpr size_t max_addresses = max_arguments + max_allocations;
 
   nb::object find_recipe(const Key& key, const nb::tuple& arguments) {
     if (const auto found = recipes_.find(key.bytes()); key.complete() && found != recipes_.end()) {
@@ -325,6 +342,7 @@ class Launcher {
 
   Torch& torch_;
   nb::callable prepare_;
+  nb::callable precision_;
   size_t operands_;
   size_t capacity_;
   std::unordered_map<std::string, nb::object> recipes_;
@@ -334,7 +352,8 @@ class Launcher {
 
 void bind_torch(nb::module_& module) {
   nb::class_<Torch>(module, "Torch")
-      .def(nb::init<const nb::module_&, nb::callable>())
+      .def(nb::init<const nb::module_&>())
+      .def_rw("allow_winograd", &Torch::allow_winograd)
       .def("route", [](const Torch& torch, const nb::tuple& arguments) {
         Views views;
         return torch.route(arguments, views);
@@ -348,7 +367,7 @@ void bind_torch(nb::module_& module) {
       {Py_tp_clear, reinterpret_cast<void*>(Launcher::clear)},
       {0, nullptr}};
   nb::class_<Launcher>(module, "Launcher", nb::type_slots(collectable), nb::is_weak_referenceable())
-      .def(nb::init<Torch&, nb::callable, size_t, size_t>(), nb::keep_alive<1, 2>())
+      .def(nb::init<Torch&, nb::callable, nb::callable, size_t, size_t>(), nb::keep_alive<1, 2>())
       .def("launch", &Launcher::launch)
       .def("launch_or_route", &Launcher::launch_or_route)
       .def("forget_recipes", &Launcher::forget_recipes);

@@ -1,3 +1,4 @@
+import logging
 import os
 
 import hypothesis
@@ -35,3 +36,12 @@ def any_device(request):
 def _seeded_and_strict():
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
+
+
+@pytest.fixture(autouse=True)
+def _on_laminas_kernels(request, caplog):
+    """A comparison with PyTorch proves nothing if PyTorch computed both sides."""
+    caplog.set_level(logging.DEBUG, "lamina")
+    yield
+    if not request.node.get_closest_marker("hands_over"):
+        assert not [one.getMessage() for one in caplog.get_records("call") if one.name == "lamina"]

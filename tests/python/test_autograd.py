@@ -11,15 +11,8 @@ from lamina.torch import functional
 from support import COMPLEX, CONVOLUTIONS, EXAMPLES, example, output_and_gradients
 
 every_function = pytest.mark.parametrize("name", EXAMPLES)
-ONCE_DIFFERENTIABLE = [
-    "channel_max_pool",
-    "contrast_norm",
-    "local_response_norm",
-    "log_softmax",
-    "max_pool2d",
-    "project_modulus2",
-    "softmax",
-]
+ONCE_DIFFERENTIABLE = ["contrast_norm", "project_modulus2"]
+WITHOUT_FORWARD_MODE = [*ONCE_DIFFERENTIABLE, "channel_max_pool"]
 TWICE_DIFFERENTIABLE = [name for name in EXAMPLES if name not in ONCE_DIFFERENTIABLE]
 
 
@@ -49,21 +42,46 @@ def test_a_missing_second_derivative_raises(name, device):
         func.grad(lambda x: func.grad(loss)(x).real.sum())(x)
 
 
-@every_function
-def test_forward_mode_raises(name, device):
+@pytest.mark.hands_over
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in WITHOUT_FORWARD_MODE])
+def test_forward_mode(name, device):
+    ours, stock, tensors = example(name, device)
+    tangents = tuple(example(name, device)[2])
+    expected = func.jvp(stock, tuple(tensors), tangents)
+    assert_close(func.jvp(ours, tuple(tensors), tangents), expected)
+    with forward_ad.dual_level():
+        output = ours(*map(forward_ad.make_dual, tensors, tangents))
+        assert_close(tuple(forward_ad.unpack_dual(output)), expected)
+
+
+@pytest.mark.parametrize("name", WITHOUT_FORWARD_MODE)
+def test_a_missing_forward_mode_derivative_raises(name, device):
     ours, _, (x, *others) = example(name, device)
-    with pytest.raises(NotImplementedError, match="forward-mode"):
-        func.jvp(lambda x: ours(x, *others), (x,), (x,))
-    with pytest.raises(NotImplementedError, match="forward-mode"), forward_ad.dual_level():
-        ours(forward_ad.make_dual(x, x), *others)
-
-
-def test_forward_mode_raises_under_another_transform_and_on_the_bare_operator():
-    x = torch.randn(2, 3)
-    gradient = func.grad(lambda x: functional.relu(x).square().sum())
-    for function in (torch.ops.lamina.relu, func.vmap(functional.relu), gradient):
+    for function in (ours, func.vmap(ours, (0, *[None] * len(others)))):
+        x = x if function is ours else torch.stack([x, x])
         with pytest.raises(NotImplementedError, match="forward-mode"):
-            func.jvp(function, (x,), (x,))
+            func.jvp(lambda x, function=function: function(x, *others), (x,), (x,))
+
+
+@pytest.mark.hands_over
+@pytest.mark.parametrize("name", ["conv2d", "local_conv2d", "max_pool2d", "softmax", "elu"])
+def test_hessian(name):
+    ours, stock, (x, *others) = example(name, "cpu")
+    assert_close(
+        *(func.hessian(lambda x, f=f: f(x, *others).sin().sum())(x) for f in (ours, stock))
+    )
+
+
+@pytest.mark.hands_over
+@pytest.mark.parametrize("name", TWICE_DIFFERENTIABLE)
+def test_a_gradient_that_has_a_tangent(name):
+    ours, _, (x, *others) = example(name, "cpu", requires_grad=True)
+    y = ours(x, *others)
+    dy, tangent = torch.randn_like(y), torch.randn_like(y)
+    expected = torch.autograd.grad(y, x, tangent, retain_graph=True)[0]
+    with forward_ad.dual_level():
+        (dx,) = torch.autograd.grad(y, x, forward_ad.make_dual(dy, tangent))
+        assert_close(forward_ad.unpack_dual(dx).tangent, expected)
 
 
 def gradients_of(function, count):

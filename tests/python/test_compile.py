@@ -6,14 +6,11 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lamina.torch import copy, functional, nn
-from support import CONVOLUTIONS, EXAMPLES, example, output_and_gradients
+from support import CONVOLUTIONS, EXAMPLES, example, output_and_gradients, run_python
 
 WITHOUT_DERIVATIVE = (
     "filter_tiles",
-    "max_pool_backward",
     "max_pool_backward_by_value",
-    "lrn_backward",
-    "softmax_backward",
     "response_norm_backward",
     "response_norm_given_backward",
     "project_modulus2_backward",
@@ -136,6 +133,18 @@ def test_compiling_follows_autocast(device):
         )
 
 
+@pytest.mark.hands_over
+def test_a_compiled_call_that_only_pytorch_can_do():
+    def layers(x, functions):
+        return functions.adaptive_avg_pool2d(functions.interpolate(x, 5, mode="bicubic")[None], 1)
+
+    compiled, x = (
+        torch.compile(layers, fullgraph=True, backend="aot_eager"),
+        torch.randn(1, 2, 3, 3),
+    )
+    assert_close(compiled(x, functional), layers(x, torch.nn.functional))
+
+
 def test_compiling_a_transform():
     x = torch.randn(3, 4)
     gradient = torch.func.vmap(torch.func.grad(lambda x: functional.softmax(x, 0)[0]))
@@ -152,11 +161,39 @@ def test_compiling_the_older_libraries_options():
     assert_close(output_and_gradients(compiled, [x]), output_and_gradients(layers, [x]))
 
 
-def test_export():
+@pytest.mark.hands_over
+def test_an_exported_program_names_only_the_layers_that_pytorch_lacks():
     network, x = small_network("cpu"), torch.randn(2, 3, 8, 8)
     program = torch.export.export(network, (x,))
-    assert "lamina.conv.default" in program.graph_module.code
+    ours = [node.target for node in program.graph.nodes if "lamina" in str(node.target)]
+    assert ours == [torch.ops.lamina.conv.default]
     assert_close(program.module()(x), network(x))
+    with torch.autocast("cpu"):
+        assert_close(program.module()(x), network(x), rtol=0.05, atol=0.05)
+
+
+COMPILE_TWICE = """
+import torch
+from torch._dynamo.utils import counters
+import lamina.torch
+from lamina.torch import _compile_cache
+
+def is_cached():
+    torch.compiler.reset()
+    counters.clear()
+    torch.compiler.config.cache_key_tag = ""
+    torch.compile(lamina.torch.functional.tanh)(torch.ones(3, requires_grad=True)).sum().backward()
+    return counters["aot_autograd"]["autograd_cache_hit"]
+
+print(is_cached(), is_cached())
+_compile_cache.BUILD = "another build"
+print(is_cached())
+"""
+
+
+def test_another_build_does_not_find_our_compiled_graphs(tmp_path):
+    output = run_python("-c", COMPILE_TWICE, TORCHINDUCTOR_CACHE_DIR=str(tmp_path))
+    assert output.split() == ["0", "1", "0"]
 
 
 def test_meta_tensors_give_shapes():

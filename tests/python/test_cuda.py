@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-import lamina
+import lamina.torch
 from lamina.torch import functional
 from support import EXAMPLES, example
 
@@ -54,6 +54,23 @@ def test_the_tf32_flag_is_followed():
         assert_close(
             functional.conv2d(x, w), torch.full_like(x, expected)[..., 2:, 2:], rtol=1e-5, atol=0
         )
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_without_cudnn_tf32_follows_the_matmul_flag(allowed, monkeypatch):
+    x = torch.full((8, 64, 32, 32), 1 + 2**-15, device="cuda")
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", allowed)
+    with torch.backends.cudnn.flags(enabled=False, allow_tf32=not allowed):
+        y = functional.conv2d(x, torch.ones(64, 64, 3, 3, device="cuda"))
+    assert_close(y, torch.full_like(y, 576 * (1 if allowed else 1 + 2**-15)), rtol=1e-5, atol=0)
+
+
+def test_autocast_widens_what_would_overflow():
+    x = torch.full((1024,), 4096, dtype=torch.float16, device="cuda")
+    with torch.autocast("cuda"):
+        assert lamina.torch.sum(x).item() == 2**22
+        assert lamina.torch.norm(x).item() == 2**17
+        assert lamina.torch.power(x, 2)[0].item() == lamina.torch.abs_squared(x)[0].item() == 2**24
 
 
 def test_devices_are_not_mixed():

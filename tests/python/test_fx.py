@@ -15,10 +15,11 @@ from lamina.torch.functional import conv2d, relu_
 from support import EXAMPLES, example, output_and_gradients, public
 from test_modules import MODULES, copies
 
+TOOLS = ("allow_winograd", "clear_plan_cache", "convert", "load_t7", "pack_filters", "revert")
 FUNCTIONS = {
     name: function
     for name, function in (public(lamina.torch) | public(functional) | public(fft)).items()
-    if callable(function) and name not in ("clear_plan_cache", "convert", "load_t7", "pack_filters")
+    if callable(function) and name not in TOOLS
 }
 
 

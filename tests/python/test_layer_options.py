@@ -164,6 +164,7 @@ def test_a_bad_option_is_named(error, name, call):
         ("interpolate", torch.uint8, (5,)),
     ],
 )
+@pytest.mark.hands_over
 def test_types_that_only_pytorch_takes_go_to_it(name, dtype, arguments):
     x = torch.arange(-8, 8).view(1, 1, 4, 4).to(dtype)
     ours, theirs = x.clone(), x.clone()

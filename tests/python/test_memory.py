@@ -14,7 +14,9 @@ import lamina
 import lamina.torch
 from bench.timing import peak_bytes
 from lamina._passes import elementwise, fft
-from lamina.torch._launch import Pass, _per_thread, held_plans
+from lamina.torch._allocators import _per_thread
+from lamina.torch._held_plans import held_plans
+from lamina.torch._launch import Pass
 from lamina.torch._operators.registry import PASSES
 from support import EXAMPLES, example
 

@@ -32,7 +32,7 @@ MODULES = [
     ("AdaptiveAvgPool2d", ((None, 4),), {}),
     ("Upsample", (), dict(scale_factor=1.5, mode="bilinear", align_corners=True)),
     ("Upsample", ((9, 4),), {}),
-    ("Upsample", (9,), dict(mode="bicubic")),
+    pytest.param("Upsample", (9,), dict(mode="bicubic"), marks=pytest.mark.hands_over),
     ("BatchNorm1d", (4,), dict(affine=False)),
     ("BatchNorm2d", (4,), {}),
 ]
@@ -78,6 +78,7 @@ def test_modules_that_pytorch_lacks(module, function, arguments):
         assert_close(one(x), function(x, *arguments))
 
 
+@pytest.mark.hands_over
 def test_a_converted_layer_takes_all_that_the_stock_one_does():
     for layer, x in [
         (torch.nn.Upsample(scale_factor=2), torch.randn(1, 2, 2, 3, 2)),

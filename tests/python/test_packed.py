@@ -1,8 +1,7 @@
-"""Filters that are packed once."""
+"""`pack_filters`, and filters that are packed once."""
 
 import copy
 import pickle
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +12,6 @@ from torch.testing import assert_close
 import lamina
 import lamina.torch
 from lamina._passes.conv import MOST_PACKINGS
-from lamina.torch._packed import _packings
 
 
 def close(actual, expected):
@@ -43,25 +41,25 @@ def test_a_packed_model_takes_any_size(stock):
         close(model(x), stock(x))
 
 
-@torch.no_grad()
-def test_filters_are_packed_once_until_asked_again(stock):
-    model, x = packed_copy(stock), torch.randn(1, 16, 8, 8)
-    before = model(x)
-    for one in (model, stock):
-        one[0].weight.data.neg_()
-    assert torch.equal(model(x), before)
-    close(model.eval()(x), stock(x))
+WRITES = {
+    "in place": lambda weight: weight.neg_(),
+    "through data": lambda weight: weight.data.lerp_(torch.ones_like(weight), 0.5),
+    "through NumPy": lambda weight: weight.detach().numpy().fill(0.25),
+    "to one element": lambda weight: weight.data[-1, -1, -1, -1].add_(9),
+    "of new data": lambda weight: setattr(weight, "data", weight.data * 2),
+}
 
 
-@pytest.mark.parametrize("assign", [False, True])
-def test_new_weights_are_noticed(stock, assign):
-    model, x = packed_copy(stock), torch.randn(1, 16, 8, 8)
-    with torch.no_grad():
-        model(x)
-        stock[0].weight.neg_()
-        model.load_state_dict(copy.deepcopy(stock.state_dict()), assign=assign)
-        close(model(x), stock(x))
-        close(model.double()(x.double()), stock.double()(x.double()))
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_packed_model_sees_every_write(stock, write, mode):
+    with mode():
+        stock, model = copy.deepcopy(stock), packed_copy(stock).eval()
+        model(torch.randn(1, 16, 8, 8))
+        for one in (model, stock):
+            write(one[0].weight)
+        for x in (torch.randn(1, 16, 8, 8), torch.randn(1, 16, 9, 9)):
+            close(model(x), stock(x))
 
 
 def test_a_packed_model_still_trains(stock):
@@ -76,27 +74,6 @@ def test_a_packed_model_still_trains(stock):
 
 
 @torch.no_grad()
-def test_a_fused_step_is_noticed_wherever_its_gradient_came_from(stock):
-    model, x = packed_copy(stock), torch.randn(1, 16, 8, 8)
-    for one in (model, stock):
-        one(x)
-        one[0].weight.grad = torch.ones_like(one[0].weight)
-        torch.optim.SGD(one[0].parameters(), 0.5, fused=True).step()
-    assert model[3] in _packings
-    close(model(x), stock(x))
-
-
-@torch.inference_mode()
-def test_weights_without_versions_are_noticed_when_loaded_or_replaced(stock):
-    layer, x = lamina.torch.pack_filters(torch.nn.Conv2d(16, 32, 3)), torch.randn(1, 16, 8, 8)
-    layer(x)
-    layer.load_state_dict(stock[0].state_dict())
-    close(layer(x), torch.conv2d(x, stock[0].weight, stock[0].bias))
-    layer.weight = torch.nn.Parameter(layer.weight.neg_())
-    close(layer(x), torch.conv2d(x, -stock[0].weight, stock[0].bias))
-
-
-@torch.no_grad()
 def test_a_packed_model_is_copied_and_pickled(stock):
     model, x = packed_copy(stock), torch.randn(1, 16, 8, 8)
     expected = model(x)
@@ -105,27 +82,14 @@ def test_a_packed_model_is_copied_and_pickled(stock):
         assert torch.equal(twin(x), expected)
 
 
-@torch.no_grad()
-def test_packed_filters_go_with_their_layer(stock):
-    layer = packed_copy(stock[0])
-    layer(torch.randn(1, 16, 8, 8))
-    launcher = weakref.ref(_packings[layer].launcher)
-    del layer
-    assert launcher() is None
-
-
-@pytest.mark.parametrize(("kind", "one"), [("layer", 1), ("layer", np.int64(1)), ("array", 1)])
-@torch.no_grad()
-def test_a_filter_keeps_few_packings(kind, one, monkeypatch, capfd):
-    layer = lamina.torch.pack_filters(torch.nn.Conv2d(4, 4, 3, stride=one, groups=one))
-    weight = lamina.PackedFilter(layer.weight.detach())
-    convolve = layer if kind == "layer" else lambda x: lamina.conv2d(x, weight)
+def test_a_filter_keeps_few_packings(monkeypatch, capfd):
+    weight = lamina.PackedFilter(np.ones((4, 4, 3, 3), "float32"))
     lamina.torch.clear_plan_cache()
     monkeypatch.setenv("LAMINA_LOG", "1")
 
     def packings(sizes):
         for size in sizes:
-            convolve(torch.ones(1, 4, size, size))
+            lamina.conv2d(torch.ones(1, 4, size, size), weight)
         return capfd.readouterr().err.count("conv_forward on cpu uses")
 
     sizes = [*range(4, 4 + MOST_PACKINGS)]

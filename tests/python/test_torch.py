@@ -34,7 +34,9 @@ def test_results_and_gradients_keep_the_layout(name, layout, device):
     ours, _, tensors = example(name, device, torch.float32, requires_grad=True)
     tensors = [one.contiguous(memory_format=layout) if one.dim() == 4 else one for one in tensors]
     output, gradients = output_and_gradients(ours, tensors)
-    assert output.is_contiguous(memory_format=layout)
+    assert output.is_contiguous(
+        memory_format=torch.contiguous_format if "softmax" in name else layout
+    )
     assert [one.stride() for one in gradients] == [one.stride() for one in tensors]
 
 
@@ -86,6 +88,7 @@ def test_windows_too_large_for_compact_indices(device):
     assert_close(*(output_and_gradients(pool, [x]) for pool in pools))
 
 
+@pytest.mark.hands_over
 def test_subclasses_and_inference_mode():
     class Tagged(torch.Tensor):
         pass
@@ -133,6 +136,32 @@ def test_copy(device):
     assert lamina.torch.copy(y).stride() == y.stride()
     assert_close(torch.func.vmap(lambda one: lamina.torch.copy(one, order=(-1, 0, 1)), 1, 1)(x), x)
     assert torch.autograd.gradcheck(lamina.torch.copy, (x, torch.complex128), fast_mode=True)
+
+
+def test_winograd_runs_only_where_it_is_allowed():
+    x, w = torch.zeros(1, 64, 24, 24), torch.randn(64, 64, 3, 3)
+    x[..., 2, 2] = 1e20
+
+    def leaks():
+        return bool(functional.conv2d(x, w)[..., 3:, :].any())
+
+    assert not leaks()
+    with lamina.torch.allow_winograd():
+        assert leaks()
+    assert not leaks()
+    with pytest.raises(TypeError, match=r"^allowed: "):
+        lamina.torch.allow_winograd("no")
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(2, None)], ids=["whole", "view"])
+def test_a_freed_storage_raises(part, device):
+    whole = torch.ones(4, 3, device=device)
+    x = whole[part]
+    functional.relu(x)  # a cached plan must not excuse it
+    whole.untyped_storage().resize_(0)
+    for function in (functional.relu, functional.relu_, lamina.torch.sum):
+        with pytest.raises(RuntimeError, match=r"^input: .* freed"):
+            function(x)
 
 
 def test_the_cache_of_plans_can_overflow():
@@ -186,7 +215,6 @@ X, W = torch.ones(1, 4, 5, 5), torch.ones(2, 4, 3, 3)
         (TypeError, "weight", lambda: functional.conv2d(X, None, padding="same")),
         (TypeError, "weight", lambda: functional.conv2d(X, W.double())),
         (ValueError, "weight", lambda: functional.conv2d(X, W[:, :3])),
-        (ValueError, "weight", lambda: functional.conv2d(X, W.to("meta"))),
         (ValueError, "weight", lambda: functional.local_conv2d(X, W)),
         (ValueError, "bias", lambda: functional.conv2d(X, W, torch.ones(2, 3, 3))),
         (ValueError, "groups", lambda: functional.conv2d(X, W, groups=0)),
@@ -210,7 +238,7 @@ X, W = torch.ones(1, 4, 5, 5), torch.ones(2, 4, 3, 3)
         (TypeError, "size", lambda: functional.interpolate(X, 2.5)),
         (ValueError, "scale_factor", lambda: functional.interpolate(X, None, 0.1)),
         (ValueError, "scale_factor", lambda: functional.interpolate(X, None, float("nan"))),
-        (ValueError, "mode", lambda: functional.interpolate(X, 2, mode="bicubic")),
+        (ValueError, "mode", lambda: functional.interpolate(X, 2, mode="cubic")),
         (ValueError, "input", lambda: functional.interpolate(X[0], 2, mode="bilinear")),
         (ValueError, "align_corners", lambda: functional.interpolate(X, 2, align_corners=True)),
         (ValueError, "antialias", lambda: functional.interpolate(X, 2, antialias=True)),

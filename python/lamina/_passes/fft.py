@@ -67,17 +67,23 @@ def _along(input: Layout, dim: Ints, inverse: bool) -> dict[str, Any]:
     return {"axis_count": len(axes), "axes": axes, "inverse": int(inverse)}
 
 
-def transform(input: Layout, dim: Ints, inverse: bool, norm: int, centered: bool) -> Call:
+def _result(input: Layout, row_major: bool) -> Layout:
+    return input.images("output", input.shape, False) if row_major else input.similar("output")
+
+
+def transform(
+    input: Layout, dim: Ints, inverse: bool, norm: int, centered: bool, row_major: bool = False
+) -> Call:
     fields = _along(input, dim, inverse) | {"norm": norm, "centered": int(centered)}
     if any(input.shape[axis] == 0 for axis in dim):
         raise ValueError(f"{input.name}: cannot transform an empty axis of {input.shape}")
-    y = input.similar("output")
+    y = _result(input, row_major)
     tables = _table_bytes([input.shape[axis] for axis in dim])
     return Call(_core.fft, fields, dict(x=input, y=y), (y,), tables)
 
 
-def shift(input: Layout, dim: Ints, inverse: bool) -> Call:
-    y = input.similar("output")
+def shift(input: Layout, dim: Ints, inverse: bool, row_major: bool = False) -> Call:
+    y = _result(input, row_major)
     return Call(_core.fftshift, _along(input, dim, inverse), dict(x=input, y=y), (y,))
 
 

@@ -50,15 +50,15 @@ def axis_order(shape: Shape, strides: Shape) -> list[int]:
     return sorted(axes, key=lambda axis: (-abs(strides[axis]), bool(shape[axis] == 1)))
 
 
-def is_channels_last(shape: Shape, strides: Shape) -> bool:
-    """Whether a batch of images, or a bank of filters, is stored as NHWC.
+def is_channels_last(shape: Shape, strides: Shape, rank: int = 4) -> bool:
+    """Whether a batch of images, or a bank of filters, has the rank and is stored as NHWC.
 
     Strides that also fit NCHW count as NCHW, as they do in PyTorch.
     """
-    if len(shape) != 4 or strides[1] == 0:
+    if len(shape) != rank or strides[1] == 0:
         return False
     reach = 0
-    for axis in reversed(NHWC):
+    for axis in (1, *range(rank - 1, 1, -1), 0):
         if shape[axis] == 0 or strides[axis] < reach or (axis == 0 and reach == strides[1]):
             return False
         reach = strides[axis] * shape[axis]

@@ -14,16 +14,16 @@ from lamina._passes.layout import Layout
 
 Ints = Sequence[int]
 
-_CENTERED = "bilinear-centered"  # cuda-convnet2's; the other modes are PyTorch's
+CENTERED = "bilinear-centered"  # cuda-convnet2's; the other modes are PyTorch's
 # The numbers of axes that each mode takes here.
-RANKS = {
+_RANKS = {
     "nearest": (3, 4),
     "nearest-exact": (3, 4),
     "linear": (3,),
     "bilinear": (4,),
-    _CENTERED: (4,),
+    CENTERED: (4,),
 }
-_GRIDS = {"nearest-exact": _core.GRID_EXACT, _CENTERED: _core.GRID_CENTERED}
+_GRIDS = {"nearest-exact": _core.GRID_EXACT, CENTERED: _core.GRID_CENTERED}
 
 
 def _scaled(image: Ints, scale_factor: Any, mode: str) -> tuple[Ints, Sequence[float]]:
@@ -33,7 +33,7 @@ def _scaled(image: Ints, scale_factor: Any, mode: str) -> tuple[Ints, Sequence[f
         if not 0 < require_real("scale_factor", factor) < 2**31 or pixels * factor < 1:
             raise ValueError(f"scale_factor: cannot resize {pixels} pixels by {factor}")
         size.append(math.floor(pixels * factor))
-        copies = size[-1] == pixels and mode != _CENTERED  # as PyTorch does
+        copies = size[-1] == pixels and mode != CENTERED  # as PyTorch does
         steps.append(0.0 if copies else 1 / factor)
     return size, steps
 
@@ -48,18 +48,18 @@ def parameters(
     antialias: bool,
 ) -> tuple[Ints, int, int, float, float]:
     """The arguments of PyTorch's interpolate, in the form that the passes take."""
-    if not isinstance(mode, str) or mode not in RANKS:
-        raise ValueError(f"mode: expected one of {', '.join(RANKS)}, got {mode!r}")
-    if len(shape) not in RANKS[mode]:
+    if not isinstance(mode, str) or mode not in _RANKS:
+        raise ValueError(f"mode: expected one of {', '.join(_RANKS)}, got {mode!r}")
+    if len(shape) not in _RANKS[mode]:
         raise ValueError(f"input: {mode} cannot resize the shape {tuple(shape)}")
     if antialias:
         raise ValueError("antialias: is not supported")
-    if (size is None) == (scale_factor is None) and (size is None or mode != _CENTERED):
+    if (size is None) == (scale_factor is None) and (size is None or mode != CENTERED):
         raise ValueError("size: give either it or scale_factor")
     if size is not None and recompute_scale_factor:
         raise ValueError("recompute_scale_factor: cannot be set with size")
     nearest = mode.startswith("nearest")
-    if (nearest or mode == _CENTERED) and align_corners is not None:
+    if (nearest or mode == CENTERED) and align_corners is not None:
         raise ValueError(f"align_corners: cannot be set for {mode}")
 
     scaled, steps = ((), ()) if scale_factor is None else _scaled(shape[2:], scale_factor, mode)

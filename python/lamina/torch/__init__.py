@@ -1,7 +1,7 @@
 """Lamina's operations as PyTorch functions and modules, with autograd, on CPU and CUDA tensors."""
 
 from lamina.torch import fft, functional, nn
-from lamina.torch._convert import convert
+from lamina.torch._convert import convert, pack_filters, revert
 from lamina.torch._math import (
     abs_squared,
     add,
@@ -24,7 +24,7 @@ from lamina.torch._math import (
     vdot,
 )
 from lamina.torch._operators.registry import clear_plan_cache
-from lamina.torch._packed import pack_filters
+from lamina.torch._settings import allow_winograd
 from lamina.torch._t7 import load_t7
 from lamina.torch.functional import abs
 
@@ -34,6 +34,7 @@ __all__ = [
     "add",
     "addcdiv",
     "addcmul",
+    "allow_winograd",
     "angle",
     "clear_plan_cache",
     "conj",
@@ -52,6 +53,7 @@ __all__ = [
     "polar",
     "power",
     "real",
+    "revert",
     "sign",
     "subtract",
     "sum",

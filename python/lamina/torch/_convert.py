@@ -1,14 +1,16 @@
-"""Swapping a model's layers for Lamina's."""
+"""Swapping a model's layers for Lamina's, and back."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 import torch
+from torch.nn.utils.parametrize import is_parametrized, type_before_parametrizations
 
 from lamina._passes.layout import is_channels_last
-from lamina.torch import nn
+from lamina.torch import _tensors, nn
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
@@ -19,6 +21,7 @@ LOSSES = json.loads(resources.files(__package__).joinpath("losses.json").read_te
 _REPLACEMENTS = {
     getattr(torch.nn, name): getattr(nn, name) for name in nn.__all__ if hasattr(torch.nn, name)
 }
+_ORIGINALS = {ours: stock for stock, ours in _REPLACEMENTS.items()}
 _MAP_CLASSES = {
     torch.nn.AdaptiveAvgPool2d: "avg_pool",
     torch.nn.AvgPool2d: "avg_pool",
@@ -58,37 +61,67 @@ def _shape_class(layer: Any) -> str:
     return conv_class(layer.weight.shape, layer.stride, layer.groups)
 
 
-def _losses(model: torch.nn.Module) -> list[str]:
+def _leaves_alone(model: torch.nn.Module) -> Callable[[torch.nn.Module], bool]:
+    """Tells the layers that would gain nothing, going by the model's parameters."""
     weights = [one for one in model.parameters() if not torch.nn.parameter.is_lazy(one)]
-    device = weights[0].device.type if weights else "cpu"
-    channels_last = any(is_channels_last(one.shape, one.stride()) for one in weights)
+    device = weights[0].device if weights else torch.device("cpu")
+    if not _tensors.is_ours(device) and device.type != "meta":
+        return lambda _: True
+    dense = [one for one in weights if not _tensors.why_unreadable(one)]
+    channels_last = any(is_channels_last(one.shape, one.stride()) for one in dense)
     layout = "nhwc" if channels_last else "nchw"
     narrow = torch.is_autocast_enabled("cpu") or any(one.itemsize == 2 for one in weights)
-    lists = [device, f"{device} 16-bit"] if narrow else [device]
-    return [loss for name in lists for loss in LOSSES.get(name, {}).get(layout, [])]
+    lists = [device.type, f"{device.type} 16-bit"] if narrow else [device.type]
+    losses = [loss for name in lists for loss in LOSSES.get(name, {}).get(layout, [])]
+    return lambda layer: _shape_class(layer) in losses
 
 
-def require_module(model: Model) -> Model:
+def _layers(model: torch.nn.Module) -> Iterator[torch.nn.Module]:
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"model: expected a torch.nn.Module, got {type(model).__name__}")
-    return model
+    return model.modules()
 
 
-def convert_layer(layer: torch.nn.Module, replacements: Mapping[Any, type]) -> None:
-    if type(layer) in replacements and not any(one.is_complex() for one in layer.parameters()):
-        layer.__class__ = replacements[type(layer)]
+def _swap(layer: torch.nn.Module) -> None:
+    if not any(one.is_complex() for one in layer.parameters()):
+        layer.__class__ = _REPLACEMENTS[type(layer)]
 
 
 def convert(model: Model, force: bool = False) -> Model:
     """Swaps the supported layers in place and returns the model.
 
     Parameters, hooks and `state_dict` keys stay as they are. Subclasses of the stock layers are
-    left alone, as are, unless force is set, the shape classes that lose in the published benchmark
-    on the device and in the type and memory format that the model's parameters have now.
+    left alone. Unless force is set, so are the shape classes that lose in the published benchmark
+    on the device and in the type and memory format that the model's parameters have now, and a
+    whole model on a device that Lamina lacks.
     """
-    require_module(model)
-    losses = [] if force else _losses(model)
-    for layer in model.modules():
-        if type(layer) in _REPLACEMENTS and _shape_class(layer) not in losses:
-            convert_layer(layer, _REPLACEMENTS)
+    stock = [layer for layer in _layers(model) if type(layer) in _REPLACEMENTS]
+    for layer in stock if force else filterfalse(_leaves_alone(model), stock):
+        _swap(layer)
+    return model
+
+
+def pack_filters(model: Model) -> Model:
+    """Swaps every Conv1d and Conv2d layer in place, and returns the model.
+
+    The layers pack their filters at each call. A packed copy would miss a write through `.data`
+    or NumPy, and looking for one costs as much as packing.
+    """
+    for layer in _layers(model):
+        if type(layer) in (torch.nn.Conv1d, torch.nn.Conv2d):
+            _swap(layer)
+    return model
+
+
+def revert(model: Model) -> Model:
+    """Swaps Lamina's layers for their namesakes in `torch.nn`, in place, and returns the model.
+
+    It is for tools that test a layer's exact type, such as `fuse_modules` and quantisation.
+    """
+    for layer in _layers(model):
+        stock = _ORIGINALS.get(type_before_parametrizations(layer))
+        if stock and is_parametrized(layer):  # its class was made for it, from ours
+            layer.__class__ = type(type(layer).__name__, (stock,), dict(vars(type(layer))))
+        elif stock:
+            layer.__class__ = stock
     return model

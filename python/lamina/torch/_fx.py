@@ -1,20 +1,36 @@
 """Symbolic tracing, in which each public function is one node of the graph.
 
-A function that is given a proxy hands itself to `as_node`. A decorator would slow every eager call,
-and `torch.fx.wrap` misses a function that was imported by name.
+`torch.fx.wrap` would miss a function that was imported by name.
 """
 
-import inspect
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 from torch.fx import Proxy
 
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
-def as_node(function: Callable[..., Any], variables: Mapping[str, Any]) -> Any:
-    """Records a call of the function, whose `locals()` on entry are the variables."""
-    signature = inspect.signature(function)
-    arguments = {name: variables[name] for name in signature.parameters}
-    tracer = next(one.tracer for one in arguments.values() if isinstance(one, Proxy))
-    call = signature.bind(**arguments)
-    return tracer.create_proxy("call_function", function, call.args, call.kwargs)
+
+def find_tracer(values: Iterable[Any]) -> Any:
+    for value in values:
+        if isinstance(value, Proxy):
+            return value.tracer
+    return None
+
+
+def as_node(
+    tracer: Any, function: Callable[..., Any], arguments: Any, options: Mapping[str, Any]
+) -> Any:
+    return tracer.create_proxy("call_function", function, arguments, options)
+
+
+def one_node(body: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    @wraps(body)
+    def function(*arguments: Any, **options: Any) -> Any:
+        if tracer := find_tracer((*arguments, *options.values())):
+            return as_node(tracer, function, arguments, options)
+        return body(*arguments, **options)
+
+    return function

@@ -1,19 +1,21 @@
 """Element-wise functions and reductions of real and complex tensors, under NumPy's names."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
-from torch.fx import Proxy
 
 from lamina import _core
-from lamina._passes.arguments import as_tuple, require_number
+from lamina._passes.arguments import as_tuple, require_number, require_real
 from lamina._passes.arithmetic import check_numbers, common_type
+from lamina._passes.layout import REAL_OF
 from lamina._passes.reduce import axes
-from lamina.torch._fx import as_node
-from lamina.torch._launch import dtype_of, require_tensor
+from lamina.torch._autocast import widened_on_cuda
+from lamina.torch._fx import one_node
 from lamina.torch._operators import arithmetic, elementwise, reduce
+from lamina.torch._stand_in import INEXACT, stands_in_for
+from lamina.torch._tensors import dtype_of, require_tensor
 
 Operand: TypeAlias = Tensor | complex
 Dims: TypeAlias = int | Sequence[int] | None
@@ -26,77 +28,155 @@ def _number(name: str, value: complex) -> complex:
     return number if number.imag else number.real
 
 
-def _unary(function: int, name: str, doc: str) -> Callable[[Tensor], Tensor]:
-    def apply(input: Tensor) -> Tensor:
-        if isinstance(input, Proxy):
-            return as_node(apply, locals())
-        return arithmetic.apply(function, {"input": input})
-
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
-    return apply
+def _precision(tensors: dict[str, Tensor]) -> str:
+    common = common_type({name: dtype_of(name, one) for name, one in tensors.items()})
+    return REAL_OF.get(common, common)
 
 
-def _binary(function: int, name: str, doc: str) -> Callable[[Operand, Operand], Tensor]:
-    def apply(input: Operand, other: Operand) -> Tensor:
-        if isinstance(input, Proxy) or isinstance(other, Proxy):
-            return as_node(apply, locals())
-        check_numbers(function, input, other)
-        if not isinstance(input, Tensor):
-            tensors = {"other": require_tensor("other", other)}
-            return arithmetic.apply(function, tensors, _number("input", input), scalar_first=True)
-        if not isinstance(other, Tensor):
-            return arithmetic.apply(function, {"input": input}, _number("other", other))
-        return arithmetic.apply(function, {"input": input, "other": other})
-
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
-    return apply
+def _apply(function: int, tensors: dict[str, Tensor], *scalar: Any) -> Tensor:
+    """In PyTorch, a tensor without axes does not widen one that has some."""
+    with_axes = {name: one for name, one in tensors.items() if require_tensor(name, one).dim()}
+    if 0 < len(with_axes) < len(tensors) and _precision(with_axes) != _precision(tensors):
+        name = next(name for name in tensors if name not in with_axes)
+        raise TypeError(f"{name}: has no axes, and is wider than the other operands")
+    return arithmetic.apply(function, tensors, *scalar)
 
 
-abs_squared = _unary(_core.ABS_SQUARED, "abs_squared", "The square of the modulus.")
-angle = _unary(_core.ANGLE, "angle", "As `torch.angle`.")
-real = _unary(_core.REAL, "real", "A copy of the real part.")
-imag = _unary(_core.IMAG, "imag", "A copy of the imaginary part.")
-conj = _unary(_core.CONJ, "conj", "As `torch.conj_physical`.")
-sign = _unary(_core.SIGN, "sign", "As `torch.sgn`.")
-
-add = _binary(_core.ADD, "add", "input + other.")
-subtract = _binary(_core.SUBTRACT, "subtract", "input - other.")
-multiply = _binary(_core.MULTIPLY, "multiply", "input * other.")
-divide = _binary(_core.DIVIDE, "divide", "input / other.")
-power = _binary(_core.POWER, "power", "The principal value of input ** other.")
-polar = _binary(_core.POLAR, "polar", "input * exp(i * other), of a real modulus and angle.")
+def _binary(function: int, input: Operand, other: Operand) -> Tensor:
+    check_numbers(function, input, other)
+    if not isinstance(input, Tensor):
+        tensors = {"other": require_tensor("other", other)}
+        return _apply(function, tensors, _number("input", input), True)
+    if not isinstance(other, Tensor):
+        return _apply(function, {"input": input}, _number("other", other))
+    return _apply(function, {"input": input, "other": other})
 
 
+def _add_scaled(input: Operand, other: Operand, factor: complex) -> Tensor:
+    if not isinstance(other, Tensor):
+        return _binary(_core.ADD, input, factor * _number("other", other))
+    tensors = {"input": require_tensor("input", input), "other": other}
+    return _apply(_core.ADD_SCALED, tensors, factor)
+
+
+@one_node
+def abs_squared(input: Tensor) -> Tensor:
+    """The square of the modulus."""
+    return _apply(_core.ABS_SQUARED, {"input": widened_on_cuda(input)})
+
+
+@stands_in_for(torch.angle, INEXACT)
+def angle(input: Tensor) -> Tensor:
+    """As `torch.angle`."""
+    result = _apply(_core.ANGLE, {"input": input})
+    return result.contiguous() if input.is_complex() else result
+
+
+@stands_in_for(lambda input: torch.real(input).clone(), INEXACT)
+def real(input: Tensor) -> Tensor:
+    """A copy of the real part."""
+    return _apply(_core.REAL, {"input": input})
+
+
+def _stock_imag(input: Tensor) -> Tensor:
+    return input.imag.clone() if input.is_complex() else torch.zeros_like(input)
+
+
+@stands_in_for(_stock_imag, INEXACT)
+def imag(input: Tensor) -> Tensor:
+    """A copy of the imaginary part."""
+    return _apply(_core.IMAG, {"input": input})
+
+
+@stands_in_for(torch.conj_physical, INEXACT)
+def conj(input: Tensor) -> Tensor:
+    """As `torch.conj_physical`."""
+    return _apply(_core.CONJ, {"input": input})
+
+
+@stands_in_for(torch.sgn, INEXACT)
+def sign(input: Tensor) -> Tensor:
+    """As `torch.sgn`."""
+    return _apply(_core.SIGN, {"input": input})
+
+
+@stands_in_for(torch.add, INEXACT)
+def add(input: Operand, other: Operand, *, alpha: complex = 1) -> Tensor:
+    """input + alpha * other."""
+    if _number("alpha", alpha) == 1:
+        return _binary(_core.ADD, input, other)
+    return _add_scaled(input, other, _number("alpha", alpha))
+
+
+@stands_in_for(torch.sub, INEXACT)
+def subtract(input: Operand, other: Operand, *, alpha: complex = 1) -> Tensor:
+    """input - alpha * other."""
+    if _number("alpha", alpha) == 1:
+        return _binary(_core.SUBTRACT, input, other)
+    return _add_scaled(input, other, -_number("alpha", alpha))
+
+
+@stands_in_for(torch.mul, INEXACT)
+def multiply(input: Operand, other: Operand) -> Tensor:
+    """input * other."""
+    return _binary(_core.MULTIPLY, input, other)
+
+
+@stands_in_for(torch.div, INEXACT)
+def divide(input: Operand, other: Operand) -> Tensor:
+    """input / other."""
+    return _binary(_core.DIVIDE, input, other)
+
+
+def _stock_power(input: Any, other: Any, **options: Any) -> Tensor:
+    return torch.pow(input, other, **options)
+
+
+@stands_in_for(_stock_power, INEXACT)
+def power(input: Operand, other: Operand) -> Tensor:
+    """The principal value of input ** other."""
+    return _binary(_core.POWER, widened_on_cuda(input), widened_on_cuda(other))
+
+
+def _stock_polar(*arguments: Any, **options: Any) -> Any:
+    """PyTorch's takes only tensors, and has other names for them."""
+    if "other" in options or not all(isinstance(one, Tensor) for one in arguments):
+        return NotImplemented
+    return torch.polar(*arguments, **options)
+
+
+@stands_in_for(_stock_polar)
+def polar(input: Operand, other: Operand) -> Tensor:
+    """input * exp(i * other), of a real modulus and angle."""
+    return _binary(_core.POLAR, input, other)
+
+
+@one_node
 def copy(input: Tensor, dtype: torch.dtype | None = None, *, order: Sequence[int] = ()) -> Tensor:
     """A copy in another type or layout. order lists the axes from the outermost in memory."""
-    if isinstance(input, Proxy):
-        return as_node(copy, locals())
     dtype = require_tensor("input", input).dtype if dtype is None else dtype
     if not isinstance(dtype, torch.dtype):
         raise TypeError(f"dtype: expected a torch.dtype, got {dtype!r}")
     return elementwise.copy(input, str(dtype).removeprefix("torch."), as_tuple(order))
 
 
+@stands_in_for(torch.addcmul, INEXACT)
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: complex = 1) -> Tensor:
     """As `torch.addcmul`."""
-    if isinstance(input, Proxy) or isinstance(tensor1, Proxy) or isinstance(tensor2, Proxy):
-        return as_node(addcmul, locals())
     tensors = {"input": input, "tensor1": tensor1, "tensor2": tensor2}
-    return arithmetic.apply(_core.ADDCMUL, tensors, _number("value", value))
+    return _apply(_core.ADDCMUL, tensors, _number("value", value))
 
 
+@stands_in_for(torch.addcdiv, INEXACT)
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: complex = 1) -> Tensor:
     """As `torch.addcdiv`."""
-    if isinstance(input, Proxy) or isinstance(tensor1, Proxy) or isinstance(tensor2, Proxy):
-        return as_node(addcdiv, locals())
     tensors = {"input": input, "tensor1": tensor1, "tensor2": tensor2}
-    return arithmetic.apply(_core.ADDCDIV, tensors, _number("value", value))
+    return _apply(_core.ADDCDIV, tensors, _number("value", value))
 
 
+@stands_in_for(torch.masked_fill, INEXACT | {torch.bool})
 def masked_fill(input: Tensor, mask: Tensor, value: complex) -> Tensor:
     """As `torch.masked_fill`."""
-    if isinstance(input, Proxy) or isinstance(mask, Proxy):
-        return as_node(masked_fill, locals())
     dtype = common_type({"input": dtype_of("input", input)})
     number = complex(_number("value", value))
     if dtype_of("mask", mask) != "bool":
@@ -104,27 +184,56 @@ def masked_fill(input: Tensor, mask: Tensor, value: complex) -> Tensor:
     if number.imag and not input.is_complex():
         raise ValueError(f"value: {value} cannot be stored in input, of {dtype}")
     parameters = _core.MASKED_FILL, dtype, number.real, number.imag, False
-    return arithmetic.operator(input, mask.view(torch.uint8), None, *parameters)
+    return arithmetic.operator(input, mask.view(torch.uint8), None, *parameters).contiguous()
 
 
-def sum(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def _reduced(input: Tensor, dim: Dims, dtype: torch.dtype | None) -> tuple[Tensor, Sequence[int]]:
+    """The input in the type of the sum, and the axes. As in PyTorch, none means all."""
+    rank = require_tensor("input", input).dim()
+    reduced = axes(dim, rank, "dim") or axes(None, rank)
+    if dtype is None:
+        return widened_on_cuda(input), reduced
+    if not isinstance(dtype, torch.dtype) or dtype not in INEXACT:
+        raise TypeError(f"dtype: expected a floating-point or complex torch.dtype, got {dtype!r}")
+    return input.to(dtype), reduced
+
+
+def _stock_sum(input: Tensor, dim: Any = None, keepdim: bool = False, **options: Any) -> Tensor:
+    """PyTorch's takes keepdim only beside dim. Both have NumPy's names too."""
+    dim, keepdim = options.pop("axis", dim), options.pop("keepdims", keepdim)
+    return torch.sum(input, dim, keepdim, **options)
+
+
+@stands_in_for(_stock_sum, INEXACT)
+def sum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
+) -> Tensor:
     """The sum over one axis, several, or all."""
-    if isinstance(input, Proxy):
-        return as_node(sum, locals())
-    return reduce.sum(input, axes(dim, require_tensor("input", input).dim(), "dim"), keepdim)
+    return reduce.sum(*_reduced(input, dim, dtype), keepdim)
 
 
-def norm(input: Tensor, p: float = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """As `torch.linalg.vector_norm`."""
-    if isinstance(input, Proxy):
-        return as_node(norm, locals())
-    return reduce.norm(input, axes(dim, require_tensor("input", input).dim(), "dim"), keepdim, p)
+@stands_in_for(torch.norm, INEXACT)
+def norm(
+    input: Tensor,
+    p: float | str | None = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """As `torch.norm`, which is the vector norm unless p is "nuc"."""
+    order = 2 if p is None or (isinstance(p, str) and p == "fro") else require_real("p", p)
+    return reduce.norm(*_reduced(input, dim, dtype), keepdim, order)
 
 
+def _stock_vdot(input: Tensor, other: Tensor, **options: Any) -> Tensor:
+    dtype = torch.promote_types(input.dtype, other.dtype)
+    return torch.vdot(input.flatten().to(dtype), other.flatten().to(dtype), **options)
+
+
+@stands_in_for(_stock_vdot, INEXACT)
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """The sum of conj(input) * other, as if both were flattened."""
-    if isinstance(input, Proxy) or isinstance(other, Proxy):
-        return as_node(vdot, locals())
     dtype = common_type({"input": dtype_of("input", input), "other": dtype_of("other", other)})
     if input.numel() != other.numel():
         raise ValueError(f"other: has {other.numel()} elements, but input has {input.numel()}")

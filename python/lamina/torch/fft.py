@@ -4,15 +4,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Proxy
 
 from lamina import _core
 from lamina._passes import fft as passes
 from lamina._passes.arguments import PerAxis, as_tuple
 from lamina._passes.layout import Shape
-from lamina.torch._fx import as_node
-from lamina.torch._launch import require_tensor
+from lamina.torch._fx import one_node
 from lamina.torch._operators import fft as operators
+from lamina.torch._stand_in import INEXACT, stands_in_for
+from lamina.torch._tensors import require_tensor
 
 __all__ = [
     "centered_fft2",
@@ -31,7 +31,7 @@ __all__ = [
 
 # The types that Lamina lacks, and those that a shift moves them as. float16 will not do for 16
 # bits, since a GPU changes the patterns that are NaNs.
-_STAND_INS = {
+_MOVED_AS = {
     torch.bool: torch.uint8,
     torch.int8: torch.uint8,
     torch.int16: torch.int32,
@@ -40,6 +40,7 @@ _STAND_INS = {
     torch.uint64: torch.int64,
     torch.complex32: torch.complex64,
 }
+_TYPES = INEXACT | {torch.uint8, torch.int32, torch.int64, *_MOVED_AS}
 
 
 def _complex_type(**tensors: Tensor) -> torch.dtype:
@@ -73,7 +74,7 @@ def _transform(
         if shape != x.shape:
             missing = [shape[axis] - x.shape[axis] for axis in reversed(range(len(shape)))]
             x = torch.nn.functional.pad(x, [side for size in missing for side in (0, size)])
-    y = operators.transform(x, axes, inverse, passes.norm_code(norm), False)
+    y = operators.transform(x, axes, inverse, passes.norm_code(norm), False, True)
     if out is None:
         return y
     if not require_tensor("out", out).is_complex():
@@ -81,6 +82,7 @@ def _transform(
     return out.resize_(y.shape).copy_(y)
 
 
+@stands_in_for(torch.fft.fft, _TYPES)
 def fft(
     input: Tensor,
     n: int | None = None,
@@ -90,11 +92,10 @@ def fft(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.fft`."""
-    if isinstance(input, Proxy):
-        return as_node(fft, locals())
     return _transform(input, n, (dim,), "n", norm, False, out)
 
 
+@stands_in_for(torch.fft.ifft, _TYPES)
 def ifft(
     input: Tensor,
     n: int | None = None,
@@ -104,11 +105,10 @@ def ifft(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.ifft`."""
-    if isinstance(input, Proxy):
-        return as_node(ifft, locals())
     return _transform(input, n, (dim,), "n", norm, True, out)
 
 
+@stands_in_for(torch.fft.fft2, _TYPES)
 def fft2(
     input: Tensor,
     s: Shape | None = None,
@@ -118,11 +118,10 @@ def fft2(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.fft2`."""
-    if isinstance(input, Proxy):
-        return as_node(fft2, locals())
     return _transform(input, s, dim, "s", norm, False, out)
 
 
+@stands_in_for(torch.fft.ifft2, _TYPES)
 def ifft2(
     input: Tensor,
     s: Shape | None = None,
@@ -132,11 +131,10 @@ def ifft2(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.ifft2`."""
-    if isinstance(input, Proxy):
-        return as_node(ifft2, locals())
     return _transform(input, s, dim, "s", norm, True, out)
 
 
+@stands_in_for(torch.fft.fftn, _TYPES)
 def fftn(
     input: Tensor,
     s: Shape | None = None,
@@ -146,11 +144,10 @@ def fftn(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.fftn`."""
-    if isinstance(input, Proxy):
-        return as_node(fftn, locals())
     return _transform(input, s, dim, "s", norm, False, out)
 
 
+@stands_in_for(torch.fft.ifftn, _TYPES)
 def ifftn(
     input: Tensor,
     s: Shape | None = None,
@@ -160,32 +157,28 @@ def ifftn(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.fft.ifftn`."""
-    if isinstance(input, Proxy):
-        return as_node(ifftn, locals())
     return _transform(input, s, dim, "s", norm, True, out)
 
 
 def _shift(input: Tensor, dim: PerAxis | None, inverse: bool) -> Tensor:
     rank, dtype = require_tensor("input", input).dim(), input.dtype
     axes = tuple(range(rank)) if dim is None else as_tuple(dim)
-    stand_in = _STAND_INS.get(dtype)
-    if stand_in is None:
-        return operators.shift(input, axes, inverse)
-    recast = Tensor.view if stand_in.itemsize == dtype.itemsize else Tensor.to
-    return recast(operators.shift(recast(input, stand_in), axes, inverse), dtype)
+    carrier = _MOVED_AS.get(dtype)
+    if carrier is None:
+        return operators.shift(input, axes, inverse, True)
+    recast = Tensor.view if carrier.itemsize == dtype.itemsize else Tensor.to
+    return recast(operators.shift(recast(input, carrier), axes, inverse, True), dtype)
 
 
+@stands_in_for(torch.fft.fftshift, _TYPES)
 def fftshift(input: Tensor, dim: PerAxis | None = None) -> Tensor:
     """As `torch.fft.fftshift`."""
-    if isinstance(input, Proxy):
-        return as_node(fftshift, locals())
     return _shift(input, dim, False)
 
 
+@stands_in_for(torch.fft.ifftshift, _TYPES)
 def ifftshift(input: Tensor, dim: PerAxis | None = None) -> Tensor:
     """As `torch.fft.ifftshift`."""
-    if isinstance(input, Proxy):
-        return as_node(ifftshift, locals())
     return _shift(input, dim, True)
 
 
@@ -195,32 +188,28 @@ def _centered(x: Tensor, inverse: bool) -> Tensor:
     return operators.transform(x, (-2, -1), inverse, _core.NORM_ORTHO, True)
 
 
+@one_node
 def centered_fft2(x: Tensor) -> Tensor:
     """fftshift(fft2(ifftshift(x), norm="ortho")) over the last two axes, fused."""
-    if isinstance(x, Proxy):
-        return as_node(centered_fft2, locals())
     return _centered(x, False)
 
 
+@one_node
 def centered_ifft2(x: Tensor) -> Tensor:
     """The inverse of centered_fft2."""
-    if isinstance(x, Proxy):
-        return as_node(centered_ifft2, locals())
     return _centered(x, True)
 
 
+@one_node
 def filter2(x: Tensor, h: Tensor) -> Tensor:
     """ifft2(fft2(x) * h), fused. h broadcasts."""
-    if isinstance(x, Proxy) or isinstance(h, Proxy):
-        return as_node(filter2, locals())
     dtype = _complex_type(x=x, h=h)
     return operators.filter2(_as(x, dtype), _as(h, dtype), False)
 
 
+@one_node
 def project_modulus2(x: Tensor, modulus: Tensor) -> Tensor:
     """ifft2(sgn(fft2(x)) * modulus), fused. modulus is real, and broadcasts."""
-    if isinstance(x, Proxy) or isinstance(modulus, Proxy):
-        return as_node(project_modulus2, locals())
     dtype = _complex_type(x=x, modulus=modulus)
     if modulus.is_complex():
         raise TypeError(f"modulus: expected a real type, got {modulus.dtype}")

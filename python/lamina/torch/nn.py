@@ -1,17 +1,17 @@
 """Modules. One that has a namesake in `torch.nn` subclasses it, and adds no state to it."""
 
+import copy
 import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.fx import Proxy
 
-from lamina._passes import conv, resize
+from lamina._passes import conv
 from lamina._passes.arguments import PerAxis, per_axis, require_integers
 from lamina._passes.layout import Layout
 from lamina.torch import functional
-from lamina.torch._fx import as_node
+from lamina.torch._fx import one_node
 
 __all__ = [
     "ELU",
@@ -37,6 +37,22 @@ __all__ = [
 ]
 
 
+class _Layer(nn.Module):
+    """What a layer adds to its namesake, which is the last of its bases."""
+
+    def _get_name(self) -> str:
+        name = super()._get_name()
+        return "Lamina" + name if type(self).__module__ == __name__ else name
+
+    def __prepare_scriptable__(self) -> nn.Module:
+        """TorchScript gets the namesake, with the same parameters."""
+        if type(self).__module__ != __name__:
+            return self
+        stock = copy.copy(self)
+        stock.__class__ = type(self).__bases__[-1]
+        return stock
+
+
 def _convolve(layer: Any, function: Any, input: Tensor, weight: Tensor, bias: Any) -> Tensor:
     padding = layer.padding
     if layer.padding_mode != "zeros":
@@ -45,31 +61,30 @@ def _convolve(layer: Any, function: Any, input: Tensor, weight: Tensor, bias: An
     return function(input, weight, bias, layer.stride, padding, layer.dilation, layer.groups)
 
 
-class Conv1d(nn.Conv1d):
+class Conv1d(_Layer, nn.Conv1d):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return _convolve(self, functional.conv1d, input, weight, bias)
 
 
-class Conv2d(nn.Conv2d):
+class Conv2d(_Layer, nn.Conv2d):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return _convolve(self, functional.conv2d, input, weight, bias)
 
 
+@one_node
 def _transpose(layer: Any, input: Tensor, output_size: list[int] | None) -> Tensor:
-    if output_size is not None and isinstance(input, Proxy):
-        return as_node(_transpose, locals())
     stride, padding, taps, dilation = layer.stride, layer.padding, layer.kernel_size, layer.dilation
     function = functional.conv_transpose1d if len(taps) == 1 else functional.conv_transpose2d
     extra = layer._output_padding(input, output_size, stride, padding, taps, len(taps), dilation)
     return function(input, layer.weight, layer.bias, stride, padding, extra, layer.groups, dilation)
 
 
-class ConvTranspose1d(nn.ConvTranspose1d):
+class ConvTranspose1d(_Layer, nn.ConvTranspose1d):
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         return _transpose(self, input, output_size)
 
 
-class ConvTranspose2d(nn.ConvTranspose2d):
+class ConvTranspose2d(_Layer, nn.ConvTranspose2d):
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         return _transpose(self, input, output_size)
 
@@ -143,7 +158,7 @@ class LocallyConnected2d(nn.Module):
         return f"{self.in_channels}, {self.out_channels}, {options}, bias={self.bias is not None}"
 
 
-class MaxPool2d(nn.MaxPool2d):
+class MaxPool2d(_Layer, nn.MaxPool2d):
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return functional.max_pool2d(input, *window, self.ceil_mode, self.return_indices)
@@ -164,13 +179,13 @@ class ChannelMaxPool(nn.Module):
         return f"kernel_size={self.kernel_size}, stride={self.stride}"
 
 
-class AvgPool2d(nn.AvgPool2d):
+class AvgPool2d(_Layer, nn.AvgPool2d):
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
         return functional.avg_pool2d(input, *window, self.count_include_pad, self.divisor_override)
 
 
-class AdaptiveAvgPool2d(nn.AdaptiveAvgPool2d):
+class AdaptiveAvgPool2d(_Layer, nn.AdaptiveAvgPool2d):
     def forward(self, input: Tensor) -> Tensor:
         return functional.adaptive_avg_pool2d(input, self.output_size)
 
@@ -178,23 +193,18 @@ class AdaptiveAvgPool2d(nn.AdaptiveAvgPool2d):
 def _upsample(
     input: Tensor, mode: str, size: Any, scale_factor: Any, align_corners: Any, recompute: Any
 ) -> Tensor:
-    if isinstance(input, Proxy):
-        return as_node(_upsample, locals())
-    functions: Any = functional if input.dim() in resize.RANKS.get(mode, ()) else nn.functional
-    return functions.interpolate(input, size, scale_factor, mode, align_corners, recompute)
+    """Stored models that were traced call this by name."""
+    return functional.interpolate(input, size, scale_factor, mode, align_corners, recompute)
 
 
-class Upsample(nn.Upsample):
-    """Volumes, integers and the modes that Lamina lacks go to PyTorch's kernels."""
-
+class Upsample(_Layer, nn.Upsample):
     def forward(self, input: Tensor) -> Tensor:
         options = self.size, self.scale_factor, self.align_corners, self.recompute_scale_factor
         return _upsample(input, self.mode, *options)
 
 
+@one_node  # which takes the layer, and so follows train() and eval()
 def _normalise_batch(layer: Any, input: Tensor) -> Tensor:
-    if isinstance(input, Proxy):  # the node takes the layer, and so follows train() and eval()
-        return as_node(_normalise_batch, locals())
     layer._check_input_dim(input)
     momentum, running = layer.momentum or 0.0, (layer.running_mean, layer.running_var)
     if layer.training and not layer.track_running_stats:
@@ -209,12 +219,12 @@ def _normalise_batch(layer: Any, input: Tensor) -> Tensor:
     )
 
 
-class BatchNorm1d(nn.BatchNorm1d):
+class BatchNorm1d(_Layer, nn.BatchNorm1d):
     def forward(self, input: Tensor) -> Tensor:
         return _normalise_batch(self, input)
 
 
-class BatchNorm2d(nn.BatchNorm2d):
+class BatchNorm2d(_Layer, nn.BatchNorm2d):
     def forward(self, input: Tensor) -> Tensor:
         return _normalise_batch(self, input)
 
@@ -242,31 +252,31 @@ class ContrastNorm(_WithinChannels):
         return functional.contrast_norm(input, self.size, self.alpha, self.beta, self.k)
 
 
-class LocalResponseNorm(nn.LocalResponseNorm):
+class LocalResponseNorm(_Layer, nn.LocalResponseNorm):
     def forward(self, input: Tensor) -> Tensor:
         return functional.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
 
 
-class Softmax(nn.Softmax):
+class Softmax(_Layer, nn.Softmax):
     def forward(self, input: Tensor) -> Tensor:
         return functional.softmax(input, self.dim, _stacklevel=5)
 
 
-class LogSoftmax(nn.LogSoftmax):
+class LogSoftmax(_Layer, nn.LogSoftmax):
     def forward(self, input: Tensor) -> Tensor:
         return functional.log_softmax(input, self.dim, _stacklevel=5)
 
 
-class ReLU(nn.ReLU):
+class ReLU(_Layer, nn.ReLU):
     def forward(self, input: Tensor) -> Tensor:
         return functional.relu(input, self.inplace)
 
 
-class ELU(nn.ELU):
+class ELU(_Layer, nn.ELU):
     def forward(self, input: Tensor) -> Tensor:
         return functional.elu(input, self.alpha, self.inplace)
 
 
-class Tanh(nn.Tanh):
+class Tanh(_Layer, nn.Tanh):
     def forward(self, input: Tensor) -> Tensor:
         return functional.tanh(input)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from lamina._passes import batch_norm
 from lamina.torch._operators import batching
-from lamina.torch._operators.registry import Gradients, Rules, define
+from lamina.torch._operators.registry import define
+from lamina.torch._operators.rules import Gradients, Rules, widened
 
 
 def _folded(size: int, dims: Any, images: Any, vectors: Any) -> list[Tensor | None]:
@@ -71,23 +72,10 @@ class _Training(_Inference):
         return _unfolded(size, *results)
 
 
-def _gradients(
-    dy: Tensor, x: Tensor, weight: Tensor, running: Any, eps: float
-) -> tuple[Tensor, ...]:
-    """The backward pass in PyTorch's functions, which only its derivative needs."""
-    axes, shape = [0, *range(2, x.dim())], (-1, *[1] * (x.dim() - 2))
-    variance, mean = running or torch.var_mean(x, axes, correction=0)
-    inverse_std = (variance + eps).rsqrt().view(shape)
-    normal = (x - mean.view(shape)) * inverse_std
-    dweight, dbias = (dy * normal).sum(axes), dy.sum(axes)
-    if not running:
-        dy = dy - (dbias.view(shape) + normal * dweight.view(shape)) / (x.numel() // x.shape[1])
-    return dy * inverse_std * weight.view(shape), dweight, dbias
-
-
 class _Backward(Rules):
     results = "(Tensor, Tensor, Tensor)"
     differentiable_results = 3
+    linear_in = (0,)
 
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
@@ -95,19 +83,41 @@ class _Backward(Rules):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Gradients:
+        """The pass gave dx = scale * projected(dy), and the sums of dy * normal and of dy."""
         dy, x, weight, mean, spread = ctx.saved_tensors
         training, eps, for_input, for_parameters = ctx.parameters
-        wide = torch.promote_types(x.dtype, torch.float32)
-        running = None if training else (spread.to(wide), mean.to(wide))
+        axes, shape = [0, *range(2, x.dim())], (-1, *[1] * (x.dim() - 2))
+        dy, x = widened(dy, x)
+        # The saved statistics have no derivative, which one of a higher order would need.
+        variance, mean = (
+            torch.var_mean(x, axes, correction=0) if training else widened(spread, mean)
+        )
+        inverse_std = (variance + eps).rsqrt().view(shape)
+        normal = (x - mean.view(shape)) * inverse_std
+        scale = inverse_std if weight is None else inverse_std * weight.view(shape)
+        of_dx = grads[0].to(x.dtype) if for_input else torch.zeros_like(x)
+        of_dw, of_db = [one.view(shape) for one in grads[1:]] if for_parameters else (0, 0)
 
-        def product(dy: Tensor, x: Tensor, weight: Tensor) -> Any:
-            results = _gradients(dy.to(wide), x.to(wide), weight.to(wide), running, eps)
-            terms = zip(results, grads, (for_input, for_parameters, for_parameters), strict=True)
-            return sum((result * grad).sum() for result, grad, wanted in terms if wanted)
+        def average(values: Tensor) -> Tensor:
+            return values.mean(axes, keepdim=True)
 
-        scale = x.new_ones(x.shape[1]) if weight is None else weight
-        gradients = torch.func.grad(product, (0, 1, 2))(dy, x, scale)
-        return gradients[:2] if weight is None else gradients
+        def projected(values: Tensor) -> Tensor:
+            if not training:
+                return values
+            return values - average(values) - normal * average(values * normal)
+
+        dy_projected, of_dx_projected = projected(dy), projected(of_dx)
+        products = of_dx * dy_projected
+        for_x = of_dw * inverse_std * dy_projected
+        if training:
+            through_statistics = (
+                normal * average(products)
+                + of_dx_projected * average(dy * normal)
+                + dy_projected * average(of_dx * normal)
+            )
+            for_x = for_x - scale * inverse_std * through_statistics
+        for_weight = None if weight is None else (products * inverse_std).sum(axes)
+        return scale * of_dx_projected + of_dw * normal + of_db, for_x, for_weight
 
     @staticmethod
     def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, Any]:

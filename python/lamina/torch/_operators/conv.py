@@ -1,15 +1,18 @@
 """Convolution's passes. Each is bilinear, so its derivatives are the other two, to any order."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from lamina._passes import conv
 from lamina._passes.layout import is_channels_last
-from lamina.torch._launch import dtype_of
 from lamina.torch._operators import batching, elementwise, reduce
-from lamina.torch._operators.registry import Gradients, Rules, define
+from lamina.torch._operators.registry import define
+from lamina.torch._operators.rules import Gradients, Rules
+from lamina.torch._tensors import dtype_of
 
 Geometry = Sequence[Any]  # stride, padding, dilation, groups, local
 
@@ -46,7 +49,25 @@ def _over_groups(
     return x, w, bias
 
 
+def _flops(outputs: Sequence[int], weight: Sequence[int], axes: int) -> int:
+    """Each of the layer's outputs takes a product and a sum for every weight of its filter."""
+    return 2 * math.prod(outputs) * math.prod(weight[-axes - 1 :])
+
+
 class _Forward(Rules):
+    linear_in: tuple[int, ...] = (0, 1, 2)
+    follows_autocast = True
+
+    @classmethod
+    def tangent(cls, operator: Any, arguments: list[Any], place: int, tangent: Tensor) -> Tensor:
+        x, w, _, *parameters = arguments  # the bias is a term of its own
+        x = torch.zeros_like(x) if place == 2 else x
+        return super().tangent(operator, [x, w, None, *parameters], place, tangent)
+
+    @staticmethod
+    def flops(x: Any, w: Any, bias: Any, stride: Any, *_: Any, out_shape: Any) -> int:
+        return _flops(out_shape, w, len(stride))
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(arguments[0], arguments[1])
@@ -76,6 +97,8 @@ class _Forward(Rules):
 
 
 class _ForwardRelu(_Forward):
+    linear_in = ()
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         _Forward.save(ctx, arguments, output)
@@ -83,6 +106,10 @@ class _ForwardRelu(_Forward):
 
 
 class _Transposed(_Forward):
+    @staticmethod
+    def flops(x: Any, w: Any, bias: Any, stride: Any, *_: Any, out_shape: Any) -> int:
+        return _flops(x, w, len(stride))
+
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         (x, w), needed = ctx.saved_tensors, ctx.needs_input_grad
@@ -106,6 +133,12 @@ class _Transposed(_Forward):
 
 
 class _BackwardData(Rules):
+    linear_in = (0, 1)
+
+    @staticmethod
+    def flops(dy: Any, w: Any, size: Any, *_: Any, out_shape: Any) -> int:
+        return _flops(dy, w, len(size))
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(arguments[0], arguments[1])
@@ -130,6 +163,10 @@ class _BackwardData(Rules):
 
 
 class _BackwardFilter(_BackwardData):
+    @staticmethod
+    def flops(x: Any, dy: Any, size: Any, *_: Any, out_shape: Any) -> int:
+        return _flops(dy, out_shape, len(size))
+
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         (x, dy), geometry, needed = ctx.saved_tensors, ctx.parameters[2:], ctx.needs_input_grad

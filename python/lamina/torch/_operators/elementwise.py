@@ -10,9 +10,12 @@ from lamina import _core
 from lamina._passes import elementwise
 from lamina._passes.arguments import require_real
 from lamina._passes.layout import axis_order
-from lamina.torch._launch import Pass, dtype_of, require_tensor
+from lamina.torch._launch import Pass
 from lamina.torch._operators import arithmetic, batching
-from lamina.torch._operators.registry import Gradients, Rules, define, needs_dispatcher
+from lamina.torch._operators.registry import define, needs_dispatcher
+from lamina.torch._operators.rules import Gradients, Rules
+from lamina.torch._private import is_forward_mode, is_profiling, is_view, profiled_as
+from lamina.torch._tensors import dtype_of, require_tensor
 
 
 class _Elementwise(Rules):
@@ -43,6 +46,8 @@ class _Relu(_FromOutput):
 class _ReluBackward(_Relu):
     """It masks its first input, so it is its own derivative."""
 
+    linear_in = (0,)
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(arguments[1])
@@ -55,6 +60,8 @@ class _Elu(_FromInputs):
 
 
 class _EluBackward(_FromInputs):
+    linear_in = (0,)
+
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         (dy, saved), (alpha, from_output) = ctx.saved_tensors, ctx.parameters
@@ -69,6 +76,8 @@ class _Tanh(_FromOutput):
 
 
 class _TanhBackward(_FromInputs):
+    linear_in = (0,)
+
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         dy, y = ctx.saved_tensors
@@ -81,6 +90,8 @@ class _Abs(_FromInputs):
         (x,) = ctx.saved_tensors
         if not x.is_complex():
             return (abs_backward(dy, x),)
+        if is_forward_mode():
+            return (dy * x.sgn(),)
         direction = arithmetic.apply(_core.SIGN, dict(x=x))
         return (arithmetic.apply(_core.MULTIPLY, dict(x=direction, dy=dy)),)
 
@@ -92,6 +103,8 @@ class _AbsBackward(_ReluBackward):
 
 
 class _Copy(Rules):
+    linear_in = (0,)
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         x = arguments[0]
@@ -137,10 +150,18 @@ _OUT_OF_PLACE: dict[int, Callable[[Tensor, float], Tensor]] = {
 }
 
 
+def _overwrite(x: Tensor, function: int, alpha: float) -> None:
+    if not is_profiling():
+        _in_place.launch((x, function, alpha))
+        return
+    with profiled_as("lamina::activation_", (x,)):
+        _in_place.launch((x, function, alpha))
+
+
 class LaminaInPlace(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, function: int, alpha: float) -> Tensor:
-        _in_place.launch((x, function, alpha))
+        _overwrite(x, function, alpha)
         ctx.mark_dirty(x)
         ctx.save_for_backward(x)
         ctx.function, ctx.alpha = function, alpha
@@ -162,12 +183,12 @@ def in_place(x: Tensor, function: int, alpha: float = 0.0) -> Tensor:
         return x.copy_(_OUT_OF_PLACE[function](x, alpha))
     if recording:
         return LaminaInPlace.apply(x, function, alpha)
-    _in_place.launch((x, function, alpha))
+    _overwrite(x, function, alpha)
     torch.autograd.graph.increment_version(x)
     return x
 
 
 def _may_overwrite(x: Tensor) -> bool:
     if x.requires_grad:
-        return not x.is_leaf and x._base is None
+        return not x.is_leaf and not is_view(x)
     return not x.is_inference() or torch.is_inference_mode_enabled()

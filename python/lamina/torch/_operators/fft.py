@@ -7,13 +7,16 @@ from torch import Tensor
 from lamina._passes import fft
 from lamina.torch._operators import batching
 from lamina.torch._operators.reduce import sum_to
-from lamina.torch._operators.registry import Gradients, Rules, define
+from lamina.torch._operators.registry import define
+from lamina.torch._operators.rules import Gradients, Rules
 
 
 class _Shift(Rules):
+    linear_in = (0,)
+
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
-        dim, inverse = ctx.parameters
+        dim, inverse = ctx.parameters[:2]
         return (shift(grad, dim, not inverse),)
 
     @staticmethod
@@ -25,11 +28,13 @@ class _Shift(Rules):
 class _Transform(_Shift):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
-        dim, inverse, norm, centered = ctx.parameters
+        dim, inverse, norm, centered = ctx.parameters[:4]
         return (transform(grad, dim, not inverse, fft.ADJOINT_NORMS[norm], centered),)
 
 
 class _Filter(Rules):
+    linear_in: tuple[int, ...] = (0, 1)
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         (x, h, _), needed = arguments, ctx.needs_input_grad
@@ -50,6 +55,8 @@ class _Filter(Rules):
 
 
 class _FilterBackward(Rules):
+    linear_in = (0, 1)
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*arguments[:2])
@@ -70,6 +77,8 @@ class _FilterBackward(Rules):
 
 
 class _Project(_Filter):
+    linear_in = (1,)
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*arguments)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from lamina._passes.call import Call
 from lamina.torch._operators import batching
-from lamina.torch._operators.registry import Rules, define
+from lamina.torch._operators.registry import define
+from lamina.torch._operators.rules import Rules
 
 
 class OverBatch(Rules):
@@ -20,8 +21,15 @@ class OverBatch(Rules):
         return batching.over_images(operator, size, dims, arguments, tensors, item_rank)
 
 
+class Backward(OverBatch):
+    linear_in = (0,)
+
+
 def define_pair(
-    name: str, forward_pass: Callable[..., Call], backward_pass: Callable[..., Call]
+    name: str,
+    forward_pass: Callable[..., Call],
+    backward_pass: Callable[..., Call],
+    backward_rules: type[Rules] = Backward,
 ) -> Callable[..., Tensor]:
     class Forward(OverBatch):
         @staticmethod
@@ -32,5 +40,5 @@ def define_pair(
         def backward(ctx: Any, dy: Tensor) -> tuple[Tensor]:
             return (backward(dy, *ctx.saved_tensors, *ctx.parameters),)
 
-    backward = define(f"{name}_backward", backward_pass, OverBatch)
+    backward = define(f"{name}_backward", backward_pass, backward_rules)
     return define(name, forward_pass, Forward)

@@ -8,7 +8,8 @@ from torch import Tensor
 from lamina._passes.call import Call
 from lamina._passes.layout import is_channels_last
 from lamina.torch._operators import batching
-from lamina.torch._operators.registry import Rules, define
+from lamina.torch._operators.registry import define
+from lamina.torch._operators.rules import Rules
 
 
 def define_pair(
@@ -20,6 +21,8 @@ def define_pair(
     """backward_pass takes the input's size and whether it is channels-last, then the parameters."""
 
     class Backward(Rules):
+        linear_in = (0,)
+
         @staticmethod
         def backward(ctx: Any, grad: Tensor) -> tuple[Tensor]:
             return (forward(grad, *ctx.parameters[2:]),)

@@ -1,5 +1,6 @@
 """Pooling's passes."""
 
+import math
 from typing import Any
 
 import torch
@@ -8,7 +9,8 @@ from torch import Tensor
 from lamina._passes import pool
 from lamina._passes.layout import is_channels_last
 from lamina.torch._operators import batching, linear
-from lamina.torch._operators.registry import Rules, define
+from lamina.torch._operators.registry import define
+from lamina.torch._operators.rules import Gradients, Rules
 
 
 class _OverImages(Rules):
@@ -60,12 +62,44 @@ class _ForwardWithIndices(_Forward):
         return (backward(dy, indices, size, is_channels_last(shape, strides), *window),)
 
 
+def _winners(indices: Tensor, size: Any, window: Any) -> tuple[Tensor, Tensor]:
+    """Each window's winner, as its place among the pooled pixels, and whether there is one."""
+    if indices.dtype != torch.uint8:
+        return indices, indices >= 0
+    kernel_size, stride, padding, dilation = window[:4]
+    taps, places = indices.long(), torch.zeros_like(indices, dtype=torch.int64)
+    for axis, dim in enumerate((-2, -1) if len(size) == 2 else (-3,)):
+        tap = taps // math.prod(kernel_size[axis + 1 :]) % kernel_size[axis]
+        windows = torch.arange(indices.shape[dim], device=indices.device).view(
+            -1, *[1] * (-dim - 1)
+        )
+        places = places * size[axis] + windows * stride[axis] - padding[axis] + tap * dilation[axis]
+    return places, indices != 255
+
+
+class _Backward(_OverImages):
+    linear_in = (0,)
+
+    @staticmethod
+    def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(arguments[1])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        (indices,), (size, _, *window) = ctx.saved_tensors, ctx.parameters
+        places, found = _winners(indices, size, window)
+        places = places.where(found, 0)
+        if len(size) == 1:
+            return (grad.gather(-3, places).where(found, 0),)
+        return (grad.flatten(-2).gather(-1, places.flatten(-2)).view_as(places).where(found, 0),)
+
+
 forward = define("max_pool", pool.forward, _Forward)
 forward_with_indices = define(
     "max_pool_with_indices", pool.forward_with_indices, _ForwardWithIndices
 )
 forward_all_ties = define("max_pool_all_ties", pool.forward, _AllTies)
-backward = define("max_pool_backward", pool.backward, _OverImages)
+backward = define("max_pool_backward", pool.backward, _Backward)
 backward_by_value = define("max_pool_backward_by_value", pool.backward_by_value, _OverImages)
 average = linear.define_pair("avg_pool", pool.average, pool.average_backward)
 adaptive = linear.define_pair("adaptive_avg_pool", pool.adaptive, pool.adaptive_backward)

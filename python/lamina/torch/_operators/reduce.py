@@ -9,7 +9,8 @@ from torch import Tensor
 from lamina._passes import reduce
 from lamina._passes.layout import Shape, broadcast_axes
 from lamina.torch._operators import batching
-from lamina.torch._operators.registry import Gradients, Rules, define
+from lamina.torch._operators.registry import define
+from lamina.torch._operators.rules import Gradients, Rules
 
 
 def sum_to(grad: Tensor, shape: Shape) -> Tensor:
@@ -26,6 +27,8 @@ def _spread(result: Tensor, axes: Shape, shape: Shape) -> Tensor:
 
 
 class _Sum(Rules):
+    linear_in: tuple[int, ...] = (0,)
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         ctx.shape = arguments[0].shape
@@ -41,6 +44,8 @@ class _Sum(Rules):
 
 
 class _Norm(_Sum):
+    linear_in = ()
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(arguments[0], output)
@@ -61,6 +66,8 @@ class _Norm(_Sum):
 
 
 class _Dot(Rules):
+    linear_in = (0, 1)
+
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*arguments[:2])

@@ -2,16 +2,17 @@
 
 import torch
 from torch import Tensor
-from torch._C import _is_any_autocast_enabled
-from torch.fx import Proxy
+from torch.nn import functional as stock
 
 from lamina import _core
-from lamina.torch._fx import as_node
-from lamina.torch._launch import require_tensor
+from lamina.torch._autocast import widened_on_cuda
 from lamina.torch._operators import elementwise
 from lamina.torch._operators import softmax as _softmax
-from lamina.torch.functional._autocast import autocast
-from lamina.torch.functional._integers import holds_integers
+from lamina.torch._private import implicit_softmax_dim
+from lamina.torch._stand_in import INEXACT, REAL, stands_in_for
+from lamina.torch._tensors import require_tensor
+
+_OUR_FRAMES = 2  # between PyTorch's warning and the caller, beyond those of its own function
 
 
 def _normalise(
@@ -20,91 +21,74 @@ def _normalise(
     require_tensor("input", input)
     if dim is None:
         name = "log_softmax" if log else "softmax"
-        dim = torch.nn.functional._get_softmax_dim(name, input.dim(), stacklevel + 1)  # type: ignore[attr-defined]
-    if dtype is not None:
-        if not isinstance(dtype, torch.dtype):
-            raise TypeError(f"dtype: expected a torch.dtype, got {dtype!r}")
-        input = input.to(dtype)
-    elif _is_any_autocast_enabled() and input.is_cuda:
-        input = autocast(input, torch.float32)
-    return _softmax.forward(input, dim, log)
+        dim = implicit_softmax_dim(name, input.dim(), stacklevel + _OUR_FRAMES)
+    if dtype is not None and (not isinstance(dtype, torch.dtype) or dtype not in REAL):
+        raise TypeError(f"dtype: expected a real floating-point torch.dtype, got {dtype!r}")
+    input = widened_on_cuda(input) if dtype is None else input.to(dtype)
+    return _softmax.forward(input, dim, log, True)
 
 
+@stands_in_for(stock.softmax)
 def softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: torch.dtype | None = None
 ) -> Tensor:
     """As `torch.nn.functional.softmax`."""
-    if isinstance(input, Proxy):
-        return as_node(softmax, locals())
     return _normalise(input, dim, _stacklevel, dtype, False)
 
 
+@stands_in_for(stock.log_softmax)
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: torch.dtype | None = None
 ) -> Tensor:
     """As `torch.nn.functional.log_softmax`."""
-    if isinstance(input, Proxy):
-        return as_node(log_softmax, locals())
     return _normalise(input, dim, _stacklevel, dtype, True)
 
 
+@stands_in_for(stock.relu)
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """As `torch.nn.functional.relu`."""
-    if isinstance(input, Proxy):
-        return as_node(relu, locals())
-    if inplace:
-        return relu_(input)
-    return input.relu() if holds_integers(input) else elementwise.relu(input)
+    return elementwise.in_place(input, _core.RELU) if inplace else elementwise.relu(input)
 
 
+@stands_in_for(stock.relu_)
 def relu_(input: Tensor) -> Tensor:
     """relu in place."""
-    if isinstance(input, Proxy):
-        return as_node(relu_, locals())
-    return input.relu_() if holds_integers(input) else elementwise.in_place(input, _core.RELU)
+    return elementwise.in_place(input, _core.RELU)
 
 
+@stands_in_for(stock.elu)
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """As `torch.nn.functional.elu`."""
-    if isinstance(input, Proxy):
-        return as_node(elu, locals())
-    return elu_(input, alpha) if inplace else elementwise.elu(input, alpha)
+    if inplace:
+        return elementwise.in_place(input, _core.ELU, alpha)
+    return elementwise.elu(input, alpha)
 
 
+@stands_in_for(stock.elu_)
 def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
     """elu in place."""
-    if isinstance(input, Proxy):
-        return as_node(elu_, locals())
     return elementwise.in_place(input, _core.ELU, alpha)
 
 
+@stands_in_for(torch.tanh)
 def tanh(input: Tensor) -> Tensor:
-    """As `torch.tanh`, which is left all but the real floating-point types."""
-    if isinstance(input, Proxy):
-        return as_node(tanh, locals())
-    if require_tensor("input", input).is_floating_point():
-        return elementwise.tanh(input)
-    return input.tanh()
+    """As `torch.tanh`."""
+    return elementwise.tanh(input)
 
 
+@stands_in_for(torch.tanh_)
 def tanh_(input: Tensor) -> Tensor:
     """tanh in place."""
-    if isinstance(input, Proxy):
-        return as_node(tanh_, locals())
-    if require_tensor("input", input).is_complex():
-        return input.tanh_()
     return elementwise.in_place(input, _core.TANH)
 
 
+@stands_in_for(torch.abs, INEXACT)
 def abs(input: Tensor) -> Tensor:
-    """As `torch.abs`, for a real or complex input."""
-    if isinstance(input, Proxy):
-        return as_node(abs, locals())
-    return input.abs() if holds_integers(input) else elementwise.abs(input)
+    """As `torch.abs`."""
+    return elementwise.abs(input)
 
 
+@stands_in_for(torch.abs_)
 def abs_(input: Tensor) -> Tensor:
-    """abs in place, for a real input."""
-    if isinstance(input, Proxy):
-        return as_node(abs_, locals())
-    return input.abs_() if holds_integers(input) else elementwise.in_place(input, _core.ABS)
+    """abs in place."""
+    return elementwise.in_place(input, _core.ABS)

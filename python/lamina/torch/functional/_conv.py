@@ -1,16 +1,18 @@
 """Convolutions and locally connected layers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import torch
 from torch import Tensor, is_grad_enabled
-from torch._C import _is_any_autocast_enabled
-from torch.fx import Proxy
 
 from lamina._passes.arguments import PerAxis, per_axis
 from lamina._passes.conv import geometry, is_relu, tiling
-from lamina.torch._fx import as_node
+from lamina.torch._autocast import autocast
+from lamina.torch._fx import one_node
 from lamina.torch._operators import conv
-from lamina.torch.functional._autocast import autocast
+from lamina.torch._private import is_any_autocast_enabled
+from lamina.torch._stand_in import stands_in_for
 
 
 def _convolve(
@@ -25,7 +27,7 @@ def _convolve(
     groups: int,
     activation: str | None,
 ) -> Tensor:
-    if _is_any_autocast_enabled():
+    if is_any_autocast_enabled():
         input, weight, bias = autocast(input), autocast(weight), autocast(bias)
     stride, padding, dilation = geometry(axes, weight, stride, padding, dilation)
     forward = conv.forward_relu if is_relu(activation) else conv.forward
@@ -35,6 +37,16 @@ def _convolve(
     return forward(input, weight, bias, stride, padding, dilation, groups, local)
 
 
+def _then_activation(convolve: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def stock(*arguments: Any, activation: str | None = None, **options: Any) -> Tensor:
+        fused = is_relu(activation)
+        output = convolve(*arguments, **options)
+        return output.relu() if fused else output
+
+    return stock
+
+
+@stands_in_for(_then_activation(torch.conv1d))
 def conv1d(
     input: Tensor,
     weight: Tensor,
@@ -47,11 +59,10 @@ def conv1d(
     activation: str | None = None,
 ) -> Tensor:
     """As `torch.nn.functional.conv1d`. activation="relu" is fused into the output."""
-    if isinstance(input, Proxy) or isinstance(weight, Proxy):
-        return as_node(conv1d, locals())
     return _convolve(1, False, input, weight, bias, stride, padding, dilation, groups, activation)
 
 
+@stands_in_for(_then_activation(torch.conv2d))
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -64,11 +75,10 @@ def conv2d(
     activation: str | None = None,
 ) -> Tensor:
     """As `torch.nn.functional.conv2d`. activation="relu" is fused into the output."""
-    if isinstance(input, Proxy) or isinstance(weight, Proxy):
-        return as_node(conv2d, locals())
     return _convolve(2, False, input, weight, bias, stride, padding, dilation, groups, activation)
 
 
+@one_node
 def local_conv2d(
     input: Tensor,
     weight: Tensor,
@@ -84,11 +94,10 @@ def local_conv2d(
 
     weight is (oH, oW, K, C / groups, kH, kW), and bias is (K, oH, oW).
     """
-    if isinstance(input, Proxy) or isinstance(weight, Proxy):
-        return as_node(local_conv2d, locals())
     return _convolve(2, True, input, weight, bias, stride, padding, dilation, groups, activation)
 
 
+@one_node
 def conv2d_backward_filter_tiles(
     grad_output: Tensor,
     input: Tensor,
@@ -100,8 +109,6 @@ def conv2d_backward_filter_tiles(
     groups: int = 1,
 ) -> Tensor:
     """The weight's gradient from each tile of output positions: (rows, columns, *weight_shape)."""
-    if isinstance(grad_output, Proxy) or isinstance(input, Proxy):
-        return as_node(conv2d_backward_filter_tiles, locals())
     parameters = tiling(weight_shape, tile, stride, padding, dilation)
     return conv.filter_tiles(grad_output, input, *parameters, groups)
 
@@ -117,7 +124,7 @@ def _transpose(
     groups: int,
     dilation: PerAxis,
 ) -> Tensor:
-    if _is_any_autocast_enabled():
+    if is_any_autocast_enabled():
         input, weight, bias = autocast(input), autocast(weight), autocast(bias)
     return conv.transposed(
         input,
@@ -131,6 +138,7 @@ def _transpose(
     )
 
 
+@stands_in_for(torch.conv_transpose1d)
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
@@ -142,11 +150,10 @@ def conv_transpose1d(
     dilation: PerAxis = 1,
 ) -> Tensor:
     """As `torch.nn.functional.conv_transpose1d`."""
-    if isinstance(input, Proxy) or isinstance(weight, Proxy):
-        return as_node(conv_transpose1d, locals())
     return _transpose(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
+@stands_in_for(torch.conv_transpose2d)
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -158,6 +165,4 @@ def conv_transpose2d(
     dilation: PerAxis = 1,
 ) -> Tensor:
     """As `torch.nn.functional.conv_transpose2d`."""
-    if isinstance(input, Proxy) or isinstance(weight, Proxy):
-        return as_node(conv_transpose2d, locals())
     return _transpose(2, input, weight, bias, stride, padding, output_padding, groups, dilation)

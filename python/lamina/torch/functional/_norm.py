@@ -1,20 +1,25 @@
 """Normalisation across channels, within them, and over the batch."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
-from torch._C import _is_any_autocast_enabled
-from torch.fx import Proxy
+from torch.nn import functional as stock
 
+from lamina import _core
+from lamina._passes.layout import is_channels_last
 from lamina._passes.response_norm import mean_window
-from lamina.torch._fx import as_node
-from lamina.torch._launch import layout_of, require_tensor
-from lamina.torch._math import subtract
+from lamina.torch._autocast import autocast
+from lamina.torch._fx import one_node
+from lamina.torch._operators import arithmetic, elementwise, lrn, pool
 from lamina.torch._operators import batch_norm as _batch_norm
-from lamina.torch._operators import lrn, pool
 from lamina.torch._operators import response_norm as _response_norm
-from lamina.torch.functional._autocast import autocast
+from lamina.torch._private import is_any_autocast_enabled, is_native_batch_norm
+from lamina.torch._stand_in import stands_in_for, without
+from lamina.torch._tensors import dtype_of, layout_of, require_tensor
 
 
+@stands_in_for(without(stock.local_response_norm, blocked=False, extra_above=False))
 def local_response_norm(
     input: Tensor,
     size: int,
@@ -29,27 +34,25 @@ def local_response_norm(
 
     With extra_above, an even window reaches further up the channels, as in Torch7 and ONNX.
     """
-    if isinstance(input, Proxy):
-        return as_node(local_response_norm, locals())
     options = size, alpha, beta, k, blocked, extra_above
     rank = getattr(input, "ndim", 0)
     # PyTorch's is built from other functions, of which the CPU's autocast widens only avg_pool3d.
-    if _is_any_autocast_enabled() and (rank > 3 or getattr(input, "is_cuda", False)):
+    if is_any_autocast_enabled() and (rank > 3 or getattr(input, "is_cuda", False)):
         input = autocast(input, torch.float32)
     if rank > 4:
         return lrn.forward(input.flatten(3), *options).view(input.shape)
     return lrn.forward(input, *options)
 
 
+@one_node
 def response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
     """input * (k + alpha / size^2 * sum of input^2 over size x size pixels) ^ -beta."""
-    if isinstance(input, Proxy):
-        return as_node(response_norm, locals())
     return _response_norm.forward(input, size, alpha, beta, k, False)
 
 
+@one_node
 def contrast_norm(
     input: Tensor,
     size: int,
@@ -63,15 +66,32 @@ def contrast_norm(
 
     With constant_mean, no gradient passes through the means, as in cuda-convnet2.
     """
-    if isinstance(input, Proxy):
-        return as_node(contrast_norm, locals())
     if not constant_mean:
         return _response_norm.forward(input, size, alpha, beta, k, True)
     window, values = mean_window(layout_of(input, "input"), size), input.detach()
-    differences = subtract(values, pool.average(values, *window))
+    differences = arithmetic.apply(
+        _core.SUBTRACT, dict(input=values, mean=pool.average(values, *window))
+    )
     return _response_norm.given(input, differences, size, alpha, beta, k)[0]
 
 
+def _laid_out_as_result(input: Tensor, *others: Any) -> Tensor:
+    """The pass keeps its input's order in memory, but PyTorch's result is mostly in a usual one."""
+    rank = require_tensor("input", input).dim()
+    if input.is_contiguous():
+        return input
+    if rank == 4 and (step := input.stride())[0] >= step[2] >= step[3] >= step[1] == 1:
+        return input
+    if input.is_cuda and is_native_batch_norm(input, *others):
+        return input
+    last = rank in (4, 5) and is_channels_last(input.shape, input.stride(), rank)
+    order = (0, *range(2, rank), 1) if last else tuple(range(rank))
+    if input.permute(order).is_contiguous():
+        return input
+    return elementwise.copy(input, dtype_of("input", input), order)
+
+
+@stands_in_for(stock.batch_norm)
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -83,8 +103,7 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """As `torch.nn.functional.batch_norm`."""
-    if isinstance(input, Proxy) or isinstance(weight, Proxy):
-        return as_node(batch_norm, locals())
+    input = _laid_out_as_result(input, weight, bias, running_mean, running_var, training, eps)
     if training:
         running = running_mean, running_var
         return _batch_norm.training(input, weight, bias, *running, momentum, eps)[0]

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lamina.torch._private import is_any_autocast_enabled
+
 
 def autocast(tensor: Any, dtype: torch.dtype | None = None) -> Any:
     """Casts as autocast would: to dtype, or else to the 16-bit type that the user chose."""
@@ -15,3 +17,10 @@ def autocast(tensor: Any, dtype: torch.dtype | None = None) -> Any:
     if eligible and torch.is_autocast_enabled(device):
         return tensor.to(dtype or torch.get_autocast_dtype(device))
     return tensor
+
+
+def widened_on_cuda(value: Any) -> Any:
+    """For the functions that CUDA's autocast runs in float32, lest they overflow."""
+    if is_any_autocast_enabled() and isinstance(value, Tensor) and value.is_cuda:
+        return autocast(value, torch.float32)
+    return value
