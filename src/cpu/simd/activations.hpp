@@ -128,7 +128,7 @@ ALWAYS_INLINE V activation_gradient(V dy, [[maybe_unused]] V x, [[maybe_unused]]
   if constexpr (function == LAMINA_LEAKY_RELU) return x > 0 ? dy : dy * parameter;
   if constexpr (function == LAMINA_RELU6) return (x > 0) & (x < 6) ? dy : V{};
   if constexpr (function == LAMINA_HARDSWISH) {
-    return x <= -3 ? V{} : x >= 3 ? dy : dy * (x * T(1.0 / 3) + T(0.5));
+    return x <= -3 ? V{} : x >= 3 ? dy : dy * ((x + T(1.5)) * T(1.0 / 3));
   }
   if constexpr (function == LAMINA_HARDSIGMOID) return magnitude(x) < 3 ? dy * T(1.0 / 6) : V{};
 }

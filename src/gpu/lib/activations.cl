@@ -147,7 +147,7 @@ FUNCTION real activation_gradient(int id, real dy, real x, real parameter) {
     case relu6_id:
       return x > 0 && x < 6 ? dy : 0;
     case hardswish_id:
-      return x <= -3 ? 0 : x >= 3 ? dy : dy * (x * (2 * ONE_SIXTH) + 0.5f);
+      return x <= -3 ? 0 : x >= 3 ? dy : dy * ((x + 1.5f) * (2 * ONE_SIXTH));
     case hardsigmoid_id:
       return fabs(x) < 3 ? dy * ONE_SIXTH : 0;
     default:
