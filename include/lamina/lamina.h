@@ -17,6 +17,7 @@
 #include <lamina/c/conv.h>
 #include <lamina/c/elementwise.h>
 #include <lamina/c/fft.h>
+#include <lamina/c/fused_conv.h>
 #include <lamina/c/lrn.h>
 #include <lamina/c/nll_loss.h>
 #include <lamina/c/plan.h>

@@ -71,6 +71,7 @@ from lamina._functions.elementwise import (
     tanh,
     tanh_backward,
 )
+from lamina._functions.epilogue import Epilogue, Gate
 from lamina._functions.fft import (
     centered_fft2,
     centered_fft2_backward,
@@ -98,6 +99,7 @@ from lamina._functions.fft import (
     project_modulus2,
     project_modulus2_backward,
 )
+from lamina._functions.linear import linear, linear_backward_data, linear_backward_filter
 from lamina._functions.lrn import local_response_norm, local_response_norm_backward
 from lamina._functions.nll_loss import nll_loss, nll_loss_backward
 from lamina._functions.pool import (
@@ -126,6 +128,8 @@ __version__ = _core.version()
 
 __all__ = [
     "Array",
+    "Epilogue",
+    "Gate",
     "PackedFilter",
     "abs",
     "abs_backward",
@@ -203,6 +207,9 @@ __all__ = [
     "interpolate_backward",
     "leaky_relu",
     "leaky_relu_backward",
+    "linear",
+    "linear_backward_data",
+    "linear_backward_filter",
     "local_conv2d",
     "local_conv2d_backward_data",
     "local_conv2d_backward_filter",

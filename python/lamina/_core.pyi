@@ -80,6 +80,13 @@ DISPATCHER: int
 conv_forward: _Planner
 conv_backward_data: _Planner
 conv_backward_filter: _Planner
+fused_conv_forward: _Planner
+fused_conv_backward_data: _Planner
+fused_conv_transposed_forward: _Planner
+fused_conv_transposed_backward_data: _Planner
+linear_forward: _Planner
+linear_backward_data: _Planner
+linear_backward_filter: _Planner
 pool_forward: _Planner
 pool_backward: _Planner
 pool_backward_by_value: _Planner

@@ -50,8 +50,8 @@ class Fields {
   nb::set known_;
 };
 
-lamina_conv_desc conv_desc(Fields& fields) {
-  lamina_conv_desc desc = LAMINA_CONV_DESC_INIT;
+template <class Descriptor>
+void read_layer(Fields& fields, Descriptor& desc) {
   fields.read("stride", desc.stride);
   fields.read("pad_before", desc.pad_before);
   fields.read("pad_after", desc.pad_after);
@@ -59,9 +59,30 @@ lamina_conv_desc conv_desc(Fields& fields) {
   fields.read("groups", desc.groups);
   fields.read("activation", desc.activation);
   fields.read("allow_tf32", desc.allow_tf32);
-  fields.read("filter_tile", desc.filter_tile);
   fields.read("constant_filter", desc.constant_filter);
   fields.read("allow_winograd", desc.allow_winograd);
+}
+
+lamina_conv_desc conv_desc(Fields& fields) {
+  lamina_conv_desc desc = LAMINA_CONV_DESC_INIT;
+  read_layer(fields, desc);
+  fields.read("filter_tile", desc.filter_tile);
+  return desc;
+}
+
+lamina_fused_conv_desc fused_conv_desc(Fields& fields) {
+  lamina_fused_conv_desc desc = LAMINA_FUSED_CONV_DESC_INIT;
+  read_layer(fields, desc);
+  fields.read("activation_parameter", desc.activation_parameter);
+  return desc;
+}
+
+lamina_linear_desc linear_desc(Fields& fields) {
+  lamina_linear_desc desc = LAMINA_LINEAR_DESC_INIT;
+  fields.read("activation", desc.activation);
+  fields.read("activation_parameter", desc.activation_parameter);
+  fields.read("allow_tf32", desc.allow_tf32);
+  fields.read("constant_filter", desc.constant_filter);
   return desc;
 }
 
@@ -234,6 +255,15 @@ void bind_planners(nb::module_& module) {
   bind(module, "conv_forward", lamina_plan_conv_forward, conv_desc);
   bind(module, "conv_backward_data", lamina_plan_conv_backward_data, conv_desc);
   bind(module, "conv_backward_filter", lamina_plan_conv_backward_filter, conv_desc);
+  bind(module, "fused_conv_forward", lamina_plan_fused_conv_forward, fused_conv_desc);
+  bind(module, "fused_conv_backward_data", lamina_plan_fused_conv_backward_data, fused_conv_desc);
+  bind(module, "fused_conv_transposed_forward", lamina_plan_fused_conv_transposed_forward,
+       fused_conv_desc);
+  bind(module, "fused_conv_transposed_backward_data",
+       lamina_plan_fused_conv_transposed_backward_data, fused_conv_desc);
+  bind(module, "linear_forward", lamina_plan_linear_forward, linear_desc);
+  bind(module, "linear_backward_data", lamina_plan_linear_backward_data, linear_desc);
+  bind(module, "linear_backward_filter", lamina_plan_linear_backward_filter, linear_desc);
   bind(module, "pool_forward", lamina_plan_pool_forward, pool_desc);
   bind(module, "pool_backward", lamina_plan_pool_backward, pool_desc);
   bind(module, "pool_backward_by_value", lamina_plan_pool_backward_by_value, pool_desc);

@@ -151,10 +151,10 @@ void find_plan(const Request& request, std::string_view descriptor,
     // Only the reports are kept; the closures hold a copy of the problem each.
     chosen.prepare = nullptr;
     for (Candidate& candidate : proposal.candidates) candidate.prepare = nullptr;
-    return std::make_shared<const Plan>(
-        Plan{&device, signature, std::move(proposal.candidates), std::move(chosen),
-             std::move(executor), proposal.flops, !is_integer(proposal.result.dtype),
-             proposal.tuning_key, cache_weight(proposal.table_bytes)});
+    return std::make_shared<const Plan>(Plan{&device, signature, std::move(proposal.candidates),
+                                             std::move(chosen), std::move(executor), proposal.flops,
+                                             proposal.scalable, proposal.tuning_key,
+                                             cache_weight(proposal.table_bytes)});
   };
   if (!request.cached) {
     *request.plan = new lamina_plan{build()};

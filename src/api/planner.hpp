@@ -24,10 +24,10 @@ struct Plan {
 // What the planner needs from a validated problem.
 struct Proposal {
   Candidates candidates;
-  Operand result;
   double flops;
   std::optional<tuning_file::Key> tuning_key;
   int64_t table_bytes;  // of constants that the plan will hold
+  bool scalable;
 };
 
 struct Request {
@@ -72,10 +72,11 @@ lamina_status make_plan(Request request, const Descriptor* callers_descriptor,
       const auto problem = describe(descriptor, operands);
       int64_t table_bytes = 0;
       if constexpr (requires { problem.table_bytes(); }) table_bytes = problem.table_bytes();
+      bool scalable = !is_integer(problem.result().dtype);
+      if constexpr (requires { problem.scalable(); }) scalable = problem.scalable();
       return Proposal{operands.has_empty_operand() ? candidates_for_empty(device, operands)
                                                    : candidates_on(device, problem),
-                      problem.result(), problem.flops(), tuning_key_of(device, problem),
-                      table_bytes};
+                      problem.flops(), tuning_key_of(device, problem), table_bytes, scalable};
     });
   });
 }

@@ -13,7 +13,7 @@ lamina_status lamina_plan_execute(const lamina_plan* plan, lamina_stream* stream
     require(&queue.device() == self.device, "stream: is on ", queue.device().name(),
             ", but the plan is for ", self.device->name());
     require(self.scalable || (alpha == 1 && beta == 0),
-            "alpha, beta: an integer result takes only 1 and 0");
+            "alpha, beta: an integer result or a fused layer takes only 1 and 0");
     Call call{{&non_null(operands, "operands"), operand_count}, {}, alpha, beta};
     self.signature.check_addresses(call.addresses);
 

@@ -9,6 +9,7 @@ namespace lamina::cpu {
 Candidates candidates(const ops::BatchNorm& problem);
 Candidates candidates(const ops::Conv& problem);
 Candidates candidates(const ops::Elementwise& problem);
+Candidates candidates(const ops::EpiloguePass& problem);
 Candidates candidates(const ops::Fft& problem);
 Candidates candidates(const ops::FftShift& problem);
 Candidates candidates(const ops::Lrn& problem);

@@ -10,6 +10,7 @@ namespace lamina::gpu {
 Candidates candidates(const ops::BatchNorm& problem, Accelerator& device);
 Candidates candidates(const ops::Conv& problem, Accelerator& device);
 Candidates candidates(const ops::Elementwise& problem, Accelerator& device);
+Candidates candidates(const ops::EpiloguePass& problem, Accelerator& device);
 Candidates candidates(const ops::Fft& problem, Accelerator& device);
 Candidates candidates(const ops::FftShift& problem, Accelerator& device);
 Candidates candidates(const ops::Lrn& problem, Accelerator& device);

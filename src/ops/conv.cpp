@@ -84,6 +84,12 @@ double Conv::flops() const {
   return 2.0 * static_cast<double>(y.count()) * static_cast<double>(group_inputs() * taps());
 }
 
+std::vector<Operand> Conv::operands() const {
+  std::vector<Operand> all = epilogue().operands();
+  all.insert(all.end(), {x, w, y});
+  return all;
+}
+
 std::string Conv::tuning_key() const {
   constexpr std::array passes = {"forward", "backward_data", "backward_filter"};
   const auto joined = [](const Dims& values, const char* separator) {
@@ -100,7 +106,8 @@ std::string Conv::tuning_key() const {
   key += concat(" x=", view(x), " w=", view(w), " y=", view(y), " stride=", rows.stride, "x",
                 columns.stride, " pad=", rows.pad, "x", columns.pad, " dilation=", rows.dilation,
                 "x", columns.dilation);
-  return tiled() ? concat(key, " tile=", filter_tile[0], "x", filter_tile[1]) : key;
+  if (tiled()) key += concat(" tile=", filter_tile[0], "x", filter_tile[1]);
+  return key + epilogue().tuning_key();
 }
 
 Dims conv_output_shape(const lamina_conv_desc& desc, const Operand& x, const Operand& w) {

@@ -3,6 +3,8 @@
 
 #include <lamina/c/conv.h>
 
+#include <optional>
+
 #include "ops/epilogue.hpp"
 #include "ops/window.hpp"
 
@@ -32,6 +34,8 @@ struct Conv {
   // Whether w is the same in every run, so that an executor may keep what it makes of it.
   bool constant_filter = false;
   bool allow_winograd = false;
+  // The fused planners set this in place of bias and relu. Their plans take no alpha or beta.
+  std::optional<Epilogue> fused{};
 
   // Of the inputs. A step of a larger plan may write a wider result.
   DType dtype() const { return pass == ConvPass::backward_data ? y.dtype : x.dtype; }
@@ -43,7 +47,12 @@ struct Conv {
   // Whether each output position, or tile of them, has a filter of its own.
   bool local() const { return w.shape[0] * w.shape[1] > 1; }
   bool tiled() const { return filter_tile[0] * filter_tile[1] > 1; }
-  Epilogue epilogue() const { return {bias, relu ? LAMINA_RELU : LAMINA_COPY}; }
+  Epilogue epilogue() const {
+    return fused.value_or(
+        Epilogue{.shift = bias, .activation = {relu ? LAMINA_RELU : LAMINA_COPY}});
+  }
+  std::vector<Operand> operands() const;
+  bool scalable() const { return !fused; }
   bool has_bias_per_position() const { return epilogue().varies_by_position(); }
   ConvFilterStrides filter_strides() const {
     return {w.strides[0], w.strides[1], w.strides[2], w.strides[3], w.strides[4], w.strides[5]};

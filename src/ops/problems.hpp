@@ -6,6 +6,7 @@ namespace lamina::ops {
 struct BatchNorm;
 struct Conv;
 struct Elementwise;
+struct EpiloguePass;
 struct Fft;
 struct FftShift;
 struct Lrn;

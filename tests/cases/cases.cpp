@@ -100,6 +100,7 @@ std::vector<Case> all_cases() {
   add_elementwise_cases({"elementwise", cases});
   add_fft_cases({"fft", cases});
   add_fftshift_cases({"fftshift", cases});
+  add_fused_conv_cases({"fused_conv", cases});
   add_lrn_cases({"lrn", cases});
   add_nll_loss_cases({"nll_loss", cases});
   add_pool_cases({"pool", cases});

@@ -88,6 +88,7 @@ void add_conv_cases(CaseList list);
 void add_elementwise_cases(CaseList list);
 void add_fft_cases(CaseList list);
 void add_fftshift_cases(CaseList list);
+void add_fused_conv_cases(CaseList list);
 void add_lrn_cases(CaseList list);
 void add_nll_loss_cases(CaseList list);
 void add_pool_cases(CaseList list);

@@ -158,8 +158,8 @@ class Bench {
       if (execute(plan, trial, {}, std::nullopt) != first) {
         throw Fault("a second run, on the stream's own scratch memory, gave other bits");
       }
-      const Operand& result = *std::ranges::find(problem_.operands, Role::result, &Operand::role);
-      if (is_integer(result.dtype)) return;
+      const auto result = std::ranges::find(problem_.operands, Role::result, &Operand::role);
+      if (result == problem_.operands.end() || is_integer(result->dtype)) return;
       check(plan, trial, {"alpha 0.75, beta -1.5", {0.75, -1.5}});
       check(plan, trial, {"alpha -2, beta 0", {-2, 0}});
     });

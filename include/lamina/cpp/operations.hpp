@@ -7,6 +7,7 @@
 #include <lamina/cpp/conv.hpp>
 #include <lamina/cpp/elementwise.hpp>
 #include <lamina/cpp/fft.hpp>
+#include <lamina/cpp/fused_conv.hpp>
 #include <lamina/cpp/lrn.hpp>
 #include <lamina/cpp/nll_loss.hpp>
 #include <lamina/cpp/pool.hpp>

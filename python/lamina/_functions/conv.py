@@ -4,10 +4,19 @@ The gradient of a bias is `sum` of grad_output over the axes that the bias lacks
 """
 
 from dataclasses import dataclass
+from typing import Any
 
+from lamina import _core
 from lamina._array import run
 from lamina._functions import ArrayLike, Result
-from lamina._passes import conv
+from lamina._functions.epilogue import (
+    Epilogue,
+    Gate,
+    run_backward_data,
+    run_forward,
+    with_activation,
+)
+from lamina._passes import conv, fused_conv
 from lamina._passes.arguments import PerAxis, per_axis, require_integers, require_shape
 from lamina._passes.call import Call, Settings
 from lamina._passes.layout import Layout, Shape
@@ -37,20 +46,31 @@ class _Layer:
         groups: int = 1,
         *,
         activation: str | None = None,
+        epilogue: Epilogue | None = None,
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
         """Cross-correlates input (n, c, h, w) with weight (k, c / groups, r, s) and adds bias (k).
 
         conv1d has one spatial axis. local_conv2d has a filter for each output position: its weight
-        is (p, q, k, c / groups, r, s) and its bias (k, p, q). With activation="relu", pass
-        grad_output through relu_backward before the gradient functions.
+        is (p, q, k, c / groups, r, s) and its bias (k, p, q), or (k) beside an epilogue or an
+        activation other than "relu". The gradient functions take the gradient from before the
+        activation, which the next layer's `Gate` gives.
         """
-        geometry = conv.geometry(self.axes, weight, stride, padding, dilation)
-        inputs = {"input": input, "weight": weight, "bias": bias}
-        describe = conv.forward_relu if conv.is_relu(activation) else conv.forward
+        geometry = *conv.geometry(self.axes, weight, stride, padding, dilation), groups, self.local
         settings = Settings(allow_tf32, allow_winograd)
-        return run(describe, inputs, *geometry, groups, self.local, settings=settings)
+        if epilogue is None and activation in (None, "relu"):
+            inputs = {"input": input, "weight": weight, "bias": bias}
+            describe = conv.forward_relu if activation else conv.forward
+            return run(describe, inputs, *geometry, settings=settings)
+
+        def fused(x: Layout, w: Layout, *rest: Any) -> Call:
+            plain = conv.forward(x, w, None, *geometry)
+            layer = fused_conv.Layer.of(_core.fused_conv_forward, plain, self.axes)
+            return layer.with_epilogue(*rest)
+
+        epilogue = with_activation(epilogue, activation)
+        return run_forward(fused, input, weight, bias, (), epilogue, settings)
 
     def backward_data(
         self,
@@ -62,6 +82,7 @@ class _Layer:
         dilation: PerAxis = 1,
         groups: int = 1,
         *,
+        gate: Gate | None = None,
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
@@ -75,7 +96,13 @@ class _Layer:
             call = conv.backward_data(dy, w, size, channels_last, *geometry, groups, self.local)
             return _expect_shape(call, "input_shape", shape)
 
+        def gated(dy: Layout, w: Layout, *rest: Any) -> Call:
+            layer = fused_conv.Layer.of(_core.fused_conv_backward_data, describe(dy, w), self.axes)
+            return layer.with_gate(*rest)
+
         settings = Settings(allow_tf32, allow_winograd)
+        if gate is not None:
+            return run_backward_data(gated, grad_output, weight, (), gate, settings)
         return run(describe, {"grad_output": grad_output, "weight": weight}, settings=settings)
 
     def backward_filter(
@@ -172,34 +199,37 @@ class _Transposed:
         groups: int = 1,
         dilation: PerAxis = 1,
         *,
+        activation: str | None = None,
+        epilogue: Epilogue | None = None,
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
         """The transpose of a convolution. weight is (c, k / groups, r, s), or lacks r."""
-        return run(
-            conv.transposed,
-            {"input": input, "weight": weight, "bias": bias},
+        geometry = *self._geometry(stride, padding, output_padding, dilation), groups
+        settings = Settings(allow_tf32, allow_winograd)
+        if epilogue is None and activation is None:
+            inputs = {"input": input, "weight": weight, "bias": bias}
+            return run(conv.transposed, inputs, *geometry, settings=settings)
+        epilogue = with_activation(epilogue, activation)
+        return run_forward(fused_conv.transposed, input, weight, bias, geometry, epilogue, settings)
+
+    def _geometry(
+        self, stride: PerAxis, padding: PerAxis, output_padding: PerAxis, dilation: PerAxis
+    ) -> tuple[Shape, Shape, Shape, Shape]:
+        return (
             per_axis(stride, self.axes, "stride"),
             per_axis(padding, self.axes, "padding"),
             per_axis(output_padding, self.axes, "output_padding"),
             per_axis(dilation, self.axes, "dilation"),
-            groups,
-            settings=Settings(allow_tf32, allow_winograd),
         )
 
     def _untransposed(
         self, stride: PerAxis, padding: PerAxis, output_padding: PerAxis, dilation: PerAxis
     ) -> tuple[Shape, Shape, Shape]:
-        padding = per_axis(padding, self.axes, "padding")
-        output_padding = per_axis(output_padding, self.axes, "output_padding")
-        require_integers("padding", padding, 0)
-        require_integers("output_padding", output_padding, 0)
-        padding = conv.transposed_padding(padding, output_padding)
-        return (
-            per_axis(stride, self.axes, "stride"),
-            padding,
-            per_axis(dilation, self.axes, "dilation"),
-        )
+        strides, pads, extras, dilations = self._geometry(stride, padding, output_padding, dilation)
+        require_integers("padding", pads, 0)
+        require_integers("output_padding", extras, 0)
+        return strides, conv.transposed_padding(pads, extras), dilations
 
     def backward_data(
         self,
@@ -211,13 +241,18 @@ class _Transposed:
         groups: int = 1,
         dilation: PerAxis = 1,
         *,
+        gate: Gate | None = None,
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
         """The gradient of the input."""
+        settings = Settings(allow_tf32, allow_winograd)
+        if gate is not None:
+            describe = fused_conv.transposed_backward_data
+            layer = *self._geometry(stride, padding, output_padding, dilation), groups
+            return run_backward_data(describe, grad_output, weight, layer, gate, settings)
         geometry = self._untransposed(stride, padding, output_padding, dilation)
         inputs = {"grad_output": grad_output, "weight": weight, "bias": None}
-        settings = Settings(allow_tf32, allow_winograd)
         return run(conv.forward, inputs, *geometry, groups, False, settings=settings)
 
     def backward_filter(

@@ -23,7 +23,16 @@ class Settings(NamedTuple):
 
 STRICT = Settings()
 
-_CONVOLUTIONS = (_core.conv_forward, _core.conv_backward_data, _core.conv_backward_filter)
+_CONVOLUTIONS = (
+    _core.conv_forward,
+    _core.conv_backward_data,
+    _core.conv_backward_filter,
+    _core.fused_conv_forward,
+    _core.fused_conv_backward_data,
+    _core.fused_conv_transposed_forward,
+    _core.fused_conv_transposed_backward_data,
+)
+_LINEAR_LAYERS = (_core.linear_forward, _core.linear_backward_data, _core.linear_backward_filter)
 
 
 class Call(NamedTuple):
@@ -44,6 +53,8 @@ class Call(NamedTuple):
         fields = self.fields
         if self.planner in _CONVOLUTIONS:
             fields = fields | {name: int(value) for name, value in settings._asdict().items()}
+        elif self.planner in _LINEAR_LAYERS:
+            fields = fields | {"allow_tf32": int(settings.allow_tf32)}
         try:
             return self.planner(device, fields, operands)
         except (TypeError, ValueError) as error:

@@ -24,7 +24,8 @@ inline double memory_seconds(const Capabilities& device, const ops::Conv& conv) 
   const Reach x = conv.x.reach();
   const int64_t x_bytes =
       std::min(conv.x.bytes(), (x.highest - x.lowest + 1) * size_of(conv.dtype()));
-  return memory_seconds(device, x_bytes + conv.w.bytes() + conv.y.bytes());
+  return memory_seconds(device,
+                        x_bytes + conv.w.bytes() + conv.y.bytes() + conv.epilogue().bytes());
 }
 
 // Of two resources that mostly, but never wholly, overlap.

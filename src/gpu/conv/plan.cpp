@@ -14,9 +14,7 @@ Steps steps_for(const ops::Conv& conv, Accelerator& device) {
                    memory_seconds(device.capabilities(), source.bytes() + destination.bytes());
     return step;
   };
-  std::vector<Operand> signature = conv.epilogue().operands();
-  signature.insert(signature.end(), {conv.x, conv.w, conv.y});
-  return {signature, copy};
+  return {conv.operands(), copy};
 }
 
 std::string tensor_core_refusal(const ops::Conv& conv, const Capabilities& device) {
@@ -28,6 +26,17 @@ std::string tensor_core_refusal(const ops::Conv& conv, const Capabilities& devic
 
 Candidates candidates(const ops::Conv& problem, Accelerator& device) {
   Candidates all;
+  if (const ops::Epilogue whole = problem.epilogue(); !whole.is_simple()) {
+    // Only these can fuse it all. Any kernel may take the simple part, and a pass the rest.
+    for (const ConvFamily family : {wgmma_candidates, few_channel_candidates, narrow_candidates})
+      append(all, family(problem, device));
+    const auto [first, rest] = whole.split(true, true);
+    ops::Conv simple = problem;
+    simple.fused = first;
+    const Candidate pass = choose(candidates(ops::EpiloguePass(problem.result(), rest), device));
+    append(all, ops::followed_by(candidates(simple, device), pass, problem.operands()));
+    return all;
+  }
   for (const ConvFamily family : {fma_candidates, mma_candidates, repacked_candidates,
                                   wgmma_candidates, few_channel_candidates, stem_candidates,
                                   cell_candidates, narrow_candidates, local_candidates}) {

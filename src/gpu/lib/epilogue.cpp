@@ -1,32 +1,119 @@
 #include "gpu/lib/epilogue.hpp"
 
-namespace lamina::gpu {
+#include "core/steps.hpp"
+#include "gpu/lib/streaming.hpp"
 
-EpilogueKernel::EpilogueKernel(Program program, const ops::Epilogue& epilogue)
+namespace lamina::gpu {
+namespace {
+
+bool needs_wide_indices(const ops::Epilogue& epilogue) {
+  return !std::ranges::all_of(epilogue.operands(), &Layout::fits_int32);
+}
+
+// Laid out like EpilogueStrides.
+IndexFields strides_of(const ops::Epilogue& epilogue) {
+  const ops::EarlierNorm& norm = epilogue.norm;
+  IndexFields fields(needs_wide_indices(epilogue));
+  for (const Operand* images : {&epilogue.shift, &epilogue.residual, &epilogue.saved, &norm.x})
+    fields.add({images->strides[0], images->strides[1], images->strides[2], images->strides[3]});
+  for (const Operand* vector : {&epilogue.scale, &norm.scale, &norm.bias})
+    fields.add({vector->strides[0]});
+  for (const Operand* statistic : {&norm.mean, &norm.inverse_std})
+    fields.add({statistic->strides[0], statistic->strides[1]});
+  return fields;
+}
+
+Program& define_epilogue(Program& program, const ops::Epilogue& epilogue, DType dtype) {
+  const ops::EarlierNorm& norm = epilogue.norm;
+  for (const auto& [name, operand] : {std::pair{"SCALE", &epilogue.scale},
+                                      {"SHIFT", &epilogue.shift},
+                                      {"SAVED", &epilogue.saved},
+                                      {"NORM_SCALE", &norm.scale},
+                                      {"NORM_BIAS", &norm.bias}}) {
+    program.define(concat("HAS_", name), static_cast<bool>(*operand))
+        .define(concat(name, "_TYPE"), *operand ? operand->dtype : dtype);
+  }
+  return program.define("WIDE_EPILOGUE", needs_wide_indices(epilogue))
+      .define("SIMPLE_EPILOGUE", epilogue.is_simple())
+      .define("STREAM_TYPE", dtype)
+      .define("SHIFT_IS_VECTOR", epilogue.shift.strides == Dims{0, 1, 0, 0})
+      .define("ACTIVATION", epilogue.activation.function)
+      .define("MIRRORED", epilogue.mirrored)
+      .define("HAS_RESIDUAL", static_cast<bool>(epilogue.residual))
+      .define("HAS_MASK", epilogue.has_mask())
+      .define("HAS_NORM_X", static_cast<bool>(norm.x))
+      .define("HAS_MEAN", static_cast<bool>(norm.mean))
+      .define("HAS_INVERSE_STD", static_cast<bool>(norm.inverse_std))
+      .define("NORM_GROUP_CHANNELS",
+              norm.mean || norm.inverse_std ? norm.x.shape[1] / norm.groups() : 1)
+      .define("HAS_TOTALS", static_cast<bool>(epilogue.totals));
+}
+
+Executor prepare_join(const ops::Epilogue& epilogue, int64_t parts, Accelerator& device) {
+  const Operand& totals = epilogue.totals;
+  const int64_t channels = totals.shape[2];
+  const int64_t count = totals.shape[1] * channels;
+  StreamingKernel kernel(device, "gpu/lib/join_totals.cl", "join_totals", totals.dtype,
+                         need_wide_indices({totals}) || count * parts > INT32_MAX / 4);
+  // The launch is short, so each work-item loads only a few parts.
+  const int64_t team =
+      std::min<int64_t>(power_of_two_above(ceil_div(parts, 4)), kernel.group_size / 4);
+  kernel.program.define("MIRRORED", epilogue.mirrored);
+  kernel.arguments.index(count).divisor(channels).index(parts).integer(log2_of(team));
+  for (const int64_t stride : totals.strides) kernel.arguments.index(stride);
+  StreamingLaunch launch = kernel.compile(count * team);
+  launch.grid.starts_early = device.capabilities().can_start_early();
+  return [=](Stream& stream, const Call& call) {
+    launch(stream, {call.workspace, call[totals]}, 1, 0);
+  };
+}
+
+}  // namespace
+
+EpilogueKernel::EpilogueKernel(Program program, const ops::Epilogue& epilogue, DType dtype)
     : epilogue_(epilogue),
-      wide_(!std::ranges::all_of(epilogue.operands(), &Layout::fits_int32)),
-      kernel_(program.define("WIDE_EPILOGUE", wide_)
-                  .define("HAS_BIAS", static_cast<bool>(epilogue.bias))
-                  .define("BIAS", epilogue.bias.dtype)
-                  .define("BIAS_IS_VECTOR", epilogue.bias.strides == Dims{0, 1, 0, 0})
-                  .define("ACTIVATION", epilogue.activation)
-                  .compile()) {}
+      wide_reals_(dtype == DType::float64),
+      strides_(strides_of(epilogue)),
+      kernel_(define_epilogue(program, epilogue, dtype).compile()) {}
 
 void EpilogueKernel::Bound::launch(Stream& stream, const Grid& grid,
                                    std::span<const KernelArgument> arguments) const {
-  const Operand& bias = owner_.epilogue_.bias;
-  const Address address = call_[bias];
-  // Hosts and devices are little-endian, so a stride starts with its narrow form.
-  const auto stride = [&](int axis) {
-    return KernelArgument(&bias.strides[axis], owner_.wide_ ? sizeof(int64_t) : sizeof(int32_t));
-  };
-  const std::array own = {KernelArgument(address), stride(1), stride(2), stride(3)};
+  const ops::Epilogue& epilogue = owner_.epilogue_;
+  const ops::EarlierNorm& norm = epilogue.norm;
+  const std::array addresses = {
+      call_[epilogue.scale], call_[epilogue.shift], call_[epilogue.residual], call_[epilogue.saved],
+      call_[norm.x],         call_[norm.mean],      call_[norm.inverse_std],  call_[norm.scale],
+      call_[norm.bias],      call_.workspace};
+  const double& parameter = epilogue.activation.parameter;
+  const auto narrow_parameter = static_cast<float>(parameter);
 
   std::vector<KernelArgument> all;
-  all.reserve(arguments.size() + own.size());
+  all.reserve(arguments.size() + 2 + addresses.size());
   all.assign(arguments.begin(), arguments.end());
-  all.insert(all.end(), own.begin(), own.end());
+  all.push_back(owner_.strides_);
+  all.push_back(owner_.wide_reals_ ? KernelArgument(parameter) : narrow_parameter);
+  all.insert(all.end(), addresses.begin(),
+             epilogue.is_simple() ? addresses.begin() + 2 : addresses.end());
   owner_.kernel_->launch(stream, grid, all);
+}
+
+double epilogue_instructions(const ops::Epilogue& epilogue) {
+  const ops::Activation& activation = epilogue.activation;
+  double count = 2.0 * static_cast<double>(epilogue.streams().size());
+  if (activation) count += !activation.has_two_slopes() ? 12 : epilogue.is_simple() ? 0 : 3;
+  return epilogue.totals ? count + 6 : count;
+}
+
+Candidate with_joined_totals(Candidate kernel, const ops::Epilogue& epilogue, int64_t parts,
+                             Accelerator& device) {
+  const Operand& totals = epilogue.totals;
+  if (!totals) return kernel;
+  kernel.workspace_bytes = 2 * parts * totals.bytes();
+  kernel.seconds += streaming_seconds(device, kernel.workspace_bytes);
+  kernel.prepare = [=, &device, prepare = kernel.prepare] {
+    return in_turn(prepare(), prepare_join(epilogue, parts, device));
+  };
+  return kernel;
 }
 
 }  // namespace lamina::gpu

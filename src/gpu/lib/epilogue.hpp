@@ -1,19 +1,20 @@
-// The host's half of epilogue.cl.
+// The host's half of epilogue.cl and fusion.cl.
 #pragma once
 
+#include "gpu/lib/loops.hpp"
 #include "gpu/lib/program.hpp"
 #include "ops/epilogue.hpp"
 
 namespace lamina::gpu {
 
 // The size of the kernels' Terms, where the arithmetic is in float.
-inline constexpr int64_t epilogue_terms_bytes = sizeof(float);
+inline constexpr int64_t epilogue_terms_bytes = 3 * sizeof(float);
 
 // A kernel whose last parameters are EPILOGUE_PARAMETERS.
 class EpilogueKernel {
  public:
-  // Adds the epilogue's constants to the program, and compiles it.
-  EpilogueKernel(Program program, const ops::Epilogue& epilogue);
+  // Adds the epilogue's constants to the program, and compiles it. dtype is the layer's.
+  EpilogueKernel(Program program, const ops::Epilogue& epilogue, DType dtype);
 
   // The kernel as one call sees it. A launch gives all its arguments but the epilogue's.
   class Bound final : public Kernel {
@@ -30,8 +31,17 @@ class EpilogueKernel {
 
  private:
   ops::Epilogue epilogue_;
-  bool wide_;
+  bool wide_reals_;
+  IndexFields strides_;
   std::shared_ptr<const Kernel> kernel_;
 };
+
+// About how many instructions a result takes, beyond those of a shift and ReLU.
+double epilogue_instructions(const ops::Epilogue& epilogue);
+
+// Completes a kernel that leaves an epilogue's totals in parts: Sums of the shape (images of the
+// totals, parts, channels), at the start of the workspace. Without totals, it returns the kernel.
+Candidate with_joined_totals(Candidate kernel, const ops::Epilogue& epilogue, int64_t parts,
+                             Accelerator& device);
 
 }  // namespace lamina::gpu

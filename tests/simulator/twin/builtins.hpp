@@ -41,6 +41,7 @@ inline int __syncthreads_count(int vote) { return sim::block_barrier(0, 0, vote 
 inline int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }
 inline void __syncwarp(unsigned mask = ~0U) { sim::ballot(mask, false); }
 inline unsigned __ballot_sync(unsigned mask, int vote) { return sim::ballot(mask, vote != 0); }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __any_sync(unsigned mask, int vote) { return sim::ballot(mask, vote != 0) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return sim::ballot(mask, vote == 0) == 0; }
 

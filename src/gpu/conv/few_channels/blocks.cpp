@@ -114,7 +114,7 @@ Executor unblock(const ops::Conv& conv, const ops::Conv& forward, const Blocks& 
                     !conv.w.fits_int32() || !forward.y.fits_int32();
   Program program = program_for(conv, forward, blocks, "gpu/conv/few_channels/unblock.cl",
                                 "conv_unblock", device);
-  const EpilogueKernel kernel(program.wide_indices(wide), conv.epilogue());
+  const EpilogueKernel kernel(program.wide_indices(wide), conv.epilogue(), conv.dtype());
   Arguments arguments(conv.dtype(), wide);
   arguments.index(pixels);
   batch_is_innermost(conv.x) ? arguments.divisor(conv.batch()).divisor(conv.columns.input)

@@ -69,11 +69,11 @@ Candidate cells(const ops::Conv& conv, Accelerator& device) {
       for (const int64_t stride : tensor->strides) arguments.index(stride);
     }
     arguments.index(w.p).index(w.q);
-    return
-        [=, kernel = EpilogueKernel(program, conv.epilogue())](Stream& stream, const Call& call) {
-          arguments.launch(kernel.in(call), stream, grid,
-                           {call[conv.y], call[conv.w], call[conv.x]}, call.alpha, call.beta);
-        };
+    return [=, kernel = EpilogueKernel(program, conv.epilogue(), conv.dtype())](Stream& stream,
+                                                                                const Call& call) {
+      arguments.launch(kernel.in(call), stream, grid, {call[conv.y], call[conv.w], call[conv.x]},
+                       call.alpha, call.beta);
+    };
   };
   return {"cells", launch_seconds + seconds, 0, prepare};
 }

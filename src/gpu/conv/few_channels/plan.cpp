@@ -25,6 +25,8 @@ Candidates few_channel_candidates(const ops::Conv& conv, Accelerator& device) {
   const bool tf32_filter_gradient =
       conv.pass == ops::ConvPass::backward_filter && !is_16_bit(conv.dtype());
   const bool hopper = limits.compute_capability == 90 && !tf32_filter_gradient;
+  if (!conv.epilogue().is_simple() && (!hopper || backward_data))
+    return refuse("fuses this epilogue only in a forward pass on Hopper");
   const ConvFamily family = !no_tensor_cores.empty() ? fma_candidates
                             : hopper                 ? wgmma_candidates
                                                      : mma_candidates;

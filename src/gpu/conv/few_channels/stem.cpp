@@ -81,7 +81,8 @@ Executor prepare(const ops::Conv& conv, Accelerator& device) {
   const Grid grid{
       std::min<int64_t>(stem.tiles, int64_t{resident} * device.capabilities().compute_units),
       group_size, static_cast<int>(stem.shared_bytes())};
-  return [=, kernel = EpilogueKernel(program, conv.epilogue())](Stream& stream, const Call& call) {
+  return [=, kernel = EpilogueKernel(program, conv.epilogue(), conv.dtype())](Stream& stream,
+                                                                              const Call& call) {
     arguments.launch(kernel.in(call), stream, grid, {call[conv.x], call[conv.w], call[conv.y]},
                      call.alpha, call.beta);
   };

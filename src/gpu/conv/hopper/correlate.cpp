@@ -27,7 +27,10 @@ struct Parameters {
   int32_t batch, height, width;
   Divisor across, down;
   int64_t result_n, result_c, result_h, result_w;
+  Divisor segment_spots, period;
 };
+
+using Map = std::variant<cuda::TiledMap, cuda::Im2colMap>;
 
 struct Axis {
   Axis(const ops::Window& window, bool backward)
@@ -100,11 +103,57 @@ struct Tiling {
   Pipeline pipeline;
   bool patches;
   int64_t patch_width;
-  std::variant<cuda::TiledMap, cuda::Im2colMap> source_map;
+  Map source_map;
   int64_t across, down;  // pixels, or tiles, in a phase of one image
   int64_t tiles;
   int source_lines;
+  std::vector<Map> stream_maps{};
+  int64_t segment_spots = 1, period = 1;  // see Parameters in correlate.cu
 };
+
+// Loads one chunk of the stores from a tensor of the result's shape.
+std::optional<Map> map_stream(const Problem& problem, const Operand& stream, int parts) {
+  cuda::MappedTensor tensor = map_tensor(stream, channels_innermost).value();
+  tensor.round_to_tf32 = false;
+  const auto columns = static_cast<int>(64 / size_of(stream.dtype));
+  const auto walk = [&](const Axis& axis) {
+    const int64_t step = problem.backward ? axis.window.stride : 1;
+    return Walk{0, axis.walk.count, step, step - 1};
+  };
+  const Walk h = walk(problem.h), w = walk(problem.w);
+  if (parts == 0) return map_windows(tensor, h, w, 2 * columns, columns);
+  if (std::max(h.step, w.step) > 8) return std::nullopt;
+  const int width = 8 * parts;
+  return cuda::TiledMap{
+      tensor, {2 * columns, width * w.step, columns / width * h.step, 1}, {1, w.step, h.step, 1}};
+}
+
+// The registers that a thread can give to its sums, beside those that the epilogue needs.
+int most_sums_beside(const ops::Epilogue& epilogue) { return epilogue.mirrored ? 128 : 192; }
+
+// Whether the tiling can take the rest of the epilogue. A spot has `lefts` tiles.
+bool add_epilogue(Tiling& tiling, const Problem& problem, int64_t lefts,
+                  const Capabilities& device) {
+  const ops::Epilogue epilogue = problem.conv.epilogue();
+  const TileShape& shape = tiling.pipeline.shape;
+  for (const Operand& stream : epilogue.streams()) {
+    const std::optional<Map> map = map_stream(problem, stream, tiling.patches ? shape.parts : 0);
+    if (!map) return false;
+    tiling.stream_maps.push_back(*map);
+  }
+  tiling.pipeline.streams = static_cast<int>(tiling.stream_maps.size());
+  if (!epilogue.is_simple() && shape.row_blocks * shape.columns / 2 > most_sums_beside(epilogue))
+    return false;
+
+  const bool spans_images =
+      !tiling.patches && !problem.planes && tiling.down * tiling.across % shape.columns != 0;
+  if (epilogue.by_image() && spans_images) return false;
+  if (!epilogue.totals) return true;
+  tiling.segment_spots = tiling.tiles / lefts / epilogue.totals.shape[1];
+  const int64_t round = std::min<int64_t>(tiling.tiles, device.compute_units) * shape.teams();
+  tiling.period = std::min(tiling.segment_spots, round / std::gcd(round, lefts));
+  return true;
+}
 
 // parts is 0 for im2col, else the width of a patch's tile in runs of eight pixels.
 std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
@@ -159,7 +208,8 @@ std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
   const bool one_left =
       lefts == 1 && (!problem.backward || problem.h.window.stride * problem.w.window.stride == 1);
   const int64_t steps = ceil_div(all_slices, slices) * problem.conv.taps();
-  if (tiling.tiles > ops::max_extent || !tiling.pipeline.fit(device, one_left ? steps : 0))
+  if (tiling.tiles > ops::max_extent || !add_epilogue(tiling, problem, lefts, device) ||
+      !tiling.pipeline.fit(device, one_left ? steps : 0))
     return std::nullopt;
   return tiling;
 }
@@ -175,6 +225,8 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
     if (result.strides[2] * size % 32 != 0) partial_sector_penalty = 2;
     if (8 * size * pipeline.shape.parts < 32) partial_sector_penalty = 4;
   }
+  const ops::Epilogue epilogue = problem.conv.epilogue();
+  const double outputs = epilogue.saved && !epilogue.mirrored && !epilogue.has_mask() ? 2 : 1;
   const bool shared = problem.rows > pipeline.shape.rows() || problem.result_phases() > 1;
   return pipeline.seconds(
       device,
@@ -184,7 +236,9 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
            static_cast<double>(problem.conv.taps()) / static_cast<double>(problem.result_phases()),
        .patches = problem.source_phases(),
        .right_cycles = tiling.source_lines * std::max(1.5, pipeline.slices * (shared ? 0.5 : 1.0)),
-       .store_cycles_per_column = 3.0 * static_cast<double>(size) + 12.0 / stores.width,
+       .store_cycles_per_column =
+           outputs * (3.0 * static_cast<double>(size) + 12.0 / stores.width) +
+           0.7 * epilogue_instructions(epilogue),
        .memory_seconds = memory_seconds(device, problem.conv) +
                          memory_seconds(device, partial_sector_penalty * result.bytes())});
 }
@@ -198,6 +252,7 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
       pipeline.program(device, "gpu/conv/hopper/correlate.cu", "conv_correlate")
           .wide_indices(result.reach().highest - result.reach().lowest > ops::max_extent)
           .define("RESULT", result.dtype)
+          .define("SCALABLE", conv.scalable())
           .define("BACKWARD", problem.backward)
           .define("GROUPS", conv.groups)
           .define("GROUP_ROWS", problem.rows)
@@ -210,7 +265,7 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
           .define("FILTER_ROWS_INNERMOST", problem.filter_rows_innermost)
           .define("RESULT_ALONG_ROWS", stores.along_rows)
           .define("RESULT_WIDTH", stores.width);
-  const EpilogueKernel kernel(program, conv.epilogue());
+  const EpilogueKernel kernel(program, conv.epilogue(), conv.dtype());
 
   const int line_bytes = pipeline.slices * slice_bytes;
   const int64_t channels = line_bytes / size_of(conv.dtype());
@@ -230,21 +285,35 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
                               result.strides[0],
                               result.strides[1],
                               result.strides[2],
-                              result.strides[3]};
+                              result.strides[3],
+                              Divisor(tiling.segment_spots),
+                              Divisor(tiling.period)};
   const Grid grid = pipeline.grid(device.capabilities(), tiling.tiles);
-  return [=](Stream& stream, const Call& call) {
-    const auto encode = [&](const auto& map) { return map.encode(call[problem.source]); };
-    kernel.in(call)(stream, grid,
-                    {filters.encode(call[problem.conv.w]), std::visit(encode, tiling.source_map),
-                     call[result], static_cast<float>(call.alpha), static_cast<float>(call.beta),
-                     parameters});
+  return [=, streams = conv.epilogue().streams()](Stream& stream, const Call& call) {
+    const auto encode = [&](const Map& map, const Operand& tensor) {
+      return std::visit([&](const auto& kind) { return kind.encode(call[tensor]); }, map);
+    };
+    std::array<cuda::TensorMap, 3> stream_maps{};
+    for (size_t i = 0; i < streams.size(); ++i)
+      stream_maps.at(i) = encode(tiling.stream_maps[i], streams[i]);
+    kernel.in(
+        call)(stream, grid,
+              {filters.encode(call[problem.conv.w]),
+               encode(tiling.source_map, problem.source),
+               {stream_maps.data(), std::max<size_t>(streams.size(), 1) * sizeof stream_maps[0]},
+               call[result],
+               static_cast<float>(call.alpha),
+               static_cast<float>(call.beta),
+               parameters});
   };
 }
 
 // The same layer with each image as one row, if TMA can then read the source's planes as they lie.
 // That takes a 1x1 filter, as it cannot shift them, and a type that wgmma can transpose.
 std::optional<ops::Conv> as_planes(ops::Conv conv, bool backward) {
-  if (!is_16_bit(conv.dtype())) return std::nullopt;
+  const ops::Epilogue epilogue = conv.epilogue();
+  if (!is_16_bit(conv.dtype()) || epilogue.saved || !epilogue.streams().empty())
+    return std::nullopt;
   for (const ops::Window& window : {conv.rows, conv.columns}) {
     if (window.taps > 1 || window.stride > 1 || window.pad != 0 || window.input != window.output)
       return std::nullopt;
@@ -267,6 +336,32 @@ std::optional<ops::Conv> as_planes(ops::Conv conv, bool backward) {
 }
 
 }  // namespace
+
+std::string fusion_refusal(const ops::Conv& conv) {
+  const ops::Epilogue epilogue = conv.epilogue();
+  const Operand& result = conv.result();
+  for (const Operand& stream : epilogue.streams()) {
+    if (!map_tensor(stream, channels_innermost))
+      return concat("needs ", stream.name, " with aligned channels innermost");
+  }
+  const Operand& saved = epilogue.saved;
+  if (!saved || (epilogue.mirrored && !epilogue.has_mask())) return "";
+  if (!epilogue.has_mask()) {
+    const bool alike = saved.strides == result.strides && saved.alignment >= result.alignment;
+    return alike ? "" : "needs the saved values laid out like the result";
+  }
+  for (const int axis : {0, 2, 3}) {
+    if (result.strides[axis] != 8 * saved.strides[axis])
+      return "needs a mask laid out like the result";
+  }
+  const int64_t group_rows = result.shape[1] / conv.groups;
+  if (result.strides[1] != 1 || group_rows % 16 != 0 || saved.vector_width(1) < 2)
+    return "needs a mask of whole 16-bit words, with its channels innermost";
+  if (!epilogue.mirrored &&
+      (result.vector_width(1) != 8 || !epilogue.activation.result_tells_gradient()))
+    return "writes a mask only from aligned 16-bit results that tell the gradient";
+  return "";
+}
 
 Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
   const bool backward = conv.pass == ops::ConvPass::backward_data;
@@ -301,9 +396,11 @@ Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
       const std::string loads = planes       ? "planes-"
                                 : parts == 0 ? ""
                                              : concat("patch", 8 * parts, "-");
-      all.push_back(
-          {concat("wgmma/", loads, shape.name()), estimate(problem, *tiling, device.capabilities()),
-           0, [problem, tiling = *tiling, &device] { return prepare(problem, tiling, device); }});
+      const Candidate kernel{
+          concat("wgmma/", loads, shape.name()), estimate(problem, *tiling, device.capabilities()),
+          0, [problem, tiling = *tiling, &device] { return prepare(problem, tiling, device); }};
+      all.push_back(with_joined_totals(kernel, conv.epilogue(),
+                                       tiling->period * problem.result_phases(), device));
     }
   }
   return all;

@@ -15,10 +15,9 @@
 //
 // Tiling, shared memory and limit: see pipeline.cuh. Its left operand is the filters, and its right
 // one the pixels. A chunk is up to 128 bytes of channels.
-#include "gpu/conv/hopper/pipeline.cuh"
+#include "gpu/conv/hopper/finisher.cuh"
 #include "gpu/conv/phases.cl"
 #include "gpu/lib/divisor.cuh"
-#include "gpu/lib/epilogue.cl"
 
 namespace hopper {
 
@@ -56,6 +55,7 @@ struct Axis {
 
 using Vertical = Axis<AXIS_H>;
 using Horizontal = Axis<AXIS_W>;
+constexpr int result_phases = Vertical::result_phases * Horizontal::result_phases;
 constexpr int source_phases = Vertical::source_phases * Horizontal::source_phases;
 
 struct Source {
@@ -72,6 +72,7 @@ struct Tile {
 
   Vertical h;
   Horizontal w;
+  u32 number;
   int group, first_row;
   int first_pixel;  // in im2col mode
   int n, u, v;      // of the first pixel
@@ -86,6 +87,13 @@ struct Parameters {
   int batch, height, width;  // of the result
   Divisor across, down;      // the pixels of a phase's grid, or its tiles
   i64 result_n, result_c, result_h, result_w;
+  // A spot is a stretch of pixels, whatever the phase and the channels. Within a segment, which has
+  // totals of its own, spots that are a period apart fall to the same threads and share a part.
+  Divisor segment_spots, period;
+};
+
+struct StreamMaps {
+  ptx::TensorMap of[MAX(STREAMS, 1)];
 };
 
 struct Correlation {
@@ -97,6 +105,7 @@ struct Correlation {
 
   const ptx::TensorMap& filters;
   const ptx::TensorMap& source;
+  const StreamMaps& streams;
   Epilogue epilogue;
   RESULT* result;
   float alpha, beta;
@@ -104,11 +113,12 @@ struct Correlation {
 
   // Tiles that run together share their pixels.
   FUNCTION Tile tile(u32 number) const {
-    constexpr int phases = Vertical::result_phases * Horizontal::result_phases;
-    const u32 place = number / row_tiles / phases;
+    const u32 place = number / row_tiles / result_phases;
     // Phases differ in work, so a block must not get the same one each time.
-    const u32 phase = (number / row_tiles + place * (row_tiles * phases) / gridDim.x) % phases;
-    Tile tile{{int(phase / Horizontal::result_phases)}, {int(phase % Horizontal::result_phases)}};
+    const u32 phase =
+        (number / row_tiles + place * (row_tiles * result_phases) / gridDim.x) % result_phases;
+    Tile tile{
+        {int(phase / Horizontal::result_phases)}, {int(phase % Horizontal::result_phases)}, number};
     tile.group = place % GROUPS;
     tile.first_row = number % row_tiles * tile_rows;
     tile.first_pixel = place / GROUPS * (PATCHES || PLANES ? 1 : WGMMA_N);
@@ -163,6 +173,40 @@ struct Correlation {
            line_bytes;
   }
 
+  // Of the result.
+  struct Pixel {
+    int n, h, w;
+  };
+
+  static FUNCTION Pixel pixel_of(const Parameters& p, const Tile& tile, u32 column) {
+    int n = tile.n, u = tile.u + column / (8 * PARTS), v = tile.v + column % (8 * PARTS);
+    if (PLANES) {
+      u = 0;
+      v = tile.v + column;
+    } else if (!PATCHES) {
+      n = p.down.divide(p.across.divide(tile.first_pixel + column, v), u);
+    }
+    return {n, tile.h.result(u), tile.w.result(v)};
+  }
+
+  FUNCTION void load_inbox(const Tile& tile, int row, int column, u32 stage, u32 barrier) const {
+    constexpr int line_channels = 128 / sizeof(T);
+    const Pixel first = pixel_of(p, tile, column);
+    UNROLL for (int i = 0; i < STREAMS * 64 / line_channels; ++i) {
+      const ptx::TensorMap& map = streams.of[i * line_channels / 64];
+      const u32 destination = stage + i * inbox_columns * 128;
+      const int c = first_channel(tile) + row + i * line_channels % 64;
+      if constexpr (PATCHES) {
+        ptx::load_tile(destination, map, barrier, c, first.w, first.h, first.n);
+      } else {
+        // Pixels past the last image are never used, so any others will do.
+        ptx::load_im2col(destination, map, barrier, c < GROUPS * GROUP_ROWS ? c : 0,
+                         first.w - tile.w.phase, first.h - tile.h.phase, MIN(first.n, p.batch - 1),
+                         tile.w.phase, tile.h.phase);
+      }
+    }
+  }
+
   struct Output {
     using Element = RESULT;
     static constexpr bool along_rows = RESULT_ALONG_ROWS;
@@ -170,57 +214,92 @@ struct Correlation {
 
     const Parameters& p;
     const Tile& tile;
-    Epilogue epilogue;
-    int first_channel;
-    RESULT* channels;
-    float alpha, beta;
+    RESULT* data;  // at the tile's first channel, as is the mask
+    u8* mask;
+    float beta;
     int rows;
-    i64 row_stride;
+    index_t row_stride;
 
-    FUNCTION Terms terms(int row) const {
-      return channel_terms(epilogue, first_channel + row, row < rows);
-    }
-    FUNCTION float finish(float sum, Terms terms) const { return alpha * finish_sum(sum, terms); }
-    FUNCTION bool locate(u32 column, RESULT*& top) const {
-      int n = tile.n, u = tile.u + column / (8 * PARTS), v = tile.v + column % (8 * PARTS);
-      if (PLANES) {
-        u = 0;
-        v = tile.v + column;
-      } else if (!PATCHES) {
-        n = p.down.divide(p.across.divide(tile.first_pixel + column, v), u);
-      }
-      const int h = tile.h.result(u);
-      const int w = tile.w.result(v);
-      top =
-          channels + (n * index_t(p.result_n) + h * index_t(p.result_h) + w * index_t(p.result_w));
+    FUNCTION bool locate(u32 column, index_t& offset) const {
+      const auto [n, h, w] = pixel_of(p, tile, column);
+      offset = n * index_t(p.result_n) + h * index_t(p.result_h) + w * index_t(p.result_w);
       return n < p.batch && h < p.height && w < p.width;
+    }
+    // The results tell the bits here, where a thread has all eight of a byte.
+    FUNCTION void note(index_t offset, const Vector<RESULT, width>& results) const {
+      if (!SAVES_MASK) return;
+      u32 bits = 0;
+      UNROLL for (int i = 0; i < width; ++i) {
+        bits |= u32(gate_bit(ACTIVATION, TO_REAL(RESULT, results.at[i]))) << i;
+      }
+      mask[offset >> 3] = bits;
+    }
+    // The same places in another tensor with these strides.
+    FUNCTION Output beside(RESULT* tensor) const {
+      Output other = *this;
+      other.data = tensor + first_channel(tile) * row_stride;
+      return other;
     }
   };
 
+  static FUNCTION int first_channel(const Tile& tile) {
+    return tile.group * GROUP_ROWS + tile.first_row;
+  }
+
   FUNCTION Output output(const Tile& tile) const {
-    const int channel = tile.group * GROUP_ROWS + tile.first_row;
-    const i64 row_stride = RESULT_ALONG_ROWS && RESULT_WIDTH > 1 ? 1 : p.result_c;
-    return {p,
-            tile,
-            epilogue,
-            channel,
-            result + channel * row_stride,
-            alpha,
-            beta,
-            GROUP_ROWS - tile.first_row,
+    const index_t row_stride = RESULT_ALONG_ROWS && RESULT_WIDTH > 1 ? 1 : p.result_c;
+    u8* const mask =
+        HAS_MASK ? reinterpret_cast<u8*>(epilogue.saved) + first_channel(tile) / 8 : nullptr;
+    return {p,         tile, result + first_channel(tile) * row_stride,
+            mask,      beta, GROUP_ROWS - tile.first_row,
             row_stride};
+  }
+
+  FUNCTION void prefetch(const Tile& tile) const {
+    if (!READS_MASK) return;
+    const Output to = output(tile);
+    for (int column = threadIdx.x % 128; column < tile_columns; column += 128) {
+      index_t offset = 0;
+      if (to.locate(column, offset)) prefetch_to_l2(to.mask + (offset >> 3));
+    }
+  }
+
+  FUNCTION Part part_of(const Tile& tile) const {
+    if (!HAS_TOTALS) return {};
+    int spot, slot;
+    const int segment =
+        p.segment_spots.divide(tile.number / (row_tiles * result_phases * GROUPS), spot);
+    const bool revisited = p.period.divide(spot, slot) > 0;
+    const i64 part =
+        (segment * p.period.value + slot) * result_phases + tile.number / row_tiles % result_phases;
+    return {reinterpret_cast<::Sums*>(epilogue.parts) +
+                (part * (GROUPS * GROUP_ROWS) + first_channel(tile)),
+            revisited};
+  }
+
+  FUNCTION void store(const Tile& tile, const Sums& sums, int first_row, u32 staging,
+                      Inbox& inbox) const {
+    const Output to = output(tile);
+#if SIMPLE_EPILOGUE
+    const SimpleFinisher finisher(to, epilogue, first_channel(tile), alpha);
+#else
+    const Finisher finisher(to, epilogue, first_channel(tile), tile.n, part_of(tile), first_row,
+                            inbox);
+#endif
+    store_sums<SCALABLE>(sums, to, finisher, first_row, staging);
   }
 };
 
 }  // namespace hopper
 
 PIPELINE_KERNEL void conv_correlate(const __grid_constant__ ptx::TensorMap filters,
-                                    const __grid_constant__ ptx::TensorMap source, RESULT* result,
-                                    float alpha, float beta,
+                                    const __grid_constant__ ptx::TensorMap source,
+                                    const __grid_constant__ hopper::StreamMaps streams,
+                                    RESULT* result, float alpha, float beta,
                                     const __grid_constant__ hopper::Parameters parameters,
-                                    EPILOGUE_PARAMETERS(INPUT)) {
+                                    EPILOGUE_PARAMETERS(AWAITED)) {
   BEGIN_EPILOGUE;
   hopper::run_pipeline(
-      hopper::Correlation{filters, source, epilogue, result, alpha, beta, parameters},
+      hopper::Correlation{filters, source, streams, epilogue, result, alpha, beta, parameters},
       parameters.tiles);
 }

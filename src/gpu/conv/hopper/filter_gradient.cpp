@@ -195,15 +195,17 @@ Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& devic
       partial ? Layout::packed(DType::float32, conv.w.shape, {0, 1, 2, 4, 5, 3}) : Layout(conv.w);
   Program program =
       tiling.pipeline.program(device, "gpu/conv/hopper/filter_gradient.cu", "conv_filter_gradient");
-  const auto kernel = define_layer(program, conv)
-                          .define("RESULT", sums.dtype)
-                          .define("RESULT_WIDTH", sums.vector_width(3))
-                          .define("PARTIAL_SUMS", partial)
-                          .define("CHUNKS", static_cast<int>(loads.kind))
-                          .define("UNIT_CHANNELS", unit_channels(conv))
-                          .define("COLUMN_TILES", loads.column_tiles)
-                          .define("PATCH_WIDTH", loads.patch_width)
-                          .compile();
+  const auto kernel =
+      define_layer(program, conv)
+          .wide_indices(sums.reach().highest - sums.reach().lowest > ops::max_extent)
+          .define("RESULT", sums.dtype)
+          .define("RESULT_WIDTH", sums.vector_width(3))
+          .define("PARTIAL_SUMS", partial)
+          .define("CHUNKS", static_cast<int>(loads.kind))
+          .define("UNIT_CHANNELS", unit_channels(conv))
+          .define("COLUMN_TILES", loads.column_tiles)
+          .define("PATCH_WIDTH", loads.patch_width)
+          .compile();
 
   const Parameters parameters{static_cast<int32_t>(tiling.tiles),
                               static_cast<int32_t>(loads.chunks),

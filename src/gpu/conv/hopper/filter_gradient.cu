@@ -147,27 +147,46 @@ struct FilterGradient {
 
     const Parameters& p;
     int first_unit;
-    RESULT* filters;
-    float alpha, beta;
+    RESULT* data;
+    float beta;
     int rows;
-    i64 row_stride;
+    index_t row_stride;
 
-    FUNCTION int terms(int) const { return 0; }  // it has no epilogue
-    FUNCTION float finish(float sum, int) const { return PARTIAL_SUMS ? sum : alpha * sum; }
-    FUNCTION bool locate(u32 column, RESULT*& top) const {
+    FUNCTION bool locate(u32 column, index_t& offset) const {
       const Unit unit = Unit::numbered(first_unit + column / UNIT_CHANNELS);
       const int c = unit.first_channel + column % UNIT_CHANNELS;
-      top = filters + (unit.r * p.result_r + unit.s * p.result_s + c * p.result_c);
+      offset =
+          unit.r * index_t(p.result_r) + unit.s * index_t(p.result_s) + c * index_t(p.result_c);
       return unit.r < FILTER_H && unit.s < FILTER_W && c < GROUP_INPUTS;
     }
+    FUNCTION void note(index_t, const Vector<RESULT, width>&) const {}
   };
 
-  FUNCTION Output output(const Tile& tile) const {
+  struct Finisher {
+    const Output& output;
+    float alpha;
+
+    FUNCTION void begin_block(int) const {}
+    FUNCTION float start(float sum, int) const { return PARTIAL_SUMS ? sum : alpha * sum; }
+    template <class Store>
+    FUNCTION void finish(const float* values, int, Store store) const {
+      store(values, output);
+    }
+    FUNCTION void end_block() const {}
+  };
+
+  FUNCTION void prefetch(const Tile&) const {}
+
+  FUNCTION void store(const Tile& tile, const Sums& sums, int first_row, u32 staging,
+                      Inbox&) const {
     const int k = tile.group * GROUP_OUTPUTS + tile.first_row;
-    return {
-        p,         tile.first_unit,         result + tile.split * p.result_split + k * p.result_k,
-        alpha,     PARTIAL_SUMS ? 0 : beta, GROUP_OUTPUTS - tile.first_row,
-        p.result_k};
+    const Output output{p,
+                        tile.first_unit,
+                        result + tile.split * p.result_split + k * p.result_k,
+                        beta,
+                        GROUP_OUTPUTS - tile.first_row,
+                        index_t(p.result_k)};
+    store_sums<!PARTIAL_SUMS>(sums, output, Finisher{output, alpha}, first_row, staging);
   }
 };
 

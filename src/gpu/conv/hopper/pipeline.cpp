@@ -10,6 +10,7 @@ namespace {
 constexpr int threads = 3 * 128;
 constexpr int staging_bytes = 2 * 2 * 64 * 80;
 constexpr int barrier_bytes = 1024;
+constexpr int stream_bytes = 64 * 64;
 constexpr int max_stages = 16;
 constexpr int max_sums_per_thread = 192;
 
@@ -29,13 +30,32 @@ std::vector<TileShape> tile_shapes(int column_step) {
   return shapes;
 }
 
+// With its barriers, for both warpgroups.
+int Pipeline::inbox_bytes() const { return 2 * inbox_stages * (streams * stream_bytes + 16); }
+
 int Pipeline::shared_bytes() const {
   return left_stages * left_bytes() + right_stages * static_cast<int>(round_up(right_bytes, 1024)) +
-         staging_bytes + barrier_bytes;
+         inbox_bytes() + staging_bytes + barrier_bytes;
 }
 
+// The inbox gets what the operands can spare, up to enough to cover the latency of memory.
 bool Pipeline::fit(const Capabilities& device, int64_t fixed_left_steps) {
-  const int64_t room = device.local_memory_bytes - staging_bytes - barrier_bytes;
+  if (!fit_operands(device, fixed_left_steps)) return false;
+  if (streams == 0) return true;
+  const bool could_stay = left_stays;
+  const int wanted_stages = std::min(left_stages, 4);
+  for (const bool choosy : {true, false}) {
+    for (inbox_stages = choosy ? 12 / (streams + 1) + 2 : 4; inbox_stages >= (choosy ? 3 : 2);
+         --inbox_stages) {
+      if (!fit_operands(device, fixed_left_steps)) continue;
+      if (!choosy || (could_stay ? left_stays : left_stages >= wanted_stages)) return true;
+    }
+  }
+  return false;
+}
+
+bool Pipeline::fit_operands(const Capabilities& device, int64_t fixed_left_steps) {
+  const int64_t room = device.local_memory_bytes - inbox_bytes() - staging_bytes - barrier_bytes;
   const int64_t left = left_bytes();
   const int64_t right = round_up(right_bytes, 1024);
   const auto stages_in = [](int64_t bytes, int64_t stage) {
@@ -71,7 +91,13 @@ double Pipeline::seconds(const Capabilities& device, const Work& work) const {
   const double load =
       left_loads * left_bytes() / shared_l2_bytes_per_cycle + right_loads * work.right_cycles;
   const double main = 150 + overlapped(multiply, load) * (left_stays || left_stages > 3 ? 1 : 1.05);
-  const double store = 300 + shape.row_blocks * shape.columns * work.store_cycles_per_column;
+  double store = 300 + shape.row_blocks * shape.columns * work.store_cycles_per_column;
+  if (streams > 0) {
+    // What the inbox could not hold ahead of time comes at the pace of memory's latency.
+    constexpr double latency_cycles = 1200;
+    const auto pieces = static_cast<double>(shape.row_blocks * shape.columns * size_of(dtype) / 64);
+    store = std::max(store, (pieces / inbox_stages - 1) * latency_cycles);
+  }
   const double tile = shape.take_turns ? std::max(main, (main + store) / 2) : main + store;
   const auto turns = static_cast<double>(ceil_div(work.tiles, device.compute_units));
   // Nothing hides the filling of the rings or the last tile's stores.
@@ -94,12 +120,17 @@ Program Pipeline::program(Accelerator& device, const char* path, const char* ent
       .define("RIGHT_BYTES", right_bytes)
       .define("LEFT_STAGES", left_stages)
       .define("RIGHT_STAGES", right_stages)
+      .define("STREAMS", streams)
+      .define("INBOX_STAGES", inbox_stages)
       .define("LEFT_STAYS", left_stays)
       .define("RIGHT_SERVES_ALL_TAPS", right_serves_all_taps);
 }
 
 Grid Pipeline::grid(const Capabilities& device, int64_t tiles) const {
-  return {std::min<int64_t>(tiles, device.compute_units), threads, shared_bytes()};
+  return {.groups = std::min<int64_t>(tiles, device.compute_units),
+          .group_size = threads,
+          .dynamic_shared_bytes = shared_bytes(),
+          .starts_early = true};
 }
 
 std::optional<cuda::MappedTensor> map_tensor(const Layout& layout, const Dims& axes) {

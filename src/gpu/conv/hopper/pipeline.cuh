@@ -7,14 +7,15 @@
 // TAKE_TURNS they work on different tiles, so that one's stores hide behind the other's products.
 // Otherwise they share the columns of a tile twice as tall, which halves the traffic for them. In a
 // third warpgroup, one thread feeds the ring of left operands and another the ring of right ones.
-// Shared memory: the two rings, 10 KiB of staging for each warpgroup, and the barriers.
+// Two more each feed one warpgroup's inbox, a ring of what its stores will read.
+// Shared memory: the rings, 10 KiB of staging for each warpgroup, and the barriers.
 // Limit: the tensor cores, when a tile loads under about 60 bytes a cycle; else L2 bandwidth.
 //
 // A Task splits the depth of a tile into chunks and, within each, a grid of taps. It gives:
 //   last_chunks         how many chunks, at the end, have only LAST_SLICES
 //   Left, Right         the operands' layouts, from tiles.cuh
 //   tile(number)        with its chunks, its steps in all, and taps_h and taps_w of each chunk
-//   load_left, load_right, right_shift, output
+//   load_left, load_right, right_shift, prefetch, store, and with INBOX_STAGES load_inbox
 // With RIGHT_SERVES_ALL_TAPS, a right stage is loaded once a chunk and each tap reads it shifted.
 // With LEFT_STAYS, all tiles have the same left operand, and it is loaded once.
 #include "gpu/conv/hopper/ring.cuh"
@@ -31,15 +32,28 @@ struct Step {
   int chunk, tap_h, tap_w;
 };
 
+// A stage has one chunk of the stores for each of STREAMS tensors.
+constexpr int inbox_columns = 64 / sizeof(T);
+constexpr int stream_bytes = 64 * 64;
+using Inbox = Ring<INBOX_STAGES, STREAMS * stream_bytes>;
+
 struct SharedMemory {
   using LeftRing = Ring<LEFT_STAGES, LEFT_BYTES>;
   using RightRing = Ring<RIGHT_STAGES, CEIL_DIV(RIGHT_BYTES, 1024) * 1024>;
 
-  u32 staging = ptx::dynamic_shared() + LeftRing::bytes + RightRing::bytes;
+  u32 inboxes = ptx::dynamic_shared() + LeftRing::bytes + RightRing::bytes;
+  u32 staging = inboxes + 2 * Inbox::bytes;
   u32 turns = staging + 2 * staging_bytes;
   LeftRing left{ptx::dynamic_shared(), turns + 16};
   RightRing right{ptx::dynamic_shared() + LeftRing::bytes, turns + 16 + LeftRing::barrier_bytes};
+
+  FUNCTION Inbox inbox(int warpgroup) const {
+    const u32 barriers = turns + 16 + LeftRing::barrier_bytes + RightRing::barrier_bytes;
+    return {inboxes + warpgroup * Inbox::bytes, barriers + warpgroup * Inbox::barrier_bytes};
+  }
 };
+
+FUNCTION int first_block_of(int warpgroup) { return TAKE_TURNS ? 0 : warpgroup * ROW_BLOCKS; }
 
 template <class Tile, class Body>
 FUNCTION void for_each_tap(const Tile& tile, int chunk, Body body) {
@@ -66,6 +80,22 @@ FUNCTION void feed(const Task& task, int tiles, AnyRing ring, Load load) {
       }
     }
     if (once) break;
+  }
+}
+
+template <class Task>
+FUNCTION void feed_inbox(const Task& task, int tiles, Inbox inbox, int warpgroup) {
+  for (int number = blockIdx.x + (TAKE_TURNS ? warpgroup * gridDim.x : 0); number < tiles;
+       number += teams * gridDim.x) {
+    const auto tile = task.tile(number);
+    NO_UNROLL for (int block = 0; block < ROW_BLOCKS; ++block) {
+      NO_UNROLL for (int column = 0; column < tile_columns; column += inbox_columns) {
+        inbox.claim(STREAMS * stream_bytes);
+        task.load_inbox(tile, 64 * (first_block_of(warpgroup) + block), column, inbox.stage(),
+                        inbox.full());
+        inbox.advance();
+      }
+    }
   }
 }
 
@@ -135,7 +165,8 @@ FUNCTION void pin(Sums& sums) {
 
 template <class Task>
 FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int warpgroup) {
-  const int first_block = TAKE_TURNS ? 0 : warpgroup * ROW_BLOCKS;
+  const int first_block = first_block_of(warpgroup);
+  Inbox inbox = shared.inbox(warpgroup);
   u32 turn_parity = 1 - warpgroup;
   int turn = 0;
   for (int number = blockIdx.x; number < tiles; number += gridDim.x, ++turn) {
@@ -146,6 +177,7 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
       continue;
     }
 
+    task.prefetch(tile);
     Sums sums = {};
     pin(sums);
     if (LEFT_STAYS) shared.left.rewind(0);
@@ -163,8 +195,7 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
       ptx::barrier_arrive(shared.turns + 8 * (1 - warpgroup));
     multiplier.template release_when_done<0>();
     pin(sums);
-    store_sums(sums, task.output(tile), 64 * first_block,
-               shared.staging + warpgroup * staging_bytes);
+    task.store(tile, sums, 64 * first_block, shared.staging + warpgroup * staging_bytes, inbox);
   }
 }
 
@@ -174,19 +205,22 @@ FUNCTION void run_pipeline(const Task& task, int tiles) {
   if (threadIdx.x == 0) {
     shared.left.initialise(8 / teams);
     shared.right.initialise(8 / teams);
+    shared.inbox(0).initialise(4);
+    shared.inbox(1).initialise(4);
     ptx::barrier_init(shared.turns, 4);
     ptx::barrier_init(shared.turns + 8, 4);
     ptx::fence_async_proxy();
   }
   __syncthreads();
+  await_earlier_kernels();
 
   // The shuffle tells the compiler that the value, and all that follows from it, is uniform.
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   if (warp < 8) {
-    ptx::grow_registers<232>();
+    ptx::grow_registers<240>();
     consume(task, tiles, shared, warp / 4);
   } else {
-    ptx::shrink_registers<40>();
+    ptx::shrink_registers<24>();
     if (threadIdx.x == 8 * 32) {
       feed<LEFT_STAYS, false, LEFT_BYTES>(task, tiles, shared.left, [&](const auto&... arguments) {
         task.load_left(arguments...);
@@ -195,6 +229,9 @@ FUNCTION void run_pipeline(const Task& task, int tiles) {
       feed<false, RIGHT_SERVES_ALL_TAPS, RIGHT_BYTES>(
           task, tiles, shared.right,
           [&](const auto&... arguments) { task.load_right(arguments...); });
+    } else if constexpr (INBOX_STAGES > 0) {
+      if (warp >= 10 && threadIdx.x % 32 == 0)
+        feed_inbox(task, tiles, shared.inbox(warp - 10), warp - 10);
     }
   }
 }

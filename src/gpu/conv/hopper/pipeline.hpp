@@ -18,6 +18,7 @@ struct TileShape {
   int parts = 1;  // instructions that share the columns
 
   int rows() const { return 64 * row_blocks * (take_turns ? 1 : 2); }
+  int teams() const { return take_turns ? 2 : 1; }
   std::string name() const;
 };
 
@@ -31,9 +32,11 @@ struct Pipeline {
   int last_slices;  // in the last chunk of a tile
   int right_bytes;
   bool right_serves_all_taps = false;
+  int streams = 0;  // tensors that the stores read
   // Set by fit.
   int left_stages = 0;
   int right_stages = 0;
+  int inbox_stages = 0;
   bool left_stays = false;
 
   // Shares out the shared memory; false when there is too little. fixed_left_steps is the number
@@ -58,7 +61,9 @@ struct Pipeline {
 
  private:
   int left_bytes() const { return shape.rows() * slices * slice_bytes; }
+  int inbox_bytes() const;
   int shared_bytes() const;
+  bool fit_operands(const Capabilities& device, int64_t fixed_left_steps);
 };
 
 // The view with its axes listed from innermost to outermost, if TMA can read it that way.

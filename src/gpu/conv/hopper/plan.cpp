@@ -43,15 +43,19 @@ Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device) {
     if (staged)
       inner.result() =
           steps.temporary(dtype, result.shape, filter ? Dims{0, 1, 2, 4, 5, 3} : Dims{0, 2, 3, 1});
+    if (std::string why = hopper::fusion_refusal(inner); !why.empty())
+      return Candidates{Candidate::refused("wgmma", why)};
     const Candidates all = shortlist(
         (filter ? hopper::filter_gradient : hopper::correlate)(inner, steps, device), conv);
     if (all.empty())
-      return Candidates{
-          Candidate::refused("wgmma", "the stride, padding or dilation is beyond TMA's limits")};
+      return Candidates{Candidate::refused(
+          "wgmma",
+          "no tiling suits the epilogue and TMA's limits on stride, padding and dilation")};
     return staged ? steps.ending_with("", all, steps.copy_step(inner.result(), result))
                   : steps.ending_with("", all);
   };
-  return staged ? rounding_once(conv.dtype(), with_temporary) : with_temporary(result.dtype);
+  return staged && conv.scalable() ? rounding_once(conv.dtype(), with_temporary)
+                                   : with_temporary(result.dtype);
 }
 
 }  // namespace lamina::gpu

@@ -1,8 +1,14 @@
 // Takes a warpgroup's sums to global memory in any layout. They pass through shared memory in
 // chunks of 64 rows by 64 bytes, from which the threads store the widest vectors that fit.
 //
-// An Output gives: Element; along_rows and width, for those vectors; rows, row_stride and beta;
-// terms(row) and finish(sum, terms); and locate(column, top), which is false past the edge.
+// An Output gives: Element and data; along_rows and width, for those vectors; rows, row_stride and
+// beta; locate(column, offset), which is false past the edge; and note(offset, vector), which sees
+// each vector that is stored.
+//
+// A Finisher turns sums into results. For each block of 64 rows it gets begin_block(row), with the
+// upper of the thread's two rows; for each chunk, start(sum, which row) on each of the thread's
+// sums and then finish(values, first column, store), which calls store(values, output); and
+// end_block().
 #include "gpu/conv/hopper/tiles.cuh"
 
 namespace hopper {
@@ -13,6 +19,11 @@ constexpr int tile_columns = PARTS * WGMMA_N;
 
 constexpr int chunk_bytes = 64 * 80;
 constexpr int staging_bytes = 2 * chunk_bytes;  // for each warpgroup
+
+// Where a thread's values lie in a chunk: in two rows, 8 apart, and in pairs of columns.
+FUNCTION int thread_row() { return threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4; }
+FUNCTION constexpr int row_of(int value) { return value / 2 % 2; }
+FUNCTION int column_of(int value) { return value / 4 * 8 + threadIdx.x % 4 * 2 + value % 2; }
 
 template <int value>
 struct Constant {
@@ -58,7 +69,7 @@ struct Chunk {
   }
 
   // Sixteen columns, of which a thread holds two pairs in each of two rows.
-  static FUNCTION void stage(u32 corner, const float (&values)[8]) {
+  static FUNCTION void stage(u32 corner, const float* values) {
     const int lane = threadIdx.x % 32;
     if constexpr (sizeof(Staged) == 2) {
       u32 matrices[4];
@@ -96,15 +107,16 @@ struct Chunk {
       staged[i] = ptx::shared_at<Vector<Staged, width>>(chunk + offset(row(i), column(i)));
     }
     UNROLL for (int i = 0; i < rounds; ++i) {
-      Element* top = nullptr;
+      index_t place = 0;
       const bool in_tile = tile_columns % columns == 0 || first_column + column(i) < tile_columns;
-      if (!output.locate(first_column + column(i), top) || !in_tile ||
+      if (!output.locate(first_column + column(i), place) || !in_tile ||
           first_row + row(i) >= output.rows)
         continue;
-      auto& target = *reinterpret_cast<Vector<Element, width>*>(top + (first_row + row(i)) *
-                                                                          output.row_stride);
+      place += (first_row + row(i)) * output.row_stride;
+      auto& target = *reinterpret_cast<Vector<Element, width>*>(output.data + place);
       if constexpr (sizeof(Staged) == 2) {
         target = staged[i];
+        output.note(place, staged[i]);
       } else {
         Vector<Element, width> vector = {};
         if (beta != 0) vector = target;
@@ -115,10 +127,11 @@ struct Chunk {
   }
 };
 
-template <class Staged, class Output>
-FUNCTION void store_through(const Sums& sums, const Output& output, int first_row, u32 staging,
+template <class Staged, class Output, class Finisher>
+FUNCTION void store_through(const Sums& sums, Finisher& finisher, int first_row, u32 staging,
                             float beta) {
   using Piece = Chunk<Staged, Output>;
+  constexpr int count = Piece::columns / 2;
   const auto synchronise = [] {
     if constexpr (Output::along_rows) {
       ptx::named_barrier(1 + threadIdx.x / 128, 128);
@@ -127,41 +140,46 @@ FUNCTION void store_through(const Sums& sums, const Output& output, int first_ro
     }
   };
   const int warp_row = threadIdx.x % 128 / 32 * 16;
-  decltype(output.terms(0)) terms[ROW_BLOCKS][2];
-  UNROLL for (int i = 0; i < 2 * ROW_BLOCKS; ++i) {
-    terms[i / 2][i % 2] =
-        output.terms(first_row + i / 2 * 64 + warp_row + i % 2 * 8 + threadIdx.x % 32 / 4);
-  }
+  u32 buffer = 0;
 
   synchronise();
-  NO_UNROLL for (int index = 0; index < ROW_BLOCKS * Piece::per_block; ++index) {
-    const u32 chunk = staging + index % 2 * chunk_bytes;
-    with_constant<0, ROW_BLOCKS * Piece::per_block>(index, [&](auto constant) {
-      constexpr int block = decltype(constant)::is / Piece::per_block;
-      constexpr int first = decltype(constant)::is % Piece::per_block * Piece::columns;
-      UNROLL for (int column = first; column < MIN(first + Piece::columns, tile_columns);
-                  column += 16) {
-        float values[8];
-        UNROLL for (int i = 0; i < 8; ++i) {
-          const int run = column / 8 + i / 4;
-          values[i] = output.finish(sums[block][run % PARTS][run / PARTS * 4 + i % 4],
-                                    terms[block][i / 2 % 2]);
+  NO_UNROLL for (int block = 0; block < ROW_BLOCKS; ++block) {
+    finisher.begin_block(first_row + 64 * block + thread_row());
+    NO_UNROLL for (int index = 0; index < Piece::per_block; ++index) {
+      float values[count];
+      with_constant<0, ROW_BLOCKS * Piece::per_block>(
+          block * Piece::per_block + index, [&](auto constant) {
+            const auto& own = sums[decltype(constant)::is / Piece::per_block];
+            UNROLL for (int i = 0; i < count; ++i) {
+              const int run = MIN(decltype(constant)::is % Piece::per_block * count / 4 + i / 4,
+                                  tile_columns / 8 - 1);
+              values[i] = finisher.start(own[run % PARTS][run / PARTS * 4 + i % 4], row_of(i));
+            }
+          });
+      finisher.finish(values, index * Piece::columns, [&](const float* results, const Output& to) {
+        UNROLL for (int i = 0; i < count; i += 8) {
+          Piece::stage(staging + buffer + Piece::offset(warp_row, 2 * i), results + i);
         }
-        Piece::stage(chunk + Piece::offset(warp_row, column - first), values);
-      }
-    });
-    synchronise();
-    Piece::drain(chunk, output, first_row + index / Piece::per_block * 64,
-                 index % Piece::per_block * Piece::columns, beta);
+        synchronise();
+        Piece::drain(staging + buffer, to, first_row + 64 * block, index * Piece::columns, beta);
+        buffer = chunk_bytes - buffer;
+      });
+    }
+    finisher.end_block();
   }
 }
 
-template <class Output>
-FUNCTION void store_sums(const Sums& sums, const Output& output, int first_row, u32 staging) {
-  if constexpr (sizeof(typename Output::Element) == 2) {
-    if (output.beta == 0) return store_through<u16>(sums, output, first_row, staging, 0);
+// Unless it is scalable, beta is 0.
+template <bool scalable, class Output, class Finisher>
+FUNCTION void store_sums(const Sums& sums, const Output& output, Finisher finisher, int first_row,
+                         u32 staging) {
+  constexpr bool narrow = sizeof(typename Output::Element) == 2;
+  if constexpr (narrow) {
+    if (!scalable || output.beta == 0)
+      return store_through<u16, Output>(sums, finisher, first_row, staging, 0);
   }
-  store_through<float>(sums, output, first_row, staging, output.beta);
+  if constexpr (scalable || !narrow)
+    store_through<float, Output>(sums, finisher, first_row, staging, scalable ? output.beta : 0);
 }
 
 }  // namespace hopper

@@ -6,7 +6,8 @@
 
 namespace lamina::gpu::hopper {
 
-// forward and backward_data
+// forward and backward_data. The refusal is for the epilogue, and empty if it can be fused.
+std::string fusion_refusal(const ops::Conv& conv);
 Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device);
 Candidates filter_gradient(ops::Conv conv, Steps& steps, Accelerator& device);
 

@@ -153,7 +153,7 @@ Executor prepare(const Task& task, const Tiling& tiling, Accelerator& device) {
           .define("RAGGED_BATCH", filter && conv.batch() % vector_size(conv.x) != 0)
           .define("RESULT_VECTORS", task.result_vectors)
           .define("RESULT_INTERLEAVED", !filter && conv.result().strides[1] == 1);
-  const EpilogueKernel kernel(program, conv.epilogue());
+  const EpilogueKernel kernel(program, conv.epilogue(), conv.dtype());
   const Dims tiles = tiling.tiles(conv);
   const Grid grid = grid_for(tiling.blocks(conv), tiling, device);
   return [=, layer = layer_for(conv, tiles)](Stream& stream, const Call& call) {

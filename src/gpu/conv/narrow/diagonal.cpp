@@ -6,6 +6,7 @@
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/narrow/kernels.hpp"
 #include "gpu/conv/narrow/tile.hpp"
+#include "gpu/lib/epilogue.hpp"
 
 namespace lamina::gpu::narrow {
 namespace {
@@ -29,6 +30,18 @@ int64_t warp_octets(const Sweep& sweep) {
   return depth_octets(sweep) % 2 == 0 && 2 * kept_registers(sweep) <= most_weights ? 2 : 1;
 }
 
+// Of an epilogue that is not simple.
+std::string fusion_refusal(const ops::Epilogue& epilogue, const Operand& result) {
+  if (epilogue.by_image() || epilogue.has_mask() || (epilogue.saved && !epilogue.mirrored))
+    return "fuses no mask, saves nothing, and keeps no totals for each image";
+  if (result.vector_width(1) == 1) return "fuses only with aligned channels innermost";
+  for (const Operand& stream : epilogue.streams()) {
+    if (stream.strides != result.strides || stream.alignment < result.alignment)
+      return concat("needs ", stream.name, " laid out like the result");
+  }
+  return "";
+}
+
 std::string refusal(const Sweep& sweep) {
   std::string reason = tensor_core_refusal(sweep.conv, sweep.device->capabilities());
   if (!reason.empty()) return reason;
@@ -41,7 +54,8 @@ std::string refusal(const Sweep& sweep) {
     return "the filter is too large";
   if (sweep.columns.up > 1 && sweep.columns.step != -1)
     return "takes a stride or a dilation, not both";
-  return "";
+  const ops::Epilogue epilogue = sweep.conv.epilogue();
+  return epilogue.is_simple() ? "" : fusion_refusal(epilogue, sweep.target());
 }
 
 struct Tiling {
@@ -59,7 +73,9 @@ int64_t registers(const Sweep& sweep, const Tiling& tiling, bool gathers) {
       std::min(tiling.size.rows, ceil_div(sweep.conv.rows.span(), rows.down) + rows.up);
   const int64_t computing =
       sweep.gradient() ? 2 * live_rows * octets + slices + 8 : 4 * live_rows * octets + 3 * slices;
-  return 38 + (kept_registers(sweep) + 2) * octets +
+  const ops::Epilogue epilogue = sweep.conv.epilogue();
+  const int64_t fusing = (epilogue.scale ? 2 * octets : 0) + (epilogue.is_simple() ? 0 : 14);
+  return 38 + fusing + (kept_registers(sweep) + 2) * octets +
          std::max<int64_t>(computing, gathers ? gather_registers + 16 : 16);
 }
 
@@ -74,8 +90,11 @@ Work arithmetic(const Sweep& sweep, const TileSize& size, int64_t strips) {
   const int64_t per_load = is_16_bit(sweep.conv.dtype()) ? 1 : 10;  // tf32 is rounded word by word
   const int64_t instructions =
       (halves + per_load * loads) / 2 + results * (sweep.gradient() ? 3 * per_load : 22);
-  return {.instructions = static_cast<double>(instructions),
-          .half_products = static_cast<double>(halves)};
+  const ops::Epilogue epilogue = sweep.conv.epilogue();
+  const double fusing = epilogue_instructions(epilogue) + (epilogue.is_simple() ? 0 : 2);
+  return {
+      .instructions = static_cast<double>(instructions) + 4 * fusing * static_cast<double>(results),
+      .half_products = static_cast<double>(halves)};
 }
 
 bool has_dense_filter(const ops::Conv& conv) {
@@ -100,8 +119,10 @@ std::optional<Candidate> with_tiling(const Sweep& sweep, const Tiling& tiling) {
                              round_up(lead + columns.span(size.columns), multiple)};
   const auto source = SharedTile::of_channels(sweep.source(), source_size, columns.down,
                                               strip_columns, strip_columns * columns.down, true);
-  const auto target = SharedTile::of_channels(sweep.target(), size, columns.up, strip_columns,
-                                              size.columns, sweep.gradient());
+  const ops::Epilogue epilogue = sweep.conv.epilogue();
+  const auto target =
+      SharedTile::of_channels(sweep.target(), size, columns.up, strip_columns, size.columns,
+                              sweep.gradient() || !epilogue.is_simple());
   const bool gathers = !source.asynchronous() || !target.asynchronous();
   if (tiling.stages > 1 && gathers) return std::nullopt;
 
@@ -109,9 +130,12 @@ std::optional<Candidate> with_tiling(const Sweep& sweep, const Tiling& tiling) {
   const int64_t filter_bytes = dense_filter ? size_of(sweep.conv.dtype()) * size.channels *
                                                   sweep.source_group() * sweep.conv.taps()
                                             : 0;
+  const auto streams = std::ssize(epilogue.streams());
+  const int64_t target_bytes = sweep.gradient()
+                                   ? tiling.stages * target.bytes
+                                   : std::max((1 + streams) * target.bytes, filter_bytes);
   const int64_t shared_bytes =
-      tiling.stages * source.bytes +
-      (sweep.gradient() ? tiling.stages * target.bytes : std::max(target.bytes, filter_bytes));
+      std::max(tiling.stages * source.bytes + target_bytes, epilogue.totals ? 32 * threads : 0);
   const int64_t resident =
       resident_groups(device, threads, registers(sweep, tiling, gathers), shared_bytes, gathers);
   if (resident == 0) return std::nullopt;
@@ -127,6 +151,8 @@ std::optional<Candidate> with_tiling(const Sweep& sweep, const Tiling& tiling) {
 
   Work results = target.transfer(sweep.target(), threads);
   if (!sweep.gradient()) results.round_trips = 0;
+  for (int64_t i = 0; i < streams; ++i)
+    results = results + target.transfer(sweep.target(), threads);
   const Work work =
       source.transfer(sweep.source(), threads) + results + arithmetic(sweep, size, strips);
   const Occupancy occupancy{.blocks = grid.groups,
@@ -143,13 +169,16 @@ std::optional<Candidate> with_tiling(const Sweep& sweep, const Tiling& tiling) {
             : sweep.program("gpu/conv/narrow/diagonal.cu", "narrow_diagonal", threads, size, lead);
     define_tiles(program, sweep, source, target, resident);
     program.define("WARP_OCTETS", warp_octets(sweep))
+        .define("SCALABLE", sweep.conv.scalable())
         .define("STAGES", tiling.stages)
         .define("DENSE_FILTER", dense_filter);
     return sweep.executor({program, grid, tiles, splits, parts}, size);
   };
   const std::string name =
       concat("narrow_diagonal_", size, "_warps", threads / 32, "_stages", tiling.stages);
-  return sweep.candidate(name, tiled_seconds(sweep, work, occupancy), parts, prepare);
+  return with_joined_totals(
+      sweep.candidate(name, tiled_seconds(sweep, work, occupancy), parts, prepare), epilogue,
+      splits, *sweep.device);
 }
 
 // From a short menu, so that a new image size seldom needs a new kernel: the lengths that waste

@@ -3,6 +3,7 @@
 //
 // Tiling, shared memory and limit: see diagonal.cuh.
 #include "gpu/conv/narrow/diagonal.cuh"
+#include "gpu/conv/narrow/tile_fusion.cuh"
 
 struct Weights {
   u32 blocks[ROW_TAPS][COLUMN_TAPS][depth_chunks][WARP_OCTETS];
@@ -118,6 +119,7 @@ struct Strip {
 KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
   BEGIN_SWEEP;
   BEGIN_EPILOGUE;
+  if (!SCALABLE) alpha = 1, beta = 0;
   const Seat seat;
   const u32 source_tiles = ptx::dynamic_shared();
   const u32 target_tile = source_tiles + STAGES * SourceTile::bytes;
@@ -155,6 +157,7 @@ KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
     return is_tf32 ? bits_of(value) : u32(value);
   });
 
+  TileFusion fusion(epilogue, seat.first_channel);
   int stage = 0;
   for (index_t tile = seat.split; tile < tiles; tile += splits, stage = (stage + 1) % STAGES) {
     const Corner corner = CORNER_OF(tile);
@@ -166,7 +169,10 @@ KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
     ptx::commit_copies();
     ptx::await_copies<0>();
     __syncthreads();
+    fusion.load_streams(target_tile, results);
+    ptx::commit_copies();
     if (STAGES == 2) load_source(tile + splits, 1 - stage);
+    ptx::commit_copies();
 
     FinitenessCheck check;
     NO_UNROLL
@@ -175,11 +181,14 @@ KERNEL void narrow_diagonal(CORRELATE_PARAMETERS) {
             beta, check}
           .correlate<0>();
     }
+    ptx::await_copies<1>();
     if (check.failed_in_block()) {
       mend_tile(target_tile, source, from, filter, epilogue, target, to, batch, seat.first_channel,
                 corner, alpha, beta);
     }
-    TargetTile::store(target_tile, results);
     if (STAGES == 1) load_source(tile + splits, 0);
+    if (!SIMPLE_EPILOGUE) fusion.apply(target_tile, results);
+    TargetTile::store(target_tile, results);
   }
+  if (HAS_TOTALS) fusion.store_totals(seat.split, source_tiles);
 }

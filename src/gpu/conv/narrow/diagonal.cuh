@@ -5,7 +5,8 @@
 // Tiling: a block stays with TILE_CHANNELS channels, and visits tiles of the batch in turn. A warp
 // has WARP_OCTETS target octets, and sweeps down strips of 16 columns. It loads each source row
 // once per column of taps, and uses it for every row of taps.
-// Shared memory: STAGES source tiles; one target tile, or STAGES for the filter gradient.
+// Shared memory: STAGES source tiles; one target tile and one for each of the epilogue's streams,
+// or STAGES target tiles for the filter gradient.
 // Limit: memory up to 5 x 5, and the tensor cores from 7 x 7.
 #include "gpu/conv/narrow/tensor_cores.cuh"
 

@@ -8,6 +8,7 @@ Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device) {
   if (std::string reason = sweep.refusal(); !reason.empty()) {
     return {Candidate::refused("narrow", std::move(reason))};
   }
+  if (!conv.epilogue().is_simple()) return narrow::diagonal_candidates(sweep);
   if (sweep.few_targets()) return narrow::direct_candidates(sweep);
   Candidates all;
   for (const auto kernel : {narrow::diagonal_candidates, narrow::banded_candidates,

@@ -46,7 +46,7 @@ Executor launcher(const Sweep& sweep, const Launch& launch, const TileSize& tile
   arguments.divisor(ceil_div(sweep.columns.target, tile.columns));
   arguments.divisor(ceil_div(sweep.rows.target, tile.rows));
   arguments.index(launch.tiles).integer(launch.splits);
-  const EpilogueKernel kernel(launch.program, sweep.conv.epilogue());
+  const EpilogueKernel kernel(launch.program, sweep.conv.epilogue(), sweep.conv.dtype());
   return [sweep, arguments, grid = launch.grid, kernel](Stream& stream, const Call& call) {
     const Address source = call[sweep.source()];
     const Address target = call[sweep.target()];

@@ -227,8 +227,9 @@ Arguments Product::arguments(int64_t splits) const {
 Executor Product::launcher(const Program& program, const Grid& grid, int64_t splits) const {
   const Operand& first = conv.pass == ConvPass::backward_data ? conv.y : conv.x;
   const Operand& second = conv.pass == ConvPass::backward_filter ? conv.y : conv.w;
-  return [kernel = EpilogueKernel(program, conv.epilogue()), arguments = arguments(splits), grid,
-          first, second, target = conv.result()](Stream& stream, const Call& call) {
+  return [kernel = EpilogueKernel(program, conv.epilogue(), conv.dtype()),
+          arguments = arguments(splits), grid, first, second,
+          target = conv.result()](Stream& stream, const Call& call) {
     arguments.launch(kernel.in(call), stream, grid,
                      {call[first], call[second], call[target], call.workspace}, call.alpha,
                      call.beta);
