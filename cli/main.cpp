@@ -62,6 +62,8 @@ void add_layer_flags(CLI::App& app, ConvRequest& layer) {
   app.add_option("--filter-layout", layer.filter_layout, "The filters' order, where it differs")
       ->check(CLI::IsMember(layout_names));
   add_list("--pass", layer.passes, "Passes", {"forward", "backward_data", "backward_filter"});
+  add_list("--fuse", layer.fuse, "An epilogue for forward, and its mirror for backward_data",
+           Fusion::words());
 }
 
 // "n=8,local,type=fp16+bf16" stands for --n=8 --local --type=fp16,bf16.

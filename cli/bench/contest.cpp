@@ -41,7 +41,7 @@ bool is_wanted(const Candidate& candidate, double best_estimate, const ContestOp
 void list_candidates(const Device& device, const ContestOptions& options, Contest& contest) {
   Outcome planner{{"planner", "", 0, 0}};
   record_failure(planner, [&] {
-    const Plan chosen(device, contest.job.operation(contest.job.tensors));
+    const Plan chosen(device, contest.job.operation());
     contest.flops = chosen.flops();
     contest.bytes = chosen.bytes();
     const std::vector<Candidate> all = chosen.candidates();
@@ -74,8 +74,7 @@ std::vector<Contest> prepare_contests(const Device& device, const std::vector<Co
       if (!outcome.candidate.refusal.empty() || !outcome.failure.empty()) continue;
       tasks.emplace_back([&, i] {
         record_failure(outcome, [&] {
-          contest.plans[i] =
-              Plan(device, contest.job.operation(contest.job.tensors), {outcome.candidate.name});
+          contest.plans[i] = Plan(device, contest.job.operation(), {outcome.candidate.name});
         });
       });
     }

@@ -28,6 +28,7 @@ std::string default_name(const ConvRequest& request) {
   add("pad", request.pad, 0);
   add("dilation", request.dilation, 1);
   add("groups", {request.groups}, 1);
+  for (const std::string& word : request.fuse) name += "+" + word;
   return name;
 }
 
@@ -57,14 +58,17 @@ ConvJob make_job(const ConvRequest& request, const std::string& type, const std:
     w = Tensor::wrap(nullptr, filter, dtype,
                      {0, 1, w_order[0] + 2, w_order[1] + 2, w_order[2] + 2, w_order[3] + 2});
   }
-  return {request.name.empty() ? default_name(request) : request.name,
-          type,
-          layout,
-          pass,
-          desc,
-          pass == "forward"         ? std::array{x, w, y}
-          : pass == "backward_data" ? std::array{y, w, x}
-                                    : std::array{x, y, w}};
+  ConvJob job{request.name.empty() ? default_name(request) : request.name,
+              type,
+              layout,
+              pass,
+              desc,
+              pass == "forward"         ? std::array{x, w, y}
+              : pass == "backward_data" ? std::array{y, w, x}
+                                        : std::array{x, y, w}};
+  if (!request.fuse.empty() && pass != "backward_filter")
+    job.fusion = Fusion::of(request.fuse, pass == "backward_data", job.tensors[2], order);
+  return job;
 }
 
 int64_t offset_of(const Tensor& tensor, std::initializer_list<int64_t> index) {
@@ -133,8 +137,21 @@ double tolerance_for(const ConvJob& job, double value, double root_sum_of_square
 
 }  // namespace
 
-Operation ConvJob::operation(const std::array<Tensor, 3>& placed) const {
-  const auto& [a, b, output] = placed;
+Operation ConvJob::operation() const {
+  return operation([](const Tensor& tensor, bool) { return tensor; });
+}
+
+Operation ConvJob::operation(const std::function<Tensor(const Tensor&, bool)>& place) const {
+  const Tensor a = place(tensors[0], false), b = place(tensors[1], false);
+  const Tensor output = place(tensors[2], true);
+  if (fusion) {
+    Fusion::Tensors placed;
+    for (int slot = 0; slot < Fusion::slots; ++slot) {
+      if (const OptionalTensor& tensor = fusion->tensors[slot])
+        placed[slot] = place(*tensor, fusion->writes(slot));
+    }
+    return fusion->operation(desc, a, b, output, placed);
+  }
   if (pass == "forward") return conv_forward(desc, a, b, std::nullopt, output);
   if (pass == "backward_data") return conv_backward_data(desc, a, b, std::nullopt, output);
   return conv_backward_filter(desc, a, b, output);
@@ -176,9 +193,15 @@ std::vector<Sample> sample_output(const ConvJob& job,
       ++terms;
     });
     all_terms += terms;
-    samples.push_back(
-        {std::inner_product(index.begin(), index.end(), output.view().strides, int64_t{0}), sum,
-         tolerance_for(job, sum, std::sqrt(squares), terms)});
+    Sample sample{std::inner_product(index.begin(), index.end(), output.view().strides, int64_t{0}),
+                  sum, tolerance_for(job, sum, std::sqrt(squares), terms)};
+    if (job.fusion) {
+      // Its other terms are each below 1, and its result may be rounded twice.
+      sample.tolerance = 2 * tolerance_for(job, std::abs(sum) + 2, std::sqrt(squares), terms);
+      sample = job.fusion->finish(
+          sample, index, [&](int slot, int64_t offset) { return input(2 + slot, offset); });
+    }
+    samples.push_back(sample);
   }
   return samples;
 }

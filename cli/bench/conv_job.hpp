@@ -1,7 +1,7 @@
 // One pass of one convolution, as the benchmark runs and checks it.
 #pragma once
 
-#include <lamina/lamina.hpp>
+#include "bench/fusion.hpp"
 
 namespace lamina::cli {
 
@@ -25,6 +25,7 @@ struct ConvRequest {
   std::vector<std::string> layouts = {"nhwc"};
   std::string filter_layout{};  // empty means that of the images
   std::vector<std::string> passes = {"forward", "backward_data", "backward_filter"};
+  std::vector<std::string> fuse{};  // some of Fusion::words()
 };
 
 struct ConvJob {
@@ -35,22 +36,19 @@ struct ConvJob {
   ConvDesc desc;
   // The two inputs and then the output, without addresses.
   std::array<Tensor, 3> tensors;
+  std::optional<Fusion> fusion{};
 
   lamina_dtype dtype() const { return tensors[0].dtype(); }
   std::string title() const { return name + " " + type + " " + layout + " " + pass; }
-  Operation operation(const std::array<Tensor, 3>& placed) const;
+  // On the tensors that place(tensor, whether it is written) gives, in the order of their numbers.
+  Operation operation(const std::function<Tensor(const Tensor&, bool)>& place) const;
+  Operation operation() const;
 };
 
 std::vector<ConvJob> jobs_for(const ConvRequest& request);
 
-// One element of a job's output, summed directly.
-struct Sample {
-  int64_t offset;  // in elements
-  double value;
-  double tolerance;
-};
-
-// input(i, offset) is an element of input i. Long sums get fewer samples.
+// input(i, offset) is an element of input i, where the fusion's slots count from 2. Long sums get
+// fewer samples.
 std::vector<Sample> sample_output(const ConvJob& job,
                                   const std::function<double(int, int64_t)>& input);
 

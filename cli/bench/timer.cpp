@@ -6,9 +6,17 @@
 namespace lamina::cli {
 namespace {
 
-int64_t input_bytes(const ConvJob& job) {
-  return padded_bytes(job.tensors[0]) + padded_bytes(job.tensors[1]);
+int64_t bytes_of(const ConvJob& job, bool outputs) {
+  int64_t bytes = 0;
+  job.operation([&](const Tensor& tensor, bool written) {
+    if (written == outputs) bytes += padded_bytes(tensor);
+    return tensor;
+  });
+  return bytes;
 }
+
+int64_t input_bytes(const ConvJob& job) { return bytes_of(job, false); }
+int64_t output_bytes(const ConvJob& job) { return bytes_of(job, true); }
 
 }  // namespace
 
@@ -37,28 +45,37 @@ Timer::Timer(const Device& device, const std::vector<ConvJob>& jobs, double budg
 
 int64_t Timer::operand_sets(const ConvJob& job) const {
   constexpr int64_t most_sets = 512;
-  return std::min(1 + rotation_bytes_ / (input_bytes(job) + padded_bytes(job.tensors[2])),
-                  most_sets);
+  return std::min(1 + rotation_bytes_ / (input_bytes(job) + output_bytes(job)), most_sets);
 }
 
 void Timer::reserve(const ConvJob& job) {
   inputs_.at(job.dtype()).reserve(operand_sets(job) * input_bytes(job));
-  outputs_.reserve(operand_sets(job) * padded_bytes(job.tensors[2]));
+  outputs_.reserve(operand_sets(job) * output_bytes(job));
 }
 
 Operation Timer::place(const ConvJob& job, int64_t set) const {
-  const Arena& inputs = inputs_.at(job.dtype());
-  const auto& [a, b, output] = job.tensors;
-  return job.operation({inputs.place(a, set * input_bytes(job)),
-                        inputs.place(b, set * input_bytes(job) + padded_bytes(a)),
-                        outputs_.place(output, set * padded_bytes(output))});
+  std::array next = {set * input_bytes(job), set * output_bytes(job)};
+  return job.operation([&](const Tensor& tensor, bool written) {
+    const int64_t end = next[written ? 1 : 0] += padded_bytes(tensor);
+    return (written ? outputs_ : inputs_.at(job.dtype())).place(tensor, end - padded_bytes(tensor));
+  });
 }
 
 std::vector<Sample> Timer::expected_samples(const ConvJob& job) const {
   const Pattern& pattern = patterns_.at(job.dtype());
-  const int64_t second_input = padded_bytes(job.tensors[0]) / lamina_dtype_size(job.dtype());
-  return sample_output(
-      job, [&](int input, int64_t offset) { return pattern[input * second_input + offset]; });
+  std::vector<OptionalTensor> inputs = {job.tensors[0], job.tensors[1]};
+  for (int slot = 0; job.fusion && slot < Fusion::slots; ++slot)
+    inputs.push_back(job.fusion->writes(slot) ? std::nullopt : job.fusion->tensors[slot]);
+  std::vector<int64_t> starts = {0};
+  for (const OptionalTensor& tensor : inputs)
+    starts.push_back(starts.back() + (tensor ? padded_bytes(*tensor) : 0));
+  const int64_t size = lamina_dtype_size(job.dtype());
+  return sample_output(job, [&](int input, int64_t offset) -> double {
+    if (const OptionalTensor& tensor = inputs[input]; tensor && tensor->dtype() == LAMINA_UINT8)
+      return std::to_integer<int>(
+          pattern.bytes()[(starts[input] + offset) % pattern.bytes().size()]);
+    return pattern[starts[input] / size + offset];
+  });
 }
 
 void Timer::check(const ConvJob& job, const Plan& plan, const std::vector<Sample>& samples) {
@@ -120,7 +137,7 @@ double Timer::flops_per_second(const std::string& type) {
   for (int64_t n = 1;; n *= 8) {
     const ConvJob job =
         jobs_for({.name = "", .n = n, .c = 256, .k = 256, .hw = {34}, .types = {type}})[0];
-    const Plan plan(stream_.device(), job.operation(job.tensors));
+    const Plan plan(stream_.device(), job.operation());
     reserve(job);
     stream_.run(plan, place(job, 0));
     const double time = median_seconds(plan, {place(job, 0)});
