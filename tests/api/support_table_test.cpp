@@ -35,6 +35,11 @@ std::map<std::string, Passes> passes_by_row(lamina_dtype dtype) {
   };
   return {{"Convolution", conv(view({4, 4, 1, 1}))},
           {"Locally connected", conv(view({6, 6, 4, 4, 1, 1}))},
+          {"Fused convolution, linear",
+           {fused_conv_forward({.activation = LAMINA_SILU}, x, view({4, 4, 1, 1}), x, {c, c, x, x}),
+            fused_conv_backward_data({.activation = LAMINA_SILU}, x, view({4, 4, 1, 1}), x, {x, x}),
+            linear_forward({}, x, view({6, 6}), x), linear_backward_data({}, x, view({6, 6}), x),
+            linear_backward_filter({}, x, x, view({6, 6}))}},
           {"Max pooling", pool({.window = 2}, half)},
           {"Average pooling", pool({.window = 2, .mode = LAMINA_POOL_AVERAGE}, half)},
           {"Adaptive average pooling",

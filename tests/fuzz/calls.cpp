@@ -57,6 +57,79 @@ Operation conv(Arguments& in) {
   return in.call(lamina_plan_conv_backward_data, desc, {results, filters, bias, images});
 }
 
+// Gives a planner of a forward pass, or of its mirror, some of its optional tensors.
+template <class Descriptor, class Forward, class Mirror>
+Operation with_epilogue(Arguments& in, Descriptor desc, Forward forward, Mirror mirror,
+                        const Tensor& source, const Tensor& w, const Shape& result, size_t axis) {
+  desc.activation =
+      in.pick<lamina_function>({LAMINA_COPY, LAMINA_RELU, LAMINA_LEAKY_RELU, LAMINA_GELU});
+  desc.activation_parameter = in.real(0.5);
+  const lamina_dtype type = in.one_in(16) ? in.real_type() : w.dtype();
+  const lamina_dtype wide = type == LAMINA_FLOAT64 ? type : LAMINA_FLOAT32;
+  const int64_t channels = result[axis];
+  Shape mask = result;
+  mask[axis] /= 8;
+  const auto vector = [&] { return in.optional({channels}, in.one_in(2) ? type : wide); };
+  const auto saved = channels % 8 == 0 && in.one_in(2) ? in.optional(mask, LAMINA_UINT8)
+                                                       : in.optional(result, type);
+  const auto totals =
+      in.optional(in.one_in(3) ? Shape{2, result[0], channels} : Shape{2, channels}, wide);
+  if (in.one_in(2)) {
+    return in.call(forward, desc,
+                   {source, w, vector(), vector(), in.optional(result, type),
+                    in.tensor(result, type), saved, totals});
+  }
+  const Shape statistic =
+      in.one_in(3) ? Shape{result[0], in.pick({int64_t{1}, channels})} : Shape{channels};
+  if (in.one_in(3)) {
+    return in.call(mirror, desc,
+                   {source,
+                    w,
+                    in.optional(result, type),
+                    saved,
+                    {},
+                    {},
+                    {},
+                    {},
+                    {},
+                    in.tensor(result, type),
+                    totals});
+  }
+  return in.call(mirror, desc,
+                 {source, w, in.optional(result, type), saved, in.tensor(result, type),
+                  in.optional(statistic, wide), in.optional(statistic, wide), vector(), vector(),
+                  in.tensor(result, type), totals});
+}
+
+Operation fused_conv(Arguments& in) {
+  lamina_fused_conv_desc desc = LAMINA_FUSED_CONV_DESC_INIT;
+  desc.groups = in.mostly_one();
+  const Shape w{desc.groups * in.size(), in.size(), in.size(3), in.size(3)};
+  const Shape y{in.batch(), w[0], in.size(), in.size()};
+  const Shape x{y[0], desc.groups * w[1], y[2] + w[2] - 1, y[3] + w[3] - 1};
+  const lamina_dtype type = in.real_type();
+  const bool gathers = in.one_in(2);
+  const Tensor source = in.tensor(gathers ? x : y, type), filters = in.tensor(w, type);
+  return with_epilogue(
+      in, desc,
+      gathers ? lamina_plan_fused_conv_forward : lamina_plan_fused_conv_transposed_forward,
+      gathers ? lamina_plan_fused_conv_transposed_backward_data
+              : lamina_plan_fused_conv_backward_data,
+      source, filters, gathers ? y : x, 1);
+}
+
+// The weight is square, so that the same shapes suit each pass.
+Operation linear(Arguments& in) {
+  const lamina_linear_desc desc = LAMINA_LINEAR_DESC_INIT;
+  const Shape x = in.shape(1);
+  const lamina_dtype type = in.real_type();
+  const Tensor source = in.tensor(x, type), w = in.tensor({x.back(), x.back()}, type);
+  if (in.one_in(4))
+    return in.call(lamina_plan_linear_backward_filter, desc, {source, in.tensor(x, type), w});
+  return with_epilogue(in, desc, lamina_plan_linear_forward, lamina_plan_linear_backward_data,
+                       source, w, x, x.size() - 1);
+}
+
 Operation pool(Arguments& in) {
   lamina_pool_desc desc = LAMINA_POOL_DESC_INIT;
   desc.mode = in.option(LAMINA_POOL_MAX_OF_NUMBERS);
@@ -272,8 +345,9 @@ Operation fused_fft(Arguments& in) {
 }  // namespace
 
 Operation any_call(Arguments& in) {
-  return in.pick({conv, conv, conv, conv, pool, pool, resize, lrn, response_norm, batch_norm,
-                  softmax, nll_loss, elementwise, reduce, fftshift, fft, fused_fft})(in);
+  return in.pick({conv,     conv,        conv,   conv,     fused_conv,    fused_conv, linear,
+                  pool,     pool,        resize, lrn,      response_norm, batch_norm, softmax,
+                  nll_loss, elementwise, reduce, fftshift, fft,           fused_fft})(in);
 }
 
 }  // namespace lamina::test

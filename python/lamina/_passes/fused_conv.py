@@ -59,7 +59,7 @@ class Layer(NamedTuple):
         operands["saved"] = self._operand(saved, save == "mask") if save else None
         operands["moments"] = totals if moments else None
         outputs = (self.result, saved if save else saved.unwanted(), totals)
-        return Call(self.planner, self._fields(activation, parameter), operands, outputs)
+        return Call(self.planner, self._fields_with(activation, parameter), operands, outputs)
 
     def with_gate(
         self,
@@ -80,10 +80,10 @@ class Layer(NamedTuple):
         operands |= dict(norm_x=self._operand(norm_input), mean=mean, inverse_std=inverse_std)
         operands |= dict(norm_scale=norm_weight, norm_bias=norm_bias)
         operands |= dict(dx=self._operand(self.result), sums=totals if sums else None)
-        fields = self._fields(activation, parameter)
+        fields = self._fields_with(activation, parameter)
         return Call(self.planner, fields, operands, (self.result, totals))
 
-    def _fields(self, activation: str, parameter: float) -> dict[str, Any]:
+    def _fields_with(self, activation: str, parameter: float) -> dict[str, Any]:
         return self.fields | {
             "activation": activation_code(activation),
             "activation_parameter": require_real("parameter", parameter),
