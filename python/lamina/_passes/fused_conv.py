@@ -115,7 +115,8 @@ class Layer(NamedTuple):
             raise ValueError(f"{name}: a linear layer has no images")
         images = self.result.as_nchw(self.axes).shape[:1] if kind == "image" else ()
         dtype = "float64" if self.result.dtype == "float64" else "float32"
-        totals = Layout.packed(name, dtype, (2, *images, self._channels()))
+        # A result must not take the name of an argument, since launchers find both by name.
+        totals = Layout.packed(f"output_{name}", dtype, (2, *images, self._channels()))
         return totals if kind else totals.unwanted()
 
 
