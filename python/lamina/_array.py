@@ -340,10 +340,7 @@ def run(
     outputs = [_empty(layout, device) for layout in call.outputs]
     addresses.update({output._layout.name: output._address for output in outputs})
     operands = [addresses[layout.name] if layout else (0, 0) for layout in call.operands.values()]
-    try:
-        _stream(device).run(plan, operands, alpha, beta)
-    except ValueError as error:
-        raise call.in_callers_words(error) from None
+    _stream(device).run(plan, operands, alpha, beta)
 
     if out is not None:
         return out

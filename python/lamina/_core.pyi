@@ -3,7 +3,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 _Address: TypeAlias = tuple[int, int]
-_Operand: TypeAlias = tuple[int, Sequence[int], Sequence[int], int]
+_Operand: TypeAlias = tuple[str, int, Sequence[int], Sequence[int], int]
 _Planner: TypeAlias = Callable[[Device, dict[str, Any], Sequence[_Operand | None]], Plan]
 _Exporter: TypeAlias = Callable[
     [object, int, Sequence[int], Sequence[int], tuple[int, int], tuple[int, int]], Any
@@ -127,6 +127,7 @@ class Buffer:
 
 class Plan:
     name: str
+    cache_share: float
     workspace_bytes: int
 
 class Stream:
@@ -170,7 +171,6 @@ class Launcher:
         prepare: Callable[..., Recipe],
         precision: Callable[[], str],
         operands: int,
-        capacity: int,
         /,
     ) -> None: ...
     def launch(self, arguments: tuple[Any, ...], /) -> Any: ...

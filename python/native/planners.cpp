@@ -200,12 +200,12 @@ lamina_project_modulus2_desc project_modulus2_desc(Fields&) {
   return LAMINA_PROJECT_MODULUS2_DESC_INIT;
 }
 
-// The type, the shape, the strides, and the bytes by which the address passes a multiple of 16.
-using Operand = std::tuple<lamina_dtype, Shape, Shape, int64_t>;
+// The name for messages, the type, the shape, the strides, and the bytes by which the address passes a multiple of 16.
+using Operand = std::tuple<std::string, lamina_dtype, Shape, Shape, int64_t>;
 
 // The rank and the sizes are left for the planner to check, since its messages name the operand.
 lamina_tensor to_tensor(const Operand& operand) {
-  const auto& [dtype, shape, strides, misalignment] = operand;
+  const auto& [name, dtype, shape, strides, misalignment] = operand;
   if (strides.size() != shape.size()) refuse_count("strides", "", shape.size(), strides.size());
   lamina_tensor tensor{{nullptr, misalignment}, dtype, static_cast<int32_t>(shape.size()), {}, {}};
   for (size_t axis = 0; axis < std::min<size_t>(shape.size(), LAMINA_MAX_RANK); ++axis) {
@@ -228,14 +228,20 @@ void bind(nb::module_& module, const char* name,
     if (operands.size() != count) refuse_count("operands", "", count, operands.size());
     std::array<lamina_tensor, count> tensors{};
     std::array<const lamina_tensor*, count> present{};
+    std::array<const char*, count> names{};
     for (size_t i = 0; i < count; ++i) {
-      if (const auto& operand = operands[i]) present[i] = &(tensors[i] = to_tensor(*operand));
+      const std::optional<Operand>& operand = operands[i];
+      if (!operand) continue;
+      present[i] = &(tensors[i] = to_tensor(*operand));
+      names[i] = std::get<std::string>(*operand).c_str();
     }
+    lamina_plan_options options = LAMINA_PLAN_OPTIONS_INIT;
+    options.operand_names = names.data();
     const ReleasedGil released;  // planning may compile a kernel
     lamina_plan* plan = nullptr;
     check(std::apply(
         [&](auto... tensor) {
-          return planner(device.handle(), &descriptor, tensor..., nullptr, &plan);
+          return planner(device.handle(), &descriptor, tensor..., &options, &plan);
         },
         present));
     return SharedPlan{{plan, lamina_plan_destroy}};
@@ -248,6 +254,8 @@ void bind_planners(nb::module_& module) {
   nb::class_<SharedPlan>(module, "Plan")
       .def_prop_ro("name",
                    [](const SharedPlan& plan) { return lamina_plan_name(plan.handle.get()); })
+      .def_prop_ro("cache_share",
+                   [](const SharedPlan& plan) { return lamina_plan_cache_share(plan.handle.get()); })
       .def_prop_ro("workspace_bytes", [](const SharedPlan& plan) {
         return lamina_plan_workspace_bytes(plan.handle.get());
       });

@@ -233,15 +233,12 @@ class Launcher {
  public:
   // prepare(*arguments) checks the arguments and returns their Recipe. The leading ones are the
   // operands. A tensor after those stands for a number, so its value goes into the plan.
-  // With capacity recipes kept, the launcher forgets them all before it prepares another.
   // precision() gives the setting of PyTorch's that a GPU's plan depends on.
-  Launcher(Torch& torch, nb::callable prepare, nb::callable precision, size_t operands,
-           size_t capacity)
+  Launcher(Torch& torch, nb::callable prepare, nb::callable precision, size_t operands)
       : torch_(torch),
         prepare_(std::move(prepare)),
         precision_(std::move(precision)),
-        operands_(operands),
-        capacity_(capacity) {}
+        operands_(operands) {}
 
   nb::object launch(const nb::tuple& arguments) {
     Views views;
@@ -333,7 +330,6 @@ class Launcher {
     if (const auto found = recipes_.find(key.bytes()); key.complete() && found != recipes_.end()) {
       return found->second;
     }
-    if (recipes_.size() >= capacity_) forget_recipes();
     nb::object recipe = prepare_(*arguments);
     if (!nb::isinstance<Recipe>(recipe)) throw nb::type_error("prepare: must return a Recipe");
     if (key.complete()) recipes_.emplace(key.bytes(), recipe);
@@ -344,7 +340,6 @@ class Launcher {
   nb::callable prepare_;
   nb::callable precision_;
   size_t operands_;
-  size_t capacity_;
   std::unordered_map<std::string, nb::object> recipes_;
 };
 
@@ -367,7 +362,7 @@ void bind_torch(nb::module_& module) {
       {Py_tp_clear, reinterpret_cast<void*>(Launcher::clear)},
       {0, nullptr}};
   nb::class_<Launcher>(module, "Launcher", nb::type_slots(collectable), nb::is_weak_referenceable())
-      .def(nb::init<Torch&, nb::callable, nb::callable, size_t, size_t>(), nb::keep_alive<1, 2>())
+      .def(nb::init<Torch&, nb::callable, nb::callable, size_t>(), nb::keep_alive<1, 2>())
       .def("launch", &Launcher::launch)
       .def("launch_or_route", &Launcher::launch_or_route)
       .def("forget_recipes", &Launcher::forget_recipes);

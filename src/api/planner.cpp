@@ -7,10 +7,12 @@
 #include "core/parallel.hpp"
 #include "ops/elementwise.hpp"
 
+template <>
+inline constexpr size_t lamina::api::first_size<lamina_plan_options> = offsetof(lamina_plan_options, operand_names);
+
 namespace lamina::api {
 namespace {
 
-// HeldPlans in python/lamina/torch/_launch.py repeats this and cache_weight.
 constexpr size_t max_cached_plans = 2048;
 
 // A plan counts once for each 128 KiB of its tables, which keeps all of them within 256 MiB, except
@@ -25,10 +27,9 @@ LruCache<const Plan>& plan_cache() {
   return *cache;
 }
 
-Preference read_options(const lamina_plan_options* callers_options) {
-  if (callers_options == nullptr) return {};
-  const lamina_plan_options options = read_struct(callers_options, "options");
-  return {options.candidate != nullptr ? options.candidate : "", options.max_workspace_bytes};
+lamina_plan_options read_options(const lamina_plan_options* options) {
+  if (options == nullptr) return LAMINA_PLAN_OPTIONS_INIT;
+  return read_struct(options, "options");
 }
 
 std::string cache_key(const Request& request, Device& device, std::string_view descriptor,
@@ -138,8 +139,10 @@ void find_plan(const Request& request, std::string_view descriptor,
                const std::function<Proposal(Device&, const Signature&)>& propose) {
   auto& device = unwrap<Device>(request.device, "device");
   non_null(request.plan, "plan");
-  const Preference preference = read_options(request.options);
-  const Signature signature(device, request.parameters);
+  const lamina_plan_options options = read_options(request.options);
+  const Preference preference{options.candidate != nullptr ? options.candidate : "",
+                              options.max_workspace_bytes};
+  const Signature signature(device, request.parameters, options.operand_names);
 
   const auto build = [&] {
     Search search(
@@ -168,4 +171,9 @@ void find_plan(const Request& request, std::string_view descriptor,
 
 void lamina_plan_cache_clear(void) {
   lamina::api::guarded([] { lamina::api::plan_cache().clear(); });
+}
+
+double lamina_plan_cache_share(const lamina_plan* plan) {
+  if (plan == nullptr) return 0;
+  return static_cast<double>(plan->shared->cache_weight) / lamina::api::max_cached_plans;
 }

@@ -19,7 +19,9 @@ lamina_status lamina_plan_execute(const lamina_plan* plan, lamina_stream* stream
 
     const int64_t needed = self.chosen.workspace_bytes;
     if (needed > 0 && workspace != nullptr) {
-      self.signature.check_workspace(*workspace, needed, call.addresses);
+      self.signature.check_workspace(*workspace, needed);
+      for (size_t slot = 0; slot < operand_count; ++slot)
+        self.signature.check_apart(slot, operands[slot], workspace->address, needed);
       call.workspace = workspace->address;
     }
     queue.run(self.executor, call, workspace == nullptr ? needed : 0);

@@ -17,14 +17,27 @@ bool same_view(const Layout& a, const Layout& b) {
   return size_of(a.dtype) == size_of(b.dtype) && a.shape == b.shape && a.strides == b.strides;
 }
 
+auto copy_names(std::initializer_list<Parameter> parameters, const char* const* callers_names) {
+  auto names = std::make_shared<std::vector<std::string>>();
+  names->reserve(parameters.size());
+  for (const Parameter& parameter : parameters) {
+    const char* name = callers_names[names->size()];
+    names->emplace_back(name != nullptr ? name : parameter.name);
+  }
+  return names;
+}
+
 }  // namespace
 
-Signature::Signature(Device& device, std::initializer_list<Parameter> parameters)
+Signature::Signature(Device& device, std::initializer_list<Parameter> parameters,
+ const char* const* callers_names)
     : bases_are_handles_(device.accelerator() != nullptr &&
                          device.accelerator()->capabilities().language == Language::opencl) {
   slots_.reserve(parameters.size());
-  for (const auto& [name, tensor, role] : parameters) {
+  if (callers_names != nullptr) callers_names_ = copy_names(parameters, callers_names);
+  for (const auto& [own_name, tensor, role] : parameters) {
     const int index = static_cast<int>(slots_.size());
+    const char* name = callers_names_ ? (*callers_names_)[index].c_str() : own_name;
     Slot& slot = slots_.emplace_back(Slot{{}, role});
     if (tensor == nullptr && !slot.required()) continue;
 
@@ -72,6 +85,7 @@ void Signature::append_to_key(std::string& key) const {
     append_bytes(key, heading.data(), heading.size());
     append_bytes(key, operand.shape.begin(), operand.rank());
     append_bytes(key, operand.strides.begin(), operand.rank());
+    key.append(operand.name).push_back('\0');
   }
 }
 
@@ -119,18 +133,19 @@ void Signature::check_addresses(std::span<const Address> addresses) const {
   }
 }
 
-void Signature::check_workspace(const lamina_workspace& workspace, int64_t needed,
-                                std::span<const Address> addresses) const {
+void Signature::check_workspace(const lamina_workspace& workspace, int64_t needed) const {
   require(workspace.bytes >= needed, "workspace: this plan needs ", needed, " bytes, got ",
           workspace.bytes);
   require(workspace.address.base != nullptr, "workspace: the address is NULL");
   require(alignment_of(workspace.address) == max_alignment, "workspace: must be aligned to ",
           max_alignment, " bytes");
-  const Slot scratch{{Layout::packed(DType::uint8, {needed})}, Role::output, 0, needed};
-  for (size_t i = 0; i < slots_.size(); ++i) {
-    require(!slots_[i].used() || !collide(scratch, workspace.address, slots_[i], addresses[i]),
-            "workspace: overlaps ", slots_[i].operand.name);
-  }
+}
+
+void Signature::check_apart(size_t slot, Address address, Address workspace, int64_t bytes) const {
+  if (!slots_[slot].used()) return;
+  const Slot scratch{{Layout::packed(DType::uint8, {bytes})}, Role::output, 0, bytes};
+  require(!collide(scratch, workspace, slots_[slot], address), "workspace: overlaps ",
+          slots_[slot].operand.name);
 }
 
 }  // namespace lamina::api

@@ -10,7 +10,7 @@ namespace {
 void require_per_channel(const Operand& operand, const Operand& x) {
   if (!operand) return;
   if (operand.dtype != x.dtype && operand.dtype != accumulator_of(x.dtype)) {
-    fail(LAMINA_INVALID_TYPE, operand.name, ": expected ", x.dtype, " like x",
+    fail(LAMINA_INVALID_TYPE, operand.name, ": expected ", x.dtype, " like ", x.name,
          is_16_bit(x.dtype) ? ", or float32" : "", ", got ", operand.dtype);
   }
   require_shape(operand, {x.shape[1]});
@@ -69,9 +69,9 @@ double BatchNorm::flops() const {
 BatchNorm describe_batch_norm(const lamina_batch_norm_desc& desc, BatchNorm problem) {
   const Operand& x = problem.x;
   require_floating(x);
-  require(x.rank() >= 2, "x: expected the shape (n, c, ...), got ", x.shape);
+  require(x.rank() >= 2, x.name, ": expected the shape (n, c, ...), got ", x.shape);
   if (x.shape[1] > max_extent) {
-    fail(LAMINA_UNSUPPORTED, "x: the shape ", x.shape, " has more channels than the limit of ",
+    fail(LAMINA_UNSUPPORTED, x.name, ": the shape ", x.shape, " has more channels than the limit of ",
          max_extent);
   }
   require_like(problem.dy, x);

@@ -3,6 +3,8 @@
 
 #include <thread>
 
+#include <cstring>
+
 #include "support/assertions.hpp"
 
 namespace lamina::test {
@@ -107,6 +109,38 @@ TEST_F(CInterface, UninitialisedStructsAreRefused) {
   EXPECT_TRUE(refused(plan_copy(&desc, &zeroed), "options"));
   desc.reserved = 1;
   EXPECT_TRUE(refused(plan_copy(&desc), "reserved"));
+}
+
+TEST_F(CInterface, MessagesUseTheCallersNamesForOperands) {
+  const Device cpu("cpu");
+  const Stream queue(cpu);
+  const Tensor memory = Tensor::empty(cpu, {3});
+  const Tensor a = memory.narrow(0, 0, 2), y = memory.narrow(0, 1, 2);
+  const auto message_with = [&](std::string name, const Tensor& input) {
+    const std::array<const char*, 4> names = {name.c_str(), nullptr, nullptr, nullptr};
+    lamina_plan_options options = LAMINA_PLAN_OPTIONS_INIT;
+    options.operand_names = names.data();
+    const lamina_elementwise_desc copying = ElementwiseDesc{}.to_c();
+    lamina_plan* made = nullptr;
+    if (lamina_plan_elementwise(cpu.handle(), &copying, &input.view(), nullptr, nullptr, &y.view(),
+                                &options, &made) == LAMINA_OK) {
+      std::ranges::fill(name, '?');
+      const std::array<lamina_address, 4> operands = {{a.view().address, {}, {}, y.view().address}};
+      lamina_plan_execute(made, queue.handle(), operands.data(), 4, 1, 0, nullptr);
+      lamina_plan_destroy(made);
+    }
+    return std::string(lamina_last_error());
+  };
+  EXPECT_TRUE(message_with("input", memory).starts_with("input: the shape"));
+  EXPECT_EQ(message_with("input", a), "y: overlaps input");
+  EXPECT_EQ(message_with("source", a), "y: overlaps source");
+}
+
+TEST_F(CInterface, OptionsOfTheFirstReleaseEndBeforeTheNames) {
+  lamina_plan_options options = LAMINA_PLAN_OPTIONS_INIT;
+  options.struct_size = offsetof(lamina_plan_options, operand_names);
+  std::memset(static_cast<void*>(&options.operand_names), 1, sizeof options.operand_names);
+  EXPECT_EQ(plan_copy(&desc, &options), LAMINA_OK);
 }
 
 // What lies past the first release's size would be refused if it were read.

@@ -102,17 +102,17 @@ def test_a_function_may_gain_only_defaults(new, is_kept):
     assert (record.broken({"f(x, y=(1, 1), *, out=None)"}, {new}) == []) == is_kept
 
 
-FIELD = "  int64_t max_workspace_bytes;"
-INIT = "NULL, -1 }"
+FIELD = "  const char* const* operand_names;"
+INIT = "NULL, -1, NULL }"
 
 
 @pytest.mark.parametrize(
     ("edits", "culprit"),
     [
-        ({FIELD: f"{FIELD} int more;", INIT: "NULL, -1, 0 }"}, None),
+        ({FIELD: f"{FIELD} int more;", INIT: "NULL, -1, NULL, 0 }"}, None),
         ({"LAMINA_INT32 = 7,": "LAMINA_INT32 = 7, LAMINA_MORE = 99,"}, None),
-        ({FIELD: f"int more; {FIELD}", INIT: "NULL, 0, -1 }"}, "max_workspace_bytes"),
-        ({INIT: "NULL, 0 }"}, "initially -1"),
+        ({FIELD: f"int more; {FIELD}", INIT: "NULL, -1, 0, NULL }"}, "operand_names"),
+        ({INIT: "NULL, 0, NULL }"}, "initially -1"),
         ({"} lamina_workspace;": "int more; } lamina_workspace;"}, "lamina_workspace has"),
         ({"LAMINA_INT32 = 7": "LAMINA_INT32 = 99"}, "LAMINA_INT32"),
         ({"int32_t rank, const": "int64_t rank, const"}, "lamina_tensor_init"),

@@ -301,7 +301,7 @@ def test_errors_use_the_callers_names_throughout():
         lamina.conv2d(X, W.astype(np.float64))
 
 
-VECTOR = _core.FLOAT32, (2,), (1,), 0
+VECTOR = "x", _core.FLOAT32, (2,), (1,), 0
 
 
 @pytest.mark.parametrize(
@@ -310,7 +310,7 @@ VECTOR = _core.FLOAT32, (2,), (1,), 0
         (TypeError, "allow_tf32", {"allow_tf32": 1}, [VECTOR] * 2),
         (ValueError, "axes", {"axes": [0] * 9}, [VECTOR] * 2),
         (ValueError, "operands", {}, [VECTOR] * 3),
-        (ValueError, "strides", {}, [VECTOR, (_core.FLOAT32, (2,), (1, 1), 0)]),
+        (ValueError, "strides", {}, [VECTOR, ("x", _core.FLOAT32, (2,), (1, 1), 0)]),
     ],
 )
 def test_the_native_planners_drop_nothing_that_they_are_given(error, name, fields, operands):
@@ -324,3 +324,21 @@ def test_devices_are_not_mixed():
         pytest.skip("needs a second device")
     with pytest.raises(ValueError, match=f"^weight: is on {others[0]}, but input is on cpu"):
         lamina.conv2d(X, lamina.asarray(W, device=others[0]))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: lamina.conv2d(x, x[:, :1]), "weight: the shape .* but input has 2$"),
+        (lambda x: lamina.conv2d(x, np.float32(x)), "weight: expected float64 like input"),
+        (lambda x: lamina.batch_norm(x, *np.ones((2, 2), "f2")), "running_mean: .* like input"),
+        (lambda x: lamina.batch_norm(x, None, None, training=True, eps=np.inf), "eps: must be"),
+        (lambda x: lamina.relu(x[..., 1:], out=x[..., :-1]), "out: overlaps input$"),
+        (lambda x: lamina.fill(np.uint8(x), 256), "value: 256 cannot"),
+        (lambda x: lamina.fill(np.int64(x), 2**63), "value: 9223372036854775808 cannot"),
+        (lambda x: lamina.fill(np.int32(x), 0.5), "value: 0.5 cannot"),
+    ],
+)
+def test_messages_use_the_callers_names(call, message):
+    with pytest.raises((TypeError, ValueError), match=f"^{message}"):
+        call(np.ones((1, 2, 3, 3)))

@@ -15,7 +15,6 @@ import lamina.torch
 from bench.timing import peak_bytes
 from lamina._passes import elementwise, fft
 from lamina.torch._allocators import _per_thread
-from lamina.torch._held_plans import held_plans
 from lamina.torch._launch import Pass
 from lamina.torch._operators.registry import PASSES
 from support import EXAMPLES, example
@@ -114,29 +113,36 @@ def test_an_unused_pass_is_collected():
     assert kernel() is None
 
 
-def test_the_operators_hold_few_large_plans():
-    def held_after(strides):
+def test_the_operators_start_afresh_when_their_plans_would_fill_the_cache():
+    def held_after(count):
         lamina.torch.clear_plan_cache()
-        for stride in strides:
-            lamina.torch.fft.fft(z[::stride][: 2**18])
+        for stride in range(1, count + 1):
+            lamina.torch.fft.fft(z[::stride][:length])
         lamina.clear_plan_cache()
         held = heap_bytes()
         lamina.torch.clear_plan_cache()
         return held - heap_bytes()
 
-    z = torch.zeros(24 * 2**18, dtype=torch.complex64)
-    assert 4 * held_after([1]) < held_after(range(1, 25)) < 9 * held_after([1])
+    length = 175_003  # eight such plans fill it
+    z = torch.zeros(9 * length, dtype=torch.complex128)
+    one = held_after(1)
+    assert 6 * one < held_after(8) < min(9 * one, 256 << 20)
+    assert held_after(9) < 2 * one
 
 
-def test_the_operators_weigh_plans_as_the_library_does(monkeypatch, capfd):
+def test_a_plans_share_is_what_it_takes_of_the_cache(monkeypatch, capfd):
     def is_planned(size):
         capfd.readouterr()
         lamina.relu(np.ones(size))
         return "uses" in capfd.readouterr().err
 
-    # Python's bound on the tables is exact for primes. The second one's weight is at the limit.
-    primes = [10_007, 175_003]
-    room = held_plans.CAPACITY - sum(held_plans.cache_weight(fft._table_bytes([n])) for n in primes)
+    primes = [10_007, 175_003]  # the second one's share is at the limit
+    transform = Pass(fft.transform)
+    signals = [torch.ones(length, dtype=torch.complex128) for length in primes]
+    shares = [transform.plan(z, [0], False, 0, False).cache_share for z in signals]
+    least = Pass(elementwise.relu).plan(torch.ones(1)).cache_share
+    assert least < shares[0] < shares[1] == 1 / 8
+    room = round((1 - sum(shares)) / least)
     lamina.clear_plan_cache()
     for size in range(1, room + 2):  # one too many
         lamina.relu(np.ones(size))

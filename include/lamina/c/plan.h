@@ -54,9 +54,12 @@ typedef struct lamina_plan_options {
   size_t struct_size;
   const char* candidate;       /* force the kernel of this name; NULL picks the fastest */
   int64_t max_workspace_bytes; /* negative: no limit */
+  /* For bindings: what messages should call each tensor parameter of the planner, in its order.
+   * NULL, for the list or for an entry, keeps these headers' names. The plan copies them. */
+  const char* const* operand_names;
 } lamina_plan_options;
 #define LAMINA_PLAN_OPTIONS_INIT \
-  { sizeof(lamina_plan_options), NULL, -1 }
+  { sizeof(lamina_plan_options), NULL, -1, NULL }
 
 typedef struct lamina_workspace {
   lamina_address address; /* aligned to 16 bytes */
@@ -84,6 +87,9 @@ const char* lamina_plan_name(const lamina_plan* plan);
 /* The work that the operation needs by the direct method, with each operand moved once. */
 double lamina_plan_flops(const lamina_plan* plan);
 double lamina_plan_bytes(const lamina_plan* plan);
+/* The part of the plan cache's room that the plan takes, up to 1. A caller that keeps plans of its
+ * own stays within the cache's bound on memory while their shares add up to at most 1. */
+double lamina_plan_cache_share(const lamina_plan* plan);
 
 /* One of the kernels that the planner considered. The strings live as long as the plan. */
 typedef struct lamina_candidate {

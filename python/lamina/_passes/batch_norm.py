@@ -19,6 +19,8 @@ def _per_channel(input: Layout, name: str, like: Layout | None = None) -> Layout
 def _fields(training: bool, eps: float) -> dict[str, Any]:
     if not (require_real("eps", eps) > 0 if training else require_real("eps", eps) >= 0):
         raise ValueError(f"eps: must be {'above' if training else 'at least'} 0, got {eps}")
+    if not eps < math.inf:
+        raise ValueError(f"eps: must be finite, got {eps}")
     return {"training": int(training), "eps": eps}
 
 

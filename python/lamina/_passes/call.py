@@ -1,17 +1,11 @@
 """A pass bound to the layouts of its operands."""
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from lamina import _core
-from lamina._passes.layout import Layout, require_dtype
-
-# The places where the library's messages name an operand.
-_OPERAND = re.compile(r"(?:^|(?<=like )|(?<=but )|(?<=of )|(?<=overlaps ))\w+(?=[:,]| has|$)")
-
-_FIELDS = {"epsilon": "eps", "scalar": "value"}
+from lamina._passes.layout import Layout, Shape, require_dtype
 
 
 class Settings(NamedTuple):
@@ -40,7 +34,6 @@ class Call(NamedTuple):
     fields: dict[str, Any]  # of the descriptor
     operands: Mapping[str, Layout | None]  # under the planner's names, in its order
     outputs: tuple[Layout, ...]  # to be allocated, in the shapes that the caller sees
-    table_bytes: int = 0  # no less than the constants that its plan holds
 
     def plan(
         self, device: _core.Device, addresses: Mapping[str, int], settings: Settings = STRICT
@@ -55,10 +48,7 @@ class Call(NamedTuple):
             fields = fields | {name: int(value) for name, value in settings._asdict().items()}
         elif self.planner in _LINEAR_LAYERS:
             fields = fields | {"allow_tf32": int(settings.allow_tf32)}
-        try:
-            return self.planner(device, fields, operands)
-        except (TypeError, ValueError) as error:
-            raise self.in_callers_words(error) from None
+        return self.planner(device, fields, operands)
 
     def into(self, out: Layout) -> "Call":
         """The same call with the caller's memory in place of its only output."""
@@ -73,15 +63,11 @@ class Call(NamedTuple):
         }
         return self._replace(operands=operands, outputs=())
 
-    def in_callers_words(self, error: Exception) -> Exception:
-        """The library calls an operand x or w, where the caller wrote input or weight."""
-        names = _FIELDS | {name: layout.name for name, layout in self.operands.items() if layout}
-        return type(error)(_OPERAND.sub(lambda word: names.get(word[0], word[0]), str(error)))
 
-
-def _describe(layout: Layout, address: int) -> tuple[int, tuple[int, ...], tuple[int, ...], int]:
+def _describe(layout: Layout, address: int) -> tuple[str, int, Shape, Shape, int]:
     if layout.rank > _core.MAX_RANK:
         raise ValueError(f"{layout.name}: has {layout.rank} axes; the limit is {_core.MAX_RANK}")
     if math.prod(int(size) or 1 for size in layout.shape) >= 2**56:
         raise MemoryError(f"{layout.name}: the shape {layout.shape} is too large for any memory")
-    return require_dtype(layout.dtype, layout.name).code, layout.shape, layout.strides, address % 16
+    code = require_dtype(layout.dtype, layout.name).code
+    return layout.name, code, layout.shape, layout.strides, address % 16

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from lamina import _core
 from lamina._passes.arguments import distinct_axes, require_number, require_real
 from lamina._passes.call import Call
@@ -45,7 +47,13 @@ def copy_into(input: Layout, out: Layout) -> Call:
 def value_of(layout: Layout, value: complex) -> complex:
     """A number that is to be stored in the array."""
     number = require_number("value", value)
-    if (number.imag and layout.dtype not in REAL_OF) or ("int" in layout.dtype and number != value):
+    fits = not number.imag or layout.dtype in REAL_OF
+    if fits and "int" in layout.dtype:
+        limits = np.iinfo(layout.dtype)
+        fits = (
+            number == value and number.real.is_integer() and limits.min <= number.real <= limits.max
+        )
+    if not fits:
         raise ValueError(f"value: {value} cannot be stored in {layout.name}, of {layout.dtype}")
     return number
 

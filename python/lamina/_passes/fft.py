@@ -57,11 +57,6 @@ def require_frames(name: str, shape: Shape) -> None:
         raise ValueError(f"{name}: expected the shape (..., h, w), got {tuple(shape)}")
 
 
-def _table_bytes(lengths: Ints) -> int:
-    """Bluestein's algorithm holds up to 12 values of complex128 for each point of an axis."""
-    return 12 * 16 * sum(lengths)
-
-
 def _along(input: Layout, dim: Ints, inverse: bool) -> dict[str, Any]:
     axes = distinct_axes("dim", dim, input.rank)
     return {"axis_count": len(axes), "axes": axes, "inverse": int(inverse)}
@@ -78,8 +73,7 @@ def transform(
     if any(input.shape[axis] == 0 for axis in dim):
         raise ValueError(f"{input.name}: cannot transform an empty axis of {input.shape}")
     y = _result(input, row_major)
-    tables = _table_bytes([input.shape[axis] for axis in dim])
-    return Call(_core.fft, fields, dict(x=input, y=y), (y,), tables)
+    return Call(_core.fft, fields, dict(x=input, y=y), (y,))
 
 
 def shift(input: Layout, dim: Ints, inverse: bool, row_major: bool = False) -> Call:
@@ -97,22 +91,22 @@ def _frames(name: str, x: Layout, spectrum: Layout) -> Layout:
 
 def filter2(x: Layout, h: Layout, conjugate: bool) -> Call:
     y = _frames("output", x, h)
-    fields, tables = {"conjugate": int(conjugate)}, _table_bytes(y.shape[-2:])
-    return Call(_core.filter2_forward, fields, dict(x=x, h=h, y=y), (y,), tables)
+    fields = {"conjugate": int(conjugate)}
+    return Call(_core.filter2_forward, fields, dict(x=x, h=h, y=y), (y,))
 
 
 def filter2_backward_filter(x: Layout, grad_output: Layout, h_shape: Ints, conjugate: bool) -> Call:
     require_broadcast("h_shape", h_shape, grad_output.shape)
     dh = Layout.packed("grad_h", x.dtype, h_shape)
-    fields, tables = {"conjugate": int(conjugate)}, _table_bytes(grad_output.shape[-2:])
+    fields = {"conjugate": int(conjugate)}
     operands = dict(x=x, dy=grad_output, dh=dh)
-    return Call(_core.filter2_backward_filter, fields, operands, (dh,), tables)
+    return Call(_core.filter2_backward_filter, fields, operands, (dh,))
 
 
 def project_modulus2(x: Layout, modulus: Layout) -> Call:
     y = _frames("output", x, modulus)
     operands = dict(x=x, modulus=modulus, y=y)
-    return Call(_core.project_modulus2_forward, {}, operands, (y,), _table_bytes(y.shape[-2:]))
+    return Call(_core.project_modulus2_forward, {}, operands, (y,))
 
 
 def project_modulus2_backward(
@@ -127,4 +121,4 @@ def project_modulus2_backward(
         x=x, modulus=modulus, dy=grad_output, dx=dx, dmodulus=dm if for_modulus else None
     )
     outputs = (dx, dm if for_modulus else dm.unwanted())
-    return Call(_core.project_modulus2_backward, {}, operands, outputs, _table_bytes(dx.shape[-2:]))
+    return Call(_core.project_modulus2_backward, {}, operands, outputs)

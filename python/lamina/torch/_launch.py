@@ -17,8 +17,6 @@ from lamina.torch._held_plans import held_plans
 from lamina.torch._settings import bridge, conv_precision, current_settings
 from lamina.torch._tensors import layout_of, require_memory, require_tensor, why_unreadable
 
-_MOST_PLANS_OF_A_PASS = 1024
-
 if _core.use_torch_threads():
     # OpenMP's threads do not survive a fork, and Lamina's own do.
     os.register_at_fork(after_in_child=_core.use_own_threads)
@@ -39,9 +37,7 @@ class Pass:
         self.tensors = [
             name for name, kind in self.types.items() if kind in (Layout, Layout | None)
         ]
-        launcher = _core.Launcher(
-            bridge, self._prepare, precision, len(self.tensors), _MOST_PLANS_OF_A_PASS
-        )
+        launcher = _core.Launcher(bridge, self._prepare, precision, len(self.tensors))
         held_plans.launchers.add(launcher)
         self.launch, self.launch_or_route = launcher.launch, launcher.launch_or_route
 
@@ -85,7 +81,7 @@ class Pass:
     def _prepare(self, *arguments: Any) -> _core.Recipe:
         """Runs when the launcher meets new arguments or settings."""
         plan, call, first = self.plan(*arguments), self.describe(*arguments), arguments[0]
-        held_plans.make_room(call.table_bytes)
+        held_plans.make_room(plan)
         allocators = [quick_allocator(output, first) for output in call.outputs]
         if plan.workspace_bytes:
             allocators.append(workspace_allocator(plan.workspace_bytes, first))
