@@ -21,6 +21,7 @@
 #include <lamina/c/lrn.h>
 #include <lamina/c/nll_loss.h>
 #include <lamina/c/plan.h>
+#include <lamina/c/plan_list.h>
 #include <lamina/c/pool.h>
 #include <lamina/c/reduce.h>
 #include <lamina/c/resize.h>

@@ -10,6 +10,7 @@
 #include <lamina/cpp/device.hpp>
 #include <lamina/cpp/operations.hpp>
 #include <lamina/cpp/plan.hpp>
+#include <lamina/cpp/plan_list.hpp>
 #include <lamina/cpp/stream.hpp>
 #include <lamina/cpp/tensor.hpp>
 #include <lamina/cpp/tuning.hpp>

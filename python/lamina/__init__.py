@@ -123,6 +123,7 @@ from lamina._functions.response_norm import (
     response_norm_backward,
 )
 from lamina._functions.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
+from lamina._plan_list import PlanList
 
 __version__ = _core.version()
 
@@ -131,6 +132,7 @@ __all__ = [
     "Epilogue",
     "Gate",
     "PackedFilter",
+    "PlanList",
     "abs",
     "abs_backward",
     "abs_squared",

@@ -4,6 +4,7 @@ import ctypes
 import math
 import threading
 from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,15 @@ _DLPACK_PINNED_HOST = 3
 _DLPACK_BOOL = (6, 8)
 
 _per_thread = threading.local()
+
+# While a PlanList calls its function, this takes the passes and none of them runs.
+recording: ContextVar[Any] = ContextVar("recording", default=None)
+
+
+def _refuse_while_recording(name: str, action: str) -> None:
+    """For what would happen only once, where each call of the list would need it again."""
+    if recording.get() is not None:
+        raise ValueError(f"{name}: the function of a PlanList cannot {action}")
 
 
 def _stream(device: str) -> _core.Stream:
@@ -72,6 +82,7 @@ class Array:
 
     def numpy(self) -> np.ndarray[Any, Any]:
         """The values on the host: a view if they are there already. bfloat16 becomes float32."""
+        self._require_values()
         if self._layout.dtype == "bfloat16":
             return _converted(self, "float32").numpy()
         return np.from_dlpack(_moved(self, "cpu"))
@@ -93,6 +104,7 @@ class Array:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        self._require_values()
         array = self
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if copy is False or dl_device[0] != _DLPACK_DEVICES["cpu"]:
@@ -120,11 +132,28 @@ class Array:
     def __repr__(self) -> str:
         return f"lamina.Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
+    def _require_values(self) -> None:
+        _refuse_while_recording("array", "read values, or move them to another device")
+
+
+class StandIn(Array):
+    """An argument of a PlanList's function, or the result of a pass in it. It has no memory."""
+
+    def __init__(self, layout: Layout, device: str, recorder: Any, aligned_like: int = 0) -> None:
+        super().__init__(layout, device, (0, aligned_like % 16), None, writable=True)
+        self.recorder = recorder
+        self.is_written = False
+
+    def _require_values(self) -> None:
+        super()._require_values()
+        raise ValueError("array: has no values outside the function of its PlanList")
+
 
 class PackedFilter(Array):
     """A read-only copy of a weight, which convolutions pack only once. It is for inference."""
 
     def __init__(self, weight: Any) -> None:
+        _refuse_while_recording("weight", "pack a filter; pack it beforehand")
         array = view(weight, "weight")
         copy = _converted(array, array._layout.dtype)
         super().__init__(copy._layout, copy.device, copy._address, copy._owner, writable=False)
@@ -172,7 +201,8 @@ def _from_numpy(values: np.ndarray[Any, Any], name: str) -> Array:
         strides = tuple(stride // size for stride in values.strides)
         layout = Layout(name, dtype, values.shape, strides)
         return Array(layout, "cpu", (address, 0), values, values.flags.writeable)
-    # Writing to this stand-in would not reach the caller's array.
+    _refuse_while_recording(name, "use an array that is misaligned or in a foreign byte order")
+    # Writing to this copy would not reach the caller's array.
     readable = _from_numpy(values.astype(values.dtype.newbyteorder("="), order="C"), name)
     readable._writable = False
     return readable
@@ -186,6 +216,7 @@ def _export(producer: Any, **options: Any) -> Any:
 
 
 def _from_dlpack(producer: Any, name: str, booleans: bool = False) -> Array:
+    _refuse_while_recording(name, "use another library's array, unless it is an argument")
     producer = exportable(producer, name)
     kind, index = producer.__dlpack_device__()
     try:
@@ -231,6 +262,8 @@ def writable(value: Any, name: str) -> Array:
         raise ValueError(f"{name}: is read-only, misaligned, in a foreign byte order or copied")
     if is_lazy_view(value):
         raise ValueError(f"{name}: is a lazily negated or conjugated view")
+    if isinstance(array, StandIn):
+        array.is_written = True
     return array
 
 
@@ -261,6 +294,7 @@ def _converted(array: Array, dtype: str) -> Array:
 def _moved(array: Array, device: str) -> Array:
     if array.device == device:
         return array
+    array._require_values()
     if "cpu" not in (array.device, device):
         return _moved(_moved(array, "cpu"), device)
     packed = array._layout.similar(array._layout.name)
@@ -330,25 +364,34 @@ def run(
     call = describe(*map(layouts.get, inputs), *parameters)
     if out is not None:
         call = call.into(layouts["out"])
-    addresses = {name: array._address for name, array in arrays.items()}
-    alignments = {name: sum(address) for name, address in addresses.items()}
+    alignments = {name: sum(array._address) for name, array in arrays.items()}
     if isinstance(weight := inputs.get("weight"), PackedFilter):
         plan = weight._plan(call, alignments, settings)
     else:
         plan = call.plan(get_device(device), alignments, settings)
 
-    outputs = [_empty(layout, device) for layout in call.outputs]
-    addresses.update({output._layout.name: output._address for output in outputs})
-    operands = [addresses[layout.name] if layout else (0, 0) for layout in call.operands.values()]
-    _stream(device).run(plan, operands, alpha, beta)
+    recorder = recording.get()
+    allocate = _empty if recorder is None else partial(StandIn, recorder=recorder)
+    outputs = [allocate(layout, device) for layout in call.outputs]
+    named = arrays | {output._layout.name: output for output in outputs}
+    operands = [named[layout.name] if layout else None for layout in call.operands.values()]
+    if recorder is None:
+        addresses = [(0, 0) if array is None else array._address for array in operands]
+        _stream(device).run(plan, addresses, alpha, beta)
+    else:
+        recorder.add(plan, named, operands, alpha, beta)
 
     if out is not None:
         return out
     results: list[Any] = outputs
     plain = [inputs[name] for name in arrays if not isinstance(inputs[name], PackedFilter)]
-    if plain and all(isinstance(value, (np.ndarray, np.generic)) for value in plain):
+    if recorder is None and are_numpy(plain):
         results = [_own_numpy(output) for output in outputs]
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def are_numpy(values: Collection[Any]) -> bool:
+    return bool(values) and all(isinstance(value, (np.ndarray, np.generic)) for value in values)
 
 
 def _own_numpy(output: Array) -> np.ndarray[Any, Any]:

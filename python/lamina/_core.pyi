@@ -141,6 +141,17 @@ class Stream:
         self, plan: Plan, operands: Sequence[_Address], alpha: float, beta: float, /
     ) -> None: ...
 
+class PlanList:
+    workspace_bytes: int
+    def __init__(
+        self,
+        steps: Sequence[tuple[Plan, Sequence[int], float, float]],
+        brought: int,
+        fixed: Sequence[_Address],
+        /,
+    ) -> None: ...
+    def run(self, stream: Stream, brought: Sequence[_Address], /) -> None: ...
+
 class Imported:
     writable: bool
     data: int

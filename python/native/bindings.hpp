@@ -28,6 +28,7 @@ inline lamina_address to_c(Address address) { return {to_pointer(address.first),
 
 void bind_devices(nb::module_& module);
 void bind_planners(nb::module_& module);
+void bind_plan_list(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_torch(nb::module_& module);
 

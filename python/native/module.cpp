@@ -72,6 +72,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_constants(module);
   bind_devices(module);
   bind_planners(module);
+  bind_plan_list(module);
   bind_dlpack(module);
   bind_torch(module);
 }

@@ -200,7 +200,8 @@ lamina_project_modulus2_desc project_modulus2_desc(Fields&) {
   return LAMINA_PROJECT_MODULUS2_DESC_INIT;
 }
 
-// The name for messages, the type, the shape, the strides, and the bytes by which the address passes a multiple of 16.
+// The name for messages, the type, the shape, the strides, and the bytes by which the address
+// passes a multiple of 16.
 using Operand = std::tuple<std::string, lamina_dtype, Shape, Shape, int64_t>;
 
 // The rank and the sizes are left for the planner to check, since its messages name the operand.
@@ -254,8 +255,9 @@ void bind_planners(nb::module_& module) {
   nb::class_<SharedPlan>(module, "Plan")
       .def_prop_ro("name",
                    [](const SharedPlan& plan) { return lamina_plan_name(plan.handle.get()); })
-      .def_prop_ro("cache_share",
-                   [](const SharedPlan& plan) { return lamina_plan_cache_share(plan.handle.get()); })
+      .def_prop_ro(
+          "cache_share",
+          [](const SharedPlan& plan) { return lamina_plan_cache_share(plan.handle.get()); })
       .def_prop_ro("workspace_bytes", [](const SharedPlan& plan) {
         return lamina_plan_workspace_bytes(plan.handle.get());
       });

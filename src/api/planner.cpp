@@ -8,7 +8,8 @@
 #include "ops/elementwise.hpp"
 
 template <>
-inline constexpr size_t lamina::api::first_size<lamina_plan_options> = offsetof(lamina_plan_options, operand_names);
+inline constexpr size_t lamina::api::first_size<lamina_plan_options> = offsetof(lamina_plan_options,
+                                                                                operand_names);
 
 namespace lamina::api {
 namespace {

@@ -19,6 +19,8 @@ struct Plan {
   bool scalable;  // whether the result takes alpha and beta
   std::optional<tuning_file::Key> tuning_key;
   size_t cache_weight;
+
+  void check_scaling(double alpha, double beta) const;
 };
 
 // What the planner needs from a validated problem.

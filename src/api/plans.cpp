@@ -4,6 +4,11 @@
 using namespace lamina;
 using namespace lamina::api;
 
+void Plan::check_scaling(double alpha, double beta) const {
+  require(scalable || (alpha == 1 && beta == 0),
+          "alpha, beta: an integer result or a fused layer takes only 1 and 0");
+}
+
 lamina_status lamina_plan_execute(const lamina_plan* plan, lamina_stream* stream,
                                   const lamina_address* operands, size_t operand_count,
                                   double alpha, double beta, const lamina_workspace* workspace) {
@@ -12,8 +17,7 @@ lamina_status lamina_plan_execute(const lamina_plan* plan, lamina_stream* stream
     auto& queue = unwrap<Stream>(stream, "stream");
     require(&queue.device() == self.device, "stream: is on ", queue.device().name(),
             ", but the plan is for ", self.device->name());
-    require(self.scalable || (alpha == 1 && beta == 0),
-            "alpha, beta: an integer result or a fused layer takes only 1 and 0");
+    self.check_scaling(alpha, beta);
     Call call{{&non_null(operands, "operands"), operand_count}, {}, alpha, beta};
     self.signature.check_addresses(call.addresses);
 

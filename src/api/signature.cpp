@@ -30,7 +30,7 @@ auto copy_names(std::initializer_list<Parameter> parameters, const char* const* 
 }  // namespace
 
 Signature::Signature(Device& device, std::initializer_list<Parameter> parameters,
- const char* const* callers_names)
+                     const char* const* callers_names)
     : bases_are_handles_(device.accelerator() != nullptr &&
                          device.accelerator()->capabilities().language == Language::opencl) {
   slots_.reserve(parameters.size());

@@ -3,10 +3,18 @@
 #include "core/deferred.hpp"
 
 namespace lamina {
+namespace {
 
-Steps::Steps(std::span<const Operand> signature, Copier copier) : copier_(std::move(copier)) {
-  for (const Operand& operand : signature) first_slot_ = std::max(first_slot_, operand.slot + 1);
+int slot_after(std::span<const Operand> signature) {
+  int slot = 0;
+  for (const Operand& operand : signature) slot = std::max(slot, operand.slot + 1);
+  return slot;
 }
+
+}  // namespace
+
+Steps::Steps(std::span<const Operand> signature, Copier copier)
+    : copier_(std::move(copier)), temporaries_(slot_after(signature)) {}
 
 Operand Steps::temporary(DType dtype, const Dims& shape, const Dims& order) {
   const int last = shape.size() - 1;
@@ -15,9 +23,7 @@ Operand Steps::temporary(DType dtype, const Dims& shape, const Dims& order) {
   padded[innermost] = round_up(shape[innermost], max_alignment / size_of(dtype));
   const Layout memory = Layout::packed(dtype, padded, order);
 
-  const int slot = first_slot_ + static_cast<int>(offsets_.size());
-  offsets_.push_back(temporary_bytes_);
-  temporary_bytes_ += round_up(memory.bytes(), 256);
+  const int slot = temporaries_.add(memory.bytes());
   return viewed_as({memory, "workspace", slot}, shape, memory.strides);
 }
 
@@ -50,22 +56,20 @@ Candidates Steps::ending_with(const std::string& prefix, const Candidates& choic
 Candidate Steps::finish(const std::string& name, const Candidates& ending) const {
   Candidates steps = steps_;
   steps.insert(steps.end(), ending.begin(), ending.end());
-  Candidate whole{.name = name, .workspace_bytes = temporary_bytes_};
+  Candidate whole{.name = name, .workspace_bytes = temporaries_.bytes()};
   for (const Candidate& step : steps) {
     if (!step.applies()) return Candidate::refused(name, step.refusal);
     whole.seconds += step.seconds;
     whole.workspace_bytes =
-        std::max(whole.workspace_bytes, temporary_bytes_ + step.workspace_bytes);
+        std::max(whole.workspace_bytes, temporaries_.bytes() + step.workspace_bytes);
   }
-  whole.prepare = [steps, first_slot = first_slot_, offsets = offsets_,
-                   scratch = temporary_bytes_]() -> Executor {
+  whole.prepare = [steps, temporaries = temporaries_]() -> Executor {
     std::vector<Executor> executors;
     executors.reserve(steps.size());
     for (const Candidate& step : steps) executors.push_back(step.prepare());
     return [=](Stream& stream, const Call& call) {
-      std::vector<Address> addresses(call.addresses.begin(), call.addresses.begin() + first_slot);
-      for (const int64_t offset : offsets) addresses.push_back(call.workspace + offset);
-      const Address workspace = call.workspace + scratch;
+      const std::vector<Address> addresses = temporaries.addresses_in(call);
+      const Address workspace = call.workspace + temporaries.bytes();
       for (size_t i = 0; i + 1 < executors.size(); ++i)
         executors[i](stream, {addresses, workspace});
       executors.back()(stream, {addresses, workspace, call.alpha, call.beta});

@@ -1,7 +1,7 @@
 // Builds one candidate out of several, which pass tensors to one another through the workspace.
 #pragma once
 
-#include "core/plan.hpp"
+#include "core/temporaries.hpp"
 
 namespace lamina {
 
@@ -33,9 +33,7 @@ class Steps {
   Candidate finish(const std::string& name, const Candidates& ending) const;
 
   Copier copier_;
-  int first_slot_ = 0;
-  std::vector<int64_t> offsets_;  // of the temporaries
-  int64_t temporary_bytes_ = 0;
+  Temporaries temporaries_;
   Candidates steps_;
 };
 

@@ -5,6 +5,10 @@
 
 namespace lamina {
 
+std::unique_ptr<Graph> Accelerator::make_graph(std::span<const GraphTask> /*tasks*/) {
+  fail(LAMINA_UNSUPPORTED, name(), ": has no graphs");
+}
+
 std::shared_ptr<const Kernel> Accelerator::kernel(const KernelSource& source) {
   const std::string key = concat(compiler_identity(), "\n", source.entry, "\n", source.text);
   return kernels_.get(key, [&] {

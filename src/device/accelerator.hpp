@@ -26,6 +26,7 @@ struct Capabilities {
   // Of groups of any size. It is a function because asking starts the device.
   std::function<int()> max_cluster_size = [] { return 1; };
 
+  bool has_graphs() const { return language == Language::cuda; }     // see Accelerator::make_graph
   bool can_start_early() const { return compute_capability >= 90; }  // see Grid
 };
 
@@ -81,6 +82,20 @@ class Kernel {
   }
 };
 
+// Work that is prepared once, on fixed addresses, and then queued in one launch. It must not
+// outlive its kernels.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+  // Safe from several threads at once.
+  virtual void launch(Stream& stream) const = 0;
+};
+
+struct GraphTask {
+  std::function<void(Stream&)> queue;
+  std::vector<size_t> after;  // the earlier tasks that it waits for; it may overlap the others
+};
+
 class Accelerator : public Device {
  public:
   Accelerator(std::string name, std::string description, const Capabilities& capabilities)
@@ -92,6 +107,9 @@ class Accelerator : public Device {
   // The same device with a lower max_group_size, for planning anew when a kernel's own limit proves
   // lower than the device's. Null if that cannot happen, or no smaller groups are supported.
   virtual Accelerator* with_smaller_groups() { return nullptr; }
+
+  // Runs nothing. Fails if a task does anything but launch kernels, or the device has no graphs.
+  virtual std::unique_ptr<Graph> make_graph(std::span<const GraphTask> tasks);
 
   // From memory, else from the disk cache, else from the compiler. It may throw KernelTooLarge.
   std::shared_ptr<const Kernel> kernel(const KernelSource& source);

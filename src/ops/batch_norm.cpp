@@ -71,8 +71,8 @@ BatchNorm describe_batch_norm(const lamina_batch_norm_desc& desc, BatchNorm prob
   require_floating(x);
   require(x.rank() >= 2, x.name, ": expected the shape (n, c, ...), got ", x.shape);
   if (x.shape[1] > max_extent) {
-    fail(LAMINA_UNSUPPORTED, x.name, ": the shape ", x.shape, " has more channels than the limit of ",
-         max_extent);
+    fail(LAMINA_UNSUPPORTED, x.name, ": the shape ", x.shape,
+         " has more channels than the limit of ", max_extent);
   }
   require_like(problem.dy, x);
   require_like(problem.output, x);

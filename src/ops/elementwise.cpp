@@ -59,8 +59,8 @@ void check_types(const Elementwise& problem) {
   const lamina_function function = problem.function;
   const auto& [a, b, c] = problem.inputs;
   const Operand& y = problem.y;
-  require(problem.scalar_imag == 0 || is_complex(y.dtype),
-          "scalar: has an imaginary part, but ", y.name, " is ", y.dtype);
+  require(problem.scalar_imag == 0 || is_complex(y.dtype), "scalar: has an imaginary part, but ",
+          y.name, " is ", y.dtype);
   if (function == LAMINA_FILL) return check_fill_value(problem.scalar, y.dtype);
   if (function == LAMINA_COPY) {
     return is_integer(y.dtype) ? require_type_of(a, y) : require_room_for(a, y);

@@ -24,6 +24,8 @@ endfunction()
 add_simulated_test(cuda_simulated cuda_test Cuda.* GPUS=2)
 # The simulator flushes what the special-function unit does, and PoCL does not.
 add_simulated_test(cuda_subnormals api_test Subnormals.*/cuda0)
+add_simulated_test(cuda_plan_lists api_test PlanLists.*/cuda0)
+add_simulated_test(cuda_plan_lists_old_driver api_test PlanLists.Reads*/cuda0 DRIVER=12020)
 add_simulated_test(cuda_limits_volta cuda_test CudaLimits.* MODE=dry ARCH=70 SMS=80)
 add_simulated_test(cuda_limits_turing cuda_test CudaLimits.* MODE=dry ARCH=75 SMS=40)
 add_simulated_test(cuda_limits_ada cuda_test CudaLimits.* MODE=dry ARCH=89 SMS=128)

@@ -45,6 +45,9 @@ TEST(CudaDeclarations, FunctionsMatch) {
             shape_of(decltype(&symbol){}))                           \
       << #symbol;
   LAMINA_DRIVER_FUNCTIONS(COMPARE)
+#if CUDA_VERSION >= 12030
+  LAMINA_LATER_DRIVER_FUNCTIONS(COMPARE)
+#endif
   LAMINA_GRAPH_FUNCTIONS(COMPARE)
   LAMINA_NVRTC_FUNCTIONS(COMPARE)
 }
@@ -71,6 +74,16 @@ TEST(CudaDeclarations, StructuresMatch) {
   EXPECT_EQ(offsetof(LaunchConfig, stream), offsetof(CUlaunchConfig, hStream));
   EXPECT_EQ(offsetof(LaunchConfig, attributes), offsetof(CUlaunchConfig, attrs));
   EXPECT_EQ(offsetof(LaunchConfig, attribute_count), offsetof(CUlaunchConfig, numAttrs));
+  EXPECT_EQ(sizeof(KernelNode), sizeof(CUDA_KERNEL_NODE_PARAMS));
+  EXPECT_EQ(offsetof(KernelNode, block), offsetof(CUDA_KERNEL_NODE_PARAMS, blockDimX));
+  EXPECT_EQ(offsetof(KernelNode, arguments), offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams));
+#if CUDA_VERSION >= 12030
+  EXPECT_EQ(sizeof(Edge), sizeof(CUgraphEdgeData));
+  EXPECT_EQ(offsetof(Edge, from_port), offsetof(CUgraphEdgeData, from_port));
+  EXPECT_EQ(offsetof(Edge, type), offsetof(CUgraphEdgeData, type));
+  EXPECT_EQ(graph_dependency_type_programmatic, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+  EXPECT_EQ(graph_kernel_node_port_programmatic, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+#endif
 }
 
 TEST(CudaDeclarations, ConstantsMatch) {

@@ -94,6 +94,54 @@ TEST_F(Cuda, AGraphHasAWorkspaceOfItsOwn) {
   EXPECT_EQ(stream.download<uint8_t>(bystander), sevens);
 }
 
+// What the library logs during the call.
+std::string log_of(const std::function<void()>& call) {
+  setenv("LAMINA_LOG", "1", 1);
+  testing::internal::CaptureStderr();
+  call();
+  unsetenv("LAMINA_LOG");
+  return testing::internal::GetCapturedStderr();
+}
+
+TEST_F(Cuda, APlanListBecomesAGraphAndAlsoGoesIntoTheCallers) {
+  const LongSum first(stream, 1), second(stream, 2);
+  PlanListBuilder steps(device);
+  steps.add(first.operation(), {1, 1});
+  steps.add(second.operation(), {1, 1});
+  const PlanList list = steps.build();
+  const auto run = [&] { stream.run(list); };
+  EXPECT_EQ(log_of(run), "");
+  EXPECT_TRUE(mentions(log_of(run), {"is now a graph"}));
+  EXPECT_EQ(log_of(run), "");
+
+  const Tensor workspace = Tensor::empty(device, {list.workspace_bytes()}, LAMINA_UINT8);
+  const Graph graph(stream, [&] {
+    run();
+    stream.run(list, {}, workspace);
+    stream.run(list, {}, workspace);
+  });
+  EXPECT_EQ(first.result(stream), 3 * first.total);
+  graph.replay(stream);
+  graph.replay(stream);
+  EXPECT_EQ(first.result(stream), 9 * first.total);
+  EXPECT_EQ(second.result(stream), 9 * second.total);
+}
+
+TEST_F(Cuda, APlanListWithCufftRunsStepByStep) {
+  const Transform transform(stream, 1);
+  if (!has_cufft(device, transform)) GTEST_SKIP() << "there is no cuFFT";
+  PlanListBuilder steps(device);
+  steps.add(fill(7, transform.y));
+  steps.add(Plan(device, transform.operation(), {.candidate = "cufft"}), transform.operation());
+  const PlanList list = steps.build();
+  std::string log;
+  for (int call = 0; call < 3; ++call) {
+    log += log_of([&] { stream.run(list); });
+    EXPECT_TRUE(transform.is_done(stream));
+  }
+  EXPECT_TRUE(mentions(log, {"runs step by step"}));
+}
+
 TEST_F(Cuda, ACaptureSurvivesWhatOtherThreadsDo) {
   const LongSum captured(stream, 1);
   const Graph graph(stream, [&] {

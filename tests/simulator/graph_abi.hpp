@@ -5,18 +5,13 @@
 
 namespace lamina::cuda::abi {
 
-using Graph = struct OpaqueGraph*;  // an instantiated one too
 using HostFunction = void (*)(void*);
 
 inline constexpr int stream_capture_mode_global = 0;
 
-#define LAMINA_GRAPH_FUNCTIONS(X)                                             \
-  X(cuStreamBeginCapture_v2, abi::Stream, int)                                \
-  X(cuStreamEndCapture, abi::Stream, abi::Graph*)                             \
-  X(cuGraphInstantiateWithFlags, abi::Graph*, abi::Graph, unsigned long long) \
-  X(cuGraphLaunch, abi::Graph, abi::Stream)                                   \
-  X(cuGraphDestroy, abi::Graph)                                               \
-  X(cuGraphExecDestroy, abi::Graph)                                           \
+#define LAMINA_GRAPH_FUNCTIONS(X)                 \
+  X(cuStreamBeginCapture_v2, abi::Stream, int)    \
+  X(cuStreamEndCapture, abi::Stream, abi::Graph*) \
   X(cuLaunchHostFunc, abi::Stream, abi::HostFunction, void*)
 
 }  // namespace lamina::cuda::abi

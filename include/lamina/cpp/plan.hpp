@@ -42,6 +42,12 @@ class Operation {
       planner_;
 };
 
+// output = alpha * result + beta * output
+struct Scaling {
+  double alpha = 1;
+  double beta = 0;
+};
+
 struct PlanOptions {
   std::string candidate{};           // force the kernel of this name
   int64_t max_workspace_bytes = -1;  // negative: no limit

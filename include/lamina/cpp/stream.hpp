@@ -1,18 +1,12 @@
 // Ordered queues of work on one device.
 #pragma once
 
-#include <lamina/cpp/plan.hpp>
+#include <lamina/cpp/plan_list.hpp>
 
 #include <ranges>
 
 namespace lamina {
 inline namespace v1 {
-
-// output = alpha * result + beta * output
-struct Scaling {
-  double alpha = 1;
-  double beta = 0;
-};
 
 class Stream {
  public:
@@ -44,10 +38,18 @@ class Stream {
     for (const OptionalTensor& operand : operation.operands()) {
       addresses.push_back(operand ? operand->view().address : lamina_address{});
     }
-    lamina_workspace scratch{};
-    if (workspace) scratch = {contiguous_address(*workspace), workspace->bytes()};
+    const lamina_workspace scratch = scratch_in(workspace);
     check(lamina_plan_execute(plan.handle(), handle(), addresses.data(), addresses.size(),
                               scaling.alpha, scaling.beta, workspace ? &scratch : nullptr));
+  }
+
+  // arguments holds a tensor for each of the builder's, in the order in which they were declared.
+  void run(const PlanList& list, const std::vector<Tensor>& arguments = {},
+           const OptionalTensor& workspace = std::nullopt) {
+    const std::vector<lamina_address> addresses = list.operands_for(arguments);
+    const lamina_workspace scratch = scratch_in(workspace);
+    check(lamina_plan_list_execute(list.handle(), handle(), addresses.data(), addresses.size(),
+                                   workspace ? &scratch : nullptr));
   }
 
   // Transfers move the bytes of a contiguous tensor.
@@ -77,6 +79,10 @@ class Stream {
   static lamina_address contiguous_address(const Tensor& tensor) {
     if (!tensor.is_contiguous()) throw Error(LAMINA_INVALID_ARGUMENT, "tensor: must be contiguous");
     return tensor.view().address;
+  }
+  static lamina_workspace scratch_in(const OptionalTensor& workspace) {
+    if (!workspace) return {};
+    return {contiguous_address(*workspace), workspace->bytes()};
   }
 
   Device device_;

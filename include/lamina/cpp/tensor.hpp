@@ -103,6 +103,8 @@ class Tensor {
   }
 
  private:
+  friend class PlanListBuilder;
+
   static void require(bool condition, const char* message) {
     if (!condition) throw Error(LAMINA_INVALID_ARGUMENT, message);
   }

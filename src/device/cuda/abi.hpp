@@ -14,6 +14,8 @@ using Stream = struct OpaqueStream*;
 using Event = struct OpaqueEvent*;
 using Module = struct OpaqueModule*;
 using Function = struct OpaqueFunction*;
+using Graph = struct OpaqueGraph*;  // an instantiated one too
+using Node = struct OpaqueNode*;
 using Program = struct OpaqueProgram*;
 
 // Each constant is NVIDIA's of the same name, less its CU_ or CUDA_ and in lower case.
@@ -31,6 +33,8 @@ inline constexpr int device_attribute_compute_capability_minor = 76;
 inline constexpr int device_attribute_max_shared_memory_per_block_optin = 97;
 inline constexpr int func_attribute_shared_size_bytes = 1;
 inline constexpr int func_attribute_max_dynamic_shared_size_bytes = 8;
+inline constexpr uint8_t graph_dependency_type_programmatic = 1;
+inline constexpr uint8_t graph_kernel_node_port_programmatic = 1;
 inline constexpr int launch_attribute_cluster_dimension = 4;
 inline constexpr int launch_attribute_programmatic_stream_serialization = 6;
 inline constexpr int stream_capture_mode_relaxed = 2;
@@ -64,6 +68,22 @@ struct LaunchConfig {
   Stream stream;
   LaunchAttribute* attributes;
   unsigned attribute_count;
+};
+
+struct KernelNode {
+  Function function;
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned dynamic_shared_bytes;
+  void** arguments;
+  void* unused[3];
+};
+
+struct Edge {
+  uint8_t from_port;
+  uint8_t to_port;
+  uint8_t type;
+  uint8_t reserved[5];
 };
 
 // X(symbol, parameter types...). Every function returns a Result.
@@ -104,10 +124,21 @@ struct LaunchConfig {
   X(cuFuncSetAttribute, Function, int, int)                                                 \
   X(cuOccupancyMaxPotentialClusterSize, int*, Function, const LaunchConfig*)                \
   X(cuLaunchKernelEx, const LaunchConfig*, Function, void**, void**)                        \
+  X(cuGraphCreate, Graph*, unsigned)                                                        \
+  X(cuGraphAddKernelNode_v2, Node*, Graph, const Node*, size_t, const KernelNode*)          \
+  X(cuGraphKernelNodeSetAttribute, Node, int, const void*)                                  \
+  X(cuGraphInstantiateWithFlags, Graph*, Graph, unsigned long long)                         \
+  X(cuGraphLaunch, Graph, Stream)                                                           \
+  X(cuGraphDestroy, Graph)                                                                  \
+  X(cuGraphExecDestroy, Graph)                                                              \
   X(cuTensorMapEncodeTiled, void*, int, uint32_t, void*, const uint64_t*, const uint64_t*,  \
     const uint32_t*, const uint32_t*, int, int, int, int)                                   \
   X(cuTensorMapEncodeIm2col, void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, \
     const int*, const int*, uint32_t, uint32_t, const uint32_t*, int, int, int, int)
+
+// Null under a driver from before CUDA 12.3.
+#define LAMINA_LATER_DRIVER_FUNCTIONS(X) \
+  X(cuGraphAddDependencies_v2, Graph, const Node*, const Node*, const Edge*, size_t)
 
 #define LAMINA_NVRTC_FUNCTIONS(X)                                                    \
   X(nvrtcVersion, int*, int*)                                                        \
@@ -127,6 +158,7 @@ struct LaunchConfig {
 #define LAMINA_FUNCTION_POINTER(symbol, ...) Result (*symbol)(__VA_ARGS__) = nullptr;
 struct Driver {
   LAMINA_DRIVER_FUNCTIONS(LAMINA_FUNCTION_POINTER)
+  LAMINA_LATER_DRIVER_FUNCTIONS(LAMINA_FUNCTION_POINTER)
 };
 struct Nvrtc {
   LAMINA_NVRTC_FUNCTIONS(LAMINA_FUNCTION_POINTER)

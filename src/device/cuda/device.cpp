@@ -4,6 +4,7 @@
 
 #include "device/cuda/compiler.hpp"
 #include "device/cuda/driver.hpp"
+#include "device/cuda/graph.hpp"
 #include "device/cuda/kernel.hpp"
 #include "device/cuda/stream.hpp"
 
@@ -46,6 +47,9 @@ class Gpu final : public Accelerator {
   std::unique_ptr<Stream> create_stream() override { return cuda::create_stream(*this, context()); }
   std::unique_ptr<Stream> wrap_stream(void* native) override {
     return borrow_stream(*this, context(), static_cast<abi::Stream>(native));
+  }
+  std::unique_ptr<Graph> make_graph(std::span<const GraphTask> tasks) override {
+    return cuda::make_graph(*this, context(), tasks);
   }
 
  private:

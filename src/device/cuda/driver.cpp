@@ -17,6 +17,7 @@ void refuse_every_call() {
   forked = true;
 #define REFUSE(symbol, ...) functions.symbol = [](auto...) { return abi::error_not_initialized; };
   LAMINA_DRIVER_FUNCTIONS(REFUSE)
+  LAMINA_LATER_DRIVER_FUNCTIONS(REFUSE)
 #undef REFUSE
 }
 
@@ -25,6 +26,10 @@ const abi::Driver& open_driver() {
 #define BIND(symbol, ...) library.bind(functions.symbol, #symbol);
   LAMINA_DRIVER_FUNCTIONS(BIND)
 #undef BIND
+#define FIND(symbol, ...) \
+  functions.symbol = reinterpret_cast<decltype(functions.symbol)>(library.find(#symbol));
+  LAMINA_LATER_DRIVER_FUNCTIONS(FIND)
+#undef FIND
   pthread_atfork(nullptr, nullptr, refuse_every_call);
   return functions;
 }

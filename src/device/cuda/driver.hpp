@@ -30,6 +30,8 @@ abi::Context retain_primary_context(int device);
 
 // Whether work queued on the stream goes into a graph. Its context must be current.
 bool is_capturing(abi::Stream stream);
+// Graphs have had edges for kernels that start early since CUDA 12.3.
+inline bool graphs_start_kernels_early() { return driver_version() >= 12030; }
 
 // Makes a context current for a scope, and then gives the caller's back. It cannot fail, so that
 // destructors may use it: if the context is lost, the calls inside the scope say so.

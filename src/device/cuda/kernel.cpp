@@ -1,6 +1,7 @@
 #include "device/cuda/kernel.hpp"
 
 #include "device/cuda/driver.hpp"
+#include "device/cuda/graph.hpp"
 #include "device/cuda/stream.hpp"
 
 namespace lamina::cuda {
@@ -8,9 +9,8 @@ namespace {
 
 constexpr size_t max_arguments = 192;
 
-// Graphs have had edges for early starts since CUDA 12.3.
 bool can_start_early(abi::Stream stream) {
-  return driver_version() >= 12030 || !is_capturing(stream);
+  return graphs_start_kernels_early() || !is_capturing(stream);
 }
 
 }  // namespace
@@ -56,6 +56,9 @@ void GpuKernel::launch(Stream& stream, const Grid& grid,
     if (argument.address != nullptr) pointers[i] = device_pointer(*argument.address);
     values[i] = argument.address != nullptr ? &pointers[i] : const_cast<void*>(argument.value);
   }
+  if (auto* graph = dynamic_cast<GraphBuilder*>(&stream))
+    return graph->add_kernel(function_, grid, values.data());
+
   const ContextScope scope(context_);
   std::array<abi::LaunchAttribute, 2> attributes{};
   unsigned attribute_count = 0;

@@ -40,10 +40,15 @@ bool is_capturing(Stream stream);
 // Does the work, or records it in the stream's capture.
 Result enqueue(Stream stream, const Work& work);
 
+// Copies the arguments, since a graph may do the work later, and learns the clusters' size last.
+using KernelWork = std::function<Result(unsigned cluster_size)>;
+KernelWork work_of(const KernelNode& kernel);
+
 // Declared from Lamina's own table, so that a definition that differs from it does not compile.
 #define SIM_DECLARE(symbol, ...) \
   extern "C" [[gnu::visibility("default")]] Result symbol(__VA_ARGS__);
 LAMINA_DRIVER_FUNCTIONS(SIM_DECLARE)
+LAMINA_LATER_DRIVER_FUNCTIONS(SIM_DECLARE)
 LAMINA_GRAPH_FUNCTIONS(SIM_DECLARE)
 #undef SIM_DECLARE
 

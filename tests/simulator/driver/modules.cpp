@@ -83,15 +83,23 @@ const char* broken_rule(const Launch& launch, Function function) {
              : nullptr;
 }
 
-// The work keeps a copy of the arguments, since a graph may do it later.
-Work work_of(Launch launch, Function function) {
+Launch launch_of(const KernelNode& kernel, unsigned cluster_size) {
+  return {kernel.function->entry,      kernel.arguments, kernel.grid[0], kernel.block[0],
+          kernel.dynamic_shared_bytes, cluster_size};
+}
+
+}  // namespace
+
+KernelWork work_of(const KernelNode& kernel) {
+  const Entry* entry = kernel.function->entry;
   std::vector<std::string> values;
-  for (size_t i = 0; launch.entry != nullptr && launch.entry->argument_bytes[i] > 0; ++i) {
-    values.emplace_back(static_cast<const char*>(launch.arguments[i]),
-                        launch.entry->argument_bytes[i]);
+  for (size_t i = 0; entry != nullptr && entry->argument_bytes[i] > 0; ++i) {
+    values.emplace_back(static_cast<const char*>(kernel.arguments[i]), entry->argument_bytes[i]);
   }
-  return [=, loaded = std::weak_ptr(function->loaded)]() mutable {
+  return [=, loaded = std::weak_ptr(kernel.function->loaded)](unsigned cluster_size) mutable {
     if (loaded.expired()) return refuse("the kernel was unloaded", error_launch_failed);
+    Launch launch = launch_of(kernel, cluster_size);
+    if (const char* rule = broken_rule(launch, kernel.function)) return refuse(rule);
     std::vector<void*> arguments;
     arguments.reserve(values.size());
     for (std::string& value : values) arguments.push_back(value.data());
@@ -100,8 +108,6 @@ Work work_of(Launch launch, Function function) {
     return failure.empty() ? success : refuse(failure, error_launch_failed);
   };
 }
-
-}  // namespace
 
 // For tests: the real driver has no such call.
 extern "C" [[gnu::visibility("default")]] int lamina_sim_loaded_kernels() {
@@ -164,23 +170,22 @@ Result cuOccupancyMaxPotentialClusterSize(int* size, Function /*function*/,
 Result cuLaunchKernelEx(const LaunchConfig* config, Function function, void** arguments,
                         void** /*extra*/) {
   return in_context([&] {
-    Launch launch{function->entry,
-                  arguments,
-                  config->grid[0],
-                  config->block[0],
-                  config->dynamic_shared_bytes,
-                  1};
+    const KernelNode kernel{function,           {config->grid[0]},
+                            {config->block[0]}, config->dynamic_shared_bytes,
+                            arguments,          {}};
+    unsigned cluster_size = 1;
     for (const LaunchAttribute& attribute :
          std::span(config->attributes, config->attribute_count)) {
       if (attribute.id == launch_attribute_cluster_dimension) {
-        launch.cluster_size = attribute.value[0];
+        cluster_size = attribute.value[0];
       } else if (architecture() < 90 ||
                  (is_capturing(config->stream) && driver_version() < 12030)) {
         return refuse("an early start needs compute capability 9.0, and in a graph CUDA 12.3");
       }
     }
-    if (const char* rule = broken_rule(launch, function)) return refuse(rule);
-    return enqueue(config->stream, work_of(launch, function));
+    if (const char* rule = broken_rule(launch_of(kernel, cluster_size), function))
+      return refuse(rule);
+    return enqueue(config->stream, std::bind_front(work_of(kernel), cluster_size));
   });
 }
 

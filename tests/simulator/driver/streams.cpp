@@ -1,11 +1,14 @@
 // The stand-in driver's streams, the copies on them, and graph capture.
 #include <cstring>
 #include <map>
+#include <memory>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "driver/api.hpp"
 #include "driver/memory.hpp"
+#include "settings.hpp"
 
 namespace lamina::cuda::abi {
 
@@ -13,10 +16,16 @@ struct OpaqueStream {
   Context context;
 };
 struct OpaqueEvent {};
+struct OpaqueNode {
+  sim::KernelWork work;
+  std::vector<Node> awaited;
+  unsigned cluster_size = 1;
+};
 struct OpaqueGraph {
   std::vector<sim::Work> nodes;
   std::vector<Pointer> memory;  // which the capture allocated and freed
   bool spoiled = false;
+  std::vector<std::shared_ptr<OpaqueNode>> added{};  // to a graph that was not captured
 };
 
 }  // namespace lamina::cuda::abi
@@ -52,6 +61,13 @@ Result copy(void* destination, const void* source, Pointer device_side, size_t b
       return success;
     });
   });
+}
+
+// Each node runs only when a later one needs it, the last first, so that a missing edge shows.
+void append_in_order(Node node, std::set<Node>& done, std::vector<Work>& order) {
+  if (!done.insert(node).second) return;
+  for (const Node awaited : node->awaited) append_in_order(awaited, done, order);
+  order.emplace_back(std::bind_front(node->work, node->cluster_size));
 }
 
 }  // namespace
@@ -146,8 +162,35 @@ Result cuStreamEndCapture(Stream stream, Graph* graph) {
   });
 }
 
+Result cuGraphCreate(Graph* graph, unsigned /*flags*/) { return answer(graph, new OpaqueGraph); }
+
+Result cuGraphAddKernelNode_v2(Node* node, Graph graph, const Node* awaited, size_t count,
+                               const KernelNode* kernel) {
+  if (std::set(awaited, awaited + count).size() < count) return refuse("an edge is repeated");
+  graph->added.emplace_back(new OpaqueNode{work_of(*kernel), {awaited, awaited + count}});
+  return answer(node, graph->added.back().get());
+}
+
+Result cuGraphAddDependencies_v2(Graph /*graph*/, const Node* from, const Node* to,
+                                 const Edge* /*edges*/, size_t count) {
+  if (architecture() < 90 || driver_version() < 12030) {
+    return refuse("an early start in a graph needs compute capability 9.0 and CUDA 12.3");
+  }
+  for (size_t i = 0; i < count; ++i) to[i]->awaited.push_back(from[i]);
+  return success;
+}
+
+Result cuGraphKernelNodeSetAttribute(Node node, int attribute, const void* value) {
+  if (attribute != launch_attribute_cluster_dimension) return refuse("no such attribute");
+  return answer(&node->cluster_size, *static_cast<const unsigned*>(value));
+}
+
 Result cuGraphInstantiateWithFlags(Graph* instance, Graph graph, unsigned long long /*flags*/) {
-  return answer(instance, new OpaqueGraph{graph->nodes, std::exchange(graph->memory, {})});
+  std::vector<Work> order = graph->nodes;
+  std::set<Node> done;
+  for (auto node = graph->added.rbegin(); node != graph->added.rend(); ++node)
+    append_in_order(node->get(), done, order);
+  return answer(instance, new OpaqueGraph{order, std::exchange(graph->memory, {})});
 }
 
 Result cuGraphLaunch(Graph graph, Stream stream) {

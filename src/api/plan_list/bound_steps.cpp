@@ -1,0 +1,84 @@
+#include "api/plan_list/bound_steps.hpp"
+
+namespace lamina::api {
+namespace {
+
+// Memory that a step touches, gaps included.
+struct Access {
+  uintptr_t first;
+  uintptr_t end;
+  bool writes;
+};
+
+std::vector<Access> accesses_of(const Plan& plan, const Call& call) {
+  std::vector<Access> accesses;
+  const auto add = [&](Address address, int64_t first, int64_t end, bool writes) {
+    const auto start = reinterpret_cast<uintptr_t>(pointer_to(address));
+    if (end > first) accesses.push_back({start + first, start + end, writes});
+  };
+  for (const Signature::Slot& slot : plan.signature.slots())
+    add(call[slot.operand], slot.first_byte, slot.end_byte, slot.written());
+  add(call.workspace, 0, plan.chosen.workspace_bytes, true);
+  return accesses;
+}
+
+bool order_matters(const std::vector<Access>& one, const std::vector<Access>& other) {
+  for (const Access& a : one) {
+    for (const Access& b : other) {
+      if ((a.writes || b.writes) && a.first < b.end && b.first < a.end) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+BoundSteps::BoundSteps(const Schedule& schedule, const Call& call) : schedule_(schedule) {
+  const std::vector<Address> slots = schedule.temporaries.addresses_in(call);
+  size_t address_count = 0;
+  for (const Step& step : schedule.steps) address_count += step.places.size();
+  addresses_.reserve(address_count);  // the calls point into it
+  calls_.reserve(schedule.steps.size());
+
+  const int64_t workspace_bytes = schedule.temporaries.bytes();
+  for (const Step& step : schedule.steps) {
+    for (const auto& [slot, offset] : step.places)
+      addresses_.push_back(slot < 0 ? Address{} : slots[slot] + offset);
+    const auto own = std::span(addresses_).last(step.places.size());
+    in_step(calls_.size(), [&] {
+      step.plan->signature.check_addresses(own);
+      for (size_t i = 0; workspace_bytes > 0 && i < own.size(); ++i) {
+        if (step.places[i].slot < schedule.operand_count)
+          step.plan->signature.check_apart(i, own[i], call.workspace, workspace_bytes);
+      }
+    });
+    calls_.push_back({own, slots[step.scratch_slot], step.alpha, step.beta});
+  }
+}
+
+void BoundSteps::queue(Stream& stream) const {
+  for (size_t i = 0; i < calls_.size(); ++i) schedule_.steps[i].plan->executor(stream, calls_[i]);
+}
+
+// A task names only the earlier ones that it does not already wait for through another.
+std::vector<GraphTask> BoundSteps::tasks() const {
+  std::vector<GraphTask> tasks;
+  std::vector<std::vector<Access>> accesses;
+  for (size_t i = 0; i < calls_.size(); ++i) {
+    const Plan& plan = *schedule_.steps[i].plan;
+    accesses.push_back(accesses_of(plan, calls_[i]));
+    GraphTask task{[&plan, &call = calls_[i]](Stream& stream) { plan.executor(stream, call); }, {}};
+    std::vector<bool> awaited(i);
+    for (size_t earlier = i; earlier-- > 0;) {
+      if (!awaited[earlier]) {
+        if (!order_matters(accesses[i], accesses[earlier])) continue;
+        task.after.push_back(earlier);
+      }
+      for (const size_t before : tasks[earlier].after) awaited[before] = true;
+    }
+    tasks.push_back(std::move(task));
+  }
+  return tasks;
+}
+
+}  // namespace lamina::api
