@@ -1,7 +1,7 @@
 find_package(ZLIB REQUIRED)
 
-add_executable(train train/main.cpp train/network.cpp train/idx.cpp train/data_files.cpp
-               train/options.cpp)
+add_executable(train train/main.cpp train/network.cpp train/feed.cpp train/idx.cpp
+               train/data_files.cpp train/options.cpp)
 target_link_libraries(train PRIVATE lamina::lamina CLI11::CLI11 ZLIB::ZLIB)
 # Optimising the flag parser would triple the time that it takes to compile.
 set_source_files_properties(train/options.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,6 +1,9 @@
 #include "network.hpp"
 
+#include <span>
+
 using lamina::AxisOrder;
+using lamina::PlanListBuilder;
 using lamina::Shape;
 using lamina::Tensor;
 
@@ -8,29 +11,26 @@ namespace {
 
 constexpr double momentum = 0.9;
 constexpr double weight_decay = 5e-4;
-// Of Fashion-MNIST's pixels, on a scale from 0 to 1.
-constexpr double pixel_mean = 0.286;
-constexpr double pixel_deviation = 0.353;
 
-// A gradient goes straight into its velocity: velocity = gradient + momentum * velocity.
-constexpr lamina::Scaling into_velocity{1, momentum};
-
-// Room for a parameter, such that the next one starts aligned.
-int64_t padded_count(const Shape& shape) {
-  return (Tensor::wrap(nullptr, shape).count() + 63) / 64 * 64;
-}
-
-}  // namespace
-
-struct Network::Layer {
+struct Layer {
   enum Kind { convolution, locally_connected, linear, max_pool, lrn };
   Kind kind;
   int64_t window = 0;
   int64_t filters = 0;
 
   bool has_filters() const { return filters > 0; }
+  bool has_relu() const { return has_filters() && kind != linear; }
+
+  lamina::ConvDesc convolving() const {
+    return {.padding = window / 2,
+            .activation = has_relu() ? LAMINA_ACTIVATION_RELU : LAMINA_ACTIVATION_NONE,
+            .allow_tf32 = true};
+  }
   lamina::PoolDesc pooling() const {
     return {.window = window, .stride = 2, .rounding = LAMINA_ROUND_CEIL};
+  }
+  lamina::LrnDesc normalising() const {
+    return {.size = window, .alpha = 1e-3, .beta = 0.75, .k = 1};
   }
 
   // The linear layer is a convolution whose filters cover the image. The others pad to keep its
@@ -50,169 +50,180 @@ struct Network::Layer {
   }
 };
 
-Network::Network(lamina::Stream stream, int64_t height, int64_t width, int64_t class_count,
-                 Random& random)
-    : stream_(std::move(stream)), device_(stream_.device()) {
-  const std::vector<Layer> layers = {
-      {Layer::convolution, 5, 32},  //
-      {Layer::max_pool, 3},
-      {Layer::lrn, 5},
-      {Layer::convolution, 5, 64},
-      {Layer::lrn, 5},
-      {Layer::max_pool, 3},
-      {Layer::locally_connected, 3, 64},
-      {Layer::locally_connected, 3, 32},
-      {Layer::linear, 0, class_count},
-  };
-  input_ = Tensor::empty(device_, {batch_size, 1, height, width}, LAMINA_FLOAT32, lamina::nhwc);
-
-  int64_t parameter_count = 0;
-  Shape shape = input_.shape();
-  for (const Layer& layer : layers) {
-    if (layer.has_filters()) {
-      parameter_count +=
-          padded_count(layer.filter_shape(shape)) + padded_count(layer.bias_shape(shape));
-    }
-    shape = layer.output_shape(shape);
-  }
-  parameters_ = {Tensor::empty(device_, {parameter_count}),
-                 Tensor::empty(device_, {parameter_count})};
-  stream_.run(lamina::fill(0, parameters_.data));
-  stream_.run(lamina::fill(0, parameters_.gradient));
-
-  Value x{input_, {}};
-  for (const Layer& layer : layers) {
-    x = layer.has_filters()             ? add_filters(layer, x, random)
-        : layer.kind == Layer::max_pool ? add_pool(layer, x)
-                                        : add_lrn(layer, x);
-  }
-  add_loss(x);
+std::vector<Layer> layers(int64_t class_count) {
+  return {{Layer::convolution, 5, 32},  //
+          {Layer::max_pool, 3},
+          {Layer::lrn, 5},
+          {Layer::convolution, 5, 64},
+          {Layer::lrn, 5},
+          {Layer::max_pool, 3},
+          {Layer::locally_connected, 3, 64},
+          {Layer::locally_connected, 3, 32},
+          {Layer::linear, 0, class_count}};
 }
+
+// A layer's filters and bias in one buffer, so that one pass updates both.
+struct Parameters {
+  Tensor all, w, bias;
+};
+
+int64_t count_of(const Shape& shape) { return Tensor::wrap(nullptr, shape).count(); }
 
 // Channels go innermost, in images and filters alike, which is what the fastest kernels want.
-Network::Value Network::new_value(const Shape& shape) const {
-  return {Tensor::empty(device_, shape, LAMINA_FLOAT32, lamina::nhwc),
-          Tensor::empty(device_, shape, LAMINA_FLOAT32, lamina::nhwc)};
-}
-
-Network::Value Network::new_parameter(const Shape& shape, const AxisOrder& order,
-                                      const std::function<double()>& initial_value) {
-  lamina_tensor view = Tensor::wrap(nullptr, shape, LAMINA_FLOAT32, order).view();
-  std::vector<float> values(Tensor(view).count());
-  for (float& value : values) value = static_cast<float>(initial_value());
-  stream_.upload(parameters_.data.narrow(0, parameters_used_, std::ssize(values)), values);
-
-  const auto place_in = [&](const Tensor& buffer) {
-    view.address = buffer.narrow(0, parameters_used_, std::ssize(values)).view().address;
-    return Tensor(view);
-  };
-  Value parameter{place_in(parameters_.data), place_in(parameters_.gradient)};
-  parameters_used_ += padded_count(shape);
-  return parameter;
-}
-
-Network::Value Network::add_filters(const Layer& layer, const Value& x, Random& random) {
+Parameters new_parameters(lamina::Stream& stream, const Layer& layer, const Shape& x) {
   const bool local = layer.kind == Layer::locally_connected;
-  const bool hidden = layer.kind != Layer::linear;
-  const Shape shape = x.data.shape();
-
-  // He's initialisation ahead of a ReLU, and PyTorch's default for a linear layer.
-  const int64_t taps = hidden ? layer.window * layer.window : shape[2] * shape[3];
-  const double scale = 1 / std::sqrt(static_cast<double>(shape[1] * taps));
-  const auto uniform = [&] { return (2 * random.uniform() - 1) * scale; };
-  const auto weight = [&] {
-    return hidden ? random.normal() * std::numbers::sqrt2 * scale : uniform();
+  const Shape w = layer.filter_shape(x), bias = layer.bias_shape(x);
+  const Tensor all = Tensor::empty(stream.device(), {count_of(w) + count_of(bias)});
+  stream.run(lamina::fill(0, all));
+  const auto part = [&](int64_t first, const Shape& shape, const AxisOrder& order) {
+    lamina_tensor view = Tensor::wrap(nullptr, shape, LAMINA_FLOAT32, order).view();
+    view.address = all.narrow(0, first, 1).view().address;
+    return Tensor(view, std::make_shared<Tensor>(all));
   };
-  const Value w = new_parameter(layer.filter_shape(shape),
-                                local ? AxisOrder{0, 1, 2, 4, 5, 3} : lamina::nhwc, weight);
-  const Value bias =
-      new_parameter(layer.bias_shape(shape), local ? AxisOrder{1, 2, 0} : AxisOrder{},
-                    [&] { return hidden ? 0 : uniform(); });
+  return {all, part(0, w, local ? AxisOrder{0, 1, 2, 4, 5, 3} : lamina::nhwc),
+          part(count_of(w), bias, local ? AxisOrder{1, 2, 0} : AxisOrder{})};
+}
 
-  Value y = new_value(layer.output_shape(shape));
-  const lamina::ConvDesc desc{
-      .padding = layer.window / 2,
-      .activation = hidden ? LAMINA_ACTIVATION_RELU : LAMINA_ACTIVATION_NONE,
-      .allow_tf32 = true};
-  on_forward(lamina::conv_forward(desc, x.data, w.data, bias.data, y.data));
-  if (x.gradient.rank() > 0) {  // the input has none
-    on_backward(lamina::conv_backward_data(desc, y.gradient, w.data, std::nullopt, x.gradient));
+// He's initialisation ahead of a ReLU, and PyTorch's default for a linear layer.
+std::vector<float> initial_values(const Layer& layer, const Shape& x, Random& random) {
+  const int64_t taps = layer.has_relu() ? layer.window * layer.window : x[2] * x[3];
+  const double scale = 1 / std::sqrt(static_cast<double>(x[1] * taps));
+  const int64_t weights = count_of(layer.filter_shape(x));
+  std::vector<float> values(weights + count_of(layer.bias_shape(x)));
+  for (float& value : std::span(values).first(layer.has_relu() ? weights : values.size())) {
+    value = static_cast<float>(layer.has_relu() ? random.normal() * std::numbers::sqrt2 * scale
+                                                : (2 * random.uniform() - 1) * scale);
   }
-  on_backward(lamina::conv_backward_filter(desc, x.data, y.gradient, w.gradient), into_velocity);
-  on_backward(
-      lamina::sum(y.gradient, local ? bias.gradient : bias.gradient.reshape({layer.filters, 1, 1})),
-      into_velocity);
-  if (hidden) on_backward(lamina::relu_backward(y.data, y.gradient, y.gradient));
-  return y;
+  return values;
 }
 
-Network::Value Network::add_pool(const Layer& layer, const Value& x) {
-  Value y = new_value(layer.output_shape(x.data.shape()));
-  const Tensor winners = Tensor::empty(device_, y.data.shape(), LAMINA_UINT8, lamina::nhwc);
-  on_forward(lamina::pool_forward(layer.pooling(), x.data, y.data, winners));
-  on_backward(lamina::pool_backward(layer.pooling(), y.gradient, winners, x.gradient));
-  return y;
+Tensor temporary_images(PlanListBuilder& steps, const Shape& shape,
+                        lamina_dtype dtype = LAMINA_FLOAT32) {
+  return steps.temporary(shape, dtype, lamina::nhwc);
 }
 
-Network::Value Network::add_lrn(const Layer& layer, const Value& x) {
-  const lamina::LrnDesc desc{.size = layer.window, .alpha = 1e-3, .beta = 0.75, .k = 1};
-  Value y = new_value(x.data.shape());
-  on_forward(lamina::lrn_forward(desc, x.data, y.data));
-  on_backward(lamina::lrn_backward(desc, x.data, std::nullopt, y.gradient, x.gradient));
-  return y;
-}
+// A layer, with what its forward pass leaves for the backward one.
+struct Stage {
+  Layer layer;
+  Tensor x, y;
+  Tensor winners{};
+  Parameters weights{}, velocities{};
+};
 
-// Cross-entropy. Only training needs it, so all of it belongs to the backward steps.
-void Network::add_loss(const Value& x) {
-  const Shape scores = {batch_size, x.data.size(1)};
-  const Value log_probabilities{Tensor::empty(device_, scores), Tensor::empty(device_, scores)};
-  const auto& [y, dy] = log_probabilities;
-  logits_ = x.data.reshape(scores);
-  labels_ = Tensor::empty(device_, {batch_size}, LAMINA_UINT8);
-  best_scores_ = Tensor::empty(device_, {batch_size, 1, 1, 1});
-  loss_ = Tensor::empty(device_, {1});
-  stream_.run(lamina::fill(0, loss_));
-
-  const double mean = 1.0 / batch_size;
-  on_backward(lamina::softmax_backward({.log = true}, y, dy, x.gradient.reshape(scores)));
-  on_backward(lamina::nll_loss_backward({}, labels_, std::nullopt, dy), {mean, 0});
-  on_backward(lamina::nll_loss_forward({}, y, labels_, loss_), {mean, 1});
-  on_backward(lamina::softmax_forward({.log = true}, logits_, y));
-}
-
-void Network::on_forward(const lamina::Operation& operation) {
-  forward_steps_.push_back({operation, {device_, operation}, {}});
-}
-
-void Network::on_backward(const lamina::Operation& operation, lamina::Scaling scaling) {
-  backward_steps_.push_back({operation, {device_, operation}, scaling});
-}
-
-void Network::forward(const Tensor& pixels) {
-  stream_.run(lamina::fill(-pixel_mean / pixel_deviation, input_));
-  stream_.run(lamina::copy(pixels, input_.narrow(0, 0, pixels.size(0))),
-              {1 / (255 * pixel_deviation), 1});
-  for (const Step& step : forward_steps_) stream_.run(step.plan, step.operation);
-}
-
-void Network::train(const Tensor& pixels, const Tensor& labels, double learning_rate) {
-  forward(pixels);
-  stream_.run(lamina::copy(labels, labels_));
-  for (auto step = backward_steps_.rbegin(); step != backward_steps_.rend(); ++step) {
-    stream_.run(step->plan, step->operation, step->scaling);
+Stage add_forward(PlanListBuilder& steps, const Layer& layer, const Tensor& x,
+                  lamina::Stream& stream, Random& random) {
+  Stage stage{layer, x, temporary_images(steps, layer.output_shape(x.shape()))};
+  if (layer.kind == Layer::max_pool) {
+    stage.winners = temporary_images(steps, stage.y.shape(), LAMINA_UINT8);
+    steps.add(lamina::pool_forward(layer.pooling(), x, stage.y, stage.winners));
+  } else if (layer.kind == Layer::lrn) {
+    steps.add(lamina::lrn_forward(layer.normalising(), x, stage.y));
+  } else {
+    stage.weights = new_parameters(stream, layer, x.shape());
+    stage.velocities = new_parameters(stream, layer, x.shape());
+    stream.upload(stage.weights.all, initial_values(layer, x.shape(), random));
+    steps.add(
+        lamina::conv_forward(layer.convolving(), x, stage.weights.w, stage.weights.bias, stage.y));
   }
-  const auto& [weights, velocity] = parameters_;
-  stream_.run(lamina::copy(weights, velocity), {weight_decay, 1});
-  stream_.run(lamina::copy(velocity, weights), {-learning_rate, 1});
+  return stage;
+}
+
+// Adds the batch's mean cross-entropy to loss, and returns the gradient of the scores.
+Tensor add_loss(PlanListBuilder& steps, const Tensor& scores, const Tensor& labels,
+                const Tensor& loss) {
+  constexpr double mean = 1.0 / batch_size;
+  const Shape rows = {batch_size, scores.size(1)};
+  const Tensor y = steps.temporary(rows), dy = steps.temporary(rows);
+  Tensor gradient = temporary_images(steps, scores.shape());
+  steps.add(lamina::softmax_forward({.log = true}, scores.reshape(rows), y));
+  steps.add(lamina::nll_loss_forward({}, y, labels, loss), {mean, 1});
+  steps.add(lamina::nll_loss_backward({}, labels, std::nullopt, dy), {mean, 0});
+  steps.add(lamina::softmax_backward({.log = true}, y, dy, gradient.reshape(rows)));
+  return gradient;
+}
+
+// Returns the gradient of x or, if a ReLU made x, of that ReLU's input.
+Tensor add_backward_data(PlanListBuilder& steps, const Stage& stage, const Tensor& dy,
+                         bool after_relu) {
+  const Layer& layer = stage.layer;
+  Tensor dx = temporary_images(steps, stage.x.shape());
+  if (layer.kind == Layer::max_pool) {
+    // Each y is its winner, so the ReLU's gradient can be taken on a quarter of the pixels.
+    if (after_relu) steps.add(lamina::relu_backward(stage.y, dy, dy));
+    steps.add(lamina::pool_backward(layer.pooling(), dy, stage.winners, dx));
+  } else if (layer.kind == Layer::lrn) {
+    steps.add(lamina::lrn_backward(layer.normalising(), stage.x, std::nullopt, dy, dx));
+    if (after_relu) steps.add(lamina::relu_backward(stage.x, dx, dx));
+  } else if (after_relu) {
+    const lamina::FusedConvDesc gated{
+        .padding = layer.window / 2, .activation = LAMINA_RELU, .allow_tf32 = true};
+    steps.add(lamina::fused_conv_backward_data(gated, dy, stage.weights.w, dx, {.saved = stage.x}));
+  } else {
+    steps.add(
+        lamina::conv_backward_data(layer.convolving(), dy, stage.weights.w, std::nullopt, dx));
+  }
+  return dx;
+}
+
+// velocity = gradient + weight_decay * weights + momentum * velocity
+// weights -= learning_rate * velocity
+void add_update(PlanListBuilder& steps, const Stage& stage, const Tensor& dy,
+                const Tensor& learning_rate) {
+  const auto& [velocity, of_w, of_bias] = stage.velocities;
+  const Tensor& weights = stage.weights.all;
+  const Tensor sums = of_bias.rank() == 1 ? of_bias.reshape({of_bias.count(), 1, 1}) : of_bias;
+  steps.add(lamina::copy(weights, velocity), {weight_decay, momentum});
+  steps.add(lamina::conv_backward_filter(stage.layer.convolving(), stage.x, dy, of_w), {1, 1});
+  steps.add(lamina::sum(dy, sums), {1, 1});
+  steps.add(lamina::elementwise({LAMINA_ADDCMUL, -1}, {weights, learning_rate, velocity}, weights));
 }
 
 // Max pooling over a row of scores records which one won.
-void Network::classify(const Tensor& pixels, const Tensor& classes) {
-  forward(pixels);
-  const int64_t count = pixels.size(0), class_count = logits_.size(1);
-  stream_.run(lamina::pool_forward(
-      {.window = {1, class_count}}, logits_.narrow(0, 0, count).reshape({count, 1, 1, class_count}),
-      best_scores_.narrow(0, 0, count), classes.reshape({count, 1, 1, 1})));
+lamina::PlanList ending_in_classes(PlanListBuilder steps, const Tensor& scores,
+                                   const Tensor& classes) {
+  const int64_t class_count = scores.size(1);
+  steps.add(lamina::pool_forward({.window = {1, class_count}},
+                                 scores.reshape({batch_size, 1, 1, class_count}),
+                                 steps.temporary(classes.shape()), classes));
+  return steps.build();
+}
+
+}  // namespace
+
+Network::Network(lamina::Stream stream, int64_t height, int64_t width, int64_t class_count,
+                 Random& random)
+    : stream_(std::move(stream)),
+      loss_(Tensor::empty(stream_.device(), {1})),
+      classes_(Tensor::empty(stream_.device(), {batch_size, 1, 1, 1}, LAMINA_INT32)) {
+  stream_.run(lamina::fill(0, loss_));
+
+  PlanListBuilder steps(stream_.device());
+  Tensor x = steps.argument({batch_size, 1, height, width});
+  std::vector<Stage> stages;
+  for (const Layer& layer : layers(class_count))
+    x = stages.emplace_back(add_forward(steps, layer, x, stream_, random)).y;
+  classifying_ = ending_in_classes(steps, x, classes_);
+
+  const Tensor labels = steps.argument({batch_size}, LAMINA_UINT8);
+  const Tensor learning_rate = steps.argument({1});
+  Tensor dy = add_loss(steps, x, labels, loss_);
+  for (size_t i = stages.size(); i-- > 0;) {
+    // It reads the weights, so it comes before their update. The images need no gradient.
+    const Tensor dx =
+        i > 0 ? add_backward_data(steps, stages[i], dy, stages[i - 1].layer.has_relu()) : Tensor();
+    if (stages[i].layer.has_filters()) add_update(steps, stages[i], dy, learning_rate);
+    dy = dx;
+  }
+  training_ = steps.build();
+}
+
+void Network::train(const Batch& batch) {
+  stream_.run(*training_, {batch.images, batch.labels, batch.learning_rate});
+}
+
+std::vector<int32_t> Network::classify(const Batch& batch) {
+  stream_.run(*classifying_, {batch.images});
+  return stream_.download<int32_t>(classes_);
 }
 
 double Network::take_loss() {
