@@ -115,6 +115,34 @@ _AGAINST_EAGER = _AGAINST_PEERS._replace(
     score=_against_eager,
 )
 
+_NORMS = Target("Norms with activations", "norms", "", "", 28)
+_GPU_NORMS = [
+    *(
+        target._replace(type="bf16", layout=layout)
+        for target in (
+            _NORMS._replace(mean=1.5),
+            _NORMS._replace(
+                label="Norms, time over the floor",
+                mean=1.25,
+                worst_row=1.6,
+                score=_over_floor,
+                is_cost=True,
+            ),
+        )
+        for layout in ("nhwc", "nchw")
+    ),
+    Target(
+        "Norms, OpenCL's time over CUDA's",
+        "norms_opencl",
+        "bf16",
+        "nhwc",
+        28,
+        1.15,
+        score=_over_peer,
+        is_cost=True,
+    ),
+]
+
 _OPENCL = [
     target._replace(layout=layout, score=_over_floor, is_cost=True)
     for target in (
@@ -158,6 +186,10 @@ _CPU_BOTH_LAYOUTS = [
     Target("ResNet-18, one image", "networks", "fp32", "", 1, 1.1, None, _op("inference")),
     _AGAINST_PEERS,
     _AGAINST_EAGER,
+    _NORMS._replace(type="fp32", worst_row=1),
+    _NORMS._replace(
+        label="Norms, against eager PyTorch", type="fp32", mean=2, score=_against_eager
+    ),
 ]
 _LOCAL_MEMORY = Target(
     "Locally connected, peak memory over operands and results",
@@ -197,6 +229,7 @@ TARGETS = {
         *_OPENCL,
         _CLBLAST,
         *_GPU_MAPS,
+        *_GPU_NORMS,
         *_ffts(0.97, 3, 2.2, 2.2),
         Target(_SAMPLE, "sample", "fp16", "nhwc", 36),
         Target("Training steps of four networks", "networks", "bf16", "nhwc", 4, 1.15, 1),

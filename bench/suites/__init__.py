@@ -1,7 +1,7 @@
 """The suites, and the order in which a run takes them."""
 
 from bench.contest import Suite
-from bench.suites import calls, conv, fft2, local, maps, networks, opencl
+from bench.suites import calls, conv, fft2, local, maps, networks, norms, opencl
 
 SUITES: dict[str, Suite] = {
     "conv_dense": conv.DENSE,
@@ -15,6 +15,8 @@ SUITES: dict[str, Suite] = {
     "maps": maps.SUITE,
     "maps_opencl": opencl.MAPS,
     "maps_scaling": maps.SCALING,
+    "norms": norms.SUITE,
+    "norms_opencl": opencl.NORMS,
     "fft2": fft2.SUITE,
     "sample": conv.SAMPLE,
     "networks": networks.STEPS,
@@ -28,6 +30,7 @@ GPU_ORDER = [
     ("conv_grouped", "bf16", "nhwc"),
     ("local", "bf16", "nchw"),
     ("maps", "bf16", "nhwc"),
+    ("norms", "bf16", "nhwc"),
     ("calls", "fp32", "nchw"),
     ("conv_dense", "bf16", "nchw"),
     ("conv_grouped", "bf16", "nchw"),
@@ -36,6 +39,7 @@ GPU_ORDER = [
     ("sample", "fp16", "nhwc"),
     ("local", "tf32", "nchw"),
     ("maps", "fp32", "nchw"),
+    ("norms", "bf16", "nchw"),
     ("epoch", "tf32", "nchw"),
     ("conv_dense", "tf32", "nchw"),
     ("conv_grouped", "tf32", "nchw"),
@@ -46,6 +50,7 @@ GPU_ORDER = [
     ("conv_clblast", "fp32", "nchw"),
     ("maps_opencl", "bf16", "nhwc"),
     ("maps_opencl", "fp32", "nchw"),
+    ("norms_opencl", "bf16", "nhwc"),
     ("maps_scaling", "bf16", "nhwc"),
     ("maps_scaling", "fp32", "nchw"),
 ]
@@ -53,7 +58,7 @@ CPU_ORDER = [
     ("calls", "fp32", "nchw"),
     *[
         (suite, "fp32", layout)
-        for suite in ("conv_dense", "conv_grouped", "maps", "networks")
+        for suite in ("conv_dense", "conv_grouped", "maps", "norms", "networks")
         for layout in ("nchw", "nhwc")
     ],
     ("local", "fp32", "nchw"),

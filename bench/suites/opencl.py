@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import lamina
 from bench.contest import DTYPES, LAYOUTS, WORKLOADS, Case, Contest, Row, Suite, error_between
 from bench.peers import clblast
-from bench.suites import conv, maps
+from bench.suites import conv, maps, norms
 from lamina import _array
 from lamina._devices import get_device
 from lamina.torch import functional
@@ -157,6 +157,20 @@ def _maps(case: Case) -> Iterator[Contest]:
         yield _contest(case, f"{name} {op}", recordings[op].steps, size)
 
 
+def _norms(case: Case) -> Iterator[Contest]:
+    row, images = case.row, _empty(case, *norms.shape_of(case))
+    x, dy = (norms.as_normalised(row, one) for one in (images, torch.empty_like(images)))
+    inputs = x, *norms.parameters(images)
+    arguments = norms.forward_arguments(row, *inputs)
+    forward = _Step(norms.FORWARD, arguments, norms.FORWARD.fake(*arguments))
+    arguments = norms.backward_arguments(row, dy, *inputs, *forward.results[1:3])
+    backward = _Step(norms.BACKWARD, arguments, norms.BACKWARD.fake(*arguments))
+
+    passes = {"forward": [forward], "forward+backward": [forward, backward]}
+    for (op, steps), size in zip(passes.items(), norms.floor_bytes(row, x), strict=True):
+        yield _contest(case, op, steps, size)
+
+
 def _convolutions(case: Case, by_clblast: bool = False) -> Iterator[Contest]:
     row, side = case.row, conv.output_size(case.row)
     x = _empty(case, row["n"], row["c"], row["hw"], row["hw"])
@@ -174,6 +188,7 @@ _DEPTHWISE = [
 ]
 
 MAPS = Suite(_if_twinned(maps.rows(WORKLOADS["maps"])), _maps)
+NORMS = Suite(_if_twinned(WORKLOADS["norms"]), _norms)
 DENSE = Suite(_if_twinned(WORKLOADS["conv_dense"]), _convolutions)
 DEPTHWISE = Suite(_if_twinned(_DEPTHWISE), _convolutions)
 CLBLAST = Suite(

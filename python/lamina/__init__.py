@@ -29,7 +29,6 @@ from lamina._functions.arithmetic import (
     with_imag,
     with_real,
 )
-from lamina._functions.batch_norm import batch_norm, batch_norm_backward
 from lamina._functions.conv import (
     conv1d,
     conv1d_backward_data,
@@ -102,6 +101,18 @@ from lamina._functions.fft import (
 from lamina._functions.linear import linear, linear_backward_data, linear_backward_filter
 from lamina._functions.lrn import local_response_norm, local_response_norm_backward
 from lamina._functions.nll_loss import nll_loss, nll_loss_backward
+from lamina._functions.norm import (
+    batch_norm,
+    batch_norm_backward,
+    group_norm,
+    group_norm_backward,
+    instance_norm,
+    instance_norm_backward,
+    layer_norm,
+    layer_norm_backward,
+    rms_norm,
+    rms_norm_backward,
+)
 from lamina._functions.pool import (
     adaptive_avg_pool2d,
     adaptive_avg_pool2d_backward,
@@ -192,6 +203,8 @@ __all__ = [
     "filter2_backward_filter",
     "gelu",
     "gelu_backward",
+    "group_norm",
+    "group_norm_backward",
     "hardsigmoid",
     "hardsigmoid_backward",
     "hardswish",
@@ -205,8 +218,12 @@ __all__ = [
     "ifftshift",
     "ifftshift_backward",
     "imag",
+    "instance_norm",
+    "instance_norm_backward",
     "interpolate",
     "interpolate_backward",
+    "layer_norm",
+    "layer_norm_backward",
     "leaky_relu",
     "leaky_relu_backward",
     "linear",
@@ -238,6 +255,8 @@ __all__ = [
     "relu_backward",
     "response_norm",
     "response_norm_backward",
+    "rms_norm",
+    "rms_norm_backward",
     "sigmoid",
     "sigmoid_backward",
     "sign",

@@ -53,6 +53,11 @@ ELU_BACKWARD: int
 ELU_BACKWARD_FROM_OUTPUT: int
 TANH: int
 TANH_BACKWARD: int
+BATCH_NORM: int
+INSTANCE_NORM: int
+GROUP_NORM: int
+LAYER_NORM: int
+RMS_NORM: int
 BACKWARD: int
 ACTIVATIONS: dict[str, int]
 ABS_BACKWARD: int
@@ -105,6 +110,8 @@ response_norm_backward: _Planner
 response_norm_backward_from_output: _Planner
 batch_norm_forward: _Planner
 batch_norm_backward: _Planner
+norm_forward: _Planner
+norm_backward: _Planner
 dot: _Planner
 fft: _Planner
 fftshift: _Planner

@@ -138,6 +138,19 @@ lamina_batch_norm_desc batch_norm_desc(Fields& fields) {
   return desc;
 }
 
+lamina_norm_desc norm_desc(Fields& fields) {
+  lamina_norm_desc desc = LAMINA_NORM_DESC_INIT;
+  fields.read("kind", desc.kind);
+  fields.read("groups", desc.groups);
+  fields.read("axes", desc.axes);
+  fields.read("training", desc.training);
+  fields.read("activation", desc.activation);
+  fields.read("activation_parameter", desc.activation_parameter);
+  fields.read("eps", desc.epsilon);
+  fields.read("momentum", desc.momentum);
+  return desc;
+}
+
 lamina_softmax_desc softmax_desc(Fields& fields) {
   lamina_softmax_desc desc = LAMINA_SOFTMAX_DESC_INIT;
   fields.read("axis", desc.axis);
@@ -293,6 +306,8 @@ void bind_planners(nb::module_& module) {
        response_norm_desc);
   bind(module, "batch_norm_forward", lamina_plan_batch_norm_forward, batch_norm_desc);
   bind(module, "batch_norm_backward", lamina_plan_batch_norm_backward, batch_norm_desc);
+  bind(module, "norm_forward", lamina_plan_norm_forward, norm_desc);
+  bind(module, "norm_backward", lamina_plan_norm_backward, norm_desc);
   bind(module, "dot", lamina_plan_dot, dot_desc);
   bind(module, "fft", lamina_plan_fft, fft_desc);
   bind(module, "fftshift", lamina_plan_fftshift, fftshift_desc);

@@ -6,7 +6,6 @@
 
 namespace lamina::cpu {
 
-Candidates candidates(const ops::BatchNorm& problem);
 Candidates candidates(const ops::Conv& problem);
 Candidates candidates(const ops::Elementwise& problem);
 Candidates candidates(const ops::EpiloguePass& problem);
@@ -14,6 +13,7 @@ Candidates candidates(const ops::Fft& problem);
 Candidates candidates(const ops::FftShift& problem);
 Candidates candidates(const ops::Lrn& problem);
 Candidates candidates(const ops::NllLoss& problem);
+Candidates candidates(const ops::Norm& problem);
 Candidates candidates(const ops::Pool& problem);
 Candidates candidates(const ops::Reduce& problem);
 Candidates candidates(const ops::Resize& problem);

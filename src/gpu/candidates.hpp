@@ -7,7 +7,6 @@
 
 namespace lamina::gpu {
 
-Candidates candidates(const ops::BatchNorm& problem, Accelerator& device);
 Candidates candidates(const ops::Conv& problem, Accelerator& device);
 Candidates candidates(const ops::Elementwise& problem, Accelerator& device);
 Candidates candidates(const ops::EpiloguePass& problem, Accelerator& device);
@@ -15,6 +14,7 @@ Candidates candidates(const ops::Fft& problem, Accelerator& device);
 Candidates candidates(const ops::FftShift& problem, Accelerator& device);
 Candidates candidates(const ops::Lrn& problem, Accelerator& device);
 Candidates candidates(const ops::NllLoss& problem, Accelerator& device);
+Candidates candidates(const ops::Norm& problem, Accelerator& device);
 Candidates candidates(const ops::Pool& problem, Accelerator& device);
 Candidates candidates(const ops::Reduce& problem, Accelerator& device);
 Candidates candidates(const ops::Resize& problem, Accelerator& device);

@@ -22,7 +22,7 @@ struct Activation {
 
   explicit operator bool() const { return function != LAMINA_COPY; }
   // Whether the derivative is 1 or one other constant, so that a bit can stand for it.
-  bool has_two_slopes() const {
+  constexpr bool has_two_slopes() const {
     return function == LAMINA_RELU || function == LAMINA_RELU6 || function == LAMINA_LEAKY_RELU;
   }
   // Whether the derivative is the same at the result as at the input.

@@ -3,7 +3,6 @@
 
 namespace lamina::ops {
 
-struct BatchNorm;
 struct Conv;
 struct Elementwise;
 struct EpiloguePass;
@@ -11,6 +10,7 @@ struct Fft;
 struct FftShift;
 struct Lrn;
 struct NllLoss;
+struct Norm;
 struct Pool;
 struct Reduce;
 struct Resize;

@@ -1,6 +1,7 @@
 // Each backward pass is the adjoint of its forward pass's derivative: <J v, dy> = <v, J^T dy>. This
 // ties the backward references, and so every candidate, to the forward ones.
-#include "reference/batch_norm.hpp"
+#include "reference/activation.hpp"
+#include "reference/norm.hpp"
 #include "reference/reference.hpp"
 #include "reference/response_norm.hpp"
 #include "support/assertions.hpp"
@@ -65,24 +66,47 @@ TEST(ReferenceAdjoints, ResponseNorm) {
   }
 }
 
-TEST(ReferenceAdjoints, BatchNorm) {
-  Random random("batch_norm");
-  const Array x = random.reals({3, 2, 5}), v = random.reals(x.shape), dy = random.reals(x.shape);
-  const Array scale = random.reals({2}), bias = random.reals({2});
-  const auto norm_of = [&](const Array& batch) {
-    const auto [mean, variance] = reference::channel_moments(batch);
-    return reference::ChannelNorm{mean, reference::inverse_std_of(variance, 0.1), scale};
-  };
-  for (const bool training : {false, true}) {
-    const auto forward = [&](const Array& at) {
-      return reference::batch_norm_forward(norm_of(training ? at : x), bias, at).values;
+TEST(ReferenceAdjoints, Norm) {
+  Random random("norm");
+  const Array x = random.reals({3, 4, 5}), v = random.reals(x.shape), dy = random.reals(x.shape);
+  for (const NormDesc& desc : {NormDesc{},
+                               {.training = false},
+                               {LAMINA_INSTANCE_NORM},
+                               {LAMINA_GROUP_NORM, 2},
+                               {LAMINA_LAYER_NORM, 1, 2},
+                               {LAMINA_RMS_NORM}}) {
+    const auto statistics = reference::by_statistic(desc, x.shape);
+    const auto parameters = reference::by_parameter(desc, x.shape);
+    const Array scale = random.reals(parameters.shape), bias = random.reals(parameters.shape);
+    const auto norm_of = [&](const Array& batch) {
+      const auto [mean, variance] =
+          reference::moments_of(statistics, batch, desc.kind != LAMINA_RMS_NORM);
+      return reference::Normaliser{statistics, parameters, mean,
+                                   reference::inverse_std_of(variance, 0.1), scale};
     };
-    const auto gradients = reference::batch_norm_backward(norm_of(x), training, x, dy);
+    const auto forward = [&](const Array& at) {
+      return reference::norm_forward(norm_of(desc.training ? at : x), bias, at).values;
+    };
+    const auto gradients = reference::norm_backward(desc, norm_of(x), x, {dy, dy});
     EXPECT_NEAR(directional_derivative(forward, x, v, dy), dot(v, gradients.dx.values), 1e-7);
     // y is linear in the scale and the bias.
     EXPECT_NEAR(dot(forward(x), dy),
                 dot(scale, gradients.dscale.values) + dot(bias, gradients.dbias.values), 1e-12);
   }
+}
+
+TEST(ReferenceAdjoints, Activations) {
+#define LISTED(NAME) LAMINA_##NAME,
+  for (const lamina_function function : {LAMINA_EACH_ACTIVATION(LISTED)}) {
+    for (const double x : {-7.0, -2.5, -0.3, 0.4, 2.0, 4.5, 7.0}) {
+      const auto at = [&](long double shift) {
+        return reference::activate(function, x + shift, 0.25);
+      };
+      EXPECT_NEAR((at(1e-6).value - at(-1e-6).value) / 2e-6, at(0).slope, 1e-9)
+          << function << " at " << x;
+    }
+  }
+#undef LISTED
 }
 
 TEST(ReferenceAdjoints, Softmax) {

@@ -53,7 +53,7 @@ TEST_F(NormArguments, BatchNormForward) {
   EXPECT_TRUE(unplannable(batch_norm_forward({}, shaped({1, 1 << 30}), {}, {}, {}, {}, x), "x",
                           LAMINA_UNSUPPORTED));
   EXPECT_TRUE(unplannable(batch_norm_forward({}, x, longer, c, c, c, x), "scale"));
-  EXPECT_TRUE(unplannable(batch_norm_forward({}, x, c, shaped({3}, LAMINA_FLOAT16), c, c, x),
+  EXPECT_TRUE(unplannable(batch_norm_forward({}, x, c, shaped({3}, LAMINA_FLOAT64), c, c, x),
                           "bias", LAMINA_INVALID_TYPE));
   EXPECT_TRUE(unplannable(batch_norm_forward({}, x, c, c, c, c, other), "y"));
   EXPECT_TRUE(unplannable(batch_norm_forward({}, x, c, c, {}, c, x), "running_mean"));
@@ -71,6 +71,51 @@ TEST_F(NormArguments, BatchNormBackward) {
   EXPECT_TRUE(unplannable(batch_norm_backward({}, x, c, c, c, x, other), "dx"));
   EXPECT_TRUE(unplannable(batch_norm_backward({}, x, c, c, c, x, x, longer), "dscale"));
   EXPECT_TRUE(unplannable(batch_norm_backward({}, x, c, c, c, x, x, c, longer), "dbias"));
+}
+
+TEST_F(NormArguments, Kinds) {
+  const NormDesc layer{LAMINA_LAYER_NORM}, rms{LAMINA_RMS_NORM}, group{LAMINA_GROUP_NORM, 3};
+  const Tensor rows = shaped({2, 3, 4}), units = shaped({2, 3}), moments = shaped({2, 2, 3});
+  EXPECT_TRUE(unplannable(norm_forward({5}, x, x), "kind"));
+  EXPECT_TRUE(unplannable(norm_forward({LAMINA_GROUP_NORM, 0}, x, x), "groups"));
+  EXPECT_TRUE(unplannable(norm_forward({LAMINA_GROUP_NORM, 2}, x, x), "groups"));
+  EXPECT_TRUE(unplannable(norm_forward({LAMINA_LAYER_NORM, 1, 0}, x, x), "axes"));
+  EXPECT_TRUE(unplannable(norm_forward({LAMINA_RMS_NORM, 1, 5}, x, x), "axes"));
+  EXPECT_TRUE(unplannable(norm_forward({LAMINA_GROUP_NORM, 3, 1, false}, x, x), "training"));
+  EXPECT_TRUE(unplannable(norm_forward(layer, x, x, {.scale = c}), "scale"));
+  EXPECT_TRUE(unplannable(norm_forward(layer, x, x, {.moments = moments}), "moments"));
+  EXPECT_TRUE(unplannable(norm_forward(group, x, x, {.running_mean = c, .running_variance = c}),
+                          "running_mean"));
+  EXPECT_TRUE(unplannable(norm_forward(group, x, x, {.moments = units}), "moments"));
+  EXPECT_TRUE(unplannable(norm_forward({}, x, x, {.moments = shaped({2, 3}, LAMINA_FLOAT16)}),
+                          "moments", LAMINA_INVALID_TYPE));
+  EXPECT_TRUE(unplannable(norm_forward(group, x, x, {.saved_mean = c, .saved_inverse_std = units}),
+                          "saved_mean"));
+  EXPECT_TRUE(unplannable(norm_forward(rms, x, x, {.saved_mean = rows, .saved_inverse_std = rows}),
+                          "saved_mean"));
+  EXPECT_TRUE(unplannable(norm_backward(layer, x, x, x, {.mean = rows}), "spread"));
+  EXPECT_TRUE(unplannable(norm_backward(layer, x, shaped(x.shape(), LAMINA_FLOAT64), x), "dy",
+                          LAMINA_INVALID_TYPE));
+}
+
+TEST_F(NormArguments, Gates) {
+  const NormDesc relu{.activation = LAMINA_RELU}, silu{.activation = LAMINA_SILU};
+  const NormDesc folding{.activation = LAMINA_LEAKY_RELU, .activation_parameter = -1};
+  const Tensor wide = shaped({2, 8, 4}), mask = shaped({2, 1, 4}, LAMINA_UINT8);
+  EXPECT_TRUE(unplannable(norm_forward({.activation = LAMINA_ADD}, x, x), "activation"));
+  EXPECT_TRUE(
+      unplannable(norm_forward({.activation_parameter = infinity}, x, x), "activation_parameter"));
+  EXPECT_TRUE(unplannable(norm_forward(relu, x, x, {.residual = other}), "residual"));
+  EXPECT_TRUE(unplannable(norm_forward(silu, wide, wide, {.mask = mask}), "mask"));
+  EXPECT_TRUE(unplannable(norm_forward(relu, x, x, {.mask = mask}), "mask"));
+  EXPECT_TRUE(unplannable(norm_forward(relu, wide, wide, {.mask = shaped({2, 1, 4})}), "mask",
+                          LAMINA_INVALID_TYPE));
+  EXPECT_TRUE(unplannable(norm_backward(silu, x, x, x, {.y = x}), "y"));
+  EXPECT_TRUE(unplannable(norm_backward(folding, x, x, x, {.y = x}), "y"));
+  EXPECT_TRUE(unplannable(norm_backward({}, x, x, x, {.residual = x}), "residual"));
+  EXPECT_TRUE(unplannable(norm_backward(relu, x, x, x, {.residual = x, .y = x}), "residual"));
+  EXPECT_TRUE(unplannable(norm_backward(relu, wide, wide, wide, {.y = wide, .mask = mask}), "y"));
+  EXPECT_TRUE(unplannable(norm_backward(relu, x, x, x, {.sums = shaped({2, 3})}), "sums"));
 }
 
 class NormFaults : public OnEachDevice {

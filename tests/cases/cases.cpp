@@ -95,7 +95,7 @@ void add_special_values(Array& array, Random& random) {
 
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
-  add_batch_norm_cases({"batch_norm", cases});
+  add_norm_cases({"norm", cases});
   add_conv_cases({"conv", cases});
   add_elementwise_cases({"elementwise", cases});
   add_fft_cases({"fft", cases});

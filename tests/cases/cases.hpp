@@ -83,7 +83,6 @@ Array scaled(double factor, Array array);
 // Puts NaN and both infinities at a few places.
 void add_special_values(Array& array, Random& random);
 
-void add_batch_norm_cases(CaseList list);
 void add_conv_cases(CaseList list);
 void add_elementwise_cases(CaseList list);
 void add_fft_cases(CaseList list);
@@ -91,6 +90,7 @@ void add_fftshift_cases(CaseList list);
 void add_fused_conv_cases(CaseList list);
 void add_lrn_cases(CaseList list);
 void add_nll_loss_cases(CaseList list);
+void add_norm_cases(CaseList list);
 void add_pool_cases(CaseList list);
 void add_reduce_cases(CaseList list);
 void add_resize_cases(CaseList list);

@@ -45,12 +45,12 @@ endfunction()
 
 # PoCL takes seconds to compile a kernel, so it skips the cases whose kernels others reach too.
 set_filter(repeats opencl*/ conv.narrow_* conv.*_tf32_* conv.*_f16_* conv.local_5x5_*
-           fft.prime_columns* fft.columns_1536* batch_norm.shares_*)
+           fft.prime_columns* fft.columns_1536* norm.shares_*)
 add_conformance_run(devices SHARDS 4 FLAGS --gtest_filter=-${repeats})
 add_conformance_run(devices_full RELEASE SHARDS 16 FLAGS --tier=full)
 # Many threads cut the CPU's work differently, and split its sums.
 add_conformance_run(cpu_threads SHARDS 1 ENVIRONMENT LAMINA_NUM_THREADS=13
-                    FLAGS --device=cpu --gtest_filter=*/conv.*f32*:*/reduce.*)
+                    FLAGS --device=cpu --gtest_filter=*/conv.*f32*:*/reduce.*:*/norm.*f32*)
 
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   add_conformance_run(emulated SHARDS 2 LAUNCHER ${CMAKE_CROSSCOMPILING_EMULATOR}

@@ -241,6 +241,47 @@ Operation batch_norm(Arguments& in) {
                   x.optional(), channel.optional(), channel.optional()});
 }
 
+Operation any_norm(Arguments& in) {
+  lamina_norm_desc desc = LAMINA_NORM_DESC_INIT;
+  desc.kind = in.option(LAMINA_RMS_NORM);
+  desc.activation = in.pick<lamina_function>({LAMINA_COPY, LAMINA_RELU, LAMINA_SILU});
+  desc.epsilon = in.real(desc.epsilon);
+  const Alike x{in, in.shape(2), in.real_type()};
+  desc.groups = static_cast<int32_t>(in.integer(0, 3));
+  desc.axes = static_cast<int32_t>(in.integer(1, std::ssize(x.shape)));
+  const auto split = x.shape.end() - desc.axes;
+  const bool by_rows = desc.kind >= LAMINA_LAYER_NORM;
+  const Shape units =
+      desc.kind == LAMINA_BATCH_NORM ? Shape{x.shape[1]} : Shape{x.shape[0], x.shape[1]};
+  const Alike parameter{in, by_rows ? Shape(split, x.shape.end()) : Shape{x.shape[1]}, x.type};
+  const Alike statistic{in,
+                        by_rows                          ? Shape(x.shape.begin(), split)
+                        : desc.kind == LAMINA_GROUP_NORM ? Shape{x.shape[0], desc.groups}
+                                                         : units,
+                        x.type};
+  Shape totals = units, bytes = x.shape;
+  totals.insert(totals.begin(), 2);
+  bytes[1] /= 8;
+  const auto seldom = [&](const Shape& shape, lamina_dtype type) {
+    return in.one_in(5) ? Alike{in, shape, type}.one() : OptionalTensor();
+  };
+  const bool saves = in.one_in(2);
+  const OptionalTensor mean =
+      saves && desc.kind != LAMINA_RMS_NORM ? statistic.one() : OptionalTensor();
+  const OptionalTensor spread = saves ? statistic.one() : OptionalTensor();
+  if (in.one_in(2)) {
+    return in.call(lamina_plan_norm_forward, desc,
+                   {x.one(), parameter.optional(), parameter.optional(), x.optional(),
+                    seldom(totals, LAMINA_FLOAT32), std::nullopt, std::nullopt, x.one(), mean,
+                    spread, seldom(bytes, LAMINA_UINT8)});
+  }
+  return in.call(
+      lamina_plan_norm_backward, desc,
+      {x.one(), parameter.optional(), parameter.optional(), mean, spread, seldom(x.shape, x.type),
+       seldom(x.shape, x.type), seldom(bytes, LAMINA_UINT8), seldom(totals, LAMINA_FLOAT32),
+       x.one(), x.optional(), parameter.optional(), parameter.optional(), x.optional()});
+}
+
 Operation softmax(Arguments& in) {
   lamina_softmax_desc desc = LAMINA_SOFTMAX_DESC_INIT;
   const Alike x{in, in.shape(1), in.real_type()};
@@ -345,9 +386,10 @@ Operation fused_fft(Arguments& in) {
 }  // namespace
 
 Operation any_call(Arguments& in) {
-  return in.pick({conv,     conv,        conv,   conv,     fused_conv,    fused_conv, linear,
-                  pool,     pool,        resize, lrn,      response_norm, batch_norm, softmax,
-                  nll_loss, elementwise, reduce, fftshift, fft,           fused_fft})(in);
+  return in.pick({conv,    conv,     conv,        conv,   fused_conv,    fused_conv, linear,
+                  pool,    pool,     resize,      lrn,    response_norm, batch_norm, any_norm,
+                  softmax, nll_loss, elementwise, reduce, fftshift,      fft,        fused_fft})(
+      in);
 }
 
 }  // namespace lamina::test

@@ -222,6 +222,20 @@ def test_the_memory_bound_layers_pass_their_checks(suite):
             assert contest.check() <= TOLERANCES["fp32"], contest.op
 
 
+@pytest.mark.parametrize("suite", ["norms", "norms_opencl"])
+def test_the_norms_pass_their_checks(suite):
+    rows = {row["kind"]: row | dict(n=32, c=32, hw=5) for row in WORKLOADS["norms"]}
+    if suite == "norms_opencl":
+        if not any(name.startswith("opencl") for name in lamina.devices()):
+            pytest.skip("needs an OpenCL device")
+        rows = {"layer": rows["layer"]}  # each kernel takes PoCL a second
+    for row in rows.values():
+        for contest in SUITES[suite].contests(
+            Case(suite, row, "fp32", "nhwc", "cpu", False, False)
+        ):
+            assert contest.check() <= TOLERANCES["fp32"], (row["kind"], contest.op)
+
+
 @pytest.mark.parametrize("suite", ["conv_opencl", "conv_clblast"])
 def test_convolutions_through_opencl_pass_their_checks(suite):
     if not any(name.startswith("opencl") for name in lamina.devices()):

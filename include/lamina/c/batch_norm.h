@@ -1,4 +1,4 @@
-/* Batch normalisation. */
+/* Plain batch normalisation. norm.h has the other kinds, and fuses activations and residuals. */
 #ifndef LAMINA_C_BATCH_NORM_H
 #define LAMINA_C_BATCH_NORM_H
 
@@ -8,8 +8,8 @@ LAMINA_BEGIN_DECLARATIONS
 
 /* y = (x - mean) / sqrt(variance + epsilon) * scale + bias, for each channel.
  *
- * x, y and their gradients are (n, c, ...). The other tensors are (c), and have the type of x or,
- * where that has 16 bits, float32. A NULL scale is 1 and a NULL bias 0. */
+ * x, y and their gradients are (n, c, ...), and the other tensors are (c). Their types mix as in
+ * norm.h. A NULL scale is 1 and a NULL bias 0. */
 typedef struct lamina_batch_norm_desc {
   size_t struct_size;
   double epsilon;

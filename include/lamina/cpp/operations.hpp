@@ -10,6 +10,7 @@
 #include <lamina/cpp/fused_conv.hpp>
 #include <lamina/cpp/lrn.hpp>
 #include <lamina/cpp/nll_loss.hpp>
+#include <lamina/cpp/norm.hpp>
 #include <lamina/cpp/pool.hpp>
 #include <lamina/cpp/reduce.hpp>
 #include <lamina/cpp/resize.hpp>

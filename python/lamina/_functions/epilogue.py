@@ -7,8 +7,7 @@ from typing import Any
 from lamina._array import run
 from lamina._functions import ArrayLike, Result
 from lamina._passes.call import Call, Settings
-
-_USUAL_PARAMETERS = {"leaky_relu": 0.01, "elu": 1.0}
+from lamina._passes.elementwise import named_activation
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,8 +49,7 @@ class Gate:
 
 
 def _activation(of: Epilogue | Gate) -> tuple[str, float]:
-    name = "none" if of.activation is None else of.activation
-    return name, _USUAL_PARAMETERS.get(str(name), 0.0) if of.parameter is None else of.parameter
+    return named_activation(of.activation, of.parameter)
 
 
 def _wanted(results: tuple[Any, ...], *extras: str) -> Result:

@@ -78,6 +78,12 @@ def _gradient(function: int, grad_output: Layout, saved: Layout, alpha: float = 
     return call(function, saved.similar("grad_input"), grad_output, saved, scalar=scalar)
 
 
+def named_activation(name: str | None, parameter: float | None) -> tuple[str, float]:
+    """Fills in what a caller left out: no activation, or PyTorch's default parameter."""
+    usual = {"leaky_relu": 0.01, "elu": 1.0}.get(str(name), 0.0)
+    return "none" if name is None else name, usual if parameter is None else parameter
+
+
 def activation_code(name: str) -> int:
     if not isinstance(name, str) or name not in ACTIVATIONS:
         raise ValueError(f"activation: expected one of {', '.join(ACTIVATIONS)}, got {name!r}")

@@ -37,6 +37,11 @@ FUNCTION void global_group_barrier() { __syncthreads(); }
 using ptx::await_earlier_kernels;
 #define AWAITED(type, name) const type* name
 
+// Work-items whose local ids differ only below WARP_SIZE can swap words with no barrier. All of
+// them call it, and each gets the word of the one whose id differs in these bits.
+#define WARP_SIZE 32
+FUNCTION u32 swap_in_warp(u32 word, int bits) { return __shfl_xor_sync(0xffffffff, word, bits); }
+
 // Asks for a cache line that will soon be loaded. It is only a hint.
 using ptx::prefetch_to_l2;
 

@@ -73,6 +73,17 @@ FUNCTION u32 to_bfloat16_pair(float low, float high) {
 FUNCTION void prefetch_to_l2(GLOBAL const void* address) { prefetch((GLOBAL const u8*)address, 1); }
 #endif
 
+#if NVIDIA_GENERATION >= 7
+#define WARP_SIZE 32
+FUNCTION u32 swap_in_warp(u32 word, int bits) {
+  __asm__ __volatile__("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(word) : "r"(bits));
+  return word;
+}
+#else
+#define WARP_SIZE 1
+FUNCTION u32 swap_in_warp(u32 word, int bits) { return word; }
+#endif
+
 // OpenCL's native_ functions promise no accuracy, and Intel's have little. PTX states its bounds.
 #ifdef NVIDIA_GENERATION
 #define QUICK_FUNCTION(name, instruction, standard_form)          \

@@ -47,6 +47,27 @@ FUNCTION Team join_team(int size_log2, int members_are_neighbours) {
     group_barrier();                                                                             \
   }
 
+// Adds up the values of the members that share a warp. Returns the team that is left to combine.
+FUNCTION Team sum_in_warp(Team team, real* value) {
+#ifndef WIDE_REALS
+  for (; team.size > 1 && team.spacing < WARP_SIZE; team.size /= 2, team.spacing *= 2)
+    *value += float_from_bits(swap_in_warp(bits_of(*value), team.spacing));
+#endif
+  return team;
+}
+
+// These are COMBINE_IN_TEAM for sums, with barriers only between warps.
+FUNCTION real sum_in_team(Team team, real value, LOCAL real* scratch) {
+  const Team warps = sum_in_warp(team, &value);
+  COMBINE_IN_TEAM(COMBINE_SUM, warps, &value, 1, scratch);
+  return value;
+}
+FUNCTION void sum_pair_in_team(Team team, real* pair, LOCAL real* scratch) {
+  sum_in_warp(team, pair);
+  const Team warps = sum_in_warp(team, pair + 1);
+  COMBINE_IN_TEAM(COMBINE_SUM, warps, pair, 2, scratch);
+}
+
 #define MOST_DEALT 16
 
 // Gives member m the team's total of values[m], for m below count, a constant that is at most

@@ -1,0 +1,144 @@
+// The launches of layer and RMS norm. The workspace holds each share's pairs of sums, from which
+// dbias and dscale are made.
+#include "gpu/norm/tensors.hpp"
+
+namespace lamina::gpu::norm {
+namespace {
+
+// What a work-item holds of a row. Backward also keeps two sums for each element, and an element
+// that is loaded alone takes a register and an address to itself.
+constexpr int64_t forward_elements = 32, backward_elements = 24, lone_elements = 12;
+constexpr int64_t fewest_members = 4;  // that are neighbours, so that they read whole sectors
+constexpr int64_t fewest_teams = 16;   // that are neighbours, likewise
+constexpr int64_t warp_size = 32;
+constexpr int64_t sums_at_once = 16;  // as in the kernel
+
+// How the work-items of rows.cl cover the rows; the kernel explains the words.
+struct RowCut {
+  bool neighbours;
+  int width = 1;
+  int group_size;
+  int64_t team_size = 1;
+  int64_t packs = 1;
+  int64_t chunks = 1;
+  int64_t summing_shares = 0;
+
+  int64_t teams() const { return group_size / team_size; }
+};
+
+bool sums_parameters(const Norm& p) { return p.dscale || p.dbias; }
+
+// The work-items that a compute unit has registers for.
+int resident_items(const Norm& p, const RowCut& cut) {
+  return p.forward() && !cut.neighbours ? 2 * held_items : held_items;
+}
+
+RowCut cut_rows(const Norm& p, const Accelerator& device) {
+  RowCut cut{.neighbours = p.interleaved(), .group_size = streaming_group_size(device)};
+  if (cut.neighbours) cut.width = pack_along(p, p.channel_axis());
+  const int64_t real_bytes = size_of(accumulator_of(p.x.dtype));
+  const int64_t packs = p.channels() / cut.width;
+  const int64_t elements = cut.width == 1 ? lone_elements
+                           : p.forward()  ? forward_elements
+                                          : backward_elements;
+  const int64_t most = std::max<int64_t>(1, elements * 4 / real_bytes / cut.width);
+  // Fewer packs leave room for more work-groups, which pays while a team needs no barriers.
+  const int64_t spread = cut.width == 1 ? 1 : std::min(ceil_div(packs, elements / 8), warp_size);
+  const int64_t wanted = power_of_two_above(std::max(
+      {ceil_div(packs, most), spread, cut.neighbours ? std::min(packs, fewest_members) : 1}));
+  const int64_t teams = cut.neighbours ? 1 : fewest_teams;
+  if (p.x.dtype != DType::float64) {
+    cut.group_size = static_cast<int>(
+        std::clamp<int64_t>(wanted * teams, cut.group_size, resident_items(p, cut)));
+  }
+  cut.group_size =
+      fitting_group_size(device, cut.group_size, (p.forward() ? 2 : sums_at_once) * real_bytes);
+  cut.team_size = std::min(wanted, cut.group_size / teams);
+  cut.chunks = ceil_div(packs, cut.team_size * most);
+  cut.packs = ceil_div(packs, cut.team_size * cut.chunks);
+  if (!sums_parameters(p)) return cut;
+
+  // One wave of work-groups, with an equal number of rounds each.
+  const int64_t rounds = ceil_div(p.values(), cut.teams());
+  const int64_t resident =
+      int64_t{held_items} * device.capabilities().compute_units / cut.group_size;
+  cut.summing_shares =
+      ceil_div(rounds, ceil_div(rounds, std::max<int64_t>(1, resident / cut.chunks)));
+  return cut;
+}
+
+Layout pairs_of(const Norm& p, const RowCut& cut) {
+  return Layout::packed(accumulator_of(p.x.dtype), {2, cut.summing_shares, p.channels()},
+                        {1, 2, 0});
+}
+
+Executor prepare_launch(const Norm& p, const RowCut& cut, bool sums, Accelerator& device) {
+  StreamingKernel kernel(device, "gpu/norm/rows.cl", "rows", p.x.dtype,
+                         needs_wide_indices(p, pairs_of(p, cut).bytes()), cut.group_size);
+  const IndexFields steps = define_tensors(kernel, p, p.channel_axis(), cut.width);
+  const auto step_of = [](const Operand& vector) { return vector ? vector.strides[0] : 0; };
+  for (const auto& [name, vector] : {std::pair{"SCALE", p.scale}, {"BIAS", p.bias}}) {
+    define_tensor(kernel.program, name, vector,
+                  step_of(vector) == 1 && lie_in_packs({vector}, 0, cut.width));
+  }
+  Views rows = views_of(p);
+  IndexFields statistics(kernel.wide);
+  for (const Operand& statistic : {p.saved_mean, p.saved_inverse_std}) {
+    rows.push_back(statistic ? statistic : p.x);
+    add_vector(statistics, statistic);
+  }
+  for (Layout& view : rows) {
+    view = {view.dtype,
+            {view.shape.begin(), view.shape.end() - 1},
+            {view.strides.begin(), view.strides.end() - 1}};
+  }
+  kernel.program.define("TEAM_LOG2", log2_of(cut.team_size))
+      .define("PACKS", cut.packs)
+      .define("NEIGHBOURS", cut.neighbours)
+      .define("CHUNKED", cut.chunks > 1 && !sums)
+      .define("CENTRED", p.centred())
+      .define("SUMS", sums)
+      .define("STARTS_EARLY", device.capabilities().can_start_early())
+      .define("DEPTH", rows[0].rank() - 1);
+  leave_room_for(kernel, p, resident_items(p, cut));
+  const int64_t slices = sums ? cut.chunks : 1;
+  // More rows than a grid has work-groups take several rounds.
+  const int64_t shares =
+      sums ? cut.summing_shares : std::min<int64_t>(ceil_div(p.values(), cut.teams()), 1 << 20);
+  kernel.arguments.real(p.epsilon).real(1 / static_cast<double>(p.channels())).index(p.channels());
+  kernel.arguments.index(step_of(p.scale)).index(step_of(p.bias)).divisor(slices).index(shares);
+  StreamingLaunch launch = kernel.compile(shares * slices * cut.group_size);
+  launch.grid.starts_early = device.capabilities().can_start_early();
+  return [=, loops = Loops(rows, kernel.wide)](Stream& stream, const Call& call) {
+    launch(stream,
+           {call[p.output], call[p.dresidual], call[p.x], call[p.dy], call[extra_of(p)], steps,
+            call[p.scale], call[p.bias], call[p.saved_mean], call[p.saved_inverse_std],
+            sums ? call.workspace : Address{}, loops, statistics},
+           call.alpha, call.beta);
+  };
+}
+
+Executor prepare(const Norm& p, const RowCut& cut, Accelerator& device) {
+  if (!sums_parameters(p)) return prepare_launch(p, cut, false, device);
+  const Executor sum = [sum = prepare_pair_sums(p, pairs_of(p, cut), device)](
+                           Stream& stream, const Call& call) { sum(stream, call, call.workspace); };
+  if (cut.chunks == 1 || !p.applies()) return in_turn(prepare_launch(p, cut, true, device), sum);
+  Norm only_parameters = p;
+  only_parameters.output = only_parameters.dresidual = {};
+  return in_turn(prepare_launch(p, cut, false, device), prepare(only_parameters, cut, device));
+}
+
+}  // namespace
+
+Candidates row_candidates(const Norm& p, Accelerator& device) {
+  const RowCut cut = cut_rows(p, device);
+  const int64_t reads = cut.chunks > 1 ? 3 : 1;
+  const int64_t bytes = p.x.count() * (reads * input_element_bytes(p) + output_element_bytes(p));
+  return {{.name = "team_per_row",
+           .seconds =
+               streaming_seconds(device, bytes) + (sums_parameters(p) ? chained_launch_seconds : 0),
+           .workspace_bytes = pairs_of(p, cut).bytes(),
+           .prepare = [=, &device] { return prepare(p, cut, device); }}};
+}
+
+}  // namespace lamina::gpu::norm
