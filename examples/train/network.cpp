@@ -128,53 +128,49 @@ Stage add_forward(PlanListBuilder& steps, const Layer& layer, const Tensor& x,
   return stage;
 }
 
-// Adds the batch's mean cross-entropy to loss, and returns the gradient of the scores.
+// Adds the batch's mean cross-entropy to loss, and returns the gradient of the scores, which is
+// their softmax less 1 at each label.
 Tensor add_loss(PlanListBuilder& steps, const Tensor& scores, const Tensor& labels,
                 const Tensor& loss) {
   constexpr double mean = 1.0 / batch_size;
   const Shape rows = {batch_size, scores.size(1)};
-  const Tensor y = steps.temporary(rows), dy = steps.temporary(rows);
-  Tensor gradient = temporary_images(steps, scores.shape());
-  steps.add(lamina::softmax_forward({.log = true}, scores.reshape(rows), y));
-  steps.add(lamina::nll_loss_forward({}, y, labels, loss), {mean, 1});
-  steps.add(lamina::nll_loss_backward({}, labels, std::nullopt, dy), {mean, 0});
-  steps.add(lamina::softmax_backward({.log = true}, y, dy, gradient.reshape(rows)));
-  return gradient;
+  const Tensor log_probabilities = steps.temporary(rows), gradient = steps.temporary(rows);
+  steps.add(lamina::softmax_forward({.log = true}, scores.reshape(rows), log_probabilities));
+  steps.add(lamina::nll_loss_forward({}, log_probabilities, labels, loss), {mean, 1});
+  steps.add(lamina::nll_loss_backward({}, labels, std::nullopt, gradient), {mean, 0});
+  steps.add(lamina::softmax_forward({}, scores.reshape(rows), gradient), {mean, 1});
+  return gradient.reshape(scores.shape());
 }
 
-// Returns the gradient of x or, if a ReLU made x, of that ReLU's input.
-Tensor add_backward_data(PlanListBuilder& steps, const Stage& stage, const Tensor& dy,
-                         bool after_relu) {
+// Returns the gradient of x. Max pooling and LRN keep a ReLU's zeros, and send a zero's gradient to
+// nothing but a zero. So the next layer with filters can stop those gradients as it writes them.
+Tensor add_backward_data(PlanListBuilder& steps, const Stage& stage, const Tensor& dy) {
   const Layer& layer = stage.layer;
   Tensor dx = temporary_images(steps, stage.x.shape());
   if (layer.kind == Layer::max_pool) {
-    // Each y is its winner, so the ReLU's gradient can be taken on a quarter of the pixels.
-    if (after_relu) steps.add(lamina::relu_backward(stage.y, dy, dy));
     steps.add(lamina::pool_backward(layer.pooling(), dy, stage.winners, dx));
   } else if (layer.kind == Layer::lrn) {
     steps.add(lamina::lrn_backward(layer.normalising(), stage.x, std::nullopt, dy, dx));
-    if (after_relu) steps.add(lamina::relu_backward(stage.x, dx, dx));
-  } else if (after_relu) {
+  } else {
     const lamina::FusedConvDesc gated{
         .padding = layer.window / 2, .activation = LAMINA_RELU, .allow_tf32 = true};
     steps.add(lamina::fused_conv_backward_data(gated, dy, stage.weights.w, dx, {.saved = stage.x}));
-  } else {
-    steps.add(
-        lamina::conv_backward_data(layer.convolving(), dy, stage.weights.w, std::nullopt, dx));
   }
   return dx;
 }
 
 // velocity = gradient + weight_decay * weights + momentum * velocity
 // weights -= learning_rate * velocity
+// The bias's gradient is the sum of bias_terms.
 void add_update(PlanListBuilder& steps, const Stage& stage, const Tensor& dy,
-                const Tensor& learning_rate) {
+                const Tensor& bias_terms, const Tensor& learning_rate) {
   const auto& [velocity, of_w, of_bias] = stage.velocities;
   const Tensor& weights = stage.weights.all;
   const Tensor sums = of_bias.rank() == 1 ? of_bias.reshape({of_bias.count(), 1, 1}) : of_bias;
-  steps.add(lamina::copy(weights, velocity), {weight_decay, momentum});
-  steps.add(lamina::conv_backward_filter(stage.layer.convolving(), stage.x, dy, of_w), {1, 1});
-  steps.add(lamina::sum(dy, sums), {1, 1});
+  steps.add(lamina::conv_backward_filter(stage.layer.convolving(), stage.x, dy, of_w),
+            {1, momentum});
+  steps.add(lamina::sum(bias_terms, sums), {1, momentum});
+  steps.add(lamina::copy(weights, velocity), {weight_decay, 1});
   steps.add(lamina::elementwise({LAMINA_ADDCMUL, -1}, {weights, learning_rate, velocity}, weights));
 }
 
@@ -207,11 +203,14 @@ Network::Network(lamina::Stream stream, int64_t height, int64_t width, int64_t c
   const Tensor labels = steps.argument({batch_size}, LAMINA_UINT8);
   const Tensor learning_rate = steps.argument({1});
   Tensor dy = add_loss(steps, x, labels, loss_);
+  Tensor bias_terms = dy;
   for (size_t i = stages.size(); i-- > 0;) {
+    const Stage& stage = stages[i];
     // It reads the weights, so it comes before their update. The images need no gradient.
-    const Tensor dx =
-        i > 0 ? add_backward_data(steps, stages[i], dy, stages[i - 1].layer.has_relu()) : Tensor();
-    if (stages[i].layer.has_filters()) add_update(steps, stages[i], dy, learning_rate);
+    const Tensor dx = i > 0 ? add_backward_data(steps, stage, dy) : Tensor();
+    if (stage.layer.has_filters()) add_update(steps, stage, dy, bias_terms, learning_rate);
+    // Max pooling only moves gradients within a channel, so the smaller tensor has the same sums.
+    bias_terms = stage.layer.kind == Layer::max_pool ? dy : dx;
     dy = dx;
   }
   training_ = steps.build();
