@@ -76,8 +76,8 @@ TEST_P(PlanLists, ATemporaryMayBeWrittenAndReadThroughViews) {
 TEST_P(PlanLists, ReusesMemory) {
   constexpr int64_t large = 1 << 26;
   EXPECT_EQ(chain(40, large).workspace_bytes(), 2 * large * 4);
-  // Under CUDA, small temporaries rest for a few steps.
-  EXPECT_EQ(chain(40, 4).workspace_bytes(), (device.name().starts_with("cuda") ? 10 : 2) * 256);
+  // Under CUDA, 128 small temporaries may rest.
+  EXPECT_EQ(chain(400, 4).workspace_bytes(), (device.name().starts_with("cuda") ? 130 : 2) * 256);
   stream.run(chain(20, 4), {input, output});
   EXPECT_EQ(values_of(output), (Numbers{0x1p20, -0x2p20, 0x3p20, -0x4p20}));
 }

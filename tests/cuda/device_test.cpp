@@ -127,6 +127,29 @@ TEST_F(Cuda, APlanListBecomesAGraphAndAlsoGoesIntoTheCallers) {
   EXPECT_EQ(second.result(stream), 9 * second.total);
 }
 
+TEST_F(Cuda, APlanListsGraphKeepsAKernelsClusters) {
+  using Values = std::vector<std::complex<float>>;
+  constexpr int64_t side = 256;
+  const Tensor x = Tensor::empty(device, {side, side}, LAMINA_COMPLEX64);
+  const Tensor y = Tensor::empty(device, x.shape(), LAMINA_COMPLEX64);
+  const Operation transform = fft({{-2, -1}}, x, y);
+  const auto in_clusters = [](const Candidate& one) {
+    return one.name == "cluster_frames" && one.refusal.empty();
+  };
+  if (std::ranges::none_of(Plan(device, transform).candidates(), in_clusters))
+    GTEST_SKIP() << "the GPU has no clusters";
+  PlanListBuilder steps(device);
+  steps.add(fill(1, x), {1, 1});
+  steps.add(Plan(device, transform, {.candidate = "cluster_frames"}), transform);
+  const PlanList list = steps.build();
+  stream.run(fill(0, x));
+  stream.run(list);
+  EXPECT_TRUE(mentions(log_of([&] { stream.run(list); }), {"is now a graph"}));
+  Values spike(side * side);
+  spike[0] = 2 * side * side;
+  EXPECT_TRUE(stream.download<std::complex<float>>(y) == spike);
+}
+
 TEST_F(Cuda, APlanListWithCufftRunsStepByStep) {
   const Transform transform(stream, 1);
   if (!has_cufft(device, transform)) GTEST_SKIP() << "there is no cuFFT";

@@ -65,32 +65,27 @@ void add_demands(const Step& step, size_t index, int operand_count, Demands& dem
 }
 
 // Memory whose last use is past. Two steps that share memory cannot run side by side, so where
-// steps may, some of it rests for a few steps before it serves again.
+// steps may, the latest of it rests before it serves again.
 class SpentMemory {
  public:
   SpentMemory(Temporaries& temporaries, bool steps_overlap)
       : temporaries_(temporaries), most_bytes_(steps_overlap ? 64 << 20 : 0) {}
 
-  void add(int slot, int64_t bytes, size_t step) {
-    if (bytes > most_bytes_) return temporaries_.release(slot);
-    resting_.push_back({slot, bytes, step});
-    bytes_ += bytes;
-  }
-
-  void release_for(size_t step) {
-    while (!resting_.empty() && (bytes_ > most_bytes_ || step > resting_.front().since + rest)) {
+  void add(int slot, int64_t bytes) {
+    if (bytes == 0 || bytes > most_bytes_) return temporaries_.release(slot);
+    resting_.push_back({slot, bytes});
+    for (bytes_ += bytes; bytes_ > most_bytes_ || resting_.size() > most_blocks;
+         resting_.pop_front()) {
       temporaries_.release(resting_.front().slot);
       bytes_ -= resting_.front().bytes;
-      resting_.pop_front();
     }
   }
 
  private:
-  static constexpr size_t rest = 8;  // steps
+  static constexpr size_t most_blocks = 128;
   struct Block {
     int slot;
     int64_t bytes;
-    size_t since;
   };
 
   Temporaries& temporaries_;
@@ -111,7 +106,6 @@ void place_temporaries(Schedule& schedule, Demands& demands) {
   SpentMemory spent(schedule.temporaries, has_graphs(*schedule.device));
   for (size_t index = 0; index < schedule.steps.size(); ++index) {
     Step& step = schedule.steps[index];
-    spent.release_for(index);
     std::map<int, int64_t> ending;  // the bytes of each slot
     for (lamina_place& place : step.places) {
       if (place.slot < schedule.operand_count) continue;
@@ -122,7 +116,7 @@ void place_temporaries(Schedule& schedule, Demands& demands) {
     }
     step.scratch_slot = add(step.plan->chosen.workspace_bytes);
     ending[step.scratch_slot] = step.plan->chosen.workspace_bytes;
-    for (const auto& [slot, bytes] : ending) spent.add(slot, bytes, index);
+    for (const auto& [slot, bytes] : ending) spent.add(slot, bytes);
   }
 }
 

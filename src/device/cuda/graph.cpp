@@ -60,8 +60,7 @@ void GraphBuilder::add_kernel(abi::Function function, const Grid& grid, void** a
       .arguments = arguments,
       .unused = {}};
   std::vector<abi::Node>& awaited = ends_.back();
-  const bool starts_early =
-      grid.starts_early && awaited.size() == 1 && graphs_start_kernels_early();
+  const bool starts_early = grid.starts_early && graphs_start_kernels_early();
   abi::Node node = nullptr;
   check(driver().cuGraphAddKernelNode_v2(&node, graph_.get(), awaited.data(),
                                          starts_early ? 0 : awaited.size(), &kernel),
@@ -69,8 +68,10 @@ void GraphBuilder::add_kernel(abi::Function function, const Grid& grid, void** a
   if (starts_early) {
     const abi::Edge edge{
         abi::graph_kernel_node_port_programmatic, 0, abi::graph_dependency_type_programmatic, {}};
-    check(driver().cuGraphAddDependencies_v2(graph_.get(), awaited.data(), &node, &edge, 1),
-          "let a graph's kernel start early");
+    for (const abi::Node& earlier : awaited) {
+      check(driver().cuGraphAddDependencies_v2(graph_.get(), &earlier, &node, &edge, 1),
+            "let a graph's kernel start early");
+    }
   }
   if (grid.cluster_size > 1) {
     const abi::LaunchAttribute cluster{abi::launch_attribute_cluster_dimension,
