@@ -28,6 +28,8 @@ def _fields(
 ) -> dict[str, Any]:
     if require_real("eps", eps) < 0:
         raise ValueError(f"eps: must be at least 0, got {eps}")
+    if not eps < math.inf:
+        raise ValueError(f"eps: must be finite, got {eps}")
     return {
         "kind": KINDS[kind],
         "groups": groups,
