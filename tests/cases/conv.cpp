@@ -26,6 +26,8 @@ void add_convolutions(CaseList& list) {
   add(list, "one_element", {{1, 1, 1, 1}, 1, 1}, {{f32, planar}, {f16, planar}});
   add(list, "1x1", {{2, 40, 5, 7}, 24, 1, {}, Bias::none}, common);
   add(list, "1x1_aligned_planes", {{3, 40, 6, 12}, 24, 1}, {{f16, planar}, {tf32, planar}});
+  add(list, "1x1_float_planes", {{3, 72, 14, 14}, 280, 1, {.activation = relu}},
+      {{tf32, planar, quick}});
   add(list, "1x1_deep_planes", {{2, 160, 20, 14}, 288, 1, {.groups = 2, .activation = relu}},
       {{bf16, planar}, {f16, mixed}});
   add(list, "1x1_stride2", {{2, 16, 8, 7}, 32, 1, {.stride = 2}}, common);

@@ -362,6 +362,9 @@ void add_layers(CaseList& list) {
   add(list, "planes", {{3, 40, 12, 14}, 72, 1}, between_norms, {{bf16, planar}});
   add(list, "patches", {{3, 64, 22, 15}, 48, 3, {.padding = 1}}, by_image,
       {{f16, interleaved, quick}, {tf32, interleaved}});
+  add(list, "large_tiles", {{18, 256, 16, 16}, 256, 1},
+      {.activation = LAMINA_RELU, .totals = Totals::by_channel, .norm = true},
+      {{bf16, interleaved}});
   add(list, "whole_tiles", {{3, 32, 16, 16}, 64, 1}, by_image, fast);
   add(list, "stride2", {{2, 32, 31, 17}, 48, 3, {.stride = 2, .padding = 1}}, block_end, fast);
   add(list, "pointwise_stride2", {{3, 32, 9, 10}, 64, 1, {.stride = 2}}, block_end, fast);

@@ -45,12 +45,13 @@ endfunction()
 
 # PoCL takes seconds to compile a kernel, so it skips the cases whose kernels others reach too.
 set_filter(repeats opencl*/ conv.narrow_* conv.*_tf32_* conv.*_f16_* conv.local_5x5_*
-           fft.prime_columns* fft.columns_1536* norm.shares_*)
+           fft.prime_columns* fft.columns_1536* norm.shares_* fused_conv.*_f16_*
+           fused_conv.pointwise* fused_conv.linear*)
 add_conformance_run(devices SHARDS 4 FLAGS --gtest_filter=-${repeats})
 add_conformance_run(devices_full RELEASE SHARDS 16 FLAGS --tier=full)
 # Many threads cut the CPU's work differently, and split its sums.
 add_conformance_run(cpu_threads SHARDS 1 ENVIRONMENT LAMINA_NUM_THREADS=13
-                    FLAGS --device=cpu --gtest_filter=*/conv.*f32*:*/reduce.*:*/norm.*f32*)
+                    FLAGS --device=cpu --gtest_filter=*conv.*f32*:*/reduce.*:*/norm.*f32*)
 
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   add_conformance_run(emulated SHARDS 2 LAUNCHER ${CMAKE_CROSSCOMPILING_EMULATOR}
@@ -73,13 +74,15 @@ if(TARGET simulator)
   # The cache cannot tell that the simulator itself has changed.
   set(simulated LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator LAMINA_CACHE_DIR=/dev/null)
   # Between them, these reach each convolution kernel.
-  set_filter(covering */conv. wide_bf16* wide_tf32* odd_counts_f32* patches_f16* rgb_stride2_f16*
+  set_filter(covering */conv. wide_bf16* wide_tf32* 1x1_float_planes* odd_counts_f32* patches_f16* rgb_stride2_f16*
              narrow_16_tf32* narrow_1_13x13_f16* local_5x5_bf16* local_rgb_tf32*)
+  set_filter(fused */fused_conv. pointwise_bf16* patches_f16* depthwise_bf16* linear_bf16*)
+  string(APPEND covering :${fused})
   # Only convolution and FFT have kernels for CUDA alone. PoCL runs the very kernels of the others.
   add_conformance_run(simulator SHARDS 2
     FLAGS --device=cuda --gtest_filter=${covering}:*/fft.* ENVIRONMENT ${simulated})
   add_conformance_run(nvrtc SHARDS 2 NEEDS ${LAMINA_REAL_NVRTC}
-    FLAGS --device=cuda --compile-only --gtest_filter=-*/conv.*
+    FLAGS --device=cuda --compile-only --gtest_filter=-*conv.*
     ENVIRONMENT ${simulated} LAMINA_SIM_MODE=compile)
   foreach(architecture 80 90 100)
     set(compiled ${simulated} LAMINA_SIM_MODE=compile LAMINA_SIM_ARCH=${architecture})

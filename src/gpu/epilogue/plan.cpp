@@ -36,11 +36,12 @@ Cut cut_for(const ops::EpiloguePass& pass, const Accelerator& device) {
     cut.channels = 8;
     cut.packed = lie_in_packs(views, 1, 8);
   } else if (pass.interleaved()) {
-    cut.channels = pack_width(views, 1, result.dtype);
+    // The norm and the totals of eight channels would take the registers of too many work-items.
+    cut.channels = std::min(pack_width(views, 1, result.dtype), pass.epilogue.norm.x ? 4 : 8);
   } else {
     cut.run = pack_width(views, 3, result.dtype);
   }
-  cut.burst = cut.channels * cut.run > 1 && views.size() > 1 ? 2 : 4;
+  cut.burst = cut.channels * cut.run * std::ssize(views) > 8 ? 2 : 4;
   // The totals of eight channels in float64 would overfill a small local memory.
   cut.group_size =
       std::min(streaming_group_size(device), result.dtype == DType::float64 ? 64 : 256);
@@ -59,7 +60,8 @@ Cut cut_for(const ops::EpiloguePass& pass, const Accelerator& device) {
   cut.team_size = cut.group_size / teams;
   cut.sets = ceil_div(packs, teams);
 
-  const int64_t groups = saturating_items(device) / cut.group_size * (pass.epilogue.totals ? 1 : 4);
+  // Several waves of groups, so that the last one, which may be part empty, counts for little.
+  const int64_t groups = 4 * saturating_items(device) / cut.group_size;
   const int64_t shares = std::max<int64_t>(1, groups / (cut.sets * pass.segments()));
   cut.share_steps = round_up(ceil_div(cut.segment_steps, shares), cut.team_size * cut.burst);
   return cut;

@@ -57,7 +57,7 @@ Executor prepare_join(const ops::Epilogue& epilogue, int64_t parts, Accelerator&
                          need_wide_indices({totals}) || count * parts > INT32_MAX / 4);
   // The launch is short, so each work-item loads only a few parts.
   const int64_t team =
-      std::min<int64_t>(power_of_two_above(ceil_div(parts, 4)), kernel.group_size / 4);
+      std::min<int64_t>(power_of_two_above(ceil_div(parts, 8)), kernel.group_size / 4);
   kernel.program.define("MIRRORED", epilogue.mirrored);
   kernel.arguments.index(count).divisor(channels).index(parts).integer(log2_of(team));
   for (const int64_t stride : totals.strides) kernel.arguments.index(stride);

@@ -5,6 +5,7 @@
 #include "gpu/lib/sums.cl"
 #include "gpu/lib/team.cl"
 
+#define BURST 8
 #if MIRRORED
 #define JOINED joined_sums
 #else
@@ -25,13 +26,17 @@ KERNEL void join_totals(AWAITED(real, workspace), OUTPUT(real, totals), real alp
   await_earlier_kernels();
 
   Sums total[1] = {no_sums()};
-  for (index_t first = team.member; first < parts && number < count; first += 4 * team.size) {
-    Sums loaded[4];
-    UNROLL for (int i = 0; i < 4; ++i) {
+  for (index_t first = team.member; first < parts && number < count; first += BURST * team.size) {
+    Sums loaded[BURST];
+    UNROLL for (int i = 0; i < BURST; ++i) {
       const index_t part = first + i * team.size;
       loaded[i] = part < parts ? own[part * channels] : no_sums();
     }
-    total[0] = JOINED(total[0], JOINED(JOINED(loaded[0], loaded[1]), JOINED(loaded[2], loaded[3])));
+    UNROLL for (int step = 1; step < BURST; step *= 2) {
+      UNROLL for (int i = 0; i < BURST; i += 2 * step) loaded[i] =
+          JOINED(loaded[i], loaded[i + step]);
+    }
+    total[0] = JOINED(total[0], loaded[0]);
   }
   COMBINE_IN_TEAM(JOINED, team, total, 1, scratch);
   if (team.member > 0 || number >= count) return;

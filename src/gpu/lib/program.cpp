@@ -83,7 +83,7 @@ Program& Program::wgmma_width(int columns) {
   define("WGMMA_N", columns);
   define_text("WGMMA_PLACEHOLDERS", concat("\"", placeholders, "\""));
   define_text("WGMMA_OPERANDS(d)", operands);
-  for (int i = 0; i < 5; ++i) define_text(concat("WGMMA_IN", i), concat("\"%", count + i, "\""));
+  for (int i = 0; i < 6; ++i) define_text(concat("WGMMA_IN", i), concat("\"%", count + i, "\""));
   return *this;
 }
 

@@ -328,6 +328,28 @@ PTX_FUNCTION void load_im2col(u32 destination, const TensorMap& map, u32 barrier
       : "memory");
 }
 
+// What lies outside the tensor is not written.
+PTX_FUNCTION void store_tile(const TensorMap& map, u32 source, int x0, int x1, int x2, int x3) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2,%3,%4,%5}], [%1];" ::"l"(
+          &map),
+      "r"(source), "r"(x0), "r"(x1), "r"(x2), "r"(x3)
+      : "memory");
+}
+
+PTX_FUNCTION void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Returns when all but `pending` of this thread's committed groups have read their source.
+template <int pending>
+PTX_FUNCTION void await_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
+}
+
+// A hint that the map will soon be used.
+PTX_FUNCTION void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
 // ---- Hopper: warpgroup-wide asynchronous products
 
 // Comes before a batch of products whose registers were last touched by other instructions.
@@ -367,6 +389,14 @@ PTX_FUNCTION void wgmma(float (&d)[WGMMA_N / 2], u64 a, u64 b, bool accumulate) 
     static_assert(format != Format::tf32 || !(transposed_a || transposed_b));
     PTX_WGMMA("k8.f32.tf32.tf32", WGMMA_IN2, "", "l"(a));
   }
+}
+
+// The same in tf32, with a in registers: each warp holds 16 rows, as for mma. They must stay as
+// they are until the product has been awaited.
+PTX_FUNCTION void wgmma_from_registers(float (&d)[WGMMA_N / 2], const u32 (&a)[4], u64 b,
+                                       bool accumulate) {
+  PTX_WGMMA("k8.f32.tf32.tf32", "{" WGMMA_IN2 "," WGMMA_IN3 "," WGMMA_IN4 "," WGMMA_IN5 "}", "",
+            "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));
 }
 
 #endif

@@ -202,4 +202,20 @@ bool finish_awaited_load() {
   return false;
 }
 
+void tma_store(const void* map, u32 source, const Coordinates& start) {
+  if (std::ranges::min(start.at) < 0) fault("TMA: a store cannot start at a negative coordinate");
+  self().stores.push(checked_transfer(map, source, start));
+}
+
+void commit_stores() { self().stores.commit(); }
+
+void await_stores(int pending) {
+  for (const Transfer& store : self().stores.due(pending)) {
+    for_each_chunk(store, [](const u8* shared, u8* global, int64_t bytes) {
+      if (bytes > 0) std::memcpy(global, shared, 16);  // even past the end of a row
+    });
+  }
+  self().stores.drop_due(pending);
+}
+
 }  // namespace sim

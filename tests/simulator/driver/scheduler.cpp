@@ -40,6 +40,7 @@ void switch_from(Fiber& running, Warp& warp) {
 void thread_body() {
   launch.entry->run(launch.arguments);
   Thread& thread = self();
+  if (!thread.stores.empty()) fault("exited without awaiting its TMA stores");
   if (!thread.products.empty()) fault("exited without awaiting its wgmma");
   thread.warp->alive &= ~(1U << thread.lane);
   --thread.owner->alive;
@@ -65,6 +66,7 @@ void start_block(u32 rank, u32 index) {
     thread.warp = &block.warps[i / 32];
     thread.lane = static_cast<int>(i % 32);
     thread.copies.clear();
+    thread.stores.clear();
     thread.products.clear();
     thread.fiber.start(1 + rank * launch.threads + i, thread_body);
     thread.warp->lanes = &thread - thread.lane;

@@ -188,9 +188,11 @@ void execute_wgmma(Warp& warp) {
       if (mine.size() != due.size() || mine[i].a != product.a || mine[i].b != product.b) {
         fault("wgmma: lanes 0 and %d disagree", lane);
       }
+      if (product.a_in_registers) a.set_a_fragment(product.format, lane, mine[i].a_registers);
       d[lane] = mine[i].d;
     }
-    SharedMatrix(product.a).read(a, product.format, product.transposed_a, first_row, 16);
+    if (!product.a_in_registers)
+      SharedMatrix(product.a).read(a, product.format, product.transposed_a, first_row, 16);
     SharedMatrix(product.b).read(b, product.format, product.transposed_b, 0, product.columns);
     multiply(product.format, a, b, product.columns, d, product.accumulate);
   }

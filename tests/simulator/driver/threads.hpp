@@ -46,7 +46,7 @@ struct Copy {
   int bytes;
 };
 
-// One tile on its way from a tensor to a block's shared memory.
+// One tile on its way between a tensor and a block's shared memory.
 struct Transfer {
   TensorMap map;
   Coordinates start;
@@ -72,6 +72,7 @@ struct Thread : Place {
   void* operands = nullptr;
 
   CommitQueue<Copy> copies;
+  CommitQueue<Transfer> stores;
   CommitQueue<Product> products;
 };
 

@@ -74,6 +74,9 @@ struct Coordinates {
   bool im2col;
 };
 void tma_load(u32 destination, const void* map, u32 barrier, const Coordinates& start);
+void tma_store(const void* map, u32 source, const Coordinates& start);
+void commit_stores();
+void await_stores(int pending);
 
 struct Product {
   Format format;
@@ -81,6 +84,8 @@ struct Product {
   bool transposed_a, transposed_b, accumulate;
   u64 a, b;
   float* d;
+  bool a_in_registers = false;
+  u32 a_registers[4] = {};
 };
 void wgmma(const Product& product);
 void wgmma_commit();

@@ -130,6 +130,19 @@ inline void load_im2col(u32 destination, const TensorMap& map, u32 barrier, int 
   sim::tma_load(destination, &map, barrier, {{c, w, h, n}, {tap_w, tap_h}, true});
 }
 
+inline void store_tile(const TensorMap& map, u32 source, int x0, int x1, int x2, int x3) {
+  sim::tma_store(&map, source, {{x0, x1, x2, x3}, {}, false});
+}
+
+using sim::commit_stores;
+
+template <int pending>
+void await_stores() {
+  sim::await_stores(pending);
+}
+
+inline void prefetch_map(const TensorMap& /*map*/) {}
+
 inline void wgmma_fence() {}
 using sim::wgmma_commit;
 
@@ -143,6 +156,12 @@ inline void pin(float& /*value*/) {}
 template <Format format, bool transposed_a, bool transposed_b, int count>
 void wgmma(float (&d)[count], u64 a, u64 b, bool accumulate) {
   sim::wgmma({format, 2 * count, transposed_a, transposed_b, accumulate, a, b, d});
+}
+
+template <int count>
+void wgmma_from_registers(float (&d)[count], const u32 (&a)[4], u64 b, bool accumulate) {
+  sim::wgmma(
+      {Format::tf32, 2 * count, false, false, accumulate, 0, b, d, true, {a[0], a[1], a[2], a[3]}});
 }
 
 #endif

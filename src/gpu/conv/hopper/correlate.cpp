@@ -27,6 +27,7 @@ struct Parameters {
   int32_t batch, height, width;
   Divisor across, down;
   int64_t result_n, result_c, result_h, result_w;
+  int32_t pixels;
   Divisor segment_spots, period;
 };
 
@@ -77,6 +78,8 @@ struct Problem {
   int64_t rows, depth;  // of one group
 
   int64_t result_phases() const { return h.result_phases * w.result_phases; }
+  // Between the pixels of one phase of the result.
+  bool has_gaps() const { return backward && h.window.stride * w.window.stride > 1; }
   int64_t source_phases() const { return h.source_phases * w.source_phases; }
   int64_t all_slices() const { return ceil_div(depth * size_of(conv.dtype()), slice_bytes); }
 };
@@ -107,9 +110,35 @@ struct Tiling {
   int64_t across, down;  // pixels, or tiles, in a phase of one image
   int64_t tiles;
   int source_lines;
+  std::optional<cuda::TiledMap> result_map{};
   std::vector<Map> stream_maps{};
   int64_t segment_spots = 1, period = 1;  // see Parameters in correlate.cu
 };
+
+// The result, if a tile's columns are evenly spaced in it.
+std::optional<Layout> pixel_list(const Problem& problem, bool patches) {
+  if (patches || problem.planes || problem.has_gaps()) return std::nullopt;
+  return as_pixel_list(problem.conv.result());
+}
+
+// Stores one chunk, if TMA can do that without touching anything else.
+std::optional<cuda::TiledMap> map_result(const Problem& problem, int parts) {
+  const Operand& result = problem.conv.result();
+  const ops::Epilogue epilogue = problem.conv.epilogue();
+  const int64_t size = size_of(result.dtype);
+  const int64_t columns = 64 / size, channels = 128 / size;
+  // It finishes the 16 bytes in which the channels end, and knows nothing of groups.
+  if (problem.rows % (problem.conv.groups > 1 ? channels : 16 / size) != 0 || problem.has_gaps() ||
+      (epilogue.has_mask() && !epilogue.mirrored))
+    return std::nullopt;
+  const std::optional<Layout> list = pixel_list(problem, parts > 0);
+  if (!list && parts == 0) return std::nullopt;
+  auto tensor = list ? map_tensor(*list, {0, 1, 2, 3}) : map_tensor(result, channels_innermost);
+  if (!tensor) return std::nullopt;
+  tensor->round_to_tf32 = false;
+  const int64_t width = list ? columns : int64_t{8} * parts;
+  return cuda::TiledMap{*tensor, {channels, width, columns / width, 1}};
+}
 
 // Loads one chunk of the stores from a tensor of the result's shape.
 std::optional<Map> map_stream(const Problem& problem, const Operand& stream, int parts) {
@@ -129,15 +158,20 @@ std::optional<Map> map_stream(const Problem& problem, const Operand& stream, int
 }
 
 // The registers that a thread can give to its sums, beside those that the epilogue needs.
-int most_sums_beside(const ops::Epilogue& epilogue) { return epilogue.mirrored ? 128 : 192; }
+int most_sums_beside(const ops::Epilogue& epilogue) { return epilogue.mirrored ? 160 : 192; }
 
 // Whether the tiling can take the rest of the epilogue. A spot has `lefts` tiles.
 bool add_epilogue(Tiling& tiling, const Problem& problem, int64_t lefts,
                   const Capabilities& device) {
   const ops::Epilogue epilogue = problem.conv.epilogue();
   const TileShape& shape = tiling.pipeline.shape;
+  const int parts = tiling.patches ? shape.parts : 0;
+  tiling.result_map = map_result(problem, parts);
+  tiling.pipeline.stores_by_tma = tiling.result_map.has_value();
+  // Unrolled, a heavy epilogue would not fit the instruction cache.
+  tiling.pipeline.unrolls_stores = tiling.result_map && epilogue_instructions(epilogue) < 12;
   for (const Operand& stream : epilogue.streams()) {
-    const std::optional<Map> map = map_stream(problem, stream, tiling.patches ? shape.parts : 0);
+    const std::optional<Map> map = map_stream(problem, stream, parts);
     if (!map) return false;
     tiling.stream_maps.push_back(*map);
   }
@@ -205,8 +239,7 @@ std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
       ceil_div(problem.rows, shape.rows()) * problem.conv.groups * problem.result_phases();
   tiling.tiles = places * lefts;
   tiling.pipeline.right_bytes = tiling.source_lines * line_bytes;
-  const bool one_left =
-      lefts == 1 && (!problem.backward || problem.h.window.stride * problem.w.window.stride == 1);
+  const bool one_left = lefts == 1 && !problem.has_gaps();
   const int64_t steps = ceil_div(all_slices, slices) * problem.conv.taps();
   if (tiling.tiles > ops::max_extent || !add_epilogue(tiling, problem, lefts, device) ||
       !tiling.pipeline.fit(device, one_left ? steps : 0))
@@ -220,27 +253,36 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
   const int64_t size = size_of(result.dtype);
   const Stores stores = stores_for(problem, tiling.patches);
   // Memory is several times slower at taking part of a sector than a whole one.
-  int64_t partial_sector_penalty = 0;
+  double partial_sector_penalty = 0;
   if (tiling.patches && !stores.along_rows) {
     if (result.strides[2] * size % 32 != 0) partial_sector_penalty = 2;
     if (8 * size * pipeline.shape.parts < 32) partial_sector_penalty = 4;
   }
+  // It is slower too when tiles of different rows meet within a line of the cache.
+  if (stores.along_rows && problem.rows > pipeline.shape.rows() && problem.rows * size % 128 != 0)
+    partial_sector_penalty = 0.5;
   const ops::Epilogue epilogue = problem.conv.epilogue();
   const double outputs = epilogue.saved && !epilogue.mirrored && !epilogue.has_mask() ? 2 : 1;
   const bool shared = problem.rows > pipeline.shape.rows() || problem.result_phases() > 1;
-  return pipeline.seconds(
-      device,
-      {.tiles = tiling.tiles,
-       .channel_chunks = ceil_div(problem.all_slices(), pipeline.slices),
-       .taps =
-           static_cast<double>(problem.conv.taps()) / static_cast<double>(problem.result_phases()),
-       .patches = problem.source_phases(),
-       .right_cycles = tiling.source_lines * std::max(1.5, pipeline.slices * (shared ? 0.5 : 1.0)),
-       .store_cycles_per_column =
-           outputs * (3.0 * static_cast<double>(size) + 12.0 / stores.width) +
-           0.7 * epilogue_instructions(epilogue),
-       .memory_seconds = memory_seconds(device, problem.conv) +
-                         memory_seconds(device, partial_sector_penalty * result.bytes())});
+  // Three blocks of rows measure slower than their work explains.
+  const double slowness = pipeline.shape.row_blocks == 3 ? 1.04 : 1;
+  return slowness *
+         pipeline.seconds(
+             device,
+             {.tiles = tiling.tiles,
+              .channel_chunks = ceil_div(problem.all_slices(), pipeline.slices),
+              .taps = static_cast<double>(problem.conv.taps()) /
+                      static_cast<double>(problem.result_phases()),
+              .patches = problem.source_phases(),
+              .right_cycles =
+                  tiling.source_lines * std::max(1.5, pipeline.slices * (shared ? 0.5 : 1.0)),
+              .store_cycles_per_column =
+                  outputs * (tiling.result_map
+                                 ? 2.5 * static_cast<double>(size)
+                                 : 4.0 * static_cast<double>(size) + 12.0 / stores.width) +
+                  0.7 * epilogue_instructions(epilogue),
+              .memory_seconds = memory_seconds(device, problem.conv) +
+                                partial_sector_penalty * memory_seconds(device, result.bytes())});
 }
 
 Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& device) {
@@ -248,6 +290,7 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
   const Pipeline& pipeline = tiling.pipeline;
   const Operand& result = conv.result();
   const Stores stores = stores_for(problem, tiling.patches);
+  const std::optional<Layout> list = pixel_list(problem, tiling.patches);
   const Program program =
       pipeline.program(device, "gpu/conv/hopper/correlate.cu", "conv_correlate")
           .wide_indices(result.reach().highest - result.reach().lowest > ops::max_extent)
@@ -261,6 +304,7 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
           .define_list("AXIS_W", problem.w.constants())
           .define("PLANES", problem.planes)
           .define("PATCHES", tiling.patches)
+          .define("PIXEL_LIST", list.has_value())
           .define("PATCH_WIDTH", tiling.patch_width)
           .define("FILTER_ROWS_INNERMOST", problem.filter_rows_innermost)
           .define("RESULT_ALONG_ROWS", stores.along_rows)
@@ -285,54 +329,41 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
                               result.strides[0],
                               result.strides[1],
                               result.strides[2],
-                              result.strides[3],
+                              list ? list->strides[1] : result.strides[3],
+                              static_cast<int32_t>(list ? list->shape[1] : 0),
                               Divisor(tiling.segment_spots),
                               Divisor(tiling.period)};
   const Grid grid = pipeline.grid(device.capabilities(), tiling.tiles);
-  return [=, streams = conv.epilogue().streams()](Stream& stream, const Call& call) {
+  const ops::Epilogue epilogue = conv.epilogue();
+  const Operand saved = epilogue.mirrored ? Operand{} : epilogue.saved;
+  return [=, streams = epilogue.streams()](Stream& stream, const Call& call) {
     const auto encode = [&](const Map& map, const Operand& tensor) {
       return std::visit([&](const auto& kind) { return kind.encode(call[tensor]); }, map);
     };
-    std::array<cuda::TensorMap, 3> stream_maps{};
+    std::array<cuda::TensorMap, 5> chunk_maps{};  // laid out like ChunkMaps in correlate.cu
+    if (tiling.result_map) chunk_maps[0] = tiling.result_map->encode(call[result]);
+    if (tiling.result_map && saved) chunk_maps[1] = tiling.result_map->encode(call[saved]);
     for (size_t i = 0; i < streams.size(); ++i)
-      stream_maps.at(i) = encode(tiling.stream_maps[i], streams[i]);
-    kernel.in(
-        call)(stream, grid,
-              {filters.encode(call[problem.conv.w]),
-               encode(tiling.source_map, problem.source),
-               {stream_maps.data(), std::max<size_t>(streams.size(), 1) * sizeof stream_maps[0]},
-               call[result],
-               static_cast<float>(call.alpha),
-               static_cast<float>(call.beta),
-               parameters});
+      chunk_maps.at(2 + i) = encode(tiling.stream_maps[i], streams[i]);
+    kernel.in(call)(stream, grid,
+                    {filters.encode(call[problem.conv.w]),
+                     encode(tiling.source_map, problem.source), chunk_maps, call[result],
+                     static_cast<float>(call.alpha), static_cast<float>(call.beta), parameters});
   };
 }
 
 // The same layer with each image as one row, if TMA can then read the source's planes as they lie.
 // That takes a 1x1 filter, as it cannot shift them, and a type that wgmma can transpose.
-std::optional<ops::Conv> as_planes(ops::Conv conv, bool backward) {
+std::optional<ops::Conv> as_planes(const ops::Conv& conv, bool backward) {
   const ops::Epilogue epilogue = conv.epilogue();
   if (!is_16_bit(conv.dtype()) || epilogue.saved || !epilogue.streams().empty())
     return std::nullopt;
-  for (const ops::Window& window : {conv.rows, conv.columns}) {
-    if (window.taps > 1 || window.stride > 1 || window.pad != 0 || window.input != window.output)
-      return std::nullopt;
-  }
-  const int64_t pixels = conv.positions();
-  for (Operand* images : {&conv.x, &conv.y}) {
-    const Dims& shape = images->shape;
-    const Dims& strides = images->strides;
-    if (shape[2] > 1 && strides[2] != shape[3] * strides[3]) return std::nullopt;
-    *images = viewed_as(*images, {shape[0], shape[1], 1, pixels},
-                        {strides[0], strides[1], 0, strides[3]});
-  }
-  conv.rows.input = conv.rows.output = 1;
-  conv.columns.input = conv.columns.output = pixels;
+  std::optional<ops::Conv> flat = with_flat_images(conv);
   // No tile spans two images, so small ones would leave most of it empty.
-  const bool fills_tiles = pixels >= panel_pixels;
-  if (!fills_tiles || !map_tensor(backward ? conv.y : conv.x, pixels_innermost))
+  const bool fills_tiles = conv.positions() >= panel_pixels;
+  if (!flat || !fills_tiles || !map_tensor(backward ? flat->y : flat->x, pixels_innermost))
     return std::nullopt;
-  return conv;
+  return flat;
 }
 
 }  // namespace

@@ -77,6 +77,7 @@ struct Tile {
   int first_pixel;  // in im2col mode
   int n, u, v;      // of the first pixel
 
+  FUNCTION int first_channel() const { return group * GROUP_ROWS + first_row; }
   FUNCTION int taps_h(int chunk) const { return h.taps(Source(chunk).phase_h); }
   FUNCTION int taps_w(int chunk) const { return w.taps(Source(chunk).phase_w); }
   FUNCTION int steps() const { return chunks / source_phases * h.all_taps() * w.all_taps(); }
@@ -87,13 +88,15 @@ struct Parameters {
   int batch, height, width;  // of the result
   Divisor across, down;      // the pixels of a phase's grid, or its tiles
   i64 result_n, result_c, result_h, result_w;
+  int pixels;  // with PIXEL_LIST, all the result's pixels lie result_w apart
   // A spot is a stretch of pixels, whatever the phase and the channels. Within a segment, which has
   // totals of its own, spots that are a period apart fall to the same threads and share a part.
   Divisor segment_spots, period;
 };
 
-struct StreamMaps {
-  ptx::TensorMap of[MAX(STREAMS, 1)];
+// Those that are not in use are blank.
+struct ChunkMaps {
+  ptx::TensorMap results[2], streams[3];
 };
 
 struct Correlation {
@@ -105,7 +108,7 @@ struct Correlation {
 
   const ptx::TensorMap& filters;
   const ptx::TensorMap& source;
-  const StreamMaps& streams;
+  const ChunkMaps& chunk_maps;
   Epilogue epilogue;
   RESULT* result;
   float alpha, beta;
@@ -190,19 +193,19 @@ struct Correlation {
   }
 
   FUNCTION void load_inbox(const Tile& tile, int row, int column, u32 stage, u32 barrier) const {
-    constexpr int line_channels = 128 / sizeof(T);
+    using Piece = TmaChunk<T>;
     const Pixel first = pixel_of(p, tile, column);
-    UNROLL for (int i = 0; i < STREAMS * 64 / line_channels; ++i) {
-      const ptx::TensorMap& map = streams.of[i * line_channels / 64];
-      const u32 destination = stage + i * inbox_columns * 128;
-      const int c = first_channel(tile) + row + i * line_channels % 64;
+    UNROLL for (int i = 0; i < STREAMS * Piece::boxes; ++i) {
+      const ptx::TensorMap& map = chunk_maps.streams[i / Piece::boxes];
+      const u32 box = stage + i * Piece::box_bytes;
+      const int c = tile.first_channel() + row + i % Piece::boxes * Piece::box_rows;
       if constexpr (PATCHES) {
-        ptx::load_tile(destination, map, barrier, c, first.w, first.h, first.n);
+        ptx::load_tile(box, map, barrier, c, first.w, first.h, first.n);
       } else {
-        // Pixels past the last image are never used, so any others will do.
-        ptx::load_im2col(destination, map, barrier, c < GROUPS * GROUP_ROWS ? c : 0,
-                         first.w - tile.w.phase, first.h - tile.h.phase, MIN(first.n, p.batch - 1),
-                         tile.w.phase, tile.h.phase);
+        // What lies past the last channel or image is never used, so anything else will do.
+        ptx::load_im2col(box, map, barrier, c < GROUPS * GROUP_ROWS ? c : 0, first.w - tile.w.phase,
+                         first.h - tile.h.phase, MIN(first.n, p.batch - 1), tile.w.phase,
+                         tile.h.phase);
       }
     }
   }
@@ -214,16 +217,40 @@ struct Correlation {
 
     const Parameters& p;
     const Tile& tile;
-    RESULT* data;  // at the tile's first channel, as is the mask
+    const ptx::TensorMap* map;
+    int first_channel;
+    RESULT* data;  // at that channel, as is the mask
     u8* mask;
     float beta;
     int rows;
     index_t row_stride;
 
     FUNCTION bool locate(u32 column, index_t& offset) const {
+      if (PIXEL_LIST) {
+        offset = (tile.first_pixel + int(column)) * index_t(p.result_w);
+        return tile.first_pixel + int(column) < p.pixels;
+      }
       const auto [n, h, w] = pixel_of(p, tile, column);
       offset = n * index_t(p.result_n) + h * index_t(p.result_h) + w * index_t(p.result_w);
       return n < p.batch && h < p.height && w < p.width;
+    }
+    // Whether all the tile's columns lie in the tensor. A phase may lack its grid's last line.
+    FUNCTION bool is_whole() const {
+      index_t offset = 0;
+      const bool fills_grid = PATCHES || result_phases == 1 ||
+                              (tile.h.result(p.down.value - 1) < p.height &&
+                               tile.w.result(p.across.value - 1) < p.width);
+      return fills_grid && locate(tile_columns - 1, offset);
+    }
+    FUNCTION void send(u32 chunk, int row, int column) const {
+      using Piece = TmaChunk<RESULT>;
+      const Pixel first =
+          PIXEL_LIST ? Pixel{0, 0, tile.first_pixel + column} : pixel_of(p, tile, column);
+      UNROLL for (int i = 0; i < Piece::boxes; ++i) {
+        if (row + i * Piece::box_rows >= rows) break;
+        ptx::store_tile(*map, chunk + i * Piece::box_bytes,
+                        first_channel + row + i * Piece::box_rows, first.w, first.h, first.n);
+      }
     }
     // The results tell the bits here, where a thread has all eight of a byte.
     FUNCTION void note(index_t offset, const Vector<RESULT, width>& results) const {
@@ -234,35 +261,14 @@ struct Correlation {
       }
       mask[offset >> 3] = bits;
     }
-    // The same places in another tensor with these strides.
-    FUNCTION Output beside(RESULT* tensor) const {
+    // The same places among the saved values, whose map is the next.
+    FUNCTION Output for_saved(RESULT* saved) const {
       Output other = *this;
-      other.data = tensor + first_channel(tile) * row_stride;
+      other.map = map + 1;
+      other.data = saved + first_channel * row_stride;
       return other;
     }
   };
-
-  static FUNCTION int first_channel(const Tile& tile) {
-    return tile.group * GROUP_ROWS + tile.first_row;
-  }
-
-  FUNCTION Output output(const Tile& tile) const {
-    const index_t row_stride = RESULT_ALONG_ROWS && RESULT_WIDTH > 1 ? 1 : p.result_c;
-    u8* const mask =
-        HAS_MASK ? reinterpret_cast<u8*>(epilogue.saved) + first_channel(tile) / 8 : nullptr;
-    return {p,         tile, result + first_channel(tile) * row_stride,
-            mask,      beta, GROUP_ROWS - tile.first_row,
-            row_stride};
-  }
-
-  FUNCTION void prefetch(const Tile& tile) const {
-    if (!READS_MASK) return;
-    const Output to = output(tile);
-    for (int column = threadIdx.x % 128; column < tile_columns; column += 128) {
-      index_t offset = 0;
-      if (to.locate(column, offset)) prefetch_to_l2(to.mask + (offset >> 3));
-    }
-  }
 
   FUNCTION Part part_of(const Tile& tile) const {
     if (!HAS_TOTALS) return {};
@@ -272,21 +278,28 @@ struct Correlation {
     const bool revisited = p.period.divide(spot, slot) > 0;
     const i64 part =
         (segment * p.period.value + slot) * result_phases + tile.number / row_tiles % result_phases;
-    return {reinterpret_cast<::Sums*>(epilogue.parts) +
-                (part * (GROUPS * GROUP_ROWS) + first_channel(tile)),
-            revisited};
+    ::Sums* const parts = reinterpret_cast<::Sums*>(epilogue.parts);
+    return {parts + (part * (GROUPS * GROUP_ROWS) + tile.first_channel()), revisited};
   }
 
-  FUNCTION void store(const Tile& tile, const Sums& sums, int first_row, u32 staging,
-                      Inbox& inbox) const {
-    const Output to = output(tile);
+  FUNCTION void prefetch_maps() const {
+    ptx::prefetch_map(filters);
+    ptx::prefetch_map(source);
+    if (STORES_BY_TMA) ptx::prefetch_map(chunk_maps.results[0]);
+  }
+
+  FUNCTION auto finisher(const Tile& tile, int, Inbox& inbox) const {
+    const int channel = tile.first_channel();
+    const index_t row_stride = RESULT_ALONG_ROWS && RESULT_WIDTH > 1 ? 1 : p.result_c;
+    u8* const mask = HAS_MASK ? reinterpret_cast<u8*>(epilogue.saved) + channel / 8 : nullptr;
+    const Output output{
+        p,    tile, chunk_maps.results,          channel,   result + channel * row_stride,
+        mask, beta, GROUP_ROWS - tile.first_row, row_stride};
 #if SIMPLE_EPILOGUE
-    const SimpleFinisher finisher(to, epilogue, first_channel(tile), alpha);
+    return SimpleFinisher(output, epilogue, alpha);
 #else
-    const Finisher finisher(to, epilogue, first_channel(tile), tile.n, part_of(tile), first_row,
-                            inbox);
+    return Finisher(output, epilogue, tile.n, part_of(tile), inbox);
 #endif
-    store_sums<SCALABLE>(sums, to, finisher, first_row, staging);
   }
 };
 
@@ -294,12 +307,12 @@ struct Correlation {
 
 PIPELINE_KERNEL void conv_correlate(const __grid_constant__ ptx::TensorMap filters,
                                     const __grid_constant__ ptx::TensorMap source,
-                                    const __grid_constant__ hopper::StreamMaps streams,
+                                    const __grid_constant__ hopper::ChunkMaps chunk_maps,
                                     RESULT* result, float alpha, float beta,
                                     const __grid_constant__ hopper::Parameters parameters,
                                     EPILOGUE_PARAMETERS(AWAITED)) {
   BEGIN_EPILOGUE;
   hopper::run_pipeline(
-      hopper::Correlation{filters, source, streams, epilogue, result, alpha, beta, parameters},
+      hopper::Correlation{filters, source, chunk_maps, epilogue, result, alpha, beta, parameters},
       parameters.tiles);
 }

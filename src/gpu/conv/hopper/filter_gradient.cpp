@@ -26,16 +26,9 @@ struct Parameters {
   int64_t result_split, result_k, result_c, result_r, result_s;
 };
 
-// dy as a (k, pixel) matrix, if its pixels are evenly spaced.
 std::optional<cuda::MappedTensor> map_pixel_list(const Layout& dy) {
-  Layout list{dy.dtype, {dy.shape[1], 1, 1, 1}, {dy.strides[1], 0, 0, 0}, dy.alignment};
-  for (const int axis : {3, 2, 0}) {
-    if (dy.shape[axis] == 1) continue;
-    if (list.shape[1] == 1) list.strides[1] = dy.strides[axis];
-    if (dy.strides[axis] != list.strides[1] * list.shape[1]) return std::nullopt;
-    list.shape[1] *= dy.shape[axis];
-  }
-  return map_tensor(list, {0, 1, 2, 3});
+  const std::optional<Layout> list = as_pixel_list(dy);
+  return list ? map_tensor(*list, {0, 1, 2, 3}) : std::nullopt;
 }
 
 // One way to cut up the depth and the columns.
@@ -201,6 +194,7 @@ Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& devic
           .define("RESULT", sums.dtype)
           .define("RESULT_WIDTH", sums.vector_width(3))
           .define("PARTIAL_SUMS", partial)
+          .define("SCALABLE", !partial)
           .define("CHUNKS", static_cast<int>(loads.kind))
           .define("UNIT_CHANNELS", unit_channels(conv))
           .define("COLUMN_TILES", loads.column_tiles)

@@ -163,7 +163,7 @@ struct FilterGradient {
   };
 
   struct Finisher {
-    const Output& output;
+    Output output;
     float alpha;
 
     FUNCTION void begin_block(int) const {}
@@ -175,18 +175,16 @@ struct FilterGradient {
     FUNCTION void end_block() const {}
   };
 
-  FUNCTION void prefetch(const Tile&) const {}
+  FUNCTION void prefetch_maps() const {
+    ptx::prefetch_map(dy);
+    ptx::prefetch_map(x);
+  }
 
-  FUNCTION void store(const Tile& tile, const Sums& sums, int first_row, u32 staging,
-                      Inbox&) const {
+  FUNCTION Finisher finisher(const Tile& tile, int, Inbox&) const {
     const int k = tile.group * GROUP_OUTPUTS + tile.first_row;
-    const Output output{p,
-                        tile.first_unit,
-                        result + tile.split * p.result_split + k * p.result_k,
-                        beta,
-                        GROUP_OUTPUTS - tile.first_row,
-                        index_t(p.result_k)};
-    store_sums<!PARTIAL_SUMS>(sums, output, Finisher{output, alpha}, first_row, staging);
+    return {{p, tile.first_unit, result + tile.split * p.result_split + k * p.result_k, beta,
+             GROUP_OUTPUTS - tile.first_row, index_t(p.result_k)},
+            alpha};
   }
 };
 

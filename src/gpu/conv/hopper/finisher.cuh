@@ -1,29 +1,22 @@
 // The epilogue of correlate.cu, on sums that are still in the registers where wgmma left them. A
 // thread has two channels there, so its terms and totals take few registers. The streams come
-// through the pipeline's inbox, in the shape of a chunk, with 128 bytes of channels to a line.
+// through the pipeline's inbox, a chunk at a time.
 #include "gpu/conv/hopper/pipeline.cuh"
 #include "gpu/lib/fusion.cl"
-#include "gpu/lib/pack.cl"
 
 namespace hopper {
-
-// Where a tile leaves its part of the totals.
-struct Part {
-  ::Sums* first_row;
-  bool revisited;  // by this thread, which then adds to it
-};
 
 // Scale, shift and activation, with alpha.
 template <class Output>
 class SimpleFinisher {
  public:
-  FUNCTION SimpleFinisher(const Output& output, Epilogue epilogue, int first_channel, float alpha)
-      : output_(output), epilogue_(epilogue), first_channel_(first_channel), alpha_(alpha) {}
+  FUNCTION SimpleFinisher(const Output& output, Epilogue epilogue, float alpha)
+      : output(output), epilogue_(epilogue), alpha_(alpha) {}
 
   FUNCTION void begin_block(int row) {
     UNROLL for (int i = 0; i < 2; ++i) {
       terms_[i] =
-          channel_terms(epilogue_, first_channel_ + row + 8 * i, row + 8 * i < output_.rows);
+          channel_terms(epilogue_, output.first_channel + row + 8 * i, row + 8 * i < output.rows);
     }
   }
   FUNCTION float start(float sum, int which) const {
@@ -35,43 +28,52 @@ class SimpleFinisher {
       values[i] = activated(values[i], terms_[row_of(i)]);
       if (SCALABLE) values[i] *= alpha_;
     }
-    store(values, output_);
+    store(values, output);
   }
   FUNCTION void end_block() const {}
 
+  Output output;
+
  protected:
-  const Output& output_;
   Epilogue epilogue_;
-  int first_channel_;
   float alpha_;
   Terms terms_[2];
+};
+
+// Where a tile leaves its part of the totals.
+struct Part {
+  ::Sums* first_row;
+  bool revisited;  // by this thread, which then adds to it
 };
 
 // The whole epilogue. What is saved has the result's strides, so that one offset serves both.
 template <class Output>
 class Finisher : public SimpleFinisher<Output> {
-  static constexpr int columns = inbox_columns;
+  static constexpr int columns = TmaChunk<T>::columns;
   static constexpr int count = columns / 2;  // of a thread's values in a chunk
 
  public:
-  FUNCTION Finisher(const Output& output, Epilogue epilogue, int first_channel, int image,
-                    Part part, int first_row, Inbox& inbox)
-      : SimpleFinisher<Output>(output, epilogue, first_channel, 1),
-        image_(image),
-        part_(part),
-        inbox_(inbox) {
-    if (READS_MASK) next_bits_ = mask_bits(first_row + thread_row(), 0);
+  using SimpleFinisher<Output>::output;
+
+  FUNCTION Finisher(const Output& output, Epilogue epilogue, int image, Part part, Inbox& inbox)
+      : SimpleFinisher<Output>(output, epilogue, 1), image_(image), part_(part), inbox_(inbox) {
+    for (int column = threadIdx.x % 128; READS_MASK && column < tile_columns; column += 128) {
+      index_t offset = 0;
+      if (output.locate(column, offset)) prefetch_to_l2(output.mask + (offset >> 3));
+    }
   }
 
   FUNCTION void begin_block(int row) {
     SimpleFinisher<Output>::begin_block(row);
     row_ = row;
     UNROLL for (int i = 0; i < 2; ++i) {
-      const int own = row + 8 * i < output_.rows ? row + 8 * i : 0;
-      norms_[i] = earlier_norm(epilogue_, image_, first_channel_ + own);
+      const int own = row + 8 * i < output.rows ? row + 8 * i : 0;
+      norms_[i] = earlier_norm(epilogue_, image_, output.first_channel + own);
       totals_[i] = no_sums();
     }
     count_ = 0;
+    if (READS_MASK) next_bits_ = mask_bits(0);
+    if (HAS_TOTALS) earlier_ = keeps_part() && part_.revisited ? own_part() : no_sums();
   }
 
   template <class Store>
@@ -79,12 +81,12 @@ class Finisher : public SimpleFinisher<Output> {
     Streams streams[count];
     read_streams(streams, first_column);
     UNROLL for (int i = 0; i < count; ++i) values[i] = with_residual(values[i], streams[i]);
-    if constexpr (SAVES_VALUES) store(values, output_.beside(epilogue_.saved));
+    if constexpr (SAVES_VALUES) store(values, output.for_saved(epilogue_.saved));
     UNROLL for (int i = 0; i < count; ++i) {
       values[i] = result_of(values[i], streams[i], norms_[row_of(i)], epilogue_.parameter);
     }
+    store(values, output);
     if (HAS_TOTALS) add_chunk(values, streams, first_column);
-    store(values, output_);
     if (INBOX_STAGES > 0) {
       __syncwarp();
       if (lane() == 0) ptx::barrier_arrive(inbox_.empty());
@@ -92,12 +94,8 @@ class Finisher : public SimpleFinisher<Output> {
     }
   }
 
-  // A quad shares its two rows, and its first two threads each keep the part of one.
   FUNCTION void end_block() {
     if (!HAS_TOTALS) return;
-    const int row = row_ + lane() % 2 * 8;
-    const bool keeps = lane() % 4 < 2 && row < output_.rows;
-    const ::Sums before = keeps && part_.revisited ? part_.first_row[row] : no_sums();
     const bool second = lane() % 2 == 1;
     ::Sums own = second ? totals_[1] : totals_[0];
     const ::Sums other = second ? totals_[0] : totals_[1];
@@ -106,51 +104,31 @@ class Finisher : public SimpleFinisher<Output> {
     own.first += __shfl_xor_sync(~0U, own.first, 2);
     own.second += __shfl_xor_sync(~0U, own.second, 2);
     own.count = count_;
-    if (keeps) part_.first_row[row] = joined_totals(before, MIRRORED ? own : recentred(own));
+    if (keeps_part()) own_part() = joined_totals(earlier_, MIRRORED ? own : recentred(own));
   }
 
  private:
-  using SimpleFinisher<Output>::output_;
   using SimpleFinisher<Output>::epilogue_;
-  using SimpleFinisher<Output>::first_channel_;
 
   static FUNCTION int lane() { return threadIdx.x % 32; }
 
-  // A thread's values of one stream.
-  static FUNCTION void read_stream(float (&values)[count], u32 stream) {
-    const int warp = threadIdx.x % 128 / 32;
-    if constexpr (sizeof(T) == 2) {
-      const u32 line = stream + (lane() / 16 * 8 + lane() % 8) * 128 +
-                       ((2 * warp + lane() / 8 % 2) ^ lane() % 8) * 16;
-      UNROLL for (int first = 0; first < count; first += 8) {
-        u32 pairs[4];
-        ptx::load_matrices<true>(pairs, line + 2 * first * 128);
-        UNROLL for (int i = 0; i < 8; ++i) values[first + i] = UNPACK(T, pairs, i);
-      }
-    } else {
-      UNROLL for (int i = 0; i < count; ++i) {
-        const int row = thread_row() + 8 * row_of(i);
-        const int column = column_of(i);
-        values[i] = ptx::shared_at<float>(stream + (row / 32 * columns + column) * 128 +
-                                          (row % 32 / 4 ^ column % 8) * 16 + row % 4 * 4);
-      }
-    }
-  }
+  // A quad shares its two rows, and its first two threads each keep the part of one.
+  FUNCTION bool keeps_part() const { return lane() % 4 < 2 && row_ + lane() % 2 * 8 < output.rows; }
+  FUNCTION ::Sums& own_part() const { return part_.first_row[row_ + lane() % 2 * 8]; }
 
   // The 16 bits of the warp's rows, at one of the chunk's columns for each lane.
-  FUNCTION u32 mask_bits(int row, int first_column) const {
+  FUNCTION u32 mask_bits(int first_column) const {
     index_t offset = 0;
-    const int warp_row = row / 16 * 16;
-    if (!output_.locate(first_column + lane() % columns, offset) || warp_row >= output_.rows)
+    const int warp_row = row_ & ~15;
+    if (!output.locate(first_column + lane() % columns, offset) || warp_row >= output.rows)
       return 0;
-    return reinterpret_cast<const u16*>(output_.mask)[(offset + warp_row) >> 4];
+    return reinterpret_cast<const u16*>(output.mask)[(offset + warp_row) >> 4];
   }
 
   FUNCTION void read_streams(Streams (&streams)[count], int first_column) {
     if constexpr (READS_MASK) {
       const u32 bits = next_bits_;
-      const bool last = first_column + columns == tile_columns;
-      next_bits_ = mask_bits(last ? row_ + 64 : row_, last ? 0 : first_column + columns);
+      if (first_column + columns < tile_columns) next_bits_ = mask_bits(first_column + columns);
       UNROLL for (int i = 0; i < count; ++i) {
         if (row_of(i) == 1) continue;
         const u32 own = __shfl_sync(~0U, bits, column_of(i));
@@ -159,18 +137,19 @@ class Finisher : public SimpleFinisher<Output> {
       }
     }
     if (INBOX_STAGES > 0) inbox_.await_full();
-    u32 address = inbox_.stage();
+    u32 chunk = inbox_.stage();
     const auto read = [&](float Streams::*stream) {
       float values[count];
-      read_stream(values, address);
+      TmaChunk<T>::read(values, chunk);
       UNROLL for (int i = 0; i < count; ++i) streams[i].*stream = values[i];
-      address += stream_bytes;
+      chunk += tma_chunk_bytes;
     };
     if (HAS_RESIDUAL) read(&Streams::residual);
     if (READS_SAVED_VALUES) read(&Streams::saved);
     if (HAS_NORM_X) read(&Streams::norm_x);
   }
 
+  // Any of the values is near enough to their mean to be the centre, for as long as a block lasts.
   FUNCTION void add_chunk(const float (&values)[count], const Streams (&streams)[count],
                           int first_column) {
     float terms[count];
@@ -181,11 +160,26 @@ class Finisher : public SimpleFinisher<Output> {
         terms[i] = UNPACK(T, &pair, i % 2);
       }
     }
+    if (output.is_whole()) {
+      UNROLL for (int i = 0; i < 2 && HAS_MOMENTS; ++i) {
+        if (first_column == 0) totals_[i].centre = __shfl_sync(~0U, terms[2 * i], 0, 4);
+      }
+      count_ += columns;
+    } else {
+      clear_overhang(terms, first_column);
+    }
+    UNROLL for (int i = 0; i < count; ++i) {
+      add_to_totals(&totals_[row_of(i)], terms[i], streams[i], norms_[row_of(i)]);
+    }
+  }
+
+  // Counts the columns within the tensor, and gives the others a value that adds nothing.
+  FUNCTION void clear_overhang(float (&terms)[count], int first_column) {
     index_t offset = 0;
     const u32 inside =
-        __ballot_sync(~0U, lane() < columns && output_.locate(first_column + lane(), offset));
-    const auto is_inside = [&](int i) { return (inside >> column_of(i) & 1) != 0; };
-    // Any of the values is near enough to their mean, for as long as one block lasts.
+        __ballot_sync(~0U, lane() < columns && output.locate(first_column + lane(), offset));
+    const u32 own = inside >> column_of(0);
+    const auto is_inside = [&](int i) { return (own >> (column_of(i) - column_of(0)) & 1) != 0; };
     if (HAS_MOMENTS && count_ == 0 && inside != 0) {
       float largest[2] = {-REAL_INFINITY, -REAL_INFINITY};
       UNROLL for (int i = 0; i < count; ++i) {
@@ -196,13 +190,8 @@ class Finisher : public SimpleFinisher<Output> {
         totals_[i].centre = fmax(half, __shfl_xor_sync(~0U, half, 2));
       }
     }
-    if (inside != ~0U >> (32 - columns)) {
-      UNROLL for (int i = 0; i < count; ++i) {
-        if (!is_inside(i)) terms[i] = totals_[row_of(i)].centre;
-      }
-    }
     UNROLL for (int i = 0; i < count; ++i) {
-      add_to_totals(&totals_[row_of(i)], terms[i], streams[i], norms_[row_of(i)]);
+      if (!is_inside(i)) terms[i] = totals_[row_of(i)].centre;
     }
     count_ += __popc(inside);
   }
@@ -214,7 +203,8 @@ class Finisher : public SimpleFinisher<Output> {
   u32 next_bits_ = 0;  // of the mask, a chunk ahead, since they come from L2
   EarlierNorm norms_[2];
   ::Sums totals_[2];
-  int count_ = 0;  // of the block's columns so far that lie in the tensor
+  ::Sums earlier_;  // what the part held
+  int count_ = 0;   // of the block's columns so far that lie in the tensor
 };
 
 }  // namespace hopper

@@ -8,9 +8,9 @@ namespace lamina::gpu::hopper {
 namespace {
 
 constexpr int threads = 3 * 128;
-constexpr int staging_bytes = 2 * 2 * 64 * 80;
 constexpr int barrier_bytes = 1024;
-constexpr int stream_bytes = 64 * 64;
+constexpr int staging_bytes = 2 * 2 * 64 * 80;
+constexpr int tma_chunk_bytes = 64 * 64;
 constexpr int max_stages = 16;
 constexpr int max_sums_per_thread = 192;
 
@@ -31,7 +31,7 @@ std::vector<TileShape> tile_shapes(int column_step) {
 }
 
 // With its barriers, for both warpgroups.
-int Pipeline::inbox_bytes() const { return 2 * inbox_stages * (streams * stream_bytes + 16); }
+int Pipeline::inbox_bytes() const { return 2 * inbox_stages * (streams * tma_chunk_bytes + 16); }
 
 int Pipeline::shared_bytes() const {
   return left_stages * left_bytes() + right_stages * static_cast<int>(round_up(right_bytes, 1024)) +
@@ -120,6 +120,8 @@ Program Pipeline::program(Accelerator& device, const char* path, const char* ent
       .define("RIGHT_BYTES", right_bytes)
       .define("LEFT_STAGES", left_stages)
       .define("RIGHT_STAGES", right_stages)
+      .define("STORES_BY_TMA", stores_by_tma)
+      .define("UNROLLS_STORES", unrolls_stores)
       .define("STREAMS", streams)
       .define("INBOX_STAGES", inbox_stages)
       .define("LEFT_STAYS", left_stays)
@@ -146,6 +148,36 @@ std::optional<cuda::MappedTensor> map_tensor(const Layout& layout, const Dims& a
   }
   return cuda::MappedTensor{layout.dtype, view.shape, view.strides, 128,
                             layout.dtype == DType::float32};
+}
+
+std::optional<ops::Conv> with_flat_images(ops::Conv conv) {
+  for (const ops::Window& window : {conv.rows, conv.columns}) {
+    if (window.taps > 1 || window.stride > 1 || window.pad != 0 || window.input != window.output)
+      return std::nullopt;
+  }
+  const int64_t pixels = conv.positions();
+  for (Operand* images : {&conv.x, &conv.y}) {
+    const Dims& shape = images->shape;
+    const Dims& strides = images->strides;
+    if (shape[2] > 1 && strides[2] != shape[3] * strides[3]) return std::nullopt;
+    *images = viewed_as(*images, {shape[0], shape[1], 1, pixels},
+                        {strides[0], strides[1], 0, strides[3]});
+  }
+  conv.rows.input = conv.rows.output = 1;
+  conv.columns.input = conv.columns.output = pixels;
+  return conv;
+}
+
+std::optional<Layout> as_pixel_list(const Layout& images) {
+  Layout list{
+      images.dtype, {images.shape[1], 1, 1, 1}, {images.strides[1], 0, 0, 0}, images.alignment};
+  for (const int axis : {3, 2, 0}) {
+    if (images.shape[axis] == 1) continue;
+    if (list.shape[1] == 1) list.strides[1] = images.strides[axis];
+    if (images.strides[axis] != list.strides[1] * list.shape[1]) return std::nullopt;
+    list.shape[1] *= images.shape[axis];
+  }
+  return list;
 }
 
 std::optional<cuda::Im2colMap> map_windows(cuda::MappedTensor tensor, const Walk& rows,

@@ -1,6 +1,6 @@
 // Hopper's matrix-product pipeline: persistent blocks, TMA loads and wgmma.
 //
-// A tile is left (rows) times right (columns). Filters are always the rows, which come in blocks
+// A tile is left (rows) times right (columns). Filters are usually the rows, which come in blocks
 // of 64, so that the columns, whose count is flexible, can be fitted to the images.
 //
 // Tiling: two warpgroups multiply ROW_BLOCKS x 64 rows by PARTS x WGMMA_N columns each. With
@@ -15,7 +15,8 @@
 //   last_chunks         how many chunks, at the end, have only LAST_SLICES
 //   Left, Right         the operands' layouts, from tiles.cuh
 //   tile(number)        with its chunks, its steps in all, and taps_h and taps_w of each chunk
-//   load_left, load_right, right_shift, prefetch, store, and with INBOX_STAGES load_inbox
+//   load_left, load_right, right_shift, prefetch_maps, and with INBOX_STAGES load_inbox
+//   finisher            for stores.cuh
 // With RIGHT_SERVES_ALL_TAPS, a right stage is loaded once a chunk and each tap reads it shifted.
 // With LEFT_STAYS, all tiles have the same left operand, and it is loaded once.
 #include "gpu/conv/hopper/ring.cuh"
@@ -33,9 +34,7 @@ struct Step {
 };
 
 // A stage has one chunk of the stores for each of STREAMS tensors.
-constexpr int inbox_columns = 64 / sizeof(T);
-constexpr int stream_bytes = 64 * 64;
-using Inbox = Ring<INBOX_STAGES, STREAMS * stream_bytes>;
+using Inbox = Ring<INBOX_STAGES, STREAMS * tma_chunk_bytes>;
 
 struct SharedMemory {
   using LeftRing = Ring<LEFT_STAGES, LEFT_BYTES>;
@@ -89,8 +88,8 @@ FUNCTION void feed_inbox(const Task& task, int tiles, Inbox inbox, int warpgroup
        number += teams * gridDim.x) {
     const auto tile = task.tile(number);
     NO_UNROLL for (int block = 0; block < ROW_BLOCKS; ++block) {
-      NO_UNROLL for (int column = 0; column < tile_columns; column += inbox_columns) {
-        inbox.claim(STREAMS * stream_bytes);
+      NO_UNROLL for (int column = 0; column < tile_columns; column += TmaChunk<T>::columns) {
+        inbox.claim(STREAMS * tma_chunk_bytes);
         task.load_inbox(tile, 64 * (first_block_of(warpgroup) + block), column, inbox.stage(),
                         inbox.full());
         inbox.advance();
@@ -109,28 +108,19 @@ class Multiplier {
 
   template <int slices, class Tile>
   FUNCTION void add_chunk(Sums& sums, const Tile& tile, int chunk) {
-    using Left = typename Task::Left;
-    using Right = typename Task::Right;
     if (RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
     for_each_tap(tile, chunk, [&](Step step) {
-      const u64 left = Left::descriptor(shared_.left.stage() + first_block_ * Left::block_bytes);
+      const u32 left = shared_.left.stage() + first_block_ * Left::block_bytes;
       const u64 right = Right::descriptor(shared_.right.stage() + Task::right_shift(tile, step));
       shared_.left.await_full();
       if (!RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
-      ptx::wgmma_fence();
-      UNROLL for (int slice = 0; slice < slices; ++slice) {
-        UNROLL for (int i = 0; i < ROW_BLOCKS * PARTS; ++i) {
-          const int block = i / PARTS, part = i % PARTS;
-          ptx::wgmma<format, Left::transposed, Right::transposed>(
-              sums[block][part], left + (block * Left::block_bytes + slice * Left::slice_step) / 16,
-              right + (part * Right::part_step + slice * Right::slice_step) / 16, true);
-        }
-      }
+      multiply<slices>(sums, left, right);
       ptx::wgmma_commit();
       release_when_done<1>();
       if (!LEFT_STAYS) left_in_use_ = shared_.left.empty();
       shared_.left.advance();
       if (!RIGHT_SERVES_ALL_TAPS) retire_right();
+      if (Left::in_registers) release_when_done<0>();
     });
     if (RIGHT_SERVES_ALL_TAPS) retire_right();
   }
@@ -146,6 +136,34 @@ class Multiplier {
   }
 
  private:
+  using Left = typename Task::Left;
+  using Right = typename Task::Right;
+
+  template <int slices>
+  static FUNCTION void multiply(Sums& sums, u32 left_address, u64 right) {
+    if constexpr (Left::in_registers) {
+      u32 fragments[slices][4];
+      UNROLL for (int slice = 0; slice < slices; ++slice)
+          Left::load(fragments[slice], left_address, slice);
+      ptx::wgmma_fence();
+      UNROLL for (int slice = 0; slice < slices; ++slice) {
+        ptx::wgmma_from_registers(sums[0][0], fragments[slice],
+                                  right + slice * Right::slice_step / 16, true);
+      }
+    } else {
+      const u64 left = Left::descriptor(left_address);
+      ptx::wgmma_fence();
+      UNROLL for (int slice = 0; slice < slices; ++slice) {
+        UNROLL for (int i = 0; i < ROW_BLOCKS * PARTS; ++i) {
+          const int block = i / PARTS, part = i % PARTS;
+          ptx::wgmma<format, Left::transposed, Right::transposed>(
+              sums[block][part], left + (block * Left::block_bytes + slice * Left::slice_step) / 16,
+              right + (part * Right::part_step + slice * Right::slice_step) / 16, true);
+        }
+      }
+    }
+  }
+
   FUNCTION void retire_right() {
     right_in_use_ = shared_.right.empty();
     shared_.right.advance();
@@ -167,6 +185,7 @@ template <class Task>
 FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int warpgroup) {
   const int first_block = first_block_of(warpgroup);
   Inbox inbox = shared.inbox(warpgroup);
+  Staging staging{shared.staging + warpgroup * staging_bytes};
   u32 turn_parity = 1 - warpgroup;
   int turn = 0;
   for (int number = blockIdx.x; number < tiles; number += gridDim.x, ++turn) {
@@ -177,7 +196,8 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
       continue;
     }
 
-    task.prefetch(tile);
+    auto finisher = task.finisher(tile, first_block, inbox);
+    finisher.begin_block(64 * first_block + thread_row());
     Sums sums = {};
     pin(sums);
     if (LEFT_STAYS) shared.left.rewind(0);
@@ -195,8 +215,9 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
       ptx::barrier_arrive(shared.turns + 8 * (1 - warpgroup));
     multiplier.template release_when_done<0>();
     pin(sums);
-    task.store(tile, sums, 64 * first_block, shared.staging + warpgroup * staging_bytes, inbox);
+    store_sums(sums, finisher, 64 * first_block, staging);
   }
+  if (STORES_BY_TMA && leads_warpgroup()) ptx::await_stores<0>();
 }
 
 template <class Task>
@@ -211,6 +232,7 @@ FUNCTION void run_pipeline(const Task& task, int tiles) {
     ptx::barrier_init(shared.turns + 8, 4);
     ptx::fence_async_proxy();
   }
+  if (threadIdx.x == 32) task.prefetch_maps();
   __syncthreads();
   await_earlier_kernels();
 

@@ -33,6 +33,8 @@ struct Pipeline {
   int right_bytes;
   bool right_serves_all_taps = false;
   int streams = 0;  // tensors that the stores read
+  bool stores_by_tma = false;
+  bool unrolls_stores = false;
   // Set by fit.
   int left_stages = 0;
   int right_stages = 0;
@@ -68,6 +70,12 @@ struct Pipeline {
 
 // The view with its axes listed from innermost to outermost, if TMA can read it that way.
 std::optional<cuda::MappedTensor> map_tensor(const Layout& layout, const Dims& axes);
+
+// A layer with a 1x1 filter as one whose images are single rows, if their strides allow.
+std::optional<ops::Conv> with_flat_images(ops::Conv conv);
+
+// The images as a (channel, pixel) matrix, if their pixels are evenly spaced.
+std::optional<Layout> as_pixel_list(const Layout& images);
 
 // The im2col map that walks `count` windows along each axis, if its corners are within TMA's
 // limits.

@@ -54,8 +54,10 @@ Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device) {
     return staged ? steps.ending_with("", all, steps.copy_step(inner.result(), result))
                   : steps.ending_with("", all);
   };
-  return staged && conv.scalable() ? rounding_once(conv.dtype(), with_temporary)
-                                   : with_temporary(result.dtype);
+  Candidates all = staged && conv.scalable() ? rounding_once(conv.dtype(), with_temporary)
+                                             : with_temporary(result.dtype);
+  append(all, hopper::float_planes(conv, device));
+  return all;
 }
 
 }  // namespace lamina::gpu

@@ -1,15 +1,17 @@
 // Takes a warpgroup's sums to global memory in any layout. They pass through shared memory in
-// chunks of 64 rows by 64 bytes, from which the threads store the widest vectors that fit.
-//
-// An Output gives: Element and data; along_rows and width, for those vectors; rows, row_stride and
-// beta; locate(column, offset), which is false past the edge; and note(offset, vector), which sees
-// each vector that is stored.
+// chunks of 64 rows by 64 bytes. TMA takes the chunks from there if it can, which leaves the
+// threads little to do. Otherwise the threads drain them, in the widest vectors that fit.
 //
 // A Finisher turns sums into results. For each block of 64 rows it gets begin_block(row), with the
 // upper of the thread's two rows; for each chunk, start(sum, which row) on each of the thread's
 // sums and then finish(values, first column, store), which calls store(values, output); and
-// end_block().
+// end_block(). The first begin_block comes before the products, so that they hide its loads.
+//
+// Its Output gives: Element and data; along_rows and width, for the vectors; rows, row_stride and
+// beta; locate(column, offset), which is false past the edge; and note(offset, vector), which sees
+// each vector that is drained. With STORES_BY_TMA it gives send(chunk, row, column) too.
 #include "gpu/conv/hopper/tiles.cuh"
+#include "gpu/lib/pack.cl"
 
 namespace hopper {
 
@@ -18,12 +20,73 @@ using Sums = float[ROW_BLOCKS][PARTS][WGMMA_N / 2];
 constexpr int tile_columns = PARTS * WGMMA_N;
 
 constexpr int chunk_bytes = 64 * 80;
-constexpr int staging_bytes = 2 * chunk_bytes;  // for each warpgroup
+constexpr int tma_chunk_bytes = 64 * 64;
+constexpr int staging_bytes = 2 * chunk_bytes;
+
+// A warpgroup's two buffers for chunks, which it fills in turn.
+struct Staging {
+  u32 start;
+  u32 offset = 0;
+
+  FUNCTION u32 next() { return start + (offset = chunk_bytes - offset); }
+};
 
 // Where a thread's values lie in a chunk: in two rows, 8 apart, and in pairs of columns.
 FUNCTION int thread_row() { return threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4; }
 FUNCTION constexpr int row_of(int value) { return value / 2 % 2; }
 FUNCTION int column_of(int value) { return value / 4 * 8 + threadIdx.x % 4 * 2 + value % 2; }
+
+template <bool transposed>
+FUNCTION void store_sixteen_columns(u32 line, const float* values) {
+  u32 matrices[4];
+  UNROLL for (int i = 0; i < 4; ++i) {
+    matrices[i] = ptx::pack_pair<format>(values[2 * i], values[2 * i + 1]);
+  }
+  ptx::store_matrices<transposed>(line, matrices);
+}
+
+// A chunk as TMA moves it: boxes of swizzled lines, each line 128 bytes of one column.
+template <class Element>
+struct TmaChunk {
+  static constexpr int columns = 64 / sizeof(Element);
+  static constexpr int box_rows = 128 / sizeof(Element);
+  static constexpr int boxes = 64 / box_rows;
+  static constexpr int box_bytes = columns * 128;
+
+  static FUNCTION u32 offset(u32 row, u32 column) {
+    const u32 byte = row % box_rows * sizeof(Element);
+    return row / box_rows * box_bytes + column * 128 + (byte ^ column % 8 * 16);
+  }
+  // Of a thread's value; or in 16-bit types, of its lane's line of the matrices that start there.
+  static FUNCTION u32 own_offset(int value) {
+    if (sizeof(Element) == 4) return offset(thread_row() + 8 * row_of(value), column_of(value));
+    const u32 lane = threadIdx.x % 32;
+    return offset(thread_row() / 16 * 16 + lane / 8 % 2 * 8, lane / 16 * 8 + lane % 8) +
+           2 * value * 128;
+  }
+
+  static FUNCTION void write(u32 chunk, const float* values) {
+    UNROLL for (int i = 0; i < columns / 2; i += sizeof(Element) == 2 ? 8 : 1) {
+      if constexpr (sizeof(Element) == 2) {
+        store_sixteen_columns<true>(chunk + own_offset(i), values + i);
+      } else {
+        ptx::shared_at<float>(chunk + own_offset(i)) = values[i];
+      }
+    }
+  }
+
+  static FUNCTION void read(float* values, u32 chunk) {
+    UNROLL for (int i = 0; i < columns / 2; i += sizeof(Element) == 2 ? 8 : 1) {
+      if constexpr (sizeof(Element) == 2) {
+        u32 pairs[4];
+        ptx::load_matrices<true>(pairs, chunk + own_offset(i));
+        UNROLL for (int j = 0; j < 8; ++j) values[i + j] = UNPACK(T, pairs, j);
+      } else {
+        values[i] = ptx::shared_at<float>(chunk + own_offset(i));
+      }
+    }
+  }
+};
 
 template <int value>
 struct Constant {
@@ -72,11 +135,8 @@ struct Chunk {
   static FUNCTION void stage(u32 corner, const float* values) {
     const int lane = threadIdx.x % 32;
     if constexpr (sizeof(Staged) == 2) {
-      u32 matrices[4];
-      UNROLL for (int i = 0; i < 4; ++i) matrices[i] =
-          ptx::pack_pair<format>(values[2 * i], values[2 * i + 1]);
       const u32 line = offset(lane / 8 % 2 * 8, lane / 16 * 8) + lane % 8 * pitch;
-      ptx::store_matrices<Output::along_rows>(corner + line, matrices);
+      store_sixteen_columns<Output::along_rows>(corner + line, values);
     } else {
       const u32 own = corner + offset(lane / 4, lane % 4 * 2);
       UNROLL for (int i = 0; i < 8; ++i) {
@@ -127,59 +187,83 @@ struct Chunk {
   }
 };
 
-template <class Staged, class Output, class Finisher>
-FUNCTION void store_through(const Sums& sums, Finisher& finisher, int first_row, u32 staging,
-                            float beta) {
-  using Piece = Chunk<Staged, Output>;
-  constexpr int count = Piece::columns / 2;
-  const auto synchronise = [] {
-    if constexpr (Output::along_rows) {
-      ptx::named_barrier(1 + threadIdx.x / 128, 128);
-    } else {
-      __syncwarp();
-    }
-  };
-  const int warp_row = threadIdx.x % 128 / 32 * 16;
-  u32 buffer = 0;
+FUNCTION void warpgroup_barrier() { ptx::named_barrier(1 + threadIdx.x / 128, 128); }
+FUNCTION bool leads_warpgroup() { return threadIdx.x % 128 == 0; }
 
-  synchronise();
-  NO_UNROLL for (int block = 0; block < ROW_BLOCKS; ++block) {
-    finisher.begin_block(first_row + 64 * block + thread_row());
-    NO_UNROLL for (int index = 0; index < Piece::per_block; ++index) {
-      float values[count];
-      with_constant<0, ROW_BLOCKS * Piece::per_block>(
-          block * Piece::per_block + index, [&](auto constant) {
-            const auto& own = sums[decltype(constant)::is / Piece::per_block];
-            UNROLL for (int i = 0; i < count; ++i) {
-              const int run = MIN(decltype(constant)::is % Piece::per_block * count / 4 + i / 4,
-                                  tile_columns / 8 - 1);
-              values[i] = finisher.start(own[run % PARTS][run / PARTS * 4 + i % 4], row_of(i));
-            }
-          });
-      finisher.finish(values, index * Piece::columns, [&](const float* results, const Output& to) {
-        UNROLL for (int i = 0; i < count; i += 8) {
-          Piece::stage(staging + buffer + Piece::offset(warp_row, 2 * i), results + i);
+template <class Staged, class Output>
+FUNCTION void drain_chunk(const float* values, const Output& output, int row, int column,
+                          Staging& staging, float beta) {
+  using Piece = Chunk<Staged, Output>;
+  const u32 chunk = staging.next();
+  UNROLL for (int i = 0; i < Piece::columns / 2; i += 8) {
+    Piece::stage(chunk + Piece::offset(thread_row() / 16 * 16, 2 * i), values + i);
+  }
+  if constexpr (Output::along_rows) {
+    warpgroup_barrier();
+  } else {
+    __syncwarp();
+  }
+  Piece::drain(chunk, output, row, column, beta);
+}
+
+// The barrier both completes this chunk and tells all threads that the next buffer is free.
+template <class Output>
+FUNCTION void send_chunk(const float* values, const Output& output, int row, int column,
+                         Staging& staging) {
+  const u32 chunk = staging.next();
+  TmaChunk<typename Output::Element>::write(chunk, values);
+  ptx::fence_async_proxy();
+  if (leads_warpgroup()) ptx::await_stores<0>();
+  warpgroup_barrier();
+  if (leads_warpgroup()) {
+    output.send(chunk, row, column);
+    ptx::commit_stores();
+  }
+}
+
+// With `adds`, beta may be other than 0.
+template <bool adds, class Finisher>
+FUNCTION void store_chunks(const Sums& sums, Finisher& finisher, int first_row, Staging& staging) {
+  using Output = decltype(finisher.output);
+  using Staged = Either<adds, float, typename Output::Element>;
+  constexpr int columns = 64 / sizeof(Staged);
+  constexpr int per_block = CEIL_DIV(tile_columns, columns);
+  constexpr int unrolling = UNROLLS_STORES && !adds ? 16 : 1;
+
+  _Pragma("unroll (unrolling)") for (int block = 0; block < ROW_BLOCKS; ++block) {
+    const int row = first_row + 64 * block;
+    if (block > 0) finisher.begin_block(row + thread_row());
+    _Pragma("unroll (unrolling)") for (int index = 0; index < per_block; ++index) {
+      float values[columns / 2];
+      with_constant<0, ROW_BLOCKS * per_block>(block * per_block + index, [&](auto constant) {
+        const auto& own = sums[decltype(constant)::is / per_block];
+        constexpr int first_run = decltype(constant)::is % per_block * columns / 8;
+        UNROLL for (int i = 0; i < columns / 2; ++i) {
+          const int run = MIN(first_run + i / 4, tile_columns / 8 - 1);
+          values[i] = finisher.start(own[run % PARTS][run / PARTS * 4 + i % 4], row_of(i));
         }
-        synchronise();
-        Piece::drain(staging + buffer, to, first_row + 64 * block, index * Piece::columns, beta);
-        buffer = chunk_bytes - buffer;
+      });
+      finisher.finish(values, index * columns, [&](const float* results, const Output& to) {
+        if constexpr (STORES_BY_TMA && !adds) {
+          send_chunk(results, to, row, index * columns, staging);
+        } else {
+          drain_chunk<Staged>(results, to, row, index * columns, staging, adds ? to.beta : 0);
+        }
       });
     }
     finisher.end_block();
   }
 }
 
-// Unless it is scalable, beta is 0.
-template <bool scalable, class Output, class Finisher>
-FUNCTION void store_sums(const Sums& sums, const Output& output, Finisher finisher, int first_row,
-                         u32 staging) {
-  constexpr bool narrow = sizeof(typename Output::Element) == 2;
-  if constexpr (narrow) {
-    if (!scalable || output.beta == 0)
-      return store_through<u16, Output>(sums, finisher, first_row, staging, 0);
+template <class Finisher>
+FUNCTION void store_sums(const Sums& sums, Finisher& finisher, int first_row, Staging& staging) {
+  if constexpr (SCALABLE) {
+    // Drained results of float take the same way whatever beta is.
+    constexpr bool one_way = !STORES_BY_TMA && sizeof(*finisher.output.data) == 4;
+    if (one_way || finisher.output.beta != 0)
+      return store_chunks<true>(sums, finisher, first_row, staging);
   }
-  if constexpr (scalable || !narrow)
-    store_through<float, Output>(sums, finisher, first_row, staging, scalable ? output.beta : 0);
+  store_chunks<false>(sums, finisher, first_row, staging);
 }
 
 }  // namespace hopper

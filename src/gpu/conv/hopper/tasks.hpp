@@ -1,4 +1,4 @@
-// The pipeline's two tasks. Each first adds to `steps` the copies that TMA needs, then returns a
+// The pipeline's tasks. The first two add to `steps` the copies that TMA needs, then return a
 // candidate for every tiling that applies.
 #pragma once
 
@@ -10,5 +10,7 @@ namespace lamina::gpu::hopper {
 std::string fusion_refusal(const ops::Conv& conv);
 Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device);
 Candidates filter_gradient(ops::Conv conv, Steps& steps, Accelerator& device);
+// Whole candidates for a 1x1 filter on planar float32 images, and none for any other layer.
+Candidates float_planes(const ops::Conv& layer, Accelerator& device);
 
 }  // namespace lamina::gpu::hopper

@@ -18,6 +18,7 @@ FUNCTION u64 describe(u32 address, u32 leading_bytes, u32 stride_bytes) {
 // Each line runs along the depth. Runs of eight lines are run_bytes apart.
 template <int line_bytes, int run_bytes = 8 * line_bytes>
 struct DepthMajor {
+  static constexpr bool in_registers = false;
   static constexpr bool transposed = false;
   static constexpr int block_bytes = 8 * run_bytes;  // of 64 rows
   static constexpr int slice_step = slice_bytes;
@@ -32,6 +33,7 @@ struct DepthMajor {
 // of rows or columns starts panel_lines further on.
 template <int line_bytes, int panel_lines, int run_lines = 8>
 struct SideMajor {
+  static constexpr bool in_registers = false;
   static constexpr bool transposed = true;
   static constexpr int block_bytes = panel_lines * 64 * sizeof(T);
   static constexpr int slice_step = 2 * run_lines * line_bytes;
@@ -43,8 +45,14 @@ struct SideMajor {
 };
 
 template <bool first, class First, class Second>
-struct Either : First {};
+struct Choice {
+  using Type = First;
+};
 template <class First, class Second>
-struct Either<false, First, Second> : Second {};
+struct Choice<false, First, Second> {
+  using Type = Second;
+};
+template <bool first, class First, class Second>
+using Either = typename Choice<first, First, Second>::Type;
 
 }  // namespace hopper

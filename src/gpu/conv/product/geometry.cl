@@ -51,10 +51,12 @@ typedef struct {
   int middle_digit_shift;
 } Geometry;
 
-#define PRODUCT_PARAMETERS                                                                         \
-  INPUT(T, a), INPUT(T, b), OUTPUT(RESULT, result), OUTPUT(real, partials), real alpha, real beta, \
-      GEOMETRY_FIELDS(AS_PARAMETER) DIVISOR(low_digit), DIVISOR(middle_digit),                     \
-      EPILOGUE_PARAMETERS(INPUT)
+// READ and PARTIALS are kinds of tensor parameter.
+#define PRODUCT_PARAMETERS_WITH(READ, PARTIALS)                                           \
+  INPUT(T, a), INPUT(T, b), OUTPUT(RESULT, result), PARTIALS(real, partials), real alpha, \
+      real beta, GEOMETRY_FIELDS(AS_PARAMETER) DIVISOR(low_digit), DIVISOR(middle_digit), \
+      EPILOGUE_PARAMETERS(READ)
+#define PRODUCT_PARAMETERS PRODUCT_PARAMETERS_WITH(INPUT, OUTPUT)
 
 #define BEGIN_PRODUCT_KERNEL(g) \
   LOCATE(a);                    \

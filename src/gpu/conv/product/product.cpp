@@ -259,7 +259,10 @@ Executor Product::sum_splits(Accelerator& device, int64_t splits) const {
   Program source =
       geometry({device, "gpu/conv/product/sum_splits.cl", "conv_sum_splits", group_size}, splits);
   source.define("WIDTH", width).define("SLICES", slices);
-  return launcher(source, {ceil_div(results() / width, group_size / slices), group_size}, splits);
+  const Grid grid{.groups = ceil_div(results() / width, group_size / slices),
+                  .group_size = group_size,
+                  .starts_early = device.capabilities().can_start_early()};
+  return launcher(source, grid, splits);
 }
 
 double Product::sum_splits_seconds(const Capabilities& device, int64_t splits) const {

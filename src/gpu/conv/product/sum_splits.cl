@@ -5,11 +5,12 @@
 #include "gpu/conv/parts.cl"
 #include "gpu/conv/product/geometry.cl"
 
-KERNEL void conv_sum_splits(PRODUCT_PARAMETERS) {
+KERNEL void conv_sum_splits(PRODUCT_PARAMETERS_WITH(AWAITED, AWAITED)) {
   SHARED Sums scratch[GROUP_SIZE];
   BEGIN_PRODUCT_KERNEL(g);
   const index_t rows = PRODUCT_ROWS(&g);
   const index_t count = g.products * rows * COLUMNS;
+  await_earlier_kernels();
   const Sums sums = add_parts(partials, g.splits, count, scratch);
   if (own_slice() > 0 || own_result() >= count) return;
 

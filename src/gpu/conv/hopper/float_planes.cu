@@ -1,0 +1,156 @@
+// forward and backward_data of a 1x1 filter in tf32, on images whose pixels are innermost. wgmma
+// cannot transpose tf32, but takes its left operand from registers in any order. So here the pixels
+// are the rows, and pass through registers, and the result's channels are the columns.
+//
+// Tiling, shared memory and limit: see pipeline.cuh. Each block of 64 rows is a stretch of one
+// image, and a chunk of the depth is 32 channels.
+#include "gpu/conv/hopper/pipeline.cuh"
+#include "gpu/lib/divisor.cuh"
+#include "gpu/lib/epilogue.cl"
+
+namespace hopper {
+
+constexpr int chunk_channels = SLICES * slice_depth;
+constexpr int column_tiles = CEIL_DIV(COLUMNS, tile_columns);
+constexpr int box_pixels = 32;
+
+// Boxes of 32 pixels, with a swizzled line for each channel.
+struct PixelMajor {
+  static constexpr bool in_registers = true;
+  static constexpr int box_bytes = chunk_channels * 128;
+  static constexpr int block_bytes = 2 * box_bytes;
+
+  static FUNCTION void load(u32 (&fragment)[4], u32 block, int slice) {
+    UNROLL for (int i = 0; i < 4; ++i) {
+      const u32 pixel = thread_row() + i % 2 * 8;
+      const u32 channel = threadIdx.x % 4 + i / 2 * 4;
+      const u32 line = pixel / box_pixels * box_bytes + (slice * slice_depth + channel) * 128;
+      fragment[i] = ptx::shared_at<u32>(block + line + (pixel % box_pixels * 4 ^ channel * 16));
+    }
+  }
+};
+
+struct Tile {
+  static constexpr int chunks = CEIL_DIV(DEPTH, chunk_channels);
+
+  int first_stretch, first_column;
+
+  FUNCTION int taps_h(int) const { return 1; }
+  FUNCTION int taps_w(int) const { return 1; }
+  FUNCTION int steps() const { return chunks; }
+};
+
+struct Parameters {
+  int tiles;
+  int batch, pixels;
+  Divisor stretches;  // of an image
+  i64 result_n, result_c;
+};
+
+struct FloatPlanes {
+  using Left = PixelMajor;
+  using Right = DepthMajor<128>;
+  static constexpr int last_chunks = 0;
+
+  const ptx::TensorMap& source;
+  const ptx::TensorMap& filters;
+  const ptx::TensorMap& result_map;
+  Epilogue epilogue;
+  float* result;
+  float alpha, beta;
+  const Parameters& p;
+
+  // Tiles that run together share their pixels.
+  FUNCTION Tile tile(u32 number) const {
+    return {int(number / column_tiles * (tile_rows / 64)),
+            int(number % column_tiles * tile_columns)};
+  }
+
+  FUNCTION void load_left(const Tile& tile, Step step, u32 stage, u32 barrier) const {
+    UNROLL for (int box = 0; box < tile_rows / box_pixels; ++box) {
+      int stretch;
+      const int n = p.stretches.divide(tile.first_stretch + box / 2, stretch);
+      ptx::load_tile(stage + box * Left::box_bytes, source, barrier,
+                     64 * stretch + box % 2 * box_pixels, step.chunk * chunk_channels, 0, n);
+    }
+  }
+
+  FUNCTION void load_right(const Tile& tile, Step step, u32 stage, u32 barrier) const {
+    ptx::load_tile(stage, filters, barrier, step.chunk * chunk_channels, tile.first_column, 0, 0);
+  }
+
+  static FUNCTION u32 right_shift(const Tile&, Step) { return 0; }
+
+  FUNCTION void prefetch_maps() const {
+    ptx::prefetch_map(source);
+    ptx::prefetch_map(filters);
+    ptx::prefetch_map(result_map);
+  }
+
+  // Of one warpgroup's stretch. first_pixel is where the tile's row 0 would lie in that image.
+  struct Output {
+    using Element = float;
+    static constexpr bool along_rows = true;
+    static constexpr int width = 4;
+    static constexpr int row_stride = 1;
+
+    const FloatPlanes& task;
+    int n, first_pixel, first_column;
+    float* data;
+    float beta;
+    int rows;
+
+    FUNCTION bool locate(int column, index_t& offset) const {
+      offset = (first_column + column) * index_t(task.p.result_c);
+      return first_column + column < COLUMNS;
+    }
+    FUNCTION void note(index_t, const Vector<float, width>&) const {}
+    FUNCTION void send(u32 chunk, int row, int column) const {
+      UNROLL for (int box = 0; box < 2; ++box) {
+        if (row + box * box_pixels >= rows || first_column + column >= COLUMNS) break;
+        ptx::store_tile(task.result_map, chunk + box * TmaChunk<float>::box_bytes,
+                        first_pixel + row + box * box_pixels, first_column + column, 0, n);
+      }
+    }
+  };
+
+  struct Finisher {
+    Output output;
+
+    FUNCTION void begin_block(int) const {}
+    FUNCTION float start(float sum, int) const { return sum; }
+    template <int count, class Store>
+    FUNCTION void finish(float (&values)[count], int column, Store store) const {
+      UNROLL for (int i = 0; i < count; ++i) {
+        const int channel = output.first_column + column + column_of(i);
+        values[i] =
+            finish_sum(values[i], channel_terms(output.task.epilogue, channel, channel < COLUMNS));
+        if (SCALABLE) values[i] *= output.task.alpha;
+      }
+      store(values, output);
+    }
+    FUNCTION void end_block() const {}
+  };
+
+  FUNCTION Finisher finisher(const Tile& tile, int first_block, Inbox&) const {
+    int stretch;
+    const int n = p.stretches.divide(tile.first_stretch + first_block, stretch);
+    const int first_pixel = 64 * (stretch - first_block);
+    return {{*this, n, first_pixel, tile.first_column, result + (n * p.result_n + first_pixel),
+             beta, n < p.batch ? p.pixels - first_pixel : 0}};
+  }
+};
+
+}  // namespace hopper
+
+PIPELINE_KERNEL void conv_float_planes(const __grid_constant__ ptx::TensorMap source,
+                                       const __grid_constant__ ptx::TensorMap filters,
+                                       const __grid_constant__ ptx::TensorMap result_map,
+                                       float* result, float alpha, float beta,
+                                       const __grid_constant__ hopper::Parameters parameters,
+                                       EPILOGUE_PARAMETERS(AWAITED)) {
+  BEGIN_EPILOGUE;
+  hopper::run_pipeline(
+      hopper::FloatPlanes{source, filters, result_map, epilogue, result, alpha, beta, parameters},
+      parameters.tiles);
+}
