@@ -1,23 +1,13 @@
-// What the convolution candidates' estimates share. The rates are an H100's, per multiprocessor;
-// on other devices they still rank the candidates.
+// What the convolution candidates' estimates share.
 #pragma once
 
 #include <cmath>
 
 #include "core/plan.hpp"
-#include "device/accelerator.hpp"
+#include "gpu/lib/rates.hpp"
 #include "ops/conv.hpp"
 
 namespace lamina::gpu {
-
-inline constexpr double cycles_per_second = 1.7e9;
-inline constexpr double memory_bytes_per_cycle = 12.5;
-inline constexpr double launch_seconds = 2.5e-6;
-
-inline double memory_seconds(const Capabilities& device, int64_t bytes) {
-  return static_cast<double>(bytes) /
-         (memory_bytes_per_cycle * cycles_per_second * device.compute_units);
-}
 
 inline double memory_seconds(const Capabilities& device, const ops::Conv& conv) {
   // The windows of a view may overlap.

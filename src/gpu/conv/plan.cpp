@@ -9,7 +9,7 @@ namespace lamina::gpu {
 Steps steps_for(const ops::Conv& conv, Accelerator& device) {
   const auto copy = [&device](const Operand& source, const Operand& destination) {
     Candidate step = choose(candidates(ops::describe_copy(source, destination), device));
-    // On the same scale as the estimates that it is added to.
+    // The copy's own estimate serves to rank its kernels, and overstates the time of some.
     step.seconds = launch_seconds +
                    memory_seconds(device.capabilities(), source.bytes() + destination.bytes());
     return step;

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "gpu/lib/rates.hpp"
+
 namespace lamina::gpu {
 
 StreamingKernel::StreamingKernel(Accelerator& device, const char* path, const char* entry,
@@ -38,11 +40,7 @@ int64_t saturating_items(const Accelerator& device) {
 }
 
 double streaming_seconds(const Accelerator& device, int64_t bytes) {
-  // An H100's figures, which scale with the compute units on other GPUs too.
-  constexpr double launch_seconds = 3e-6;
-  constexpr double bytes_per_unit_second = 22.5e9;
-  const double bandwidth = bytes_per_unit_second * device.capabilities().compute_units;
-  return launch_seconds + static_cast<double>(bytes) / bandwidth;
+  return launch_seconds + memory_seconds(device.capabilities(), bytes);
 }
 
 bool lie_in_packs(const Views& views, int axis, int width) {
