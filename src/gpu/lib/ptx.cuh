@@ -41,6 +41,24 @@ PTX_FUNCTION void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+// Writes an aligned value of up to 16 bytes to global memory in one instruction. The compiler
+// splits some plain assignments into one for each word.
+template <class Value>
+PTX_FUNCTION void store_whole(Value* target, const Value& value) {
+  u32 words[4];
+  memcpy(words, &value, sizeof value);
+  if constexpr (sizeof(Value) == 16) {
+    asm volatile("st.global.v4.b32 [%0], {%1,%2,%3,%4};" ::"l"(target), "r"(words[0]),
+                 "r"(words[1]), "r"(words[2]), "r"(words[3])
+                 : "memory");
+  } else if constexpr (sizeof(Value) == 8) {
+    asm volatile("st.global.v2.b32 [%0], {%1,%2};" ::"l"(target), "r"(words[0]), "r"(words[1])
+                 : "memory");
+  } else {
+    *target = value;
+  }
+}
+
 // Returns when the earlier kernels have ended and their writes are visible. Only then may the next
 // kernel start early.
 PTX_FUNCTION void await_earlier_kernels() {

@@ -141,6 +141,11 @@ void await_stores() {
   sim::await_stores(pending);
 }
 
+template <class Value>
+void store_whole(Value* target, const Value& value) {
+  *target = value;
+}
+
 inline void prefetch_map(const TensorMap& /*map*/) {}
 
 inline void wgmma_fence() {}

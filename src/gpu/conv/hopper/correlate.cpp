@@ -253,14 +253,19 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
   const int64_t size = size_of(result.dtype);
   const Stores stores = stores_for(problem, tiling.patches);
   // Memory is several times slower at taking part of a sector than a whole one.
-  double partial_sector_penalty = 0;
+  double store_penalty = 0;
   if (tiling.patches && !stores.along_rows) {
-    if (result.strides[2] * size % 32 != 0) partial_sector_penalty = 2;
-    if (8 * size * pipeline.shape.parts < 32) partial_sector_penalty = 4;
+    if (result.strides[2] * size % 32 != 0) store_penalty = 2;
+    if (8 * size * pipeline.shape.parts < 32) store_penalty = 4;
   }
-  // It is slower too when tiles of different rows meet within a line of the cache.
-  if (stores.along_rows && problem.rows > pipeline.shape.rows() && problem.rows * size % 128 != 0)
-    partial_sector_penalty = 0.5;
+  // It is slower too when several tiles share a pixel's channels: a little if most of the traffic
+  // is results that overflow the cache, and much more if the tiles meet within a line.
+  const double memory = memory_seconds(device, problem.conv);
+  const double writing = memory_seconds(device, result.bytes());
+  if (stores.along_rows && problem.rows > pipeline.shape.rows()) {
+    if (result.bytes() > device.cache_bytes && 2 * writing > memory) store_penalty = 0.15;
+    if (problem.rows * size % 128 != 0) store_penalty = 0.5;
+  }
   const ops::Epilogue epilogue = problem.conv.epilogue();
   const double outputs = epilogue.saved && !epilogue.mirrored && !epilogue.has_mask() ? 2 : 1;
   const bool shared = problem.rows > pipeline.shape.rows() || problem.result_phases() > 1;
@@ -268,21 +273,19 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
   const double slowness = pipeline.shape.row_blocks == 3 ? 1.04 : 1;
   return slowness *
          pipeline.seconds(
-             device,
-             {.tiles = tiling.tiles,
-              .channel_chunks = ceil_div(problem.all_slices(), pipeline.slices),
-              .taps = static_cast<double>(problem.conv.taps()) /
-                      static_cast<double>(problem.result_phases()),
-              .patches = problem.source_phases(),
-              .right_cycles =
-                  tiling.source_lines * std::max(1.5, pipeline.slices * (shared ? 0.5 : 1.0)),
-              .store_cycles_per_column =
-                  outputs * (tiling.result_map
-                                 ? 2.5 * static_cast<double>(size)
-                                 : 4.0 * static_cast<double>(size) + 12.0 / stores.width) +
-                  0.7 * epilogue_instructions(epilogue),
-              .memory_seconds = memory_seconds(device, problem.conv) +
-                                partial_sector_penalty * memory_seconds(device, result.bytes())});
+             device, {.tiles = tiling.tiles,
+                      .channel_chunks = ceil_div(problem.all_slices(), pipeline.slices),
+                      .taps = static_cast<double>(problem.conv.taps()) /
+                              static_cast<double>(problem.result_phases()),
+                      .patches = problem.source_phases(),
+                      .right_cycles = tiling.source_lines *
+                                      std::max(1.5, pipeline.slices * (shared ? 0.5 : 1.0)),
+                      .store_cycles_per_column =
+                          outputs * (tiling.result_map
+                                         ? 2.5 * static_cast<double>(size)
+                                         : 4.0 * static_cast<double>(size) + 12.0 / stores.width) +
+                          0.7 * epilogue_instructions(epilogue),
+                      .memory_seconds = memory + store_penalty * writing});
 }
 
 Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& device) {

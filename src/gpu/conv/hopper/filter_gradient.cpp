@@ -243,10 +243,24 @@ void swap_planes_and_batch(ops::Conv& conv) {
   conv.y = swapped(conv.y);
 }
 
+// Likewise each pixel of channels-last tensors may be called an image. A copy with the batch
+// innermost then has full lines however few the images were, as in a linear layer.
+void make_pixels_the_batch(ops::Conv& conv) {
+  const std::optional<Layout> x = as_pixel_list(conv.x), dy = as_pixel_list(conv.y);
+  if (!x || !dy || conv.x.strides[1] != 1 || conv.y.strides[1] != 1) return;
+  const int64_t pixels = x->shape[1];
+  conv.rows = conv.columns = {1, 1, 1, 1, 1, 0};
+  conv.x = viewed_as(conv.x, {pixels, x->shape[0], 1, 1}, {x->strides[1], 1, 0, 0});
+  conv.y = viewed_as(conv.y, {pixels, dy->shape[0], 1, 1}, {dy->strides[1], 1, 0, 0});
+}
+
 }  // namespace
 
 Candidates filter_gradient(ops::Conv conv, Steps& steps, Accelerator& device) {
-  if (is_pointwise(conv.rows) && is_pointwise(conv.columns)) swap_planes_and_batch(conv);
+  if (is_pointwise(conv.rows) && is_pointwise(conv.columns)) {
+    swap_planes_and_batch(conv);
+    if (!is_16_bit(conv.dtype())) make_pixels_the_batch(conv);
+  }
   const bool batch_first =
       !is_16_bit(conv.dtype()) || (conv.x.strides[0] == 1 && conv.y.strides[0] == 1);
   const Dims order = batch_first ? Dims{1, 2, 3, 0} : Dims{0, 2, 3, 1};

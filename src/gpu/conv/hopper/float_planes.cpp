@@ -101,7 +101,7 @@ Candidates float_planes(const ops::Conv& layer, Accelerator& device) {
                                   .taps = 1,
                                   .patches = 1,
                                   // Measured: waiting for each step outweighs the loads.
-                                  .right_cycles = 400 + 4.0 * shape.columns,
+                                  .right_cycles = 450 + 2.5 * shape.columns,
                                   .store_cycles_per_column = 10,
                                   .memory_seconds = memory_seconds(limits, *conv)});
     all.push_back({concat("wgmma/float-planes-", shape.name()), seconds, 0,

@@ -95,15 +95,15 @@ double Pipeline::seconds(const Capabilities& device, const Work& work) const {
   if (streams > 0) {
     // What the inbox could not hold ahead of time comes at the pace of memory's latency.
     constexpr double latency_cycles = 1200;
-    const auto pieces = static_cast<double>(shape.row_blocks * shape.columns * size_of(dtype) / 64);
-    store = std::max(store, (pieces / inbox_stages - 1) * latency_cycles);
+    const int64_t pieces = size_of(dtype) * shape.row_blocks * shape.columns / 64;
+    store = std::max(store, (static_cast<double>(pieces) / inbox_stages - 1) * latency_cycles);
   }
   const double tile = shape.take_turns ? std::max(main, (main + store) / 2) : main + store;
   const auto turns = static_cast<double>(ceil_div(work.tiles, device.compute_units));
-  // Nothing hides the filling of the rings or the last tile's stores.
+  // Nothing hides the filling of the rings or the last tile's stores, nor a little of each tile.
   return launch_seconds +
          overlapped(((turns - 1) * tile + main) / cycles_per_second, work.memory_seconds) +
-         (1000 + store) / cycles_per_second;
+         (1000 + store + 50 * turns) / cycles_per_second;
 }
 
 Program Pipeline::program(Accelerator& device, const char* path, const char* entry) const {
@@ -129,10 +129,13 @@ Program Pipeline::program(Accelerator& device, const char* path, const char* ent
 }
 
 Grid Pipeline::grid(const Capabilities& device, int64_t tiles) const {
+  // Layers that L2 limits measured up to 15% slower when they started early, probably because their
+  // blocks then take multiprocessors in any order, and neighbours no longer share their loads.
+  const bool loads_little = left_stays || 2 * tiles <= device.compute_units;
   return {.groups = std::min<int64_t>(tiles, device.compute_units),
           .group_size = threads,
           .dynamic_shared_bytes = shared_bytes(),
-          .starts_early = true};
+          .starts_early = loads_little};
 }
 
 std::optional<cuda::MappedTensor> map_tensor(const Layout& layout, const Dims& axes) {

@@ -173,15 +173,15 @@ struct Chunk {
           first_row + row(i) >= output.rows)
         continue;
       place += (first_row + row(i)) * output.row_stride;
-      auto& target = *reinterpret_cast<Vector<Element, width>*>(output.data + place);
+      auto* const target = reinterpret_cast<Vector<Element, width>*>(output.data + place);
       if constexpr (sizeof(Staged) == 2) {
-        target = staged[i];
+        ptx::store_whole(target, staged[i]);
         output.note(place, staged[i]);
       } else {
         Vector<Element, width> vector = {};
-        if (beta != 0) vector = target;
+        if (beta != 0) vector = *target;
         UNROLL for (int e = 0; e < width; ++e) add_scaled(vector.at[e], staged[i].at[e], beta);
-        target = vector;
+        ptx::store_whole(target, vector);
       }
     }
   }
