@@ -18,6 +18,10 @@ def _over_peer(figure: Figure) -> float:
     return 1 / figure.ratio
 
 
+def _over_peer_or_floor(figure: Figure) -> float:
+    return figure.us / max(figure.peer_us, figure.floor_us)
+
+
 def _against_eager(figure: Figure) -> float:
     return figure.eager_us / figure.us
 
@@ -158,6 +162,27 @@ _CLBLAST = Target(
 )
 
 
+_BLOCKS = [
+    Target(
+        f"Fused convolution, {label}, time over the plain one's or the floor",
+        "conv_blocks",
+        "bf16",
+        "nhwc",
+        figures,
+        1.1,
+        None,
+        _op(op),
+        _over_peer_or_floor,
+        True,
+    )
+    for label, op, figures in (
+        ("inference", "inference", 17),
+        ("training", "forward", 15),
+        ("gate and sums", "backward_data", 13),
+    )
+]
+
+
 def _fft(label: str, op: str, mean: float | None = None) -> Target:
     return Target(f"Complex 2-D FFT, {label}", "fft2", "fp32", "nchw", 6, mean, None, _op(op))
 
@@ -224,6 +249,9 @@ TARGETS = {
         Target(_GROUPED, "conv_grouped", "tf32", "nchw", 18, None, None, _not(_huge)),
         Target("Depthwise 31x31", "conv_grouped", "bf16", "nhwc", 3, 25, None, _huge),
         Target("Depthwise 31x31", "conv_grouped", "bf16", "nchw", 3, None, None, _huge),
+        *_BLOCKS,
+        Target("Linear layers", "linear", "bf16", "nchw", 15, None, 1),
+        Target("Linear layers", "linear", "tf32", "nchw", 15, None, 1),
         Target(_LOCAL, "local", "bf16", "nchw", 5, 5, None, _BOTH),
         Target(_LOCAL, "local", "tf32", "nchw", 5, 3, None, _BOTH),
         *_OPENCL,

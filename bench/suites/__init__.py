@@ -1,11 +1,13 @@
 """The suites, and the order in which a run takes them."""
 
 from bench.contest import Suite
-from bench.suites import calls, conv, fft2, local, maps, networks, norms, opencl
+from bench.suites import calls, conv, conv_blocks, fft2, local, maps, networks, norms, opencl
 
 SUITES: dict[str, Suite] = {
     "conv_dense": conv.DENSE,
     "conv_grouped": conv.GROUPED,
+    "conv_blocks": conv_blocks.BLOCKS,
+    "linear": conv_blocks.LINEAR,
     "conv_one_image": conv.ONE_IMAGE,
     "conv_scaling": conv.SCALING,
     "conv_opencl": opencl.DENSE,
@@ -28,6 +30,8 @@ SUITES: dict[str, Suite] = {
 GPU_ORDER = [
     ("conv_dense", "bf16", "nhwc"),
     ("conv_grouped", "bf16", "nhwc"),
+    ("conv_blocks", "bf16", "nhwc"),
+    ("linear", "bf16", "nchw"),
     ("local", "bf16", "nchw"),
     ("maps", "bf16", "nhwc"),
     ("norms", "bf16", "nhwc"),
@@ -43,6 +47,7 @@ GPU_ORDER = [
     ("epoch", "tf32", "nchw"),
     ("conv_dense", "tf32", "nchw"),
     ("conv_grouped", "tf32", "nchw"),
+    ("linear", "tf32", "nchw"),
     ("conv_opencl", "fp32", "nchw"),
     ("conv_opencl", "fp32", "nhwc"),
     ("depthwise_opencl", "fp32", "nchw"),

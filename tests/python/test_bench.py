@@ -89,6 +89,16 @@ def test_bfloat16_has_a_peer_on_any_processor(native, monkeypatch):
         assert_close(peer(), contest.ours(), rtol=2e-2, atol=0.1)
 
 
+@pytest.mark.parametrize("suite", ["conv_blocks", "linear"])
+def test_the_fused_suites_checks_agree_with_lamina(suite):
+    for row in WORKLOADS[suite]:
+        small = row | dict(n=32, c=8, k=8, hw=6, tokens=3, groups=min(row.get("groups", 1), 8))
+        for contest in SUITES[suite].contests(
+            Case(suite, small, "fp32", "nhwc", "cpu", False, False)
+        ):
+            assert contest.check() <= TOLERANCES["fp32"], (row["name"], contest.op)
+
+
 def test_scaling_times_both_sides_on_one_thread_too(monkeypatch):
     seen, threads = [], torch.get_num_threads()
 
