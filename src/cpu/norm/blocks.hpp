@@ -1,6 +1,7 @@
 // What both methods of normalisation do with one block of the tensors that are as large as x.
 #pragma once
 
+#include "cpu/elementwise/kernel.hpp"
 #include "cpu/lib/method.hpp"
 #include "cpu/lib/tiling.hpp"
 #include "cpu/norm/kernel.hpp"
@@ -21,7 +22,8 @@ class NormMethod : public Method {
       : Method(isa, streaming_cycles(isa, problem.x.bytes() * (problem.training ? 3 : 2))),
         p_(problem),
         transfer_(isa),
-        kernels_(kernels_for<NormKernels<T>>(isa)) {}
+        kernels_(kernels_for<NormKernels<T>>(isa)),
+        elementwise_(kernels_for<ElementwiseKernels<T>>(isa)) {}
 
   // A tile of a call, as one worker sees it.
   struct Job {
@@ -34,42 +36,49 @@ class NormMethod : public Method {
     for (Scratch<T>& buffer : buffers_) buffer = reserve_per_worker<T>(elements);
   }
 
-  NormBlock<T> read_x(const Job& job) const {
-    return {job.tile.size(row_axis_), job.tile.size(column_axis_), input(job, p_.x, x_buffer)};
-  }
-
-  // The block with dy, after the activation's derivative. line gives the activation's input.
-  NormBlock<T> with_gradient(const Job& job, NormBlock<T> block, NormLine<T> line) const {
-    block.dy = input(job, p_.dy, dy_buffer);
-    if (!p_.activation) return block;
-    NormBlock<T> gating = block;
-    if (p_.recomputes_gate()) {
-      gating.residual = input(job, p_.residual, extra_buffer);
-    } else {
-      gating.x = p_.mask ? read_mask(job) : input(job, p_.saved_output, extra_buffer);
-      line = {.centre = {nullptr, line.centre.per}};
-    }
-    block.dy = {buffer(job, gated_buffer), block.columns};
-    kernels_.gate(gating, line, p_.activation, block.dy);
+  // Adds x to a block that has only its terms.
+  NormBlock<T> read_x(const Job& job, NormBlock<T> block) const {
+    block.rows = job.tile.size(row_axis_);
+    block.columns = job.tile.size(column_axis_);
+    block.x = input(job, p_.x, x_buffer);
     return block;
   }
 
-  void write_y(const Job& job, NormBlock<T> block, const NormLine<T>& line) const {
-    block.residual = input(job, p_.residual, extra_buffer);
-    write_output(job, [&](Matrix<T> y) { kernels_.normalise(block, line, p_.activation, y); });
-    if (!p_.mask) return;
-    T* const inputs = buffer(job, gated_buffer);
-    T* const bytes = buffer(job, output_buffer);
-    kernels_.normalise(block, line, {}, {inputs, block.columns});
-    kernels_.pack_gates(inputs, block.rows * block.columns / 8, p_.activation, bytes);
-    transfer_.write({bytes, block.columns / 8}, mask_block(job), unscaled);
+  // Also adds dy and the activation, or g if it is wanted or the kernels cannot work it out.
+  NormBlock<T> read_for_backward(const Job& job, const NormBlock<T>& terms) const {
+    NormBlock<T> block = read_x(job, terms);
+    block.dy = input(job, p_.dy, dy_buffer);
+    if (!p_.activation) return block;
+    if (p_.recomputes_gate() && !p_.residual && !p_.dresidual && !p_.by_rows()) {
+      block.activation = p_.activation;
+      return block;
+    }
+    const Matrix<T> z = p_.mask           ? read_mask(job)
+                        : p_.saved_output ? input(job, p_.saved_output, extra_buffer)
+                                          : find_z(job, block);
+    const Matrix<T> g{buffer(job, gated_buffer), block.columns};
+    map(LAMINA_BACKWARD + p_.activation.function, block, block.dy, z, g);
+    block.dy = g;
+    return block;
   }
 
-  // block is from with_gradient.
-  void write_gradients(const Job& job, const NormBlock<T>& block, const NormLine<T>& line,
-                       Term<T> gain) const {
-    write_output(job, [&](Matrix<T> dx) { kernels_.differentiate(block, line, gain, dx); });
+  // block is from read_x.
+  void write_y(const Job& job, NormBlock<T> block) const {
+    if (p_.mask || (p_.by_rows() && p_.activation)) {
+      const Matrix<T> z = find_z(job, block);
+      if (p_.mask) write_mask(job, z);
+      return write_output(job, [&](Matrix<T> y) { map(p_.activation.function, block, z, z, y); });
+    }
+    block.residual = input(job, p_.residual, extra_buffer);
+    block.activation = p_.activation;
+    write_output(job, [&](Matrix<T> y) { kernels_.normalise(block, y); });
+  }
+
+  // block is from read_for_backward.
+  void write_gradients(const Job& job, const NormBlock<T>& block, const T* slope,
+                       const T* offset) const {
     if (p_.dresidual) transfer_.write(block.dy, block_of(job, p_.dresidual), scale_of(job.call));
+    write_output(job, [&](Matrix<T> dx) { kernels_.differentiate(block, slope, offset, dx); });
   }
 
   // For tensors of the shape (c).
@@ -109,11 +118,38 @@ class NormMethod : public Method {
     transfer_.commit(result, target, scale_of(job.call));
   }
 
+  // The activation's input, packed. block has no activation.
+  Matrix<T> find_z(const Job& job, NormBlock<T> block) const {
+    const Matrix<T> z{buffer(job, gated_buffer), block.columns};
+    block.residual = input(job, p_.residual, extra_buffer);
+    kernels_.normalise(block, z);
+    return z;
+  }
+
+  // result = function(a, b), on matrices of the block's size.
+  void map(lamina_function function, const NormBlock<T>& block, Matrix<T> a, Matrix<T> b,
+           Matrix<T> result) const {
+    const auto real = [](Matrix<T> matrix) { return Numbers<T>{matrix.data, matrix.stride, 1}; };
+    elementwise_.apply(function, {block.rows,
+                                  block.columns,
+                                  {real(a), real(b)},
+                                  real(result),
+                                  static_cast<T>(p_.activation.parameter),
+                                  0});
+  }
+
   // Where there is a mask, a block's columns are channels, in whole bytes.
   Block mask_block(Job job) const {
     Range& channels = job.tile.ranges[column_axis_];
     channels = {channels.begin / 8, channels.end / 8};
     return block_of(job, p_.mask);
+  }
+
+  void write_mask(const Job& job, Matrix<T> z) const {
+    const Block bytes = mask_block(job);
+    T* const packed = buffer(job, output_buffer);
+    kernels_.pack_gates(z.data, bytes.rows * bytes.columns, p_.activation.function, packed);
+    transfer_.write({packed, bytes.columns}, bytes, unscaled);
   }
 
   // Inputs of the activation that have the mask's gates.
@@ -125,6 +161,7 @@ class NormMethod : public Method {
     return {buffer(job, extra_buffer), 8 * bytes.columns};
   }
 
+  ElementwiseKernels<T> elementwise_;
   std::array<Scratch<T>, buffer_count> buffers_;
 };
 

@@ -226,23 +226,23 @@ class NormByChannels final : public NormMethod<T> {
   }
 
   // Gives each channel of the set its group's element.
-  Term<T> spread_out(const Call& call, Set set, Array from, T* to) const {
+  const T* spread_out(const Call& call, Set set, Array from, T* to) const {
     const T* const values = array(call, from) + set.sample * groups_;
-    if (p_.members == 1) return {values + set.channels.begin, per_};
+    if (p_.members == 1) return values + set.channels.begin;
     for_each_member(set,
                     [&](int64_t c, int64_t group) { to[c - set.channels.begin] = values[group]; });
-    return {to, per_};
+    return to;
   }
 
-  // To the activation's input.
-  NormLine<T> line_of(const Call& call, Set set, int worker) const {
+  NormBlock<T> terms_of(const Call& call, Set set, int worker) const {
     T* const gain = own(call, gains, worker);
-    const T* const spreads = spread_out(call, set, inverse_std, gain).data;
+    const T* const spreads = spread_out(call, set, inverse_std, gain);
     const T* const scales = array(call, scale) + set.channels.begin;
     for (int64_t c = 0; c < set.channels.size(); ++c) gain[c] = spreads[c] * scales[c];
-    return {spread_out(call, set, mean, own(call, centres, worker)),
-            {gain, per_},
-            {array(call, bias) + set.channels.begin, per_}};
+    return {.per = per_,
+            .centre = spread_out(call, set, mean, own(call, centres, worker)),
+            .gain = gain,
+            .bias = array(call, bias) + set.channels.begin};
   }
 
   template <class Body>
@@ -262,13 +262,14 @@ class NormByChannels final : public NormMethod<T> {
                                (per_ == Per::column ? 1 : block.columns));
   }
 
-  // The mean of an eighth of the values is near enough, even if one of them is far out.
+  // The mean of an eighth of the values is near enough, even if one of them is far out. centre
+  // is the block's.
   void estimate_means(NormBlock<T> block, int64_t count, T* centre, T* first, T* second) const {
     for (int64_t c = 0; c < count; ++c)
       centre[c] = block.x.data[per_ == Per::row ? c * block.x.stride : c];
     int64_t& length = per_ == Per::row ? block.columns : block.rows;
     length = std::min(length, round_up(ceil_div(length, 8), per_ == Per::row ? column_unit : 1));
-    kernels_.sum(block, {centre, per_}, first, second);
+    kernels_.sum(block, first, second);
     const auto weight = static_cast<T>(1 / values_in(block));
     for (int64_t c = 0; c < count; ++c) centre[c] += first[c] * weight;
   }
@@ -281,17 +282,17 @@ class NormByChannels final : public NormMethod<T> {
     T* const second = own(call, seconds, worker);
     std::fill_n(totals, size, Sums{});
     if (!p_.forward()) {
-      const NormLine<T> line = line_of(call, set, worker);
+      const NormBlock<T> terms = terms_of(call, set, worker);
       return for_each_block(call, set, share, worker, [&](const Job& job) {
-        kernels_.sum(this->with_gradient(job, this->read_x(job), line), line.centre, first, second);
+        kernels_.sum(this->read_for_backward(job, terms), first, second);
         for (int64_t c = 0; c < size; ++c) join_gradients(totals[c], {0, first[c], second[c]});
       });
     }
     T* const centre = own(call, centres, worker);
     for_each_block(call, set, share, worker, [&](const Job& job) {
-      const NormBlock<T> block = this->read_x(job);
+      const NormBlock<T> block = this->read_x(job, {.per = per_, .centre = centre});
       if (totals->count == 0) estimate_means(block, size, centre, first, second);
-      kernels_.sum(block, {centre, per_}, first, second);
+      kernels_.sum(block, first, second);
       const double count = values_in(block), weight = 1 / count;
       for (int64_t c = 0; c < size; ++c) {
         const double shift = first[c] * weight;
@@ -352,22 +353,18 @@ class NormByChannels final : public NormMethod<T> {
 
   void apply(const Call& call, Set set, int64_t share, int worker) const {
     if (!p_.applies()) return;
-    const NormLine<T> line = line_of(call, set, worker);
+    const NormBlock<T> terms = terms_of(call, set, worker);
     if (p_.forward()) {
       return for_each_block(call, set, share, worker,
-                            [&](const Job& job) { this->write_y(job, this->read_x(job), line); });
+                            [&](const Job& job) { this->write_y(job, this->read_x(job, terms)); });
     }
-    NormLine<T> correction{line.centre};
+    const T *slopes = nullptr, *offsets = nullptr;
     if (p_.training && p_.output) {
-      correction.slope = spread_out(call, set, slope, own(call, firsts, worker));
-      correction.offset = spread_out(call, set, offset, own(call, seconds, worker));
+      slopes = spread_out(call, set, slope, own(call, firsts, worker));
+      offsets = spread_out(call, set, offset, own(call, seconds, worker));
     }
     for_each_block(call, set, share, worker, [&](const Job& job) {
-      NormBlock<T> block{job.tile.size(row_axis_), job.tile.size(column_axis_)};
-      if (p_.training || p_.recomputes_gate()) block = this->read_x(job);
-      block = this->with_gradient(job, block, line);
-      if (!p_.training) block.x = {};
-      this->write_gradients(job, block, correction, line.slope);
+      this->write_gradients(job, this->read_for_backward(job, terms), slopes, offsets);
     });
   }
 

@@ -1,7 +1,5 @@
 // Layer and RMS norm. A block is a few whole rows, which stay cached between the sums and the
 // result. A task takes a share of the blocks, and keeps its own sums of the parameters' gradients.
-#include <cmath>
-
 #include "cpu/norm/blocks.hpp"
 
 namespace lamina::cpu {
@@ -71,12 +69,13 @@ class NormByRows final : public NormMethod<T> {
     return {own(0), own(1), own(2), own(3)};
   }
 
-  NormLine<T> line_of(const Job& job) const {
+  NormBlock<T> terms_of(const Job& job) const {
     const RowArrays own = arrays_of(job);
-    return {{own.mean, Per::row},
-            {own.inverse_std, Per::row},
-            {bias_.in(job.call), Per::column},
-            scale_.in(job.call)};
+    return {.per = Per::row,
+            .centre = own.mean,
+            .gain = own.inverse_std,
+            .bias = bias_.in(job.call),
+            .factor = scale_.in(job.call)};
   }
 
   Block statistics_in(const Job& job, const Operand& tensor) const {
@@ -84,30 +83,16 @@ class NormByRows final : public NormMethod<T> {
   }
 
   void normalise_share(const Call& call, int64_t share, int worker) const {
-    const T per_feature = 1 / static_cast<T>(features_), epsilon = static_cast<T>(p_.epsilon);
-    const T centring = p_.centred() ? per_feature : 0;
     const Range blocks = share_of(blocks_.count(), share, shares_);
     for (int64_t index = blocks.begin; index < blocks.end; ++index) {
       const Job job{call, blocks_[index], worker};
-      const NormBlock<T> block = this->read_x(job);
+      const NormBlock<T> block = this->read_x(job, terms_of(job));
       const auto [mean, inverse_std, first, second] = arrays_of(job);
-      std::fill_n(mean, block.rows, T{0});
-      if (p_.centred()) {
-        kernels_.sum(block, {mean, Per::row}, first, second);
-        for (int64_t row = 0; row < block.rows; ++row) mean[row] = first[row] * per_feature;
-      }
-      // The first sum finds what rounding that mean lost.
-      kernels_.sum(block, {mean, Per::row}, first, second);
-      for (int64_t row = 0; row < block.rows; ++row) {
-        const T shift = first[row] * centring;
-        mean[row] += shift;
-        inverse_std[row] =
-            1 / std::sqrt(std::max(second[row] * per_feature - shift * shift, T{0}) + epsilon);
-      }
+      kernels_.measure_rows(block, p_.centred(), static_cast<T>(p_.epsilon), mean, inverse_std);
       if (p_.saved_mean) transfer_.write({mean, 0}, statistics_in(job, p_.saved_mean), unscaled);
       if (p_.saved_inverse_std)
         transfer_.write({inverse_std, 0}, statistics_in(job, p_.saved_inverse_std), unscaled);
-      this->write_y(job, block, line_of(job));
+      this->write_y(job, block);
     }
   }
 
@@ -133,9 +118,8 @@ class NormByRows final : public NormMethod<T> {
     std::fill_n(mean, rows, T{0});
     if (p_.centred()) transfer_.read(statistics_in(job, p_.saved_mean), {mean, 0});
     transfer_.read(statistics_in(job, p_.saved_inverse_std), {inverse_std, 0});
-    const NormLine<T> line = line_of(job);
-    const NormBlock<T> block = this->with_gradient(job, this->read_x(job), line);
-    kernels_.sum_both_ways(block, line, first, second, dbias, dscale);
+    const NormBlock<T> block = this->read_for_backward(job, terms_of(job));
+    kernels_.sum_both_ways(block, first, second, dbias, dscale);
 
     const T per_feature = 1 / static_cast<T>(features_);
     for (int64_t row = 0; row < rows; ++row) {
@@ -143,8 +127,7 @@ class NormByRows final : public NormMethod<T> {
       first[row] = p_.centred() ? -r * (first[row] * per_feature) : 0;
       second[row] = -r * (second[row] * per_feature) * r;
     }
-    this->write_gradients(
-        job, block, {line.centre, {second, Per::row}, {first, Per::row}, line.factor}, line.slope);
+    this->write_gradients(job, block, second, first);
   }
 
   int64_t features_;
