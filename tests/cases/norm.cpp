@@ -136,14 +136,14 @@ void add_instance_and_group_norms(CaseList& list) {
 
   add(list, "group", {{3, 24, 6, 10}, group(4, LAMINA_SILU)}, every_standard_variant());
   add(list, "group_small", {{2, 8, 5, 4}, group(2, LAMINA_SILU)}, {{f32, planar, Tier::smoke}});
-  add(list, "group_shares", {{1, 64, 60, 64}, group(16, LAMINA_SILU), {}, {}, true},
+  add(list, "group_shares", {{1, 32, 60, 64}, group(8, LAMINA_RELU), {}, {}, true},
       {{bf16, interleaved}, {f32, planar}});
   add(list, "group_of_ten", {{2, 320, 8, 8}, group(32)}, {{f16, interleaved}, {f16, planar}});
   add(list, "group_of_all", {{2, 600, 9, 9}, group(1), {}, unsaved()}, both());
   add(list, "group_of_one", {{2, 6, 9}, group(6), {}, bare()}, both());
   add(list, "group_matrix", {{50, 36}, group(3)}, {{f32, planar}, {f32, batch_last}});
   add(list, "group_given", {{3, 24, 6, 10}, group(4, LAMINA_SILU), {"totals"}}, both());
-  add(list, "group_no_dx", {{3, 8, 40, 40}, group(2, LAMINA_SILU), {}, {"dx"}}, both());
+  add(list, "group_no_dx", {{3, 8, 40, 40}, group(2, LAMINA_RELU), {}, {"dx"}}, both());
   add(list, "group_large_mean", {{2, 12, 40, 40}, group(2), {}, unsaved(), false, 40000}, both());
   add(list, "group_first_value_huge", {{2, 12, 40, 40}, group(2), {}, {}, false, 2, 1e5}, both());
   add(list, "group_decoder", {{1, 128, 192, 192}, group(32, LAMINA_SILU)}, realistic());

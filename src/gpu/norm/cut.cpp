@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "gpu/lib/rates.hpp"
+
 namespace lamina::gpu::norm {
 namespace {
 
@@ -189,18 +191,17 @@ double seconds_for(const Norm& p, const Cut& cut, const Accelerator& device) {
   const double in_flight = read / static_cast<double>(one_launch ? waves : 1);
   const double missed =
       passes < 2 ? 0 : 1 - std::min(1.0, static_cast<double>(limits.cache_bytes) / 2 / in_flight);
-  const double launch = streaming_seconds(device, 0);
   const double in_memory =
       streaming_seconds(device, static_cast<int64_t>(slowness * ((1 + missed) * read + written)));
   const double busiest_share =
       static_cast<double>(ceil_div(groups, limits.compute_units)) / static_cast<double>(groups);
   const double in_busiest_unit =
-      launch + busiest_share * (passes * read + written) / unit_bytes_per_second;
+      launch_seconds + busiest_share * (passes * read + written) / unit_bytes_per_second;
   const double one_group =
       finish_seconds + static_cast<double>(bursts_of(p, cut) * passes) * burst_seconds * slowness;
-  const double waiting = launch + static_cast<double>(waves) * one_group;
+  const double waiting = launch_seconds + static_cast<double>(waves) * one_group;
   const int more_launches = one_launch || !p.measures() ? 0 : gathers_in_each_group(p, cut) ? 1 : 2;
-  return std::max({in_memory, in_busiest_unit, waiting}) + more_launches * chained_launch_seconds;
+  return std::max({in_memory, in_busiest_unit, waiting}) + more_launches * launch_seconds;
 }
 
 int64_t sets_of(const Norm& p, const Cut& cut) { return ceil_div(p.units(), cut.set_size()); }

@@ -97,12 +97,17 @@ FUNCTION Elements elements_of(const Packs* packs, Row row, index_t feature) {
 }
 
 // Runs the statement that follows on each of this work-item's packs, packs[i] at feature.
-#define FOR_EACH_PACK                                               \
-  for (index_t first = own_start, more = 1;                         \
-       more && (!CHUNKED || (load_chunk(packs, row, first), true)); \
-       first += CHUNK, more = CHUNKED && first < features)          \
-  UNROLL for (index_t i = 0, feature = first; i < PACKS;            \
+#define FOR_EACH_PACK_FROM(first)                      \
+  UNROLL for (int i = 0, feature = (first); i < PACKS; \
               ++i, feature += TEAM_SIZE * WIDTH) if (feature < features)
+#if CHUNKED
+#define FOR_EACH_PACK                                                                        \
+  for (index_t first = own_start; first < features && (load_chunk(packs, row, first), true); \
+       first += CHUNK)                                                                       \
+  FOR_EACH_PACK_FROM(first)
+#else
+#define FOR_EACH_PACK FOR_EACH_PACK_FROM(own_start)
+#endif
 
 // Adds up the teams' sums, which alternate between dbias and dscale. The whole group calls it.
 FUNCTION void leave_pairs(GLOBAL real* pairs, const real* sums, index_t first, index_t features,

@@ -1,5 +1,6 @@
 // The launches of layer and RMS norm. The workspace holds each share's pairs of sums, from which
 // dbias and dscale are made.
+#include "gpu/lib/rates.hpp"
 #include "gpu/norm/tensors.hpp"
 
 namespace lamina::gpu::norm {
@@ -135,8 +136,7 @@ Candidates row_candidates(const Norm& p, Accelerator& device) {
   const int64_t reads = cut.chunks > 1 ? 3 : 1;
   const int64_t bytes = p.x.count() * (reads * input_element_bytes(p) + output_element_bytes(p));
   return {{.name = "team_per_row",
-           .seconds =
-               streaming_seconds(device, bytes) + (sums_parameters(p) ? chained_launch_seconds : 0),
+           .seconds = streaming_seconds(device, bytes) + (sums_parameters(p) ? launch_seconds : 0),
            .workspace_bytes = pairs_of(p, cut).bytes(),
            .prepare = [=, &device] { return prepare(p, cut, device); }}};
 }

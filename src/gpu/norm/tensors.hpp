@@ -51,7 +51,4 @@ int summing_team_size(int64_t count, int group_size);
 using PairSummer = std::function<void(Stream&, const Call&, Address pairs)>;
 PairSummer prepare_pair_sums(const Norm& p, const Layout& pairs, Accelerator& device);
 
-// An H100's figure for a launch that starts while the one before it still runs.
-inline constexpr double chained_launch_seconds = 3e-6;
-
 }  // namespace lamina::gpu::norm
