@@ -141,7 +141,7 @@ typedef struct {
 } Statistics;
 
 KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), IN_PLACE(u16, mean),
-                 IN_PLACE(u16, spread), OUTPUT(real, pairs), Loops all_rows, Statistics statistics,
+                 IN_PLACE(u16, spread), OUTPUT(real, pairs), Loops loops, Statistics statistics,
                  real alpha, real beta, real activation_parameter, real epsilon, real per_feature,
                  index_t features, index_t scale_step, index_t bias_step, DIVISOR(slices),
                  index_t shares) {
@@ -156,6 +156,7 @@ KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), 
   const index_t share = SUMS ? DIVIDE(group_id(), slices) : group_id();
   const index_t slice_start = SUMS ? (group_id() - share * slices) * CHUNK : 0;
   const index_t own_start = slice_start + team.member * WIDTH;
+  Loops all_rows = loops;
   all_rows.inner_loops = DEPTH;
   Row row = {tensors, scale, bias, scale_step, bias_step, features, steps, 0, 0};
   real parameter_sums[2 * OWN];
