@@ -58,7 +58,7 @@ class _Norm(NamedTuple):
         for name, value in running.items():
             if self.training and value is not None:
                 writable(value, name)
-        inputs = {"input": self.input, "weight": self.weight, "bias": self.bias}
+        inputs: dict[str, Any] = {"input": self.input, "weight": self.weight, "bias": self.bias}
         inputs |= {"residual": self.residual, "moments": self.totals, **running}
         output, mean, inverse_std, _ = self.run(
             passes.forward, inputs, *self.form(), momentum, *self.fused(), "", False
@@ -67,7 +67,7 @@ class _Norm(NamedTuple):
         return (output, statistics) if return_statistics else output
 
     def backward(self, grad_output: ArrayLike, statistics: Statistics) -> Result:
-        inputs = {"grad_output": grad_output, "input": self.input}
+        inputs: dict[str, Any] = {"grad_output": grad_output, "input": self.input}
         inputs |= {"weight": self.weight, "bias": self.bias}
         if not self.training:
             inputs |= {"running_mean": self.running_mean, "running_var": self.running_var}

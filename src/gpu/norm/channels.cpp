@@ -180,7 +180,9 @@ Candidate candidate(const char* name, const Norm& p, const Cut& cut, Accelerator
 
 Candidates channel_candidates(const Norm& p, Accelerator& device) {
   Candidates all = {candidate("shares", p, shared_units(p, device), device)};
-  if (p.measures()) all.push_back(candidate("fused", p, fused_units(p, device), device));
+  const Cut fused = fused_units(p, device);
+  if (p.measures() && takes_one_launch(p, fused))
+    all.push_back(candidate("fused", p, fused, device));
   const std::optional<Norm> spread = finishes(p) ? spread_rows(p) : std::nullopt;
   if (!spread) return all;
   const Cut cut = (p.measures() ? fused_units : shared_units)(*spread, device);
