@@ -65,7 +65,7 @@ class OperandList {
   // The runner puts huge pixels in the first operand. They overflow a variance, which it forgives
   // where that shows as NaN. A gate cannot show it, so x must not come first where one depends on
   // it.
-  void spare_x() { std::ranges::rotate(all, all.begin() + 1); }
+  void spare_x() { std::rotate(all.begin(), all.begin() + 1, all.end()); }
 
   std::vector<Operand> all;
 

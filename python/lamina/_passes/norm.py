@@ -151,8 +151,19 @@ def forward_into(
 ) -> Call:
     """Writes the output into out, such as a slice of a larger tensor, and gives the rest."""
     tensors = (input, weight, bias, residual, moments, running_mean, running_var)
-    options = (kind, groups, axes, training, momentum, eps, activation, parameter)
-    call = forward(*tensors, *options, out.dtype, with_mask)
+    call = forward(
+        *tensors,
+        kind,
+        groups,
+        axes,
+        training,
+        momentum,
+        eps,
+        activation,
+        parameter,
+        out.dtype,
+        with_mask,
+    )
     return call._replace(operands={**call.operands, "y": out}, outputs=call.outputs[1:])
 
 

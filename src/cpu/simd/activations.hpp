@@ -126,7 +126,7 @@ ALWAYS_INLINE V activation_gradient(V dy, [[maybe_unused]] V x, [[maybe_unused]]
     return dy * (odds.below * odds.above);
   }
   if constexpr (function == LAMINA_LEAKY_RELU) return x > 0 ? dy : dy * parameter;
-  if constexpr (function == LAMINA_RELU6) return (x > 0) & (x < 6) ? dy : V{};
+  if constexpr (function == LAMINA_RELU6) return ((x > 0) & (x < 6)) ? dy : V{};
   if constexpr (function == LAMINA_HARDSWISH) {
     return x <= -3 ? V{} : x >= 3 ? dy : dy * ((x + T(1.5)) * T(1.0 / 3));
   }

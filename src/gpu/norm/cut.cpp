@@ -73,8 +73,9 @@ int columns_near(const Norm& p, const Cut& cut, int64_t wanted) {
   wanted = std::min(wanted, most);
 
   const auto merit = [&](int64_t columns) {
-    const auto busy = static_cast<double>(packs * (cut.group_size / columns * columns)) /
-                      static_cast<double>(round_up(packs, columns) * cut.group_size);
+    const int64_t walking = cut.group_size - cut.group_size % columns;
+    const double busy = static_cast<double>(packs * walking) /
+                        static_cast<double>(round_up(packs, columns) * cut.group_size);
     return busy -
            0.1 * std::abs(std::log2(static_cast<double>(columns) / static_cast<double>(wanted)));
   };
