@@ -36,6 +36,9 @@ struct Expected {
   double relative_l2 = 0;
   // Empty, or for each value whether it is just the bias. A bound for all does not show that.
   std::vector<bool> sums_only_zeros{};
+  // Empty, or for each value the sum of its terms' magnitudes. A total of many results reads a
+  // pixel through several weights, which may add up to 0, and then only this shows that it does.
+  std::vector<double> magnitudes{};
 };
 
 using Arrays = std::map<std::string, Array>;

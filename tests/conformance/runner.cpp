@@ -103,11 +103,14 @@ bool is_finite(Complex value) { return std::isfinite(value.real()) && std::isfin
 // them by 0. There the kernel's result must stay as it was too.
 void require_no_leak(const Problem& problem, const Operand& output, const Outcome& plain,
                      const Outcome& huge) {
-  const Array& wanted = plain.trial.expected.at(output.name).values;
-  const Array& wanted_with_huge = huge.trial.expected.at(output.name).values;
+  const Expected& expected = plain.trial.expected.at(output.name);
+  const Expected& with_huge = huge.trial.expected.at(output.name);
+  const Array& wanted = expected.values;
   std::vector<int64_t> leaks;
   for (int64_t i = 0; i < wanted.count(); ++i) {
-    const bool unread = is_finite(wanted.at(i)) && wanted.at(i) == wanted_with_huge.at(i);
+    const bool unread =
+        is_finite(wanted.at(i)) && wanted.at(i) == with_huge.values.at(i) &&
+        (expected.magnitudes.empty() || expected.magnitudes[i] == with_huge.magnitudes[i]);
     if (unread && plain.actual.at(i) != huge.actual.at(i)) leaks.push_back(i);
   }
   const auto excuse_readers = [&](const auto& other_pixel, const auto& may_be_excused) {
