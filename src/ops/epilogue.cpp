@@ -162,9 +162,7 @@ EpiloguePass::EpiloguePass(const Operand& sums, const Epilogue& rest)
   }
 }
 
-bool EpiloguePass::changes_results() const {
-  return epilogue.scale || epilogue.shift || epilogue.residual || epilogue.activation;
-}
+bool EpiloguePass::changes_results() const { return epilogue.changes_sums(); }
 
 bool EpiloguePass::interleaved() const {
   if (result.shape[1] == 1 || result.shape[3] == 1) return result.shape[1] > 1;

@@ -41,6 +41,7 @@ struct Epilogue {
   bool empty() const { return !scale && !shift && !activation && is_simple(); }
   // Whether it is no more than a scale, a shift and an activation, which any GPU kernel applies.
   bool is_simple() const { return !residual && !saved && !totals && !(mirrored && activation); }
+  bool changes_sums() const { return scale || shift || residual || activation; }
   // Whether the pixels of one channel read different shifts.
   bool varies_by_position() const {
     return shift && (shift.strides[2] != 0 || shift.strides[3] != 0);

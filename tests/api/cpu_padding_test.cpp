@@ -58,6 +58,23 @@ TEST_P(CpuPadding, AnInfiniteGradientSparesTapsThatFallOnPadding) {
   }
 }
 
+// The methods that give such a call to gemm may have begun on it.
+TEST_P(CpuPadding, AnInfiniteWeightLeavesOtherChannelsTheirEpilogue) {
+  const Tensor x = tensor(Array(images, 1)), residual = tensor(Array(images, -1));
+  const Tensor w = tensor(ones_but_the_first({channels, channels, 3, 3}));
+  const Tensor y = poisoned(images), moments = poisoned({2, channels});
+  const Operation operation = fused_conv_forward(
+      {.padding = 1, .activation = LAMINA_RELU, .allow_winograd = true}, x, w, y,
+      {.scale = tensor(Array({channels}, 2)), .residual = residual, .moments = moments});
+  with_each_candidate(operation, y, [&](const auto& values) {
+    EXPECT_EQ(values[0], 2 * 4 * channels - 1);
+    EXPECT_EQ(values[side + 1], infinity);
+    EXPECT_EQ(values.back(), values[0]);
+    // Along each axis, 16 pairs of a tap and an output meet the image.
+    EXPECT_NEAR(values_of(moments)[1], 2.0 * channels * 16 * 16 / (side * side) - 1, 1e-4);
+  });
+}
+
 INSTANTIATE_TEST_SUITE_P(, CpuPadding, testing::Values("cpu"));
 
 }  // namespace

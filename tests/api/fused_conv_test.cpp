@@ -85,7 +85,7 @@ TEST_F(FusedArguments, ShareAPlainLayersTuningOnlyWithAShiftAndRelu) {
   check(lamina_tuning_record(Plan(cpu, conv_forward({}, x, w, {}, y), {slow}).handle()));
   EXPECT_TRUE(follows(forward({.shift = shaped({8})})));
   EXPECT_FALSE(follows(with_residual));
-  check(lamina_tuning_record(Plan(cpu, with_residual, {slow + "+epilogue"}).handle()));
+  check(lamina_tuning_record(Plan(cpu, with_residual, {slow}).handle()));
   EXPECT_TRUE(follows(with_residual));
   EXPECT_FALSE(follows(forward({.residual = y}, LAMINA_SILU)));
   lamina_tuning_clear();

@@ -140,7 +140,11 @@ Expected expected_moments(const Site& site, const Fusion& fusion, const Expected
   // The variance's bound does not grow with the mean.
   const auto variance_errors =
       average([&](double d, double u) { return (2 * d + u) * u + 4 * summing * d * d; });
-  return {stacked(shape, mean, variance), stacked(shape, mean_errors, variance_errors)};
+  const auto sizes =
+      totals_of(site, fusion, [&](Place at, int64_t) { return std::abs(stored[at.index]); });
+  return {.values = stacked(shape, mean, variance),
+          .errors = stacked(shape, mean_errors, variance_errors),
+          .magnitudes = stacked(shape, sizes, variance).values};
 }
 
 Expectations expect_forward(const Site& site, const Fusion& fusion, const Arrays& in,
@@ -209,6 +213,10 @@ Expectations expect_mirror(const Site& site, const Fusion& fusion, const Arrays&
                                 sum([&](int64_t i) { return dx[i] * deviation[i]; })),
                         stacked(shape, sum(doubt),
                                 sum([&](int64_t i) { return doubt(i) * std::abs(deviation[i]); }))};
+  expected["totals"].magnitudes =
+      stacked(shape, sum([&](int64_t i) { return std::abs(dx[i]); }),
+              sum([&](int64_t i) { return std::abs(dx[i] * deviation[i]); }))
+          .values;
   return expected;
 }
 
@@ -394,6 +402,29 @@ void add_layers(CaseList& list) {
       between_norms, {{bf16, interleaved, full}});
 }
 
+// A processor finishes boxes of pixels, some channels at a time. These cut a mask's bytes, an
+// image's totals and a row's vectors in the ways that can go wrong there.
+void add_boxes(CaseList& list) {
+  const Variants plain = {{f32, interleaved}, {f32, planar}, {f64, strided}};
+  add(list, "uneven_groups", {{2, 120, 3, 4}, 200, 1, {.groups = 10}}, block_end, plain);
+  add(list, "wide_groups", {{1, 168, 2, 5}, 168, 1, {.groups = 2}}, block_end, plain);
+  add(list, "many_boxes", {{2, 4, 46, 45}, 4, 1}, by_image, {{f32, interleaved}, {f32, planar}});
+  add(list, "one_pixel", {{40, 24, 1, 1}, 72, 1}, block_end, plain);
+  add(list, "one_column", {{2, 16, 35, 1}, 16, {3, 1}, {.groups = 16}}, by_image, plain);
+  const Layer depthwise{{2, 24, 18, 9}, 24, 3, {.padding = 1, .groups = 24}};
+  add(list, "depthwise_mask", depthwise, block_end, plain);
+  add(list, "depthwise_by_image", depthwise, by_image, {{f32, interleaved}, {f16, interleaved}});
+  add(list, "depthwise_saved", depthwise, saved_values, {{f32, interleaved}, {bf16, planar}});
+  constexpr Fusion simple{.activation = LAMINA_SILU, .shift = true, .norm = true};
+  add(list, "depthwise_simple", depthwise, simple, {{f32, planar}, {f16, planar}});
+  for (const Kind kind : {Kind::convolution, Kind::transposed}) {
+    const std::string suffix = kind == Kind::transposed ? "_transposed" : "";
+    add(list, "few_simple" + suffix, {{2, 4, 11, 21}, 6, 3, {.stride = 2}}, simple, plain, kind);
+    add(list, "local_simple" + suffix, {.x = {35, 3, 5, 4}, .k = 5, .r = 2, .local = true}, simple,
+        {{f32, planar}}, kind);
+  }
+}
+
 void add_linear_layer(CaseList& list, const std::string& name, const Layer& layer,
                       const Fusion& fusion, const Variants& variants) {
   add(list, name, layer, fusion, variants, Kind::linear);
@@ -423,6 +454,7 @@ void add_linear_layer(CaseList& list, const std::string& name, const Layer& laye
 void add_fused_conv_cases(CaseList list) {
   add_epilogues(list);
   add_layers(list);
+  add_boxes(list);
   add_linear_layer(list, "linear", {{3, 50, 48}, 96, 1}, saved_values,
                    {{bf16, planar, quick}, {tf32, planar}, {f32, strided}, {f16, batch_last}});
   add_linear_layer(list, "linear_four_axes", {{2, 3, 5, 16}, 32, 1}, block_end,

@@ -7,6 +7,7 @@
 #include "cpu/conv/methods.hpp"
 #include "cpu/conv/packed_filter.hpp"
 #include "cpu/conv/stencil.hpp"
+#include "cpu/epilogue/finisher.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -18,6 +19,8 @@ constexpr int64_t longest_side = 128;  // of a box
 // filters of the bundles that stream together.
 constexpr int64_t cached_rows = 16;
 constexpr int64_t streamed_filter_bytes = 10 << 10;
+// The results that stream past the kernel before an epilogue takes them.
+constexpr int64_t finished_bytes = 256 << 10;
 
 // Whether the source and the result are used where they lie, many bundles at a time. A larger
 // filter goes over the source often enough to repay a copy, and sooner where a vector is half a
@@ -46,6 +49,13 @@ Spans phases_of_columns(const Direction& direction) {
   return phases;
 }
 
+// What the kernel applies in registers, and what is left to the finisher. Its sums start at the
+// shift, so it can take no scale.
+std::pair<ops::Epilogue, ops::Epilogue> split_epilogue(const ops::Conv& conv) {
+  const ops::Epilogue whole = conv.epilogue();
+  return whole.split(!whole.scale, whole.activation.function == LAMINA_RELU);
+}
+
 template <class T>
 double depthwise_cycles(const ops::Conv& conv, Isa isa) {
   const ops::Window& columns = conv.columns;
@@ -64,7 +74,9 @@ double depthwise_cycles(const ops::Conv& conv, Isa isa) {
     return streaming_cycles(isa, images.bytes()) * (images.strides[1] == 1 ? 0.7 : 1.5);
   };
   return static_cast<double>(vectors * conv.group_inputs()) * per_turn + moving(conv.x) +
-         moving(conv.y);
+         moving(conv.y) +
+         finishing_cycles(conv.result(), split_epilogue(conv).second, isa) *
+             (conv.result().strides[1] == 1 ? 1 : 2);
 }
 
 template <class T>
@@ -73,6 +85,8 @@ class Depthwise final : public Shortcut {
   Depthwise(const ops::Conv& conv, Isa isa)
       : Shortcut(conv, isa, depthwise_cycles<T>(conv, isa)),
         direction_(conv),
+        in_registers_(split_epilogue(conv).first),
+        rest_(split_epilogue(conv).second),
         kernels_(kernels_for<DepthwiseKernels<T>>(isa)),
         rows_(direction_.backward() ? phases_of_inputs(conv.rows) : phases_of_outputs(conv.rows)),
         columns_(phases_of_columns(direction_)),
@@ -92,7 +106,8 @@ class Depthwise final : public Shortcut {
         result_slab_(reserve_slab(boxes_.box_size())),
         packed_(*this, conv, is_gradient() || tasks_pack_ ? 0 : bundles_ * filter_.size()),
         own_filter_(reserve_per_worker<T>(tasks_pack_ ? at_once_ * filter_.size() : 0)),
-        bias_(reserve_shared<T>(conv.bias ? bundles_ * bundle : 0)),
+        bias_(reserve_shared<T>(in_registers_.shift ? bundles_ * bundle : 0)),
+        finisher_(*this, direction_.result(), rest_, boxes_.box_size()),
         sums_(reserve_shared<T>(is_gradient() ? splits_ * bundles_ * filter_.size() : 0)),
         jobs_(reserve_per_worker<Phase>(std::ssize(rows_.list) * std::ssize(columns_.list))) {}
 
@@ -128,7 +143,10 @@ class Depthwise final : public Shortcut {
         even_part(whole.w, strips ? tiles : std::max(longest_side, slab_pixels / whole.h), tiles);
     const int64_t shrink = rows_.source_step * ceil_div(columns_.source_step, columns_.step);
     const int64_t fair_share = ceil_div(whole.pixels() * (streams_ ? 2 : bundles_), wanted_tasks());
-    const int64_t pixels = std::min(fair_share, streams_ ? strip_pixels : slab_pixels / shrink);
+    const int64_t strip = rest_.empty()
+                              ? strip_pixels
+                              : std::min(strip_pixels, finished_bytes / (at_once_ * cache_line));
+    const int64_t pixels = std::min(fair_share, streams_ ? strip : slab_pixels / shrink);
     const int64_t halo = (direction_.conv.rows.span() - 1) / rows_.source_step;
     const int64_t rows = even_part(whole.h, std::max(pixels / columns, 2 * halo), rows_.step);
     const int64_t images = rows == whole.h ? even_part(whole.n, pixels / (rows * columns)) : 1;
@@ -147,7 +165,7 @@ class Depthwise final : public Shortcut {
 
   bool attempt(const Call& call) const override {
     if (is_gradient()) return find_gradient(call);
-    if (const Operand& bias = direction_.conv.bias) {
+    if (const Operand& bias = in_registers_.shift) {
       std::fill_n(bias_.in(call) + (bundles_ - 1) * bundle, bundle, T{0});
       transfer_.read(place_in(call, bias, 0), {{bias.shape[1], bias.strides[1], 1}},
                      bias_.in(call));
@@ -157,10 +175,12 @@ class Depthwise final : public Shortcut {
         filter_.pack(call, worker, channels_of(index), packed + index * filter_.size());
       });
     });
+    finisher_.start(call);
     for_each_task(boxes_.count() * blocks_, [&](int64_t task, int worker) {
       sweep(call, worker, task / blocks_, share_of(bundles_, task % blocks_, blocks_),
             const_cast<T*>(packed_.in(call)));
     });
+    finisher_.end(call);
     return true;
   }
 
@@ -212,7 +232,7 @@ class Depthwise final : public Shortcut {
         job.filter_bundle = filter_.size();
         job.filter_plane = filter_.plane_size();
         job.filter_row = rows_.tap_step * filter_.row_size();
-        job.relu = direction_.conv.relu;
+        job.relu = static_cast<bool>(in_registers_.activation);
         job.fetches_results = streams_ && rows_.step > 1;
         *end++ = {job, row.first - box.h.begin, column.first - box.w.begin,
                   row.tap * filter_.row_size()};
@@ -279,14 +299,16 @@ class Depthwise final : public Shortcut {
         job.result = {result.data + row * result.h + column * result.w, result.n,
                       result.h * rows_.step, result.w * columns_.step};
         job.filter = filter + first_row;
-        job.bias = direction_.conv.bias ? bias_.in(call) + box.c.begin : nullptr;
+        job.bias = in_registers_.shift ? bias_.in(call) + box.c.begin : nullptr;
         (is_gradient() ? kernels_.add_gradient : kernels_.apply)(job);
       }
+      finisher_.apply(call, box, result);
       if (!is_gradient() && !in_place) result_.write(call, result, box, scale_of(call));
     }
   }
 
   Direction direction_;
+  ops::Epilogue in_registers_, rest_;
   DepthwiseKernels<T> kernels_;
   Transfer<T> transfer_{isa()};
   int64_t lanes_ = lanes_of<T>(isa());
@@ -307,6 +329,7 @@ class Depthwise final : public Shortcut {
   PackedFilter<T> packed_;
   Scratch<T> own_filter_;
   Scratch<T> bias_;
+  Finisher<T> finisher_;
   Scratch<T> sums_;
   Scratch<Phase> jobs_;
 };
@@ -329,12 +352,14 @@ ops::Conv oriented(ops::Conv conv, Isa isa) {
   const int64_t columns = std::min<int64_t>(conv.columns.output, 6);
   if (rows == columns ? !streaming : rows < columns) return conv;
   std::swap(conv.rows, conv.columns);
-  for (Operand* operand : {&conv.x, &conv.w, &conv.y}) {
+  ops::Epilogue& epilogue = conv.fused.emplace(conv.epilogue());
+  for (Operand* operand : {&conv.x, &conv.w, &conv.y, &epilogue.shift, &epilogue.residual,
+                           &epilogue.saved, &epilogue.norm.x}) {
+    if (!*operand) continue;
     const int last = operand->rank() - 1;
     std::swap(operand->shape[last - 1], operand->shape[last]);
     std::swap(operand->strides[last - 1], operand->strides[last]);
   }
-  if (conv.bias) static_cast<Layout&>(conv.bias) = conv.bias.permuted({0, 1, 3, 2});
   return conv;
 }
 

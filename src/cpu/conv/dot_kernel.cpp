@@ -5,6 +5,7 @@
 #include "cpu/conv/dot_kernel.hpp"
 
 #include "cpu/conv/merge_loops.hpp"
+#include "cpu/conv/product_ending.hpp"
 #include "cpu/simd/transpose.hpp"
 
 namespace lamina::cpu {
@@ -199,11 +200,7 @@ void finish_block(const Product<float> product, const ProductRow* rows, int64_t 
   for (int64_t i = 0; i < height; ++i) {
     const ProductRow row = rows[i];
     for_each_vector<float>(width, [&](int64_t j, int count) INLINE_LAMBDA {
-      float* const c = product.c + row.c + column + j;
-      Vec<float> sum = load(&sums[i][j]);
-      if (product.accumulate) sum += load(c, count);
-      if (product.bias != nullptr) sum += load(product.bias + row.bias + column + j, count);
-      store(c, product.relu ? relu(sum) : sum, count);
+      store_sum(product, row, column + j, load(&sums[i][j]), count);
     });
   }
 }
@@ -242,8 +239,7 @@ void multiply_tiles(const Product<float>& given) {
     Slice slices[most_slices];
     Stretch stretch;
     while (stretch.slices < most_slices && !slicer.done()) slicer.cut(slices[stretch.slices++]);
-    product.bias = slicer.done() ? given.bias : nullptr;
-    product.relu = slicer.done() && given.relu;
+    product.ending = slicer.done() ? given.ending : ProductEnding<float>{};
     multiply_stretch(product, slices, stretch);
     product.accumulate = true;
   } while (!slicer.done());

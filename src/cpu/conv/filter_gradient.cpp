@@ -126,7 +126,6 @@ class FilterGradient final : public Method {
                   (column.source - x_box.w.begin) * x.w,
              .b = dy.data + (row.first - box.h.begin) * dy.h + (column.first - box.w.begin) * dy.w,
              .c = sums + row.tap * in_panel.r + column.tap * in_panel.s,
-             .bias = nullptr,
              .rows = tap_rows.data(),
              .row_count = tap_rows.list(row.taps, column.taps),
              .columns = panel.channels.size(),
@@ -134,7 +133,6 @@ class FilterGradient final : public Method {
                        {row.count, rows_.source_step * x.h, dy.h},
                        {column.count, columns_.source_step * x.w, dy.w}},
              .accumulate = true,
-             .relu = false,
              .scratch = scratch_.in(call, worker)});
       });
     }

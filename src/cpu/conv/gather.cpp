@@ -3,11 +3,16 @@
 //
 // A task takes a box of a few hundred pixels, whose source stays in the second-level cache, through
 // each of its panels in turn. The filter is packed beforehand or, when one box holds all the
-// pixels and the filter is not constant, a panel at a time by the task that uses it.
+// pixels and the filter is not constant, a panel at a time by the task that uses it. The epilogue
+// follows each panel, whose products have fetched what it reads.
+#include <numeric>
+
+#include "core/steps.hpp"
 #include "cpu/conv/methods.hpp"
 #include "cpu/conv/packed_filter.hpp"
 #include "cpu/conv/panels.hpp"
 #include "cpu/conv/spans.hpp"
+#include "cpu/epilogue/finisher.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -20,7 +25,26 @@ constexpr int64_t most_pixels_in_one_box = 256;
 constexpr int64_t chunk_bytes = 128 << 10;
 constexpr int64_t most_grouped_channels = 128;
 constexpr int64_t tile_rows = 6;
+// Narrower panels are finished several at a time.
+constexpr int64_t finished_channels = 48;
 
+// What the products apply in registers, where it costs next to nothing, and what is left to the
+// finisher. The first has only images, and counts a bias for each position as its residual.
+template <class T>
+std::pair<ops::Epilogue, ops::Epilogue> split_epilogue(const ops::Conv& conv) {
+  ops::Epilogue whole = conv.epilogue();
+  const Operand addend = whole.varies_by_position() ? std::exchange(whole.shift, {})
+                         : whole.residual && BoxStage<T>::is_direct(whole.residual)
+                             ? std::exchange(whole.residual, {})
+                             : Operand{};
+  auto [first, rest] = whole.split(true, whole.activation.function == LAMINA_RELU);
+  first.residual = addend;
+  if (first.scale)
+    first.scale = viewed_as(first.scale, conv.result().shape, {0, first.scale.strides[0], 0, 0});
+  return {first, rest};
+}
+
+template <class T>
 double gather_cycles(const Direction& direction, Isa isa, double pace) {
   const ops::Conv& conv = direction.conv;
   const auto pixels = static_cast<double>(extent_of(direction.result()).pixels());
@@ -31,6 +55,7 @@ double gather_cycles(const Direction& direction, Isa isa, double pace) {
   return pace * product_cycles(isa, conv.dtype(), pixels * static_cast<double>(conv.groups),
                                direction.results(), depth, depth) +
          image_moving_cycles(conv, isa) +
+         finishing_cycles(conv.result(), split_epilogue<T>(conv).second, isa) +
          streaming_cycles(isa, (conv.constant_filter ? 1 : 2) * conv.w.bytes());
 }
 
@@ -38,8 +63,10 @@ template <class T>
 class Gather final : public Method {
  public:
   Gather(const ops::Conv& conv, Isa isa, const Multiplier<T>& multiplier)
-      : Method(isa, gather_cycles(Direction(conv), isa, multiplier.pace)),
+      : Method(isa, gather_cycles<T>(Direction(conv), isa, multiplier.pace)),
         direction_(conv),
+        in_registers_(split_epilogue<T>(conv).first),
+        rest_(split_epilogue<T>(conv).second),
         multiplier_(multiplier),
         scratch_(reserve_per_worker<T>(multiplier.scratch_size)),
         rows_(direction_.backward() ? spans_of_inputs(conv.rows) : spans_of_outputs(conv.rows)),
@@ -54,7 +81,11 @@ class Gather final : public Method {
         tasks_(cut_tasks()),
         source_(*this, direction_.source(), direction_.most_source_of(box_size()), Access::read),
         result_(*this, direction_.result(), box_size(), Access::write),
-        bias_(*this, conv.bias, box_size(), Access::read),
+        scale_(*this, in_registers_.scale, {1, 1, 1, box_size().c}, Access::read),
+        shift_(*this, in_registers_.shift, {1, 1, 1, box_size().c}, Access::read),
+        addend_(*this, in_registers_.residual, box_size(), Access::read),
+        finisher_(*this, conv.result(), rest_, box_size()),
+        alongside_(laid_out_like_result()),
         filter_(*this, conv, tasks_pack_ ? 0 : panels_.count() * panels_.size()),
         own_panel_(reserve_per_worker<T>(tasks_pack_ ? panels_.size() : 0)),
         product_rows_(reserve_per_worker<ProductRow>(box_size().pixels())),
@@ -64,11 +95,27 @@ class Gather final : public Method {
 
   void run(const Call& call) const override {
     if (!tasks_pack_) filter_.update(call, [&](T* packed) { pack_filter(call, packed); });
+    finisher_.start(call);
     for_each_task(tasks_.count(),
                   [&](int64_t task, int worker) { run_box(call, worker, tasks_[task]); });
+    finisher_.end(call);
   }
 
  private:
+  // The finisher's tensors that a product's offsets in the result also fit.
+  std::array<Operand, 2> laid_out_like_result() const {
+    const auto if_alike = [&](const Operand& images) {
+      const bool alike =
+          images && BoxStage<T>::is_direct(images) && images.strides == direction_.result().strides;
+      return alike ? images : Operand{};
+    };
+    return {if_alike(rest_.norm.x), if_alike(rest_.saved)};
+  }
+
+  static const T* start_of(const Call& call, const Operand& images, const Box& box) {
+    return images ? pointer_to<T>(call[images]) + offset_of(images, box) : nullptr;
+  }
+
   void pack_filter(const Call& call, T* packed) const {
     const Tiling pieces = panels_.pieces(wanted_tasks());
     const PanelStrides in_panel = panels_.strides();
@@ -84,6 +131,15 @@ class Gather final : public Method {
   // With one box, only panels can be shared out.
   int64_t narrow_panel() const {
     return std::max(direction_.result().shape[1] / workers(), int64_t{16});
+  }
+
+  // Tasks take multiples of this many panels, so that no two share a byte of a mask.
+  int64_t panel_unit() const {
+    if (!rest_.has_mask()) return 1;
+    const auto to_fill_bytes = [](int64_t channels) { return 8 / std::gcd<int64_t>(8, channels); };
+    const int64_t groups = direction_.conv.groups;
+    if (groups == 1) return to_fill_bytes(panels_.width());
+    return panels_.count() / groups * to_fill_bytes(direction_.results());
   }
 
   // The channel axis of these boxes counts panels.
@@ -115,7 +171,7 @@ class Gather final : public Method {
     const int64_t boxes = BoxTiling(whole, box).count();
     const int64_t panels =
         std::min(most_panels, ceil_div(whole.c, ceil_div(wanted_tasks(), boxes)));
-    return {whole, with_channels(box, even_part(whole.c, panels))};
+    return {whole, with_channels(box, even_part(whole.c, panels, panel_unit()))};
   }
 
   BoxSize box_size() const {
@@ -125,7 +181,7 @@ class Gather final : public Method {
   // Each region's product, for the box's first panel and all of its depth.
   std::span<const Product<T>> list_products(const Call& call, int worker, const Box& box,
                                             const Box& source_box, Pixels<T> source,
-                                            Pixels<T> result, Pixels<T> bias) const {
+                                            Pixels<T> result, Pixels<T> addend) const {
     Product<T>* const products = products_.in(call, worker);
     Product<T>* products_end = products;
     ProductRow* rows = product_rows_.in(call, worker);
@@ -139,7 +195,6 @@ class Gather final : public Method {
           .a = source.data + (live ? corner : 0),
           .b = filter + (live ? row.tap * in_panel.r + column.tap * in_panel.s : 0),
           .c = result.data,
-          .bias = nullptr,
           .rows = rows,
           .row_count = box.n.size() * row.count * column.count,
           .columns = 0,
@@ -148,7 +203,6 @@ class Gather final : public Method {
                      columns_.tap_step * in_panel.s},
                     {direction_.sources(), 1, in_panel.c}},
           .accumulate = false,
-          .relu = false,
           .scratch = scratch_.in(call, worker)};
       for (int64_t n = 0; n < box.n.size(); ++n) {
         for (int64_t i = 0; i < row.count; ++i) {
@@ -157,7 +211,8 @@ class Gather final : public Method {
             const int64_t w = column.first - box.w.begin + j * columns_.step;
             *rows++ = {n * source.n + i * rows_.source_step * source.h +
                            j * columns_.source_step * source.w,
-                       n * result.n + h * result.h + w * result.w, h * bias.h + w * bias.w};
+                       n * result.n + h * result.h + w * result.w,
+                       n * addend.n + h * addend.h + w * addend.w};
           }
         }
       }
@@ -170,12 +225,16 @@ class Gather final : public Method {
     const Box source_box = direction_.source_of(box);
     const Pixels<T> source = source_.input(call, worker, source_box);
     const Pixels<T> result = result_.output(call, worker, box, scale_of(call));
-    const Pixels<T> bias = direction_.conv.bias ? bias_.input(call, worker, box) : Pixels<T>{};
-    const auto products = list_products(call, worker, box, source_box, source, result, bias);
+    const Pixels<T> addend = addend_.input(call, worker, box);
+    const T* const scale = scale_.input(call, worker, box).data;
+    const T* const shift = shift_.input(call, worker, box).data;
+    const auto products = list_products(call, worker, box, source_box, source, result, addend);
 
+    Box unfinished = box;
     for (int64_t index = panels.begin; index < panels.end; ++index) {
       const Panel panel = panels_[index];
       const int64_t channel = panel.channels.begin - box.c.begin;
+      const auto in_panel = [&](const T* data) { return data != nullptr ? data + channel : data; };
       if (tasks_pack_)
         panels_.pack(call, panel, {0, direction_.sources()}, own_panel_.in(call, worker));
       for (int64_t first = 0; first < direction_.sources(); first += chunk_) {
@@ -187,16 +246,28 @@ class Gather final : public Method {
           product.columns = panel.channels.size();
           product.depth[2].count = last ? direction_.sources() - first : chunk_;
           product.accumulate = first > 0;
-          product.bias = last && bias.data != nullptr ? bias.data + channel : nullptr;
-          product.relu = last && direction_.conv.relu;
+          if (last) {
+            product.ending = {in_panel(scale), in_panel(shift), in_panel(addend.data),
+                              static_cast<bool>(in_registers_.activation)};
+            for (const int i : {0, 1})
+              product.alongside[i] = in_panel(start_of(call, alongside_[i], box));
+          }
           multiplier_.multiply(product);
         }
       }
+      unfinished.c.end = panel.channels.end;
+      const int64_t waiting = unfinished.c.size();
+      if (index + 1 < panels.end && (waiting < finished_channels || waiting % 8 != 0)) continue;
+      finisher_.apply(
+          call, unfinished,
+          {result.data + unfinished.c.begin - box.c.begin, result.n, result.h, result.w});
+      unfinished.c.begin = unfinished.c.end;
     }
     result_.commit(call, result, box, scale_of(call));
   }
 
   Direction direction_;
+  ops::Epilogue in_registers_, rest_;
   Multiplier<T> multiplier_;
   Scratch<T> scratch_;
   Spans rows_;
@@ -208,7 +279,9 @@ class Gather final : public Method {
   BoxTiling tasks_;
   BoxStage<T> source_;
   BoxStage<T> result_;
-  BoxStage<T> bias_;
+  BoxStage<T> scale_, shift_, addend_;
+  Finisher<T> finisher_;
+  std::array<Operand, 2> alongside_;
   PackedFilter<T> filter_;
   Scratch<T> own_panel_;
   Scratch<ProductRow> product_rows_;

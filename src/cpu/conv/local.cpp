@@ -7,6 +7,7 @@
 #include "cpu/conv/direction.hpp"
 #include "cpu/conv/local_operands.hpp"
 #include "cpu/conv/methods.hpp"
+#include "cpu/epilogue/finisher.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -77,6 +78,8 @@ class Local final : public Method {
   Local(const ops::Conv& conv, Isa isa)
       : Method(isa, local_cycles<T>(conv, isa)),
         conv_(conv),
+        bias_(conv.epilogue().shift),
+        finisher_(*this, conv.result(), {.activation = conv.epilogue().activation}),
         kernels_(kernels_for<LocalKernels<T>>(isa)),
         images_(isa, chunk_width<T>(conv, isa)),
         block_rows_(block_rows()),
@@ -191,10 +194,14 @@ class Local final : public Method {
     for_each_task(dx_parts_.count(), [&](int64_t task, int worker) {
       Box part = dx_parts_[task];
       part.n = tiles_[first].n;
-      const Pixels<T> dx = images_.read(call, conv_.bias, part, dx_.in(call, worker));
+      const Pixels<T> dx = images_.read(call, bias_, part, dx_.in(call, worker));
       for (int64_t tile = 0; tile < wave_tiles_; ++tile) {
         const Box box = x_of(tiles_[first + tile]);
         images_.add(images_.lay_out(sums_of(tile), box.size()), box, dx, part);
+      }
+      for (int64_t chunk = 0; chunk * images_.width() < part.n.size(); ++chunk) {
+        finisher_.activate({dx.data + chunk * dx.n, dx.w}, part.h.size() * part.w.size(),
+                           part.c.size() * images_.width());
       }
       images_.write(call, dx, conv_.x, part);
     });
@@ -232,8 +239,8 @@ class Local final : public Method {
     Box band = y_of(tile);
     for (int64_t top = tile.h.begin; top < tile.h.end; top += band_rows_) {
       band.h = {top, std::min(top + band_rows_, tile.h.end)};
-      const Pixels<T> y = images_.read(call, conv_.pass == forward ? conv_.bias : conv_.y, band,
-                                       y_.in(call, worker));
+      const Pixels<T> y =
+          images_.read(call, conv_.pass == forward ? bias_ : conv_.y, band, y_.in(call, worker));
       for (int64_t p = band.h.begin; p < band.h.end; ++p) {
         for (int64_t q = band.w.begin; q < band.w.end; ++q) {
           const Patch patch(conv_, p, q, x_box, x);
@@ -279,13 +286,16 @@ class Local final : public Method {
               .y = {y.data + chunk * y.stride, width},
               .samples = std::min(width, samples - chunk * width),
               .strip = strip_.in(call, worker),
-              .relu = conv_.relu,
               .upcoming = {static_cast<const char*>(upcoming.data) + chunk * bytes, bytes}});
+      if (conv_.pass == forward)
+        finisher_.activate({y.data + chunk * y.stride, width}, part.channels.size(), width);
     }
     if (is_gradient) filter_.commit(call, filter, part);
   }
 
   ops::Conv conv_;
+  Operand bias_;
+  Finisher<T> finisher_;
   Direction windows_{as_forward(conv_)};
   LocalKernels<T> kernels_;
   BatchLast<T> images_;

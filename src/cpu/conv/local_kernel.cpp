@@ -65,8 +65,7 @@ void add_to_y(const LocalRows<T>& shared) {
     UNROLL for (int i = 0; i < height; ++i) {
       UNROLL for (int v = 0; v < vectors; ++v) {
         T* to = job.y.data + (first + i) * job.y.stride + v * lanes<T>;
-        const Vec<T> sum = load(to) + sums[i][v];
-        store(to, job.relu ? relu(sum) : sum);
+        store(to, load(to) + sums[i][v]);
       }
     }
   });

@@ -27,7 +27,6 @@ struct LocalRows {
   Matrix<T> y;             // the samples of each row, in whole vectors
   int64_t samples;         // at most two vectors, except for the filter's gradient
   T* strip;                // room for a strip of each sample, for the filter's gradient
-  bool relu;
   Upcoming upcoming;
 };
 

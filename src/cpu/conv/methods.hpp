@@ -48,7 +48,8 @@ class Shortcut : public Method {
   }
 
  private:
-  // With a beta other than 0, a failed attempt must leave the result as it was.
+  // With a beta other than 0, a failed attempt must leave the result as it was. An epilogue needs
+  // no such care: it overwrites no input, and gemm starts the totals afresh.
   virtual bool attempt(const Call& call) const = 0;
 
   MethodPointer gemm_;

@@ -10,34 +10,37 @@ MethodPointer make_gemm(const ops::Conv& conv, Isa isa) {
   return make_gemm<float>(conv, isa, {kernels_for<ProductKernels<float>>(isa).multiply});
 }
 
-// The kernels add a bias of their own type, and apply ReLU in the forward pass. A pass over their
+// For a method that takes no more than a shift, an activation and perhaps a scale. A pass over its
 // results does the rest.
-static Candidates with_epilogue(ops::Conv conv) {
+static void offer_with_second_pass(Candidates& all, ops::Conv conv, bool takes_scale,
+                                   void (*offer_method)(Candidates&, const ops::Conv&)) {
   const std::vector<Operand> operands = conv.operands();
-  const ops::Epilogue whole = *std::exchange(conv.fused, std::nullopt);
-  const auto [first, rest] =
-      whole.split(!whole.scale && (!whole.shift || whole.shift.dtype == conv.dtype()),
-                  whole.activation.function == LAMINA_RELU && conv.pass == ops::ConvPass::forward);
-  conv.bias = first.shift;
-  conv.relu = static_cast<bool>(first.activation);
-  if (rest.empty()) return candidates(conv);
-  return ops::followed_by(candidates(conv),
-                          choose(candidates(ops::EpiloguePass(conv.result(), rest))), operands);
+  const ops::Epilogue whole = conv.epilogue();
+  const auto [first, rest] = whole.split(takes_scale || !whole.scale, true);
+  if (rest.empty()) return offer_method(all, conv);
+  conv.fused = first;
+  Candidates own;
+  offer_method(own, conv);
+  const Candidate pass = choose(candidates(ops::EpiloguePass(conv.result(), rest)));
+  std::ranges::move(ops::followed_by(own, pass, operands), std::back_inserter(all));
+}
+
+static void offer_local(Candidates& all, const ops::Conv& conv) {
+  const auto make = conv.tiled() ? make_tile_sums : make_local;
+  offer(all, conv.tiled() ? "tiles" : "local", [&](Isa isa) { return make(conv, isa); });
 }
 
 Candidates candidates(const ops::Conv& problem) {
-  if (problem.fused) return with_epilogue(problem);
   Candidates all;
   if (problem.local()) {
-    const auto make = problem.tiled() ? make_tile_sums : make_local;
-    offer(all, problem.tiled() ? "tiles" : "local", [&](Isa isa) { return make(problem, isa); });
+    offer_with_second_pass(all, problem, false, offer_local);
     return all;
   }
   offer(all, "gemm", [&](Isa isa) { return make_gemm(problem, isa); });
   offer_dot(all, problem);
-  offer_winograd(all, problem);
+  offer_with_second_pass(all, problem, true, offer_winograd);
   offer_depthwise(all, problem);
-  offer_planes(all, problem);
+  offer_with_second_pass(all, problem, false, offer_planes);
   return all;
 }
 

@@ -8,6 +8,7 @@
 
 #include "cpu/conv/methods.hpp"
 #include "cpu/conv/stencil.hpp"
+#include "cpu/epilogue/finisher.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -19,6 +20,12 @@ constexpr int64_t most_slab_elements = 1 << 20;
 constexpr int64_t small_slab_bytes = 12 << 10;
 // Channels-last tensors are transposed in squares of about this side.
 constexpr int64_t transposed_channels = 16;
+
+// The kernel applies ReLU in registers, and leaves any other activation to the finisher.
+bool has_relu(const ops::Conv& conv) { return conv.epilogue().activation.function == LAMINA_RELU; }
+ops::Epilogue other_activation(const ops::Conv& conv) {
+  return {.activation = has_relu(conv) ? ops::Activation{} : conv.epilogue().activation};
+}
 
 template <class T>
 double planes_cycles(const ops::Conv& conv, Isa isa) {
@@ -32,6 +39,7 @@ double planes_cycles(const ops::Conv& conv, Isa isa) {
   const double per_plane = 300;
   return stencil_cycles(conv, isa, static_cast<double>(vectors * conv.group_inputs())) +
          moving(conv.x) + moving(conv.y) +
+         finishing_cycles(conv.result(), other_activation(conv), isa) +
          per_plane * static_cast<double>(conv.batch() * Direction(conv).result().shape[1]);
 }
 
@@ -53,7 +61,8 @@ class ByPlanes final : public Shortcut {
       : Shortcut(conv, isa, planes_cycles<T>(conv, isa)),
         direction_(conv),
         kernels_(kernels_for<StencilKernels<T>>(isa)),
-        phases_(direction_) {
+        phases_(direction_),
+        finisher_(*this, conv.result(), other_activation(conv)) {
     cut_boxes();
     const BoxSize box = boxes_.box_size();
     source_row_ = slab_width(box.w);
@@ -228,12 +237,13 @@ class ByPlanes final : public Shortcut {
                           result.row * phases_.rows.step};
         stencil.filter = filter + k * filter_stride;
         stencil.bias = filter_->bias(call, box.c.begin + k);
-        stencil.relu = direction_.conv.relu;
+        stencil.relu = relu_;
         if (row == 0 && column == 0 && direction_.sources() == direction_.results()) {
           stencil.upcoming[0] = next_plane(call, direction_.source(), source_in_image, k);
           stencil.upcoming[1] = next_plane(call, direction_.result(), box, k);
         }
         kernel(stencil);
+        finisher_.activate(stencil.result, stencil.rows.results, stencil.columns);
       });
     }
   }
@@ -302,6 +312,8 @@ class ByPlanes final : public Shortcut {
   Transfer<T> transfer_{isa()};
   int64_t lanes_ = lanes_of<T>(isa());
   StencilPhases phases_;
+  bool relu_ = has_relu(direction_.conv);
+  Finisher<T> finisher_;
   BoxTiling boxes_;
   int64_t chunks_ = 1;  // of groups
   int64_t splits_ = 1;

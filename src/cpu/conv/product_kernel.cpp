@@ -4,7 +4,7 @@
 #include "cpu/conv/product_kernel.hpp"
 
 #include "cpu/conv/merge_loops.hpp"
-#include "cpu/simd/vector.hpp"
+#include "cpu/conv/product_ending.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -103,18 +103,24 @@ ALWAYS_INLINE void add_products(const Strip<T>& strip, const ProductRow* rows,
   strip.prefetcher.cursor = prefetch;
 }
 
+// Asks for a tile that the epilogue will read, so that it arrives while the sums are made.
+template <int vectors, class T>
+ALWAYS_INLINE void fetch_tile(const T* from, int64_t column, const ProductRow* rows, int height,
+                              int64_t ProductRow::*offset) {
+  if (from == nullptr) return;
+  NO_UNROLL for (int i = 0; i < height; ++i) {
+    UNROLL for (int v = 0; v < vectors; v += 64 / vector_bytes)
+        __builtin_prefetch(from + column + rows[i].*offset + v * lanes<T>);
+  }
+}
+
 // Finishes a row whose last vector is not full.
 template <class T>
 [[gnu::noinline]] void finish_ragged_row(const Strip<T>& strip, const ProductRow& row,
                                          const Vec<T>* sums, int vectors) {
-  const Product<T>& product = strip.product;
   for (int v = 0; v < vectors; ++v) {
-    const int count = v + 1 < vectors ? lanes<T> : strip.tail;
-    const int64_t column = strip.column + v * lanes<T>;
-    Vec<T> sum = sums[v];
-    if (product.accumulate) sum += load(product.c + row.c + column, count);
-    if (product.bias != nullptr) sum += load(product.bias + row.bias + column, count);
-    store(product.c + row.c + column, product.relu ? relu(sum) : sum, count);
+    store_sum(strip.product, row, strip.column + v * lanes<T>, sums[v],
+              v + 1 < vectors ? lanes<T> : strip.tail);
   }
 }
 
@@ -134,6 +140,9 @@ void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles
       sum = Vec<T>{};
       if (lane * sizeof(T) % 64 == 0) __builtin_prefetch(c + row.c + lane);
     });
+    fetch_tile<vectors>(product.ending.addend, strip.column, rows, height, &ProductRow::addend);
+    for (const T* other : product.alongside)
+      fetch_tile<vectors>(other, strip.column, rows, height, &ProductRow::c);
     add_products<pairs, T, height, vectors>(strip, rows, sums);
 
     if (strip.tail != lanes<T>) {
@@ -144,19 +153,10 @@ void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles
         finish_ragged_row(strip, rows[i], spilled + i * vectors, vectors);
       continue;
     }
-    if (product.accumulate) {
+    store_sums(product, lanes<T>, [&, first = strip.column](const auto& body) INLINE_LAMBDA {
       for_each_sum([&](Vec<T>& sum, const ProductRow& row, int lane)
-                       INLINE_LAMBDA { sum += load(c + row.c + lane); });
-    }
-    if (product.bias != nullptr) {
-      const T* bias = product.bias + strip.column;
-      for_each_sum([&](Vec<T>& sum, const ProductRow& row, int lane)
-                       INLINE_LAMBDA { sum += load(bias + row.bias + lane); });
-    }
-    if (product.relu)
-      for_each_sum([](Vec<T>& sum, const ProductRow&, int) INLINE_LAMBDA { sum = relu(sum); });
-    for_each_sum([&](Vec<T> sum, const ProductRow& row, int lane)
-                     INLINE_LAMBDA { store(c + row.c + lane, sum); });
+                       INLINE_LAMBDA { body(sum, row, first + lane); });
+    });
   }
 }
 

@@ -8,7 +8,7 @@ namespace lamina::cpu {
 
 // Offsets from the product's pointers.
 struct ProductRow {
-  int64_t a, c, bias;
+  int64_t a, c, addend;
 };
 
 struct DepthLoop {
@@ -21,20 +21,29 @@ struct Upcoming {
   int64_t bytes;
 };
 
+// The part of an epilogue that a product applies as it stores. What is absent is null.
+template <class T>
+struct ProductEnding {
+  const T* scale;   // for each column
+  const T* shift;   // likewise
+  const T* addend;  // for each element
+  bool relu;
+};
+
 template <class T>
 struct Product {
   const T* a;
   const T* b;  // its rows are read in whole vectors, whatever columns is
   T* c;
-  const T* bias;  // null when absent
   const ProductRow* rows;
   int64_t row_count;
   int64_t columns;
   DepthLoop depth[3];  // outermost first
   bool accumulate;     // adds to c
-  bool relu;
-  Upcoming upcoming[3]{};  // fetched one after another; the first empty one ends the list
-  T* scratch = nullptr;    // for a multiplier that asks for some
+  ProductEnding<T> ending{};
+  Upcoming upcoming[3]{};   // fetched one after another; the first empty one ends the list
+  const T* alongside[2]{};  // laid out like c, and fetched for the epilogue; null when absent
+  T* scratch = nullptr;     // for a multiplier that asks for some
 };
 
 // The kernel that runs a method's products.

@@ -81,9 +81,8 @@ ops::Conv with_batch_as_rows(ops::Conv conv) {
   const ops::Window& rows = conv.rows;
   if (rows.input != 1 || rows.output != 1 || rows.taps != 1 || rows.pad != 0) return conv;
   conv.rows = {conv.batch(), conv.batch(), 1, 1, 1, 0};
-  for (Operand* images : {&conv.x, &conv.y, &conv.bias}) {
-    if (*images) static_cast<Layout&>(*images) = images->permuted({2, 1, 0, 3});
-  }
+  for (Operand* images : {&conv.x, &conv.y})
+    static_cast<Layout&>(*images) = images->permuted({2, 1, 0, 3});
   return conv;
 }
 
@@ -120,15 +119,16 @@ FlatFilter<T>::FlatFilter(Method& method, const Direction& direction, int64_t co
     : conv_(direction.conv),
       isa_(method.isa()),
       copies_(copies),
-      bias_size_(conv_.bias ? round_up(conv_.bias.shape[1], lanes_of<T>(method.isa())) : 0),
+      shift_(conv_.epilogue().shift),
+      bias_size_(shift_ ? round_up(shift_.shape[1], lanes_of<T>(method.isa())) : 0),
       weights_(method.reserve_shared<T>(conv_.w.count(), copies)),
       bias_(method.reserve_shared<T>(bias_size_)) {}
 
 template <class T>
 bool FlatFilter<T>::read(const Call& call) const {
-  if (conv_.bias) {
+  if (shift_) {
     std::fill_n(bias_.in(call), bias_size_, T{0});
-    transfer_.read(place_in(call, conv_.bias, 0), {{conv_.bias.shape[1], conv_.bias.strides[1], 1}},
+    transfer_.read(place_in(call, shift_, 0), {{shift_.shape[1], shift_.strides[1], 1}},
                    bias_.in(call));
   }
   const ops::ConvFilterStrides strides = conv_.filter_strides();

@@ -80,7 +80,7 @@ class FlatFilter {
   }
   // Null when absent.
   const T* bias(const Call& call, int64_t channel) const {
-    return conv_.bias ? bias_.in(call) + channel : nullptr;
+    return shift_ ? bias_.in(call) + channel : nullptr;
   }
 
   // Fails when a weight is not finite.
@@ -93,6 +93,7 @@ class FlatFilter {
   Isa isa_;
   Transfer<T> transfer_{isa_};
   int64_t copies_;
+  Operand shift_;
   int64_t bias_size_;
   Scratch<T> weights_;
   Scratch<T> bias_;

@@ -125,7 +125,6 @@ class WinogradFilterGradient final : public Shortcut {
             {.a = x.points + point * x.point_stride + channel,
              .b = dy.points + point * dy.point_stride + panel.channels.begin - tiles.c.begin,
              .c = sums + i * panel_size_,
-             .bias = nullptr,
              .rows = parts.data(),
              .row_count = parts.list(shape_.row_parts, shape_.column_parts),
              .columns = panel.channels.size(),
@@ -133,7 +132,6 @@ class WinogradFilterGradient final : public Shortcut {
                        {dy.rows, x_row, dy_row},
                        {dy.columns, x.tile_stride, dy.tile_stride}},
              .accumulate = accumulate,
-             .relu = false,
              .upcoming = {floats_at(next_sums, point_stride), next_share(x, point, i),
                           next_share(dy, point, i)}});
       }

@@ -8,6 +8,7 @@
 
 #include "cpu/conv/packed_filter.hpp"
 #include "cpu/conv/winograd.hpp"
+#include "cpu/epilogue/finisher.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -32,7 +33,8 @@ class WinogradGather : public Shortcut {
         panels_(shape.direction, isa,
                 shape.parts() == 1 ? PanelOrder::like_filter : PanelOrder::taps_first,
                 widest_panel),
-        kernels_(kernels_for<ProductKernels<float>>(isa)) {}
+        kernels_(kernels_for<ProductKernels<float>>(isa)),
+        finisher_(*this, direction().result(), direction().conv.epilogue()) {}
 
   const Direction& direction() const { return shape_.direction; }
 
@@ -44,7 +46,6 @@ class WinogradGather : public Shortcut {
     result_.emplace(*this, direction().result(),
                     BoxSize{box.n, box.h * shape_.tile, box.w * shape_.tile, channels},
                     Access::write);
-    bias_.emplace(*this, direction().conv.bias, BoxSize{1, 1, 1, channels}, Access::read);
     packed_ = reserve_per_worker<float>(panels_.size(packed_sources));
     product_rows_ = reserve_per_worker<ProductRow>(box.pixels());
   }
@@ -90,9 +91,8 @@ class WinogradGather : public Shortcut {
     sums.pixels = result_->output(call, worker, box, scale_of(call));
     sums.height = box.h.size();
     sums.width = box.w.size();
-    if (direction().conv.bias) sums.bias = bias_->input(call, worker, box).data;
-    sums.relu = direction().conv.relu;
     if (!transforms_.points_to_outputs(sums)) return false;
+    finisher_.apply(call, box, sums.pixels);
     result_->commit(call, sums.pixels, box, scale_of(call));
     return true;
   }
@@ -112,6 +112,7 @@ class WinogradGather : public Shortcut {
     // An infinity shows only in the results, by when earlier boxes have overwritten the old ones.
     if (call.beta != 0) return false;
     transform_shared_side(call);
+    finisher_.start(call);
     std::atomic<bool> finite = true;
     for_each_task(tasks_.count(), [&](int64_t task, int worker) {
       if (finite && !run_task(call, worker, task)) finite = false;
@@ -119,8 +120,8 @@ class WinogradGather : public Shortcut {
     return finite;
   }
 
+  Finisher<float> finisher_;
   std::optional<BoxStage<float>> result_;
-  std::optional<BoxStage<float>> bias_;
   Scratch<float> packed_;
   Scratch<ProductRow> product_rows_;
 };

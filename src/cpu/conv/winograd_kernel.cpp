@@ -158,8 +158,6 @@ bool from_points(const TileGrid& shared) {
   Mask<float> spoilt{};
   for_each_site<tile>(grid, [&](Site site) INLINE_LAMBDA {
     const int count = static_cast<int>(lesser(lanes<float>, grid.channels - site.channel));
-    const V bias = grid.bias != nullptr ? load(grid.bias + site.channel, count) : V{};
-    const V floor = splat(grid.relu ? 0 : -__builtin_inff());
     V total{};
     map_square<Map>(
         [&](int row, int column)
@@ -167,9 +165,7 @@ bool from_points(const TileGrid& shared) {
         [&](int row, int column, V value) INLINE_LAMBDA {
           if (row >= site.height || column >= site.width) return;
           total += value;
-          value += bias;
-          store(site.pixels + row * grid.pixels.h + column * grid.pixels.w,
-                value < floor ? floor : value, count);
+          store(site.pixels + row * grid.pixels.h + column * grid.pixels.w, value, count);
         });
     spoilt |= (total * 0 != 0) & first_lanes<float>(count);
   });

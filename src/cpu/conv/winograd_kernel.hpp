@@ -20,8 +20,6 @@ struct TileGrid {
   // Channels are contiguous, and padded to whole vectors. Tiles are in row-major order.
   float* points;
   int64_t tile_stride, point_stride;
-  const float* bias;  // null when absent
-  bool relu;
 };
 
 // All read their pixels in whole vectors.
@@ -30,7 +28,7 @@ struct WinogradTransforms {
   void (*windows_to_points)(const TileGrid&);
   void (*filter_to_points)(const TileGrid&);
   void (*outputs_to_points)(const TileGrid&);
-  // Both return whether everything was finite. Only outputs take the bias and the ReLU.
+  // Both return whether everything was finite.
   bool (*points_to_filter)(const TileGrid&);
   bool (*points_to_outputs)(const TileGrid&);
 };

@@ -125,6 +125,7 @@ void BoxStage<T>::write(const Call& call, Pixels<T> from, const Box& box, Scale 
 
 template <class T>
 Pixels<T> BoxStage<T>::input(const Call& call, int worker, const Box& box) const {
+  if (!operand_) return {};
   if (direct_) return in_place(call, box);
   // Along a broadcast axis, as a bias has, one element stands for all.
   const Dims& strides = operand_.strides;

@@ -89,6 +89,7 @@ class BoxStage {
  public:
   BoxStage(Method& method, const Operand& operand, BoxSize largest, Access access);
 
+  // Null for an absent operand.
   Pixels<T> input(const Call& call, int worker, const Box& box) const;
   // Under Access::read_copy, the box may reach past the image, where it holds zeros.
   Pixels<T> padded_input(const Call& call, int worker, const Box& box) const;

@@ -96,6 +96,28 @@ ALWAYS_INLINE bool any(M mask) {
 #endif
 }
 
+// Bit i stands for lane i.
+template <class T>
+ALWAYS_INLINE Mask<T> lanes_of_bits(unsigned bits) {
+  Mask<T> own{};
+  UNROLL
+  for (int i = 0; i < lanes<T>; ++i) own[i] = 1 << i;
+  return (own & static_cast<int>(bits)) != 0;
+}
+
+template <class V>
+ALWAYS_INLINE unsigned bits_of_nonzero_lanes(V value) {
+#ifdef __AVX512F__
+  if constexpr (lanes_of<V> == 16) return _mm512_cmpneq_ps_mask(value, V{});
+#elif defined(__AVX2__)
+  if constexpr (lanes_of<V> == 8) return _mm256_movemask_ps(bits_as<__m256>(value != 0));
+#endif
+  unsigned bits = 0;
+  UNROLL
+  for (int i = 0; i < lanes_of<V>; ++i) bits |= (value[i] != 0 ? 1U : 0U) << i;
+  return bits;
+}
+
 // Loads and stores take any alignment. Those with a count, from 1 to n, touch only that many
 // elements; the other lanes load as zero.
 template <class T, int n = lanes<T>>
