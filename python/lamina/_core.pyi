@@ -108,8 +108,6 @@ resize_backward: _Planner
 response_norm_forward: _Planner
 response_norm_backward: _Planner
 response_norm_backward_from_output: _Planner
-batch_norm_forward: _Planner
-batch_norm_backward: _Planner
 norm_forward: _Planner
 norm_backward: _Planner
 dot: _Planner

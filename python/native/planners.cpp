@@ -130,14 +130,6 @@ lamina_response_norm_desc response_norm_desc(Fields& fields) {
   return desc;
 }
 
-lamina_batch_norm_desc batch_norm_desc(Fields& fields) {
-  lamina_batch_norm_desc desc = LAMINA_BATCH_NORM_DESC_INIT;
-  fields.read("eps", desc.epsilon);
-  fields.read("momentum", desc.momentum);
-  fields.read("training", desc.training);
-  return desc;
-}
-
 lamina_norm_desc norm_desc(Fields& fields) {
   lamina_norm_desc desc = LAMINA_NORM_DESC_INIT;
   fields.read("kind", desc.kind);
@@ -304,8 +296,6 @@ void bind_planners(nb::module_& module) {
   bind(module, "response_norm_backward", lamina_plan_response_norm_backward, response_norm_desc);
   bind(module, "response_norm_backward_from_output", lamina_plan_response_norm_backward_from_output,
        response_norm_desc);
-  bind(module, "batch_norm_forward", lamina_plan_batch_norm_forward, batch_norm_desc);
-  bind(module, "batch_norm_backward", lamina_plan_batch_norm_backward, batch_norm_desc);
   bind(module, "norm_forward", lamina_plan_norm_forward, norm_desc);
   bind(module, "norm_backward", lamina_plan_norm_backward, norm_desc);
   bind(module, "dot", lamina_plan_dot, dot_desc);

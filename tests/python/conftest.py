@@ -11,6 +11,9 @@ import lamina
 os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
+# Otherwise pytest gives this logger a handler, and the compiler then dumps every graph.
+logging.getLogger("torch.__trace").propagate = True
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
@@ -35,7 +38,7 @@ def any_device(request):
 @pytest.fixture(autouse=True)
 def _seeded_and_strict():
     torch.manual_seed(0)
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
 @pytest.fixture(autouse=True)
@@ -44,4 +47,5 @@ def _on_laminas_kernels(request, caplog):
     caplog.set_level(logging.DEBUG, "lamina")
     yield
     if not request.node.get_closest_marker("hands_over"):
-        assert not [one.getMessage() for one in caplog.get_records("call") if one.name == "lamina"]
+        calls = [one.getMessage() for one in caplog.get_records("call") if one.name == "lamina"]
+        assert not [one for one in calls if "only PyTorch can overwrite" not in one]

@@ -65,6 +65,8 @@ def with_variants(**functions):
 
     f.batch_norm_inference = inference
     f.batch_norm_training = lambda x, w, b: f.batch_norm(x, None, None, w, b, True)
+    f.instance_norm_training = lambda x, w, b: f.instance_norm(x, None, None, w, b)
+    f.group_norm_of_two = lambda x, w, b: f.group_norm(x, 2, w, b)
     f.vdot_of_parts = lambda x: f.vdot(x[..., 1:].flatten(), x[..., :-1].flatten())
     return f
 
@@ -120,6 +122,9 @@ LAYERS = {
     "contrast_norm": ([(2, 2, 3, 4)], dict(size=3, alpha=0.5)),
     "batch_norm_training": ([(2, 3, 2, 4), (3,), (3,)], {}),
     "batch_norm_inference": ([(2, 3, 2, 4), (3,), (3,)], {}),
+    "instance_norm_training": ([(2, 3, 2, 4), (3,), (3,)], {}),
+    "group_norm_of_two": ([(2, 4, 2, 3), (4,), (4,)], {}),
+    "silu": ([(2, 3, 2, 2)], {}),
     "elu": ([(2, 3, 2, 2)], dict(alpha=0.5)),
     "tanh": ([(2, 3, 2, 2)], {}),
     "abs": ([(2, 3, 2, 2)], {}),

@@ -72,6 +72,13 @@ def test_hessian(name):
     )
 
 
+@pytest.mark.parametrize("name", [name for name in TWICE_DIFFERENTIABLE if name not in COMPLEX])
+def test_a_vectorised_hessian(name):
+    ours, stock, (x, *others) = example(name, "cpu")
+    losses = [lambda x, f=f: f(x, *others).sin().sum() for f in (ours, stock)]
+    assert_close(*(torch.autograd.functional.hessian(one, x, vectorize=True) for one in losses))
+
+
 @pytest.mark.hands_over
 @pytest.mark.parametrize("name", TWICE_DIFFERENTIABLE)
 def test_a_gradient_that_has_a_tangent(name):
@@ -188,6 +195,7 @@ def test_changing_a_saved_tensor_is_noticed():
         y.sum().backward()
 
 
+@pytest.mark.hands_over
 def test_relu_in_place(device):
     x = torch.tensor([[-1.0, 2.0], [3.0, -4.0]], device=device, requires_grad=True)
     for part, expected in [(lambda y: y, [[0, 2], [2, 0]]), (lambda y: y[0], [[0, 2], [2, 2]])]:
@@ -205,6 +213,7 @@ def test_relu_in_place(device):
     ("name", "options"), [("elu_", (0.5,)), ("elu_", (-0.5,)), ("tanh_", ()), ("abs_", ())]
 )
 @pytest.mark.parametrize("part", [lambda y: y, lambda y: y[0]], ids=["whole", "view"])
+@pytest.mark.hands_over
 def test_other_activations_in_place(name, options, part, device):
     ours, stock = getattr(functional, name), getattr(support.stock, name[:-1])
     x = torch.randn(2, 5, dtype=torch.float64, device=device, requires_grad=True)

@@ -118,6 +118,7 @@ def test_compiled_training_updates_the_running_statistics_once(device):
     }
 
 
+@pytest.mark.hands_over
 def test_vmap_updates_each_samples_running_statistics():
     x, results = torch.randn(2, 4, 3), []
     for module in (functional, torch.nn.functional):
@@ -127,7 +128,7 @@ def test_vmap_updates_each_samples_running_statistics():
         )
         results.append((y, mean, variance))
     assert_close(*results)
-    with pytest.raises(ValueError, match=r"^running_mean: "):
+    with pytest.raises(ValueError, match="were not batched"):
         torch.vmap(lambda x: functional.batch_norm(x, mean[0], variance[0], training=True))(x)
 
 

@@ -6,6 +6,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lamina.torch import copy, functional, nn
+from lamina.torch._operators.registry import PASSES
 from support import CONVOLUTIONS, EXAMPLES, example, output_and_gradients, run_python
 
 WITHOUT_DERIVATIVE = (
@@ -21,6 +22,10 @@ OPTIONS = {
     "copy": lambda x: copy(x, order=(1, 2, 3, 0)),
     "filter_tiles": lambda x: functional.conv2d_backward_filter_tiles(x, x, (2, 2, 1, 1), 2),
     "constant_mean": lambda x: functional.contrast_norm(x, 3, constant_mean=True),
+    "running": lambda x: functional.batch_norm(x, *[x.new_ones(2), x.new_ones(2)], training=True),
+    "linear": lambda x: functional.linear(x, x[0, 0], activation="silu"),
+    "epilogue": lambda x: functional.conv2d(x, x[:, :, :1, :1], residual=x),
+    "transposed": lambda x: functional.conv_transpose2d(x, x[:, :, :1, :1], activation="relu"),
     "all_ties": lambda x: functional.max_pool2d(x, 2, lowest=-0.5, ties="all"),
 }
 
@@ -55,7 +60,8 @@ def operator_calls(name, device):
 
 def test_the_examples_reach_every_operator():
     reached = {one.name() for name in EXAMPLES | OPTIONS for one in operator_calls(name, "cpu")}
-    assert reached == {op for op in torch._C._dispatch_get_all_op_names() if "lamina::" in op}
+    mirrors = {name for name in PASSES if name.startswith("fused") and name.endswith("data")}
+    assert reached == {f"lamina::{name}" for name in PASSES.keys() - mirrors}
 
 
 @pytest.mark.parametrize("name", EXAMPLES | OPTIONS)

@@ -57,9 +57,9 @@ def test_the_tf32_flag_is_followed():
 
 
 @pytest.mark.parametrize("allowed", [False, True])
-def test_without_cudnn_tf32_follows_the_matmul_flag(allowed, monkeypatch):
+def test_without_cudnn_tf32_follows_the_matmul_flag(allowed):
     x = torch.full((8, 64, 32, 32), 1 + 2**-15, device="cuda")
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", allowed)
+    torch.backends.cuda.matmul.allow_tf32 = allowed
     with torch.backends.cudnn.flags(enabled=False, allow_tf32=not allowed):
         y = functional.conv2d(x, torch.ones(64, 64, 3, 3, device="cuda"))
     assert_close(y, torch.full_like(y, 576 * (1 if allowed else 1 + 2**-15)), rtol=1e-5, atol=0)

@@ -35,6 +35,13 @@ MODULES = [
     pytest.param("Upsample", (9,), dict(mode="bicubic"), marks=pytest.mark.hands_over),
     ("BatchNorm1d", (4,), dict(affine=False)),
     ("BatchNorm2d", (4,), {}),
+    ("InstanceNorm2d", (4,), dict(affine=True, track_running_stats=True)),
+    ("GroupNorm", (2, 4), {}),
+    ("LayerNorm", ((7, 6),), {}),
+    ("RMSNorm", (6,), {}),
+    ("Linear", (6, 3), {}),
+    ("GELU", ("tanh",), {}),
+    ("LeakyReLU", (0.2,), {}),
 ]
 
 
@@ -120,7 +127,7 @@ def test_convert_keeps_parameters_and_hooks_and_skips_subclasses():
     class Custom(torch.nn.Conv2d):
         pass
 
-    model = torch.nn.Sequential(torch.nn.Conv2d(2, 2, 1), Custom(2, 2, 1), torch.nn.GELU())
+    model = torch.nn.Sequential(torch.nn.Conv2d(2, 2, 1), Custom(2, 2, 1), torch.nn.Mish())
     parameters, calls = list(model.parameters()), []
     model[0].register_forward_hook(lambda *_: calls.append(1))
     assert convert(model, force=True) is model

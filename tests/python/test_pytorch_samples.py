@@ -45,7 +45,35 @@ MODULES = {
     if info.name.removeprefix("nn.") in nn.__all__
 }
 # Lamina has no kernel for these, so PyTorch takes all their samples.
-ALL_HANDED_OVER = ("rounding", "bicubic", "trilinear", "area", "nuc")
+ALL_HANDED_OVER = ("rounding", "bicubic", "trilinear", "area", "nuc", "complex")
+
+
+def on_the_cpu(stock):
+    def call(*arguments, **options):
+        return stock(*each_tensor(torch.Tensor.cpu, arguments), **options).cuda()
+
+    return call
+
+
+def exact_hardsigmoid(_):
+    def call(x, inplace=False):
+        y = torch.nn.functional.relu6(x + 3) / 6
+        return x.copy_(y) if inplace else y
+
+    return call
+
+
+# Where PyTorch is wrong even in float64, and what gives the right function.
+WRONG_IN_PYTORCH = {
+    # The gradient of padded channels-last images differs from that of contiguous ones.
+    ("nn_functional_avg_pool2d", "cuda"): on_the_cpu,
+    ("nn.AvgPool2d", "cuda"): on_the_cpu,
+    # The factor of 1/6 is rounded to float32.
+    ("nn_functional_hardswish", "cuda"): on_the_cpu,
+    ("nn.Hardswish", "cuda"): on_the_cpu,
+    ("nn_functional_hardsigmoid", "cuda"): exact_hardsigmoid,
+    ("nn_functional_hardsigmoid", "cpu"): exact_hardsigmoid,
+}
 
 # A rounding or two of each type, relative to the largest finite value of a result.
 TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 2e-2, torch.float32: 1e-5, torch.float64: 1e-11}
@@ -194,8 +222,9 @@ def compiled(function):
     return call
 
 
-def trials(ours, stock, call, dtype, device):
+def trials(name, ours, stock, call, dtype, device):
     """Each way to run a sample: its name, and the arguments of `compare`."""
+    pytorchs, stock = stock, WRONG_IN_PYTORCH.get((name, device), lambda same: same)(stock)
     derivatives = 2 if dtype in (torch.float64, torch.complex128) else 1
     for order in range(derivatives, -1, -1):  # as far as PyTorch goes
         plain = partial(run, derivatives=order)
@@ -203,12 +232,12 @@ def trials(ours, stock, call, dtype, device):
             break
     yield "as given", (plain, ours, stock, call)
     if dtype in (torch.float32, torch.complex64):
-        for name, layout in [("channels-last", CHANNELS_LAST), ("transposed", TRANSPOSED)]:
-            yield name, (plain, ours, stock, each_tensor(layout, call))
+        for way, layout in [("channels-last", CHANNELS_LAST), ("transposed", TRANSPOSED)]:
+            yield way, (plain, ours, stock, each_tensor(layout, call))
     if dtype in (torch.float32, torch.bfloat16):
         yield "autocast", (plain, under_autocast(ours, device), under_autocast(stock, device), call)
     if dtype in (torch.float64, torch.complex128):
-        yield "forward mode", (run_forward_mode, ours, stock, call)
+        yield "forward mode", (run_forward_mode, ours, pytorchs, call)  # which ours hands over
 
 
 class Tally:
@@ -250,7 +279,9 @@ class Tally:
         total = self.agreed + len(self.failures)
         print(f"\n{name}: {self.agreed} of {total} agree, {self.on_lamina} on Lamina's kernels")
         assert not self.failures, "\n".join(self.failures[:: len(self.failures) // 12 + 1])
-        assert self.on_lamina > 0 or name.endswith(ALL_HANDED_OVER) or total == 0
+        if total == 0:
+            pytest.skip("PyTorch runs none of its own samples on this device")
+        assert self.on_lamina > 0 or name.endswith(ALL_HANDED_OVER)
 
 
 def some(items, count):
@@ -287,7 +318,7 @@ def extent(count):
 def test_a_function(name, count, device, caplog):
     (op, ours), tally = OPERATIONS[name], Tally(caplog)
     for dtype, call in some(calls_of(op, device, extreme=count is None), count):
-        for way, trial in trials(ours, stock_of(op), call, dtype, device):
+        for way, trial in trials(name, ours, stock_of(op), call, dtype, device):
             tally.add(way, *trial)
     tally.check(name)
 
@@ -322,6 +353,8 @@ def test_a_module(name, training, count, device, caplog):
             ours = copy.deepcopy(stock)
             ours.__class__ = getattr(nn, type(stock).__name__)
             call = (stock.state_dict(keep_vars=True), *given.args), given.kwargs
-            for way, trial in trials(with_state(ours), with_state(stock), call, dtype, device):
+            for way, trial in trials(
+                name, with_state(ours), with_state(stock), call, dtype, device
+            ):
                 tally.add(way, *trial)
     tally.check(name)

@@ -8,9 +8,10 @@ import torch
 from torch import func
 from torch.nn.utils import parametrizations
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
-from lamina.torch import convert, functional, nn, revert
+from lamina.torch import convert, fft, functional, nn, revert
 from support import run_python
 
 
@@ -101,6 +102,56 @@ def test_a_gradient_penalty(ours, stock, x, device):
         return torch.autograd.grad((slope.norm() - 1) ** 2, list(model.parameters()))
 
     assert_close(gradients(ours), gradients(stock))
+
+
+class Watching(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.hands_over
+@pytest.mark.parametrize("mode", [Watching, lambda: FlopCounterMode(display=False)])
+def test_a_checkpoint_that_runs_again_without_its_mode(ours, stock, x, mode):
+    def gradients(model):
+        model[6].inplace = True
+        with mode():
+            y = checkpoint(model, x, use_reentrant=False)
+        return torch.autograd.grad(y.square().sum(), list(model.parameters()))
+
+    assert_close(gradients(ours), gradients(stock), rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.hands_over
+def test_functionalize(ours, stock, x):
+    def run(model):
+        call = func.functionalize(lambda state: func.functional_call(model.train(), state, x))
+        return call(model.state_dict()), model.state_dict()
+
+    assert_close(run(ours), run(stock))
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
+def test_torchscript(ours, stock, x):
+    assert_close(torch.jit.script(ours)(x), stock(x))
+
+
+@pytest.mark.hands_over
+def test_a_type_that_pytorch_lacks_is_still_exported():
+    class Spectrum(torch.nn.Module):
+        def forward(self, x):
+            return fft.fft2(x)
+
+    x = torch.randn(4, 4).bfloat16()
+    assert_close(torch.export.export(Spectrum(), (x,)).module()(x), torch.fft.fft2(x.float()))
+
+
+@pytest.mark.hands_over
+@pytest.mark.filterwarnings("ignore:.*quantiz")
+def test_quantised_tensors(x):
+    layers = torch.nn.Sequential(torch.nn.ReLU(), torch.nn.MaxPool2d(2), torch.nn.AvgPool2d(2))
+    x = torch.quantize_per_tensor(x, 0.1, 0, torch.quint8)
+    expected = layers(x)
+    assert torch.equal(convert(layers, force=True)(x), expected)
 
 
 def test_the_flop_counter(ours, stock, x):

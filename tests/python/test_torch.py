@@ -22,7 +22,7 @@ def test_signatures_are_pytorchs(name):
     def defaults(module):
         parameters = inspect.signature(getattr(module, name)).parameters
         return [
-            (one.name, one.default) for one in parameters.values() if one.kind != one.KEYWORD_ONLY
+            (one.name, one.default) for one in parameters.values() if one.kind < one.KEYWORD_ONLY
         ]
 
     assert defaults(functional) == defaults(torch.nn.functional)
@@ -31,12 +31,13 @@ def test_signatures_are_pytorchs(name):
 @pytest.mark.parametrize("name", sorted(LAYERS.keys() - {"conv1d"}))
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_results_and_gradients_keep_the_layout(name, layout, device):
-    ours, _, tensors = example(name, device, torch.float32, requires_grad=True)
+    ours, stock, tensors = example(name, device, torch.float32, requires_grad=True)
     tensors = [one.contiguous(memory_format=layout) if one.dim() == 4 else one for one in tensors]
     output, gradients = output_and_gradients(ours, tensors)
-    assert output.is_contiguous(
-        memory_format=torch.contiguous_format if "softmax" in name else layout
-    )
+    if name in ("softmax", "log_softmax") or "_norm_" in name:
+        assert output.stride() == stock(*tensors).stride()
+    else:
+        assert output.is_contiguous(memory_format=layout)
     assert [one.stride() for one in gradients] == [one.stride() for one in tensors]
 
 
@@ -225,7 +226,7 @@ X, W = torch.ones(1, 4, 5, 5), torch.ones(2, 4, 3, 3)
         (TypeError, "input", lambda: functional.softmax(X.numpy())),
         (TypeError, "dtype", lambda: functional.softmax(X, 0, dtype="cpu")),
         (ValueError, "dim", lambda: functional.softmax(X, -5)),
-        (ValueError, "activation", lambda: functional.conv2d(X, W, activation="gelu")),
+        (ValueError, "activation", lambda: functional.conv2d(X, W, activation="swish")),
         (ValueError, "kernel_size", lambda: functional.channel_max_pool(X, 5)),
         (ValueError, "stride", lambda: functional.channel_max_pool(X, 2, (1, 1))),
         (ValueError, "divisor_override", lambda: functional.avg_pool2d(X, 2, divisor_override=0)),

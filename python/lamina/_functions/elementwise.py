@@ -53,12 +53,6 @@ def _differentiate(
     return run(elementwise.activation_backward, inputs, name, parameter)
 
 
-def _gelu_form(approximate: str) -> str:
-    if approximate not in ("none", "tanh"):
-        raise ValueError(f"approximate: expected 'none' or 'tanh', got {approximate!r}")
-    return "gelu" if approximate == "none" else "gelu_tanh"
-
-
 def silu(input: ArrayLike, *, out: Out = None) -> Result:
     """input * sigmoid(input)."""
     return _activate(input, out, "silu")
@@ -71,12 +65,12 @@ def silu_backward(grad_output: ArrayLike, input: ArrayLike) -> Result:
 
 def gelu(input: ArrayLike, approximate: str = "none", *, out: Out = None) -> Result:
     """input times the normal distribution function of it, or with "tanh" an estimate of that."""
-    return _activate(input, out, _gelu_form(approximate))
+    return _activate(input, out, elementwise.gelu_form(approximate))
 
 
 def gelu_backward(grad_output: ArrayLike, input: ArrayLike, approximate: str = "none") -> Result:
     """The gradient of the input."""
-    return _differentiate(grad_output, input, _gelu_form(approximate))
+    return _differentiate(grad_output, input, elementwise.gelu_form(approximate))
 
 
 def sigmoid(input: ArrayLike, *, out: Out = None) -> Result:

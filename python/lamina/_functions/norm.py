@@ -5,14 +5,13 @@ Each gives activation(normalised input * weight + bias + residual). With return_
 a convolution.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lamina._array import run, view, writable
 from lamina._functions import ArrayLike, Result
 from lamina._passes import norm as passes
-from lamina._passes.arguments import as_tuple, require_real
+from lamina._passes.arguments import require_real
 from lamina._passes.elementwise import named_activation
 
 Optional = ArrayLike | None
@@ -85,20 +84,6 @@ class _Norm(NamedTuple):
         adds = self.residual is not None
         gradients = self.run(passes.backward, inputs, *self.form(), *self.fused(), True, True, adds)
         return gradients if adds else gradients[:3]
-
-
-def _axes(input: ArrayLike, normalized_shape: int | Sequence[int]) -> int:
-    wanted, shape = as_tuple(normalized_shape), view(input, "input").shape
-    if not wanted or shape[-len(wanted) :] != wanted:
-        raise ValueError(f"normalized_shape: {wanted} is not the end of input's shape, {shape}")
-    return len(wanted)
-
-
-def _rms_eps(input: ArrayLike, eps: float | None) -> float:
-    """By default, as in PyTorch, the precision of the arithmetic."""
-    if eps is not None:
-        return eps
-    return math.ldexp(1, -52 if view(input, "input").dtype == "float64" else -23)
 
 
 def batch_norm(
@@ -250,7 +235,7 @@ def layer_norm(
 ) -> Result:
     """Normalises over the last axes, whose shape is normalized_shape."""
     norm = _Norm("layer", input, weight, bias, residual, eps, activation, activation_parameter)
-    norm = norm._replace(axes=_axes(input, normalized_shape))
+    norm = norm._replace(axes=passes.last_axes(view(input, "input").shape, normalized_shape))
     return norm.forward(return_statistics)
 
 
@@ -269,7 +254,7 @@ def layer_norm_backward(
 ) -> Result:
     """The gradients of the input, the weight, the bias, and the residual if there is one."""
     norm = _Norm("layer", input, weight, bias, residual, eps, activation, activation_parameter)
-    norm = norm._replace(axes=_axes(input, normalized_shape))
+    norm = norm._replace(axes=passes.last_axes(view(input, "input").shape, normalized_shape))
     return norm.backward(grad_output, statistics)
 
 
@@ -285,9 +270,9 @@ def rms_norm(
     return_statistics: bool = False,
 ) -> Result:
     """Divides by the root mean square over the last axes, whose shape is normalized_shape."""
-    eps = _rms_eps(input, eps)
+    eps = passes.rms_eps(view(input, "input").dtype, eps)
     norm = _Norm("rms", input, weight, None, residual, eps, activation, activation_parameter)
-    norm = norm._replace(axes=_axes(input, normalized_shape))
+    norm = norm._replace(axes=passes.last_axes(view(input, "input").shape, normalized_shape))
     return norm.forward(return_statistics)
 
 
@@ -304,8 +289,8 @@ def rms_norm_backward(
     statistics: Statistics = None,
 ) -> Result:
     """The gradients of the input, the weight, and the residual if there is one."""
-    eps = _rms_eps(input, eps)
+    eps = passes.rms_eps(view(input, "input").dtype, eps)
     norm = _Norm("rms", input, weight, None, residual, eps, activation, activation_parameter)
-    norm = norm._replace(axes=_axes(input, normalized_shape))
+    norm = norm._replace(axes=passes.last_axes(view(input, "input").shape, normalized_shape))
     grad_input, grad_weight, _, *grad_residual = norm.backward(grad_output, statistics)
     return grad_input, grad_weight, *grad_residual

@@ -36,6 +36,8 @@ def require_integers(name: str, values: Sequence[Any], lowest: int, highest: int
 
 
 def require_real(name: str, value: Any) -> float:
+    if hasattr(type(value), "__index__") and not hasattr(type(value), "__float__"):
+        return int(value)  # a symbolic one, to which this ties the graph
     is_real = hasattr(type(value), "__float__") and not isinstance(value, (str, complex))
     if not is_real or not _is_single(value):
         raise TypeError(f"{name}: expected a real number, got {value!r}")

@@ -12,6 +12,7 @@ from lamina._passes.layout import REAL_OF, Layout
 ACTIVATIONS = {"none": _core.COPY} | {
     name.lower(): code for name, code in _core.ACTIVATIONS.items()
 }
+USUAL_PARAMETERS = {"leaky_relu": 0.01, "elu": 1.0}  # of the activations that have one
 
 
 def call(
@@ -80,8 +81,14 @@ def _gradient(function: int, grad_output: Layout, saved: Layout, alpha: float = 
 
 def named_activation(name: str | None, parameter: float | None) -> tuple[str, float]:
     """Fills in what a caller left out: no activation, or PyTorch's default parameter."""
-    usual = {"leaky_relu": 0.01, "elu": 1.0}.get(str(name), 0.0)
+    usual = USUAL_PARAMETERS.get(str(name), 0.0)
     return "none" if name is None else name, usual if parameter is None else parameter
+
+
+def gelu_form(approximate: str) -> str:
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"approximate: expected 'none' or 'tanh', got {approximate!r}")
+    return "gelu" if approximate == "none" else "gelu_tanh"
 
 
 def activation_code(name: str) -> int:

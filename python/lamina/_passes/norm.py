@@ -8,10 +8,10 @@ import math
 from typing import Any
 
 from lamina import _core
-from lamina._passes.arguments import require_integers, require_real
+from lamina._passes.arguments import as_tuple, require_integers, require_real
 from lamina._passes.call import Call
 from lamina._passes.elementwise import activation_code
-from lamina._passes.layout import Layout, axis_order
+from lamina._passes.layout import Layout, Shape, axis_order
 
 KINDS = {
     "batch": _core.BATCH_NORM,
@@ -21,6 +21,20 @@ KINDS = {
     "rms": _core.RMS_NORM,
 }
 _BY_ROWS = ("layer", "rms")
+
+
+def last_axes(shape: Shape, normalized_shape: int | Shape) -> int:
+    wanted = as_tuple(normalized_shape)
+    if not wanted or tuple(shape[-len(wanted) :]) != wanted:
+        raise ValueError(
+            f"normalized_shape: {wanted} is not the end of input's shape, {tuple(shape)}"
+        )
+    return len(wanted)
+
+
+def rms_eps(dtype: object, eps: float | None) -> float:
+    """By default, as in PyTorch, the precision of the arithmetic."""
+    return math.ldexp(1, -52 if dtype == "float64" else -23) if eps is None else eps
 
 
 def _fields(

@@ -2,6 +2,7 @@
 
 from lamina.torch import fft, functional, nn
 from lamina.torch._convert import convert, pack_filters, revert
+from lamina.torch._enable import disable, enable
 from lamina.torch._math import (
     abs_squared,
     add,
@@ -24,6 +25,7 @@ from lamina.torch._math import (
     vdot,
 )
 from lamina.torch._operators.registry import clear_plan_cache
+from lamina.torch._report import report
 from lamina.torch._settings import allow_winograd
 from lamina.torch._t7 import load_t7
 from lamina.torch.functional import abs
@@ -40,7 +42,9 @@ __all__ = [
     "conj",
     "convert",
     "copy",
+    "disable",
     "divide",
+    "enable",
     "fft",
     "functional",
     "imag",
@@ -53,6 +57,7 @@ __all__ = [
     "polar",
     "power",
     "real",
+    "report",
     "revert",
     "sign",
     "subtract",

@@ -22,18 +22,20 @@ _REPLACEMENTS = {
     getattr(torch.nn, name): getattr(nn, name) for name in nn.__all__ if hasattr(torch.nn, name)
 }
 _ORIGINALS = {ours: stock for stock, ours in _REPLACEMENTS.items()}
+# The shape class of each layer that is not a convolution. It is named after a benchmarked one.
 _MAP_CLASSES = {
-    torch.nn.AdaptiveAvgPool2d: "avg_pool",
-    torch.nn.AvgPool2d: "avg_pool",
-    torch.nn.BatchNorm1d: "batch_norm",
-    torch.nn.BatchNorm2d: "batch_norm",
-    torch.nn.ELU: "elu",
-    torch.nn.LocalResponseNorm: "lrn",
-    torch.nn.LogSoftmax: "softmax",
-    torch.nn.MaxPool2d: "max_pool",
-    torch.nn.ReLU: "relu",
-    torch.nn.Softmax: "softmax",
-    torch.nn.Tanh: "elu",
+    getattr(torch.nn, layer): shape_class
+    for shape_class, layers in {
+        "avg_pool": "AdaptiveAvgPool2d AvgPool2d",
+        "batch_norm": "BatchNorm1d BatchNorm2d GroupNorm InstanceNorm1d InstanceNorm2d",
+        "elu": "ELU GELU Sigmoid SiLU Tanh",
+        "layer_norm": "LayerNorm RMSNorm",
+        "lrn": "LocalResponseNorm",
+        "max_pool": "MaxPool2d",
+        "relu": "Hardsigmoid Hardswish LeakyReLU ReLU ReLU6",
+        "softmax": "LogSoftmax Softmax",
+    }.items()
+    for layer in layers.split()
 }
 
 
@@ -73,7 +75,7 @@ def _leaves_alone(model: torch.nn.Module) -> Callable[[torch.nn.Module], bool]:
     narrow = torch.is_autocast_enabled("cpu") or any(one.itemsize == 2 for one in weights)
     lists = [device.type, f"{device.type} 16-bit"] if narrow else [device.type]
     losses = [loss for name in lists for loss in LOSSES.get(name, {}).get(layout, [])]
-    return lambda layer: _shape_class(layer) in losses
+    return lambda layer: type(layer) is torch.nn.Linear or _shape_class(layer) in losses
 
 
 def _layers(model: torch.nn.Module) -> Iterator[torch.nn.Module]:
@@ -91,9 +93,9 @@ def convert(model: Model, force: bool = False) -> Model:
     """Swaps the supported layers in place and returns the model.
 
     Parameters, hooks and `state_dict` keys stay as they are. Subclasses of the stock layers are
-    left alone. Unless force is set, so are the shape classes that lose in the published benchmark
-    on the device and in the type and memory format that the model's parameters have now, and a
-    whole model on a device that Lamina lacks.
+    left alone. Unless force is set, so are linear layers, a whole model on a device that Lamina
+    lacks, and the shape classes that lose in the published benchmark on the device and in the type
+    and memory format that the model's parameters have now.
     """
     stock = [layer for layer in _layers(model) if type(layer) in _REPLACEMENTS]
     for layer in stock if force else filterfalse(_leaves_alone(model), stock):

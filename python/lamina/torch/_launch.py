@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from lamina.torch._allocators import allocator, quick_allocator, workspace_alloc
 from lamina.torch._compile_cache import add_build_to_key
 from lamina.torch._held_plans import held_plans
 from lamina.torch._settings import bridge, conv_precision, current_settings
-from lamina.torch._tensors import layout_of, require_memory, require_tensor, why_unreadable
+from lamina.torch._tensors import hints, layout_of, require_memory, require_tensor, why_unreadable
 
 if _core.use_torch_threads():
     # OpenMP's threads do not survive a fork, and Lamina's own do.
@@ -77,6 +78,19 @@ class Pass:
         return call.plan(
             get_device(str(device)), addresses, current_settings(device, self._precision)
         )
+
+    def planner(self, *arguments: Any) -> partial[_core.Plan]:
+        """Plans for the fake tensors of a trace, later and on any thread."""
+        layouts = [
+            one if one is None else Layout._make(hints(layout_of(one, name)))
+            for name, one in zip(self.tensors, arguments, strict=False)
+        ]
+        call, device = (
+            self._describe(*layouts, *hints(arguments[len(layouts) :])),
+            arguments[0].device,
+        )
+        settings = current_settings(device, self._precision)
+        return partial(Call.plan, call, get_device(str(device)), {}, settings)
 
     def _prepare(self, *arguments: Any) -> _core.Recipe:
         """Runs when the launcher meets new arguments or settings."""

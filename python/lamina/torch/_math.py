@@ -97,7 +97,8 @@ def conj(input: Tensor) -> Tensor:
 @stands_in_for(torch.sgn, INEXACT)
 def sign(input: Tensor) -> Tensor:
     """As `torch.sgn`."""
-    return _apply(_core.SIGN, {"input": input})
+    result = _apply(_core.SIGN, {"input": input})
+    return result if input.is_complex() else result.nan_to_num()
 
 
 @stands_in_for(torch.add, INEXACT)

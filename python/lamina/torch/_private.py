@@ -37,9 +37,10 @@ is_any_autocast_enabled = _find("torch._C._is_any_autocast_enabled", _perhaps)
 is_tracing = _find("torch._C._is_tracing", torch.jit.is_tracing)
 is_function_mode_enabled = _find("torch._C._is_torch_function_mode_enabled", _perhaps)
 _function_modes = _find("torch.overrides._get_current_function_mode_stack", lambda: [object()])
+_saved_tensor_hooks = _find("torch._C._autograd._top_saved_tensors_default_hooks", lambda _: None)
 _DeviceContext = _find("torch.utils._device.DeviceContext", ())
 _dispatch_modes = _find("torch._C._len_torch_dispatch_stack", _perhaps)
-_is_transformed = _find("torch._C._are_functorch_transforms_active", _perhaps)
+is_transformed = _find("torch._C._are_functorch_transforms_active", _perhaps)
 _forward_ad = forward_ad if hasattr(forward_ad, "_current_level") else None
 
 
@@ -52,7 +53,7 @@ def is_intercepted() -> bool:
     return (
         is_compiling()
         or _dispatch_modes() > 0
-        or _is_transformed()
+        or is_transformed()
         or is_function_mode_enabled()
         or is_tracing()
         or is_forward_mode()
@@ -60,10 +61,16 @@ def is_intercepted() -> bool:
 
 
 def may_override_functions() -> bool:
-    """Whether a `TorchFunctionMode` is on, other than the one that sets the default device."""
-    return is_function_mode_enabled() and not all(
-        isinstance(mode, _DeviceContext) for mode in _function_modes()
-    )
+    """Whether a `TorchFunctionMode` is on, other than the one that sets the default device.
+
+    A checkpoint is run again without the mode, so within one a mode can only be watching.
+    """
+    if not is_function_mode_enabled():
+        return False
+    pack = (_saved_tensor_hooks(True) or [None])[0]
+    if getattr(pack, "__module__", None) == "torch.utils.checkpoint":
+        return False
+    return not all(isinstance(mode, _DeviceContext) for mode in _function_modes())
 
 
 # ---- Tracing
@@ -83,6 +90,8 @@ def run_while_tracing(function: Callable[[], None]) -> Callable[[], None]:
 def cacheable_functions() -> dict[str, str]:
     return _find("torch._inductor.config:unsafe_marked_cacheable_functions", {})
 
+
+tree_leaves = _find("torch.utils._pytree.tree_leaves")
 
 # ---- The profiler
 
@@ -126,8 +135,36 @@ def inductor_allocator(device_type: str) -> Callable[..., torch.Tensor] | None:
 
 implicit_softmax_dim = _find("torch.nn.functional._get_softmax_dim")
 _batch_norm_backend = _find("torch._C._select_batch_norm_backend")
+_has_kernel = _find("torch._C._dispatch_has_kernel_for_dispatch_key", lambda *_: False)
+widens_rms_norm = _has_kernel("aten::rms_norm", "AutocastCUDA")
 
 
 def is_native_batch_norm(*arguments: Any) -> bool:
     """Whether PyTorch would not use cuDNN. It takes the tensors, then training and eps."""
     return _batch_norm_backend(*arguments).name == "Native"
+
+
+# ---- The compiler. It is slow to import, so each name is found when it is first used.
+
+_OF_THE_COMPILER = {
+    "AUTO_FUNCTIONALIZED": "torch._higher_order_ops.auto_functionalize:auto_functionalized_v2",
+    "CUSTOM_CODEGEN": "torch._inductor.codegen.custom_extern_kernel_codegen:"
+    "CUSTOM_EXTERN_KERNEL_CODEGEN",
+    "CustomCodegen": "torch._inductor.codegen.custom_extern_kernel_codegen:CustomCodegen",
+    "CustomGraphPass": "torch._inductor.custom_graph_pass:CustomGraphPass",
+    "Inductor": "torch:_TorchCompileInductorWrapper",
+    "OperatorIssue": "torch._inductor.exc:OperatorIssue",
+    "compile_fx": "torch._inductor.compile_fx:compile_fx",
+    "decompositions": "torch._inductor.decomposition:select_decomp_table",
+    "detect_fake_mode": "torch._guards:detect_fake_mode",
+    "enable_python_dispatcher": "torch._dispatch.python:enable_python_dispatcher",
+    "extern_kernels": "torch._inductor.select_algorithm:extern_kernels",
+    "inductor_config": "torch._inductor.config",
+    "reset_cudagraph_trees": "torch._inductor.cudagraph_trees:reset_cudagraph_trees",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _OF_THE_COMPILER:
+        raise AttributeError(name)
+    return _find(_OF_THE_COMPILER[name])

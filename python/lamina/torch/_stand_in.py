@@ -88,7 +88,7 @@ def stands_in_for(
             if tracer := find_tracer(values):
                 return as_node(tracer, function, arguments, options)
             if reason := _who_wants_pytorchs(values):
-                result = _hand_over(name, arguments, options, reason)
+                result = _offer(name, arguments, options, reason)
                 if result is not NotImplemented:
                     return result
             if is_dynamo_compiling():
@@ -111,10 +111,19 @@ def without(stock: Callable[..., Any], **defaults: Any) -> Callable[..., Any]:
     return call
 
 
+def without_hand_over(name: str) -> Callable[..., Any]:
+    """Our function of that name, which raises its refusals."""
+    return _STAND_INS[name].ours
+
+
+def log_hand_over(name: str, reason: object) -> None:
+    _log.debug("%s went to PyTorch: %s", name, str(reason))
+
+
 def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
     """One node for Dynamo, which cannot catch an operator's refusal. Autograd traces through it."""
     if reason := _why_unsuitable(_tensors(*arguments, *options.values()), _STAND_INS[name].dtypes):
-        result = _hand_over(name, arguments, options, reason)
+        result = _offer(name, arguments, options, reason)
         if result is not NotImplemented:
             return result
     try:
@@ -123,10 +132,17 @@ def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
         return _after_refusal(name, arguments, options, refusal)
 
 
+def call_stock_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
+    """The same, with PyTorch's function if it has the options."""
+    result = _STAND_INS[name].stock(*arguments, **options)
+    return call_by_name(name, *arguments, **options) if result is NotImplemented else result
+
+
 @_private.run_while_tracing
 def admit_to_graphs() -> None:
     """Not at import, since that would import the compiler."""
     allow_in_cached_graphs(call_by_name)
+    allow_in_cached_graphs(call_stock_by_name)
 
 
 def _tensors(*values: Any) -> list[Tensor]:
@@ -171,8 +187,18 @@ def _has_elements(tensor: Tensor) -> bool:
 def _hand_over(name: str, arguments: Any, options: Mapping[str, Any], reason: object) -> Any:
     result = _STAND_INS[name].stock(*arguments, **options)
     if result is not NotImplemented and not is_dynamo_compiling():
-        _log.debug("%s went to PyTorch: %s", name, str(reason))
+        log_hand_over(name, reason)
     return result
+
+
+def _offer(name: str, arguments: Any, options: Mapping[str, Any], reason: str) -> Any:
+    """Ours take some types that PyTorch's do not, so a refusal is not the end."""
+    try:
+        return _hand_over(name, arguments, options, reason)
+    except torch.OutOfMemoryError:
+        raise
+    except _REFUSALS:
+        return NotImplemented
 
 
 def _after_refusal(

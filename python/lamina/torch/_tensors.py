@@ -7,6 +7,8 @@ from torch import Tensor
 
 from lamina._passes.layout import Layout
 
+_SOME_SIZE = 64  # for one that depends on the data
+
 
 def require_tensor(name: str, value: Any) -> Tensor:
     if not isinstance(value, Tensor):
@@ -22,6 +24,15 @@ def layout_of(tensor: Tensor, name: str) -> Layout:
     return Layout(name, dtype_of(name, tensor), tuple(tensor.shape), tensor.stride())
 
 
+def hints(argument: Any) -> Any:
+    """An argument as it was while tracing. Reading it does not tie the graph to those sizes."""
+    if isinstance(argument, (tuple, list)):
+        return tuple(map(hints, argument))
+    if not isinstance(argument, torch.SymInt):
+        return argument
+    return _SOME_SIZE if argument.node.hint is None else int(argument.node.hint)
+
+
 def is_ours(device: torch.device) -> bool:
     """A build of PyTorch for ROCm calls its GPUs cuda too."""
     return device.type == "cpu" or (device.type == "cuda" and torch.version.hip is None)
@@ -29,8 +40,8 @@ def is_ours(device: torch.device) -> bool:
 
 def why_unreadable(tensor: Tensor) -> str | None:
     """Why Lamina's kernels cannot take a tensor of this kind, whatever its type and shape."""
-    if tensor.is_nested or tensor.layout != torch.strided:
-        return "is nested or sparse, not a dense tensor"
+    if tensor.is_nested or tensor.is_quantized or tensor.layout != torch.strided:
+        return "is nested, quantised or sparse, not a plain dense tensor"
     if not is_ours(tensor.device) and not tensor.is_meta:
         return f"is on {tensor.device}, not the CPU or an NVIDIA GPU"
     return None

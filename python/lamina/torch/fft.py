@@ -1,5 +1,6 @@
 """The complex transforms of `torch.fft`, and the fused transforms of imaging."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -57,6 +58,16 @@ def _as(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor if tensor.dtype == dtype else tensor.to(dtype)
 
 
+def _widening(stock: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """PyTorch's transforms refuse most 16-bit input, and keep the rest narrow."""
+
+    def call(input: Tensor, *arguments: Any, **options: Any) -> Tensor:
+        narrow = input.dtype in (torch.float16, torch.bfloat16, torch.complex32)
+        return stock(input.to(torch.complex64) if narrow else input, *arguments, **options)
+
+    return call
+
+
 def _transform(
     input: Tensor,
     lengths: Any,
@@ -82,7 +93,7 @@ def _transform(
     return out.resize_(y.shape).copy_(y)
 
 
-@stands_in_for(torch.fft.fft, _TYPES)
+@stands_in_for(_widening(torch.fft.fft), _TYPES)
 def fft(
     input: Tensor,
     n: int | None = None,
@@ -95,7 +106,7 @@ def fft(
     return _transform(input, n, (dim,), "n", norm, False, out)
 
 
-@stands_in_for(torch.fft.ifft, _TYPES)
+@stands_in_for(_widening(torch.fft.ifft), _TYPES)
 def ifft(
     input: Tensor,
     n: int | None = None,
@@ -108,7 +119,7 @@ def ifft(
     return _transform(input, n, (dim,), "n", norm, True, out)
 
 
-@stands_in_for(torch.fft.fft2, _TYPES)
+@stands_in_for(_widening(torch.fft.fft2), _TYPES)
 def fft2(
     input: Tensor,
     s: Shape | None = None,
@@ -121,7 +132,7 @@ def fft2(
     return _transform(input, s, dim, "s", norm, False, out)
 
 
-@stands_in_for(torch.fft.ifft2, _TYPES)
+@stands_in_for(_widening(torch.fft.ifft2), _TYPES)
 def ifft2(
     input: Tensor,
     s: Shape | None = None,
@@ -134,7 +145,7 @@ def ifft2(
     return _transform(input, s, dim, "s", norm, True, out)
 
 
-@stands_in_for(torch.fft.fftn, _TYPES)
+@stands_in_for(_widening(torch.fft.fftn), _TYPES)
 def fftn(
     input: Tensor,
     s: Shape | None = None,
@@ -147,7 +158,7 @@ def fftn(
     return _transform(input, s, dim, "s", norm, False, out)
 
 
-@stands_in_for(torch.fft.ifftn, _TYPES)
+@stands_in_for(_widening(torch.fft.ifftn), _TYPES)
 def ifftn(
     input: Tensor,
     s: Shape | None = None,

@@ -15,6 +15,7 @@ from lamina.torch._fx import one_node
 
 __all__ = [
     "ELU",
+    "GELU",
     "AdaptiveAvgPool2d",
     "AvgPool2d",
     "BatchNorm1d",
@@ -25,12 +26,24 @@ __all__ = [
     "Conv2d",
     "ConvTranspose1d",
     "ConvTranspose2d",
+    "GroupNorm",
+    "Hardsigmoid",
+    "Hardswish",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "LayerNorm",
+    "LeakyReLU",
+    "Linear",
     "LocalResponseNorm",
     "LocallyConnected2d",
     "LogSoftmax",
     "MaxPool2d",
+    "RMSNorm",
     "ReLU",
+    "ReLU6",
     "ResponseNorm",
+    "SiLU",
+    "Sigmoid",
     "Softmax",
     "Tanh",
     "Upsample",
@@ -87,6 +100,11 @@ class ConvTranspose1d(_Layer, nn.ConvTranspose1d):
 class ConvTranspose2d(_Layer, nn.ConvTranspose2d):
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         return _transpose(self, input, output_size)
+
+
+class Linear(_Layer, nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.linear(input, self.weight, self.bias)
 
 
 class LocallyConnected2d(nn.Module):
@@ -229,6 +247,41 @@ class BatchNorm2d(_Layer, nn.BatchNorm2d):
         return _normalise_batch(self, input)
 
 
+@one_node
+def _normalise_instances(layer: Any, input: Tensor) -> Tensor:
+    layer._check_input_dim(input)
+    tensors = layer.running_mean, layer.running_var, layer.weight, layer.bias
+    options = layer.training or not layer.track_running_stats, layer.momentum or 0.0, layer.eps
+    if input.dim() == layer._get_no_batch_dim():
+        return functional.instance_norm(input[None], *tensors, *options)[0]
+    return functional.instance_norm(input, *tensors, *options)
+
+
+class InstanceNorm1d(_Layer, nn.InstanceNorm1d):
+    def forward(self, input: Tensor) -> Tensor:
+        return _normalise_instances(self, input)
+
+
+class InstanceNorm2d(_Layer, nn.InstanceNorm2d):
+    def forward(self, input: Tensor) -> Tensor:
+        return _normalise_instances(self, input)
+
+
+class GroupNorm(_Layer, nn.GroupNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class LayerNorm(_Layer, nn.LayerNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class RMSNorm(_Layer, nn.RMSNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
 class _WithinChannels(nn.Module):
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
         super().__init__()
@@ -280,3 +333,38 @@ class ELU(_Layer, nn.ELU):
 class Tanh(_Layer, nn.Tanh):
     def forward(self, input: Tensor) -> Tensor:
         return functional.tanh(input)
+
+
+class SiLU(_Layer, nn.SiLU):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.silu(input, self.inplace)
+
+
+class GELU(_Layer, nn.GELU):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.gelu(input, approximate=self.approximate)
+
+
+class Sigmoid(_Layer, nn.Sigmoid):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.sigmoid(input)
+
+
+class LeakyReLU(_Layer, nn.LeakyReLU):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.leaky_relu(input, self.negative_slope, self.inplace)
+
+
+class ReLU6(_Layer, nn.ReLU6):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.relu6(input, self.inplace)
+
+
+class Hardswish(_Layer, nn.Hardswish):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.hardswish(input, self.inplace)
+
+
+class Hardsigmoid(_Layer, nn.Hardsigmoid):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.hardsigmoid(input, self.inplace)

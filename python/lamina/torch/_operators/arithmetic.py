@@ -74,7 +74,7 @@ _GRADIENTS: dict[int, tuple[Callable[..., Tensor], ...]] = {
     ),
     _core.MASKED_FILL: (lambda g, a, b, *_: g.masked_fill(b != 0, 0),),
 }
-
+_OF_SEVERAL_STEPS = (_core.DIVIDE, _core.POWER, _core.ADDCMUL, _core.ADDCDIV)
 
 # The operands that each of those rules reads, where not all. A program may overwrite the others.
 _READ: dict[int, tuple[str, ...]] = {
@@ -89,7 +89,7 @@ _READ: dict[int, tuple[str, ...]] = {
 
 
 def _fitted(grad: Tensor, dtype: torch.dtype, shape: Shape) -> Tensor:
-    return reduce.sum_to((grad if dtype.is_complex else grad.real).to(dtype), shape)
+    return reduce.sum_to(grad if dtype.is_complex else grad.real, shape).to(dtype)
 
 
 class _Apply(Rules):
@@ -109,6 +109,9 @@ class _Apply(Rules):
         if len(ctx.operands) < len(rules):
             wide = torch.promote_types(grad.dtype, torch.float32)
             b = torch.full((), scalar, dtype=wide, device=grad.device)
+        if function in _OF_SEVERAL_STEPS:
+            (grad,) = widened(grad)
+            a, b, c = (one if one is None else widened(one)[0] for one in (a, b, c))
         if scalar_first:
             rules, a, b = rules[1:], b, a
         return tuple(

@@ -26,7 +26,7 @@ def _backward_of(name: str, rules: type[Rules]) -> Callable[..., tuple[Any, ...]
     def backward(ctx: Any, grad: Tensor | None, *others: Any) -> tuple[Any, ...]:
         if rules.backward is None:
             raise NotImplementedError(f"lamina: {name} has no derivative")
-        if grad is None:
+        if grad is None and all(one is None for one in others[:more]):
             grads: tuple[Any, ...] = ()
         elif is_any_autocast_enabled():  # a gradient keeps the type that its forward pass had
             with without_autocast():

@@ -17,12 +17,12 @@ from lamina.torch._tensors import dtype_of
 Geometry = Sequence[Any]  # stride, padding, dilation, groups, local
 
 
-def _data_gradient(dy: Tensor, w: Tensor, like: Tensor, geometry: Geometry) -> Tensor:
+def data_gradient(dy: Tensor, w: Tensor, like: Tensor, geometry: Geometry) -> Tensor:
     size = like.shape[-len(geometry[0]) :]
     return backward_data(dy, w, size, is_channels_last(like.shape, like.stride()), *geometry)
 
 
-def _filter_gradient(x: Tensor, dy: Tensor, like: Tensor, geometry: Geometry) -> Tensor:
+def filter_gradient(x: Tensor, dy: Tensor, like: Tensor, geometry: Geometry) -> Tensor:
     return backward_filter(x, dy, like.shape[-len(geometry[0]) :], like.stride(), *geometry)
 
 
@@ -49,7 +49,7 @@ def _over_groups(
     return x, w, bias
 
 
-def _flops(outputs: Sequence[int], weight: Sequence[int], axes: int) -> int:
+def flops(outputs: Sequence[int], weight: Sequence[int], axes: int) -> int:
     """Each of the layer's outputs takes a product and a sum for every weight of its filter."""
     return 2 * math.prod(outputs) * math.prod(weight[-axes - 1 :])
 
@@ -66,7 +66,7 @@ class _Forward(Rules):
 
     @staticmethod
     def flops(x: Any, w: Any, bias: Any, stride: Any, *_: Any, out_shape: Any) -> int:
-        return _flops(out_shape, w, len(stride))
+        return flops(out_shape, w, len(stride))
 
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
@@ -80,8 +80,8 @@ class _Forward(Rules):
             dy = elementwise.relu_backward(dy, *output)
         shared = for_two_local_passes(dy) if geometry[-1] and needed[0] and needed[1] else dy
         return (
-            _data_gradient(shared, w, x, geometry) if needed[0] else None,
-            _filter_gradient(x, shared, w, geometry) if needed[1] else None,
+            data_gradient(shared, w, x, geometry) if needed[0] else None,
+            filter_gradient(x, shared, w, geometry) if needed[1] else None,
             _bias_gradient(dy, ctx.bias_rank, len(geometry[0])) if needed[2] else None,
         )
 
@@ -108,7 +108,7 @@ class _ForwardRelu(_Forward):
 class _Transposed(_Forward):
     @staticmethod
     def flops(x: Any, w: Any, bias: Any, stride: Any, *_: Any, out_shape: Any) -> int:
-        return _flops(x, w, len(stride))
+        return flops(x, w, len(stride))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
@@ -118,7 +118,7 @@ class _Transposed(_Forward):
         geometry = (stride, padding, dilation, groups, False)
         return (
             forward(grad, w, None, *geometry) if needed[0] else None,
-            _filter_gradient(grad, x, w, geometry) if needed[1] else None,
+            filter_gradient(grad, x, w, geometry) if needed[1] else None,
             _bias_gradient(grad, 1, len(stride)) if needed[2] else None,
         )
 
@@ -136,8 +136,8 @@ class _BackwardData(Rules):
     linear_in = (0, 1)
 
     @staticmethod
-    def flops(dy: Any, w: Any, size: Any, *_: Any, out_shape: Any) -> int:
-        return _flops(dy, w, len(size))
+    def flops(dy: Any, w: Any, size: Any, /, *_: Any, out_shape: Any) -> int:
+        return flops(dy, w, len(size))
 
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
@@ -148,7 +148,7 @@ class _BackwardData(Rules):
         (dy, w), geometry, needed = ctx.saved_tensors, ctx.parameters[2:], ctx.needs_input_grad
         return (
             forward(grad, w, None, *geometry) if needed[0] else None,
-            _filter_gradient(grad, dy, w, geometry) if needed[1] else None,
+            filter_gradient(grad, dy, w, geometry) if needed[1] else None,
         )
 
     @staticmethod
@@ -164,14 +164,14 @@ class _BackwardData(Rules):
 
 class _BackwardFilter(_BackwardData):
     @staticmethod
-    def flops(x: Any, dy: Any, size: Any, *_: Any, out_shape: Any) -> int:
-        return _flops(dy, out_shape, len(size))
+    def flops(x: Any, dy: Any, size: Any, /, *_: Any, out_shape: Any) -> int:
+        return flops(dy, out_shape, len(size))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         (x, dy), geometry, needed = ctx.saved_tensors, ctx.parameters[2:], ctx.needs_input_grad
         return (
-            _data_gradient(dy, grad, x, geometry) if needed[0] else None,
+            data_gradient(dy, grad, x, geometry) if needed[0] else None,
             forward(x, grad, None, *geometry) if needed[1] else None,
         )
 

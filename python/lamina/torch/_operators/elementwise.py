@@ -1,21 +1,17 @@
-"""The activations' passes."""
+"""Copies, and the activations that have operators of their own."""
 
-from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from lamina import _core
 from lamina._passes import elementwise
-from lamina._passes.arguments import require_real
 from lamina._passes.layout import axis_order
-from lamina.torch._launch import Pass
 from lamina.torch._operators import arithmetic, batching
-from lamina.torch._operators.registry import define, needs_dispatcher
+from lamina.torch._operators.registry import define
 from lamina.torch._operators.rules import Gradients, Rules
-from lamina.torch._private import is_forward_mode, is_profiling, is_view, profiled_as
-from lamina.torch._tensors import dtype_of, require_tensor
+from lamina.torch._private import is_forward_mode
+from lamina.torch._tensors import dtype_of
 
 
 class _Elementwise(Rules):
@@ -31,7 +27,7 @@ class _FromOutput(_Elementwise):
         ctx.save_for_backward(output)
 
 
-class _FromInputs(_Elementwise):
+class FromInputs(_Elementwise):
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*arguments[: len(arguments) - len(ctx.parameters)])
@@ -53,13 +49,13 @@ class _ReluBackward(_Relu):
         ctx.save_for_backward(arguments[1])
 
 
-class _Elu(_FromInputs):
+class _Elu(FromInputs):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Gradients:
         return (elu_backward(dy, *ctx.saved_tensors, *ctx.parameters, False),)
 
 
-class _EluBackward(_FromInputs):
+class _EluBackward(FromInputs):
     linear_in = (0,)
 
     @staticmethod
@@ -75,7 +71,7 @@ class _Tanh(_FromOutput):
         return (tanh_backward(dy, *ctx.saved_tensors),)
 
 
-class _TanhBackward(_FromInputs):
+class _TanhBackward(FromInputs):
     linear_in = (0,)
 
     @staticmethod
@@ -84,7 +80,7 @@ class _TanhBackward(_FromInputs):
         return tanh_backward(grad, y), -2 * grad * dy * y
 
 
-class _Abs(_FromInputs):
+class _Abs(FromInputs):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Gradients:
         (x,) = ctx.saved_tensors
@@ -133,62 +129,3 @@ tanh = define("tanh", elementwise.tanh, _Tanh)
 tanh_backward = define("tanh_backward", elementwise.tanh_backward, _TanhBackward)
 abs = define("abs", elementwise.abs, _Abs)
 abs_backward = define("abs_backward", elementwise.abs_backward, _AbsBackward)
-
-_in_place = Pass(elementwise.in_place)
-
-_GRADIENTS_FROM_OUTPUT: dict[int, Callable[[Tensor, Tensor, float], Tensor]] = {
-    _core.RELU: lambda dy, y, _: relu_backward(dy, y),
-    _core.ELU: lambda dy, y, alpha: elu_backward(dy, y, alpha, True),
-    _core.TANH: lambda dy, y, _: tanh_backward(dy, y),
-}
-# Those whose gradient needs the input get a copy of it.
-_OUT_OF_PLACE: dict[int, Callable[[Tensor, float], Tensor]] = {
-    _core.RELU: lambda x, _: relu(x),
-    _core.ELU: lambda x, alpha: elu(x.clone(), alpha),
-    _core.TANH: lambda x, _: tanh(x),
-    _core.ABS: lambda x, _: abs(x.clone()),
-}
-
-
-def _overwrite(x: Tensor, function: int, alpha: float) -> None:
-    if not is_profiling():
-        _in_place.launch((x, function, alpha))
-        return
-    with profiled_as("lamina::activation_", (x,)):
-        _in_place.launch((x, function, alpha))
-
-
-class LaminaInPlace(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, function: int, alpha: float) -> Tensor:
-        _overwrite(x, function, alpha)
-        ctx.mark_dirty(x)
-        ctx.save_for_backward(x)
-        ctx.function, ctx.alpha = function, alpha
-        return x
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Gradients:
-        (y,) = ctx.saved_tensors
-        return _GRADIENTS_FROM_OUTPUT[ctx.function](dy, y, ctx.alpha), None, None
-
-
-def in_place(x: Tensor, function: int, alpha: float = 0.0) -> Tensor:
-    if not require_tensor("input", x).is_floating_point():
-        raise TypeError(f"input: expected a real floating-point type, got {x.dtype}")
-    recording = x.requires_grad and torch.is_grad_enabled()
-    loses_input = recording and (function == _core.ABS or require_real("alpha", alpha) < 0)
-    # copy_ is what tracers understand, and it refuses a forbidden write before making it.
-    if needs_dispatcher((x,)) or loses_input or not _may_overwrite(x):
-        return x.copy_(_OUT_OF_PLACE[function](x, alpha))
-    if recording:
-        return LaminaInPlace.apply(x, function, alpha)
-    _overwrite(x, function, alpha)
-    torch.autograd.graph.increment_version(x)
-    return x
-
-
-def _may_overwrite(x: Tensor) -> bool:
-    if x.requires_grad:
-        return not x.is_leaf and not is_view(x)
-    return not x.is_inference() or torch.is_inference_mode_enabled()

@@ -91,7 +91,8 @@ class _Backward(_OverImages):
         places = places.where(found, 0)
         if len(size) == 1:
             return (grad.gather(-3, places).where(found, 0),)
-        return (grad.flatten(-2).gather(-1, places.flatten(-2)).view_as(places).where(found, 0),)
+        pixels = grad.reshape(*grad.shape[:-2], math.prod(size))  # batched gradients lack flatten
+        return (pixels.gather(-1, places.flatten(-2)).view_as(places).where(found, 0),)
 
 
 forward = define("max_pool", pool.forward, _Forward)

@@ -95,7 +95,7 @@ def _register(name: str, kernel: Pass, rules: type[Rules]) -> Any:
 
 
 def define(name: str, describe: Callable[..., Call], rules: type[Rules]) -> Callable[..., Any]:
-    kernel = PASSES[name] = Pass(describe)
+    kernel = PASSES[name] = Pass(describe, rules.precision)
     operator, tensors = _register(name, kernel, rules), len(kernel.tensors)
     record = autograd.recording(name, kernel.launch, tensors, rules)
     launch_or_route, is_grad_enabled = kernel.launch_or_route, torch.is_grad_enabled

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from lamina.torch._settings import conv_precision
+
 Gradients = tuple[torch.Tensor | None, ...]
 
 
@@ -22,6 +24,7 @@ class Rules:
     # The places of the tensors that it is linear in, which gives its forward-mode derivative.
     linear_in: tuple[int, ...] = ()
     follows_autocast = False  # and so takes its tensors in the 16-bit type that the user chose
+    precision = staticmethod(conv_precision)  # the flag that allows tf32
 
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
@@ -36,7 +39,18 @@ class Rules:
 
     # Takes ctx and the gradients of those results. Returns the gradients of the leading inputs.
     backward: Callable[..., Gradients] | None = None
-    # Takes the operator, the mapped axis's size, its place in each argument, and the arguments.
-    vmap: Callable[..., tuple[Any, Any]]
+
+    @staticmethod
+    def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, Any]:
+        """dims has each argument's mapped axis. By default there is one call for each index."""
+        mapped = list(zip(arguments, dims, strict=True))
+        results = [
+            operator(*[one.select(dim, i) if isinstance(dim, int) else one for one, dim in mapped])
+            for i in range(size)
+        ]
+        if isinstance(results[0], torch.Tensor):
+            return torch.stack(results), 0
+        return tuple(map(torch.stack, zip(*results, strict=True))), 0
+
     # Takes the shapes of the tensors, the other arguments, and out_shape.
     flops: Callable[..., int] | None = None

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as stock
 
-from lamina import _core
+from lamina._passes.arguments import require_real
+from lamina._passes.elementwise import gelu_form
 from lamina.torch._autocast import widened_on_cuda
-from lamina.torch._operators import elementwise
+from lamina.torch._operators import activation, elementwise, in_place
 from lamina.torch._operators import softmax as _softmax
 from lamina.torch._private import implicit_softmax_dim
 from lamina.torch._stand_in import INEXACT, REAL, stands_in_for
@@ -47,27 +48,27 @@ def log_softmax(
 @stands_in_for(stock.relu)
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """As `torch.nn.functional.relu`."""
-    return elementwise.in_place(input, _core.RELU) if inplace else elementwise.relu(input)
+    return in_place.activate(input, "relu") if inplace else elementwise.relu(input)
 
 
 @stands_in_for(stock.relu_)
 def relu_(input: Tensor) -> Tensor:
     """relu in place."""
-    return elementwise.in_place(input, _core.RELU)
+    return in_place.activate(input, "relu")
 
 
 @stands_in_for(stock.elu)
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """As `torch.nn.functional.elu`."""
     if inplace:
-        return elementwise.in_place(input, _core.ELU, alpha)
+        return in_place.activate(input, "elu", alpha)
     return elementwise.elu(input, alpha)
 
 
 @stands_in_for(stock.elu_)
 def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
     """elu in place."""
-    return elementwise.in_place(input, _core.ELU, alpha)
+    return in_place.activate(input, "elu", alpha)
 
 
 @stands_in_for(torch.tanh)
@@ -79,7 +80,53 @@ def tanh(input: Tensor) -> Tensor:
 @stands_in_for(torch.tanh_)
 def tanh_(input: Tensor) -> Tensor:
     """tanh in place."""
-    return elementwise.in_place(input, _core.TANH)
+    return in_place.activate(input, "tanh")
+
+
+def _activate(input: Tensor, inplace: bool, name: str, parameter: float = 0.0) -> Tensor:
+    return (in_place.activate if inplace else activation.forward)(input, name, parameter)
+
+
+@stands_in_for(stock.silu)
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """As `torch.nn.functional.silu`."""
+    return _activate(input, inplace, "silu")
+
+
+@stands_in_for(stock.gelu)
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """As `torch.nn.functional.gelu`."""
+    return _activate(input, False, gelu_form(approximate))
+
+
+@stands_in_for(torch.sigmoid)
+def sigmoid(input: Tensor) -> Tensor:
+    """As `torch.sigmoid`."""
+    return _activate(input, False, "sigmoid")
+
+
+@stands_in_for(stock.leaky_relu)
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """As `torch.nn.functional.leaky_relu`."""
+    return _activate(input, inplace, "leaky_relu", require_real("negative_slope", negative_slope))
+
+
+@stands_in_for(stock.relu6)
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """As `torch.nn.functional.relu6`."""
+    return _activate(input, inplace, "relu6")
+
+
+@stands_in_for(stock.hardswish)
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """As `torch.nn.functional.hardswish`."""
+    return _activate(input, inplace, "hardswish")
+
+
+@stands_in_for(stock.hardsigmoid)
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """As `torch.nn.functional.hardsigmoid`."""
+    return _activate(input, inplace, "hardsigmoid")
 
 
 @stands_in_for(torch.abs, INEXACT)
@@ -91,4 +138,4 @@ def abs(input: Tensor) -> Tensor:
 @stands_in_for(torch.abs_)
 def abs_(input: Tensor) -> Tensor:
     """abs in place."""
-    return elementwise.in_place(input, _core.ABS)
+    return in_place.activate(input, "abs")

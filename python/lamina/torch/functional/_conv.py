@@ -1,18 +1,52 @@
-"""Convolutions and locally connected layers."""
+"""Convolutions, and linear and locally connected layers."""
 
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 from torch import Tensor, is_grad_enabled
+from torch.nn import functional as stock
 
 from lamina._passes.arguments import PerAxis, per_axis
 from lamina._passes.conv import geometry, is_relu, tiling
+from lamina._passes.elementwise import named_activation
 from lamina.torch._autocast import autocast
 from lamina.torch._fx import one_node
-from lamina.torch._operators import conv
-from lamina.torch._private import is_any_autocast_enabled
+from lamina.torch._operators import conv, fused_conv
+from lamina.torch._operators.activation import has_two_slopes
+from lamina.torch._private import is_any_autocast_enabled, is_cudnn_enabled, is_transformed
 from lamina.torch._stand_in import stands_in_for
+from lamina.torch._tensors import require_tensor
+from lamina.torch.functional._epilogue import Scaled, then_scaled
+
+
+def _fused(
+    layer: Callable[..., Any],
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    geometry: tuple[Any, ...],
+    activation: str | None,
+    *,
+    activation_parameter: float | None = None,
+    scale: Tensor | None = None,
+    residual: Tensor | None = None,
+) -> Tensor:
+    if is_any_autocast_enabled():
+        input, weight, residual = autocast(input), autocast(weight), autocast(residual)
+    name, parameter = named_activation(activation, activation_parameter)
+    tensors = input, weight, scale, bias, residual
+    needs_value = name != "none" and is_grad_enabled() and not has_two_slopes(name, parameter)
+    return layer(*tensors, *geometry, name, parameter, "value" if needs_value else "", "")[0]
+
+
+def _as_pytorchs(output: Tensor, suits_cudnn: bool = True) -> Tensor:
+    """On a GPU only cuDNN gives channels-last results, and not in float64."""
+    if not output.is_cuda:
+        return output
+    by_cudnn = suits_cudnn and output.dtype is not torch.float64 and is_cudnn_enabled()
+    return output if by_cudnn else output.contiguous()
 
 
 def _convolve(
@@ -26,27 +60,38 @@ def _convolve(
     dilation: PerAxis,
     groups: int,
     activation: str | None,
+    epilogue: Scaled,
 ) -> Tensor:
+    window = *geometry(axes, weight, stride, padding, dilation), groups
+    if not local and (epilogue or activation not in (None, "relu")):
+        return _fused(fused_conv.forward, input, weight, bias, window, activation, **epilogue)
     if is_any_autocast_enabled():
         input, weight, bias = autocast(input), autocast(weight), autocast(bias)
-    stride, padding, dilation = geometry(axes, weight, stride, padding, dilation)
     forward = conv.forward_relu if is_relu(activation) else conv.forward
     learns = local and is_grad_enabled() and getattr(weight, "requires_grad", False)
     if learns and isinstance(input, Tensor):
         input = conv.for_two_local_passes(input)  # the filter's gradient reads it again
-    return forward(input, weight, bias, stride, padding, dilation, groups, local)
+    return forward(input, weight, bias, *window, local)
 
 
-def _then_activation(convolve: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def stock(*arguments: Any, activation: str | None = None, **options: Any) -> Tensor:
-        fused = is_relu(activation)
-        output = convolve(*arguments, **options)
-        return output.relu() if fused else output
+@stands_in_for(then_scaled(stock.linear, 0))
+def linear(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: str | None = None,
+    **epilogue: Unpack[Scaled],
+) -> Tensor:
+    """As `torch.nn.functional.linear`, with activation(scale * sums + bias + residual) fused."""
+    if is_transformed():
+        raise ValueError("input: PyTorch has a faster rule for vmap")
+    if bias is not None and require_tensor("bias", bias).shape != weight.shape[:1]:
+        raise ValueError(f"bias: expected a value for each row of weight, got {tuple(bias.shape)}")
+    return _fused(fused_conv.linear, input, weight, bias, (), activation, **epilogue)
 
-    return stock
 
-
-@stands_in_for(_then_activation(torch.conv1d))
+@stands_in_for(then_scaled(torch.conv1d, 1))
 def conv1d(
     input: Tensor,
     weight: Tensor,
@@ -57,12 +102,14 @@ def conv1d(
     groups: int = 1,
     *,
     activation: str | None = None,
+    **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.conv1d`. activation="relu" is fused into the output."""
-    return _convolve(1, False, input, weight, bias, stride, padding, dilation, groups, activation)
+    """As `torch.nn.functional.conv1d`, with activation(scale * sums + bias + residual) fused."""
+    window = stride, padding, dilation, groups
+    return _convolve(1, False, input, weight, bias, *window, activation, epilogue)
 
 
-@stands_in_for(_then_activation(torch.conv2d))
+@stands_in_for(then_scaled(torch.conv2d, 2))
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -73,9 +120,11 @@ def conv2d(
     groups: int = 1,
     *,
     activation: str | None = None,
+    **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.conv2d`. activation="relu" is fused into the output."""
-    return _convolve(2, False, input, weight, bias, stride, padding, dilation, groups, activation)
+    """As `torch.nn.functional.conv2d`, with activation(scale * sums + bias + residual) fused."""
+    window = stride, padding, dilation, groups
+    return _as_pytorchs(_convolve(2, False, input, weight, bias, *window, activation, epilogue))
 
 
 @one_node
@@ -94,7 +143,9 @@ def local_conv2d(
 
     weight is (oH, oW, K, C / groups, kH, kW), and bias is (K, oH, oW).
     """
-    return _convolve(2, True, input, weight, bias, stride, padding, dilation, groups, activation)
+    return _convolve(
+        2, True, input, weight, bias, stride, padding, dilation, groups, activation, {}
+    )
 
 
 @one_node
@@ -123,22 +174,26 @@ def _transpose(
     output_padding: PerAxis,
     groups: int,
     dilation: PerAxis,
+    activation: str | None,
+    epilogue: Scaled,
 ) -> Tensor:
-    if is_any_autocast_enabled():
-        input, weight, bias = autocast(input), autocast(weight), autocast(bias)
-    return conv.transposed(
-        input,
-        weight,
-        bias,
+    window = (
         per_axis(stride, axes, "stride"),
         per_axis(padding, axes, "padding"),
         per_axis(output_padding, axes, "output_padding"),
         per_axis(dilation, axes, "dilation"),
         groups,
     )
+    if epilogue or activation is not None:
+        output = _fused(fused_conv.transposed, input, weight, bias, window, activation, **epilogue)
+    else:
+        if is_any_autocast_enabled():
+            input, weight, bias = autocast(input), autocast(weight), autocast(bias)
+        output = conv.transposed(input, weight, bias, *window)
+    return _as_pytorchs(output, all(map(operator.lt, window[2], window[0])))
 
 
-@stands_in_for(torch.conv_transpose1d)
+@stands_in_for(then_scaled(torch.conv_transpose1d, 1))
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
@@ -148,12 +203,16 @@ def conv_transpose1d(
     output_padding: PerAxis = 0,
     groups: int = 1,
     dilation: PerAxis = 1,
+    *,
+    activation: str | None = None,
+    **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.conv_transpose1d`."""
-    return _transpose(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
+    """As `torch.nn.functional.conv_transpose1d`, with the epilogue of `conv1d`."""
+    window = stride, padding, output_padding, groups, dilation
+    return _transpose(1, input, weight, bias, *window, activation, epilogue)
 
 
-@stands_in_for(torch.conv_transpose2d)
+@stands_in_for(then_scaled(torch.conv_transpose2d, 2))
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -163,6 +222,10 @@ def conv_transpose2d(
     output_padding: PerAxis = 0,
     groups: int = 1,
     dilation: PerAxis = 1,
+    *,
+    activation: str | None = None,
+    **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.conv_transpose2d`."""
-    return _transpose(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
+    """As `torch.nn.functional.conv_transpose2d`, with the epilogue of `conv2d`."""
+    window = stride, padding, output_padding, groups, dilation
+    return _transpose(2, input, weight, bias, *window, activation, epilogue)

@@ -1,97 +1,87 @@
-"""Normalisation across channels, within them, and over the batch."""
+"""Batch, instance, group, layer and RMS normalisation.
 
-from typing import Any
+Each takes the keywords `residual`, `activation` and `activation_parameter`, and then gives
+activation(result + residual) in the same pass.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
 
 import torch
 from torch import Tensor
 from torch.nn import functional as stock
 
-from lamina import _core
+from lamina._passes.elementwise import named_activation
 from lamina._passes.layout import is_channels_last
-from lamina._passes.response_norm import mean_window
-from lamina.torch._autocast import autocast
-from lamina.torch._fx import one_node
-from lamina.torch._operators import arithmetic, elementwise, lrn, pool
-from lamina.torch._operators import batch_norm as _batch_norm
-from lamina.torch._operators import response_norm as _response_norm
-from lamina.torch._private import is_any_autocast_enabled, is_native_batch_norm
-from lamina.torch._stand_in import stands_in_for, without
-from lamina.torch._tensors import dtype_of, layout_of, require_tensor
+from lamina._passes.norm import last_axes, rms_eps
+from lamina.torch import _private
+from lamina.torch._operators import elementwise, norm
+from lamina.torch._operators.norm import BY_ROWS, Form
+from lamina.torch._stand_in import stands_in_for
+from lamina.torch._tensors import dtype_of, require_tensor
+from lamina.torch.functional._epilogue import Fused, then_fused
+
+# Stored models that were traced look for these functions here.
+from lamina.torch.functional._local_norm import (  # noqa: F401
+    contrast_norm,
+    local_response_norm,
+    response_norm,
+)
+
+Running = tuple[Tensor | None, Tensor | None]
+
+_CUDA_GROUP_NORM_KEEPS_CHANNELS_LAST = torch.__version__ >= "2.16"
 
 
-@stands_in_for(without(stock.local_response_norm, blocked=False, extra_above=False))
-def local_response_norm(
+def _normalise(
+    form: Form,
     input: Tensor,
-    size: int,
-    alpha: float = 1e-4,
-    beta: float = 0.75,
-    k: float = 1.0,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    activation: str | None,
     *,
-    blocked: bool = False,
-    extra_above: bool = False,
+    running: Running = (None, None),
+    momentum: float = 0.0,
+    widens: bool = False,
+    residual: Tensor | None = None,
+    activation_parameter: float | None = None,
 ) -> Tensor:
-    """As `torch.nn.functional.local_response_norm`, or over disjoint blocks of channels.
-
-    With extra_above, an even window reaches further up the channels, as in Torch7 and ONNX.
-    """
-    options = size, alpha, beta, k, blocked, extra_above
-    rank = getattr(input, "ndim", 0)
-    # PyTorch's is built from other functions, of which the CPU's autocast widens only avg_pool3d.
-    if is_any_autocast_enabled() and (rank > 3 or getattr(input, "is_cuda", False)):
-        input = autocast(input, torch.float32)
-    if rank > 4:
-        return lrn.forward(input.flatten(3), *options).view(input.shape)
-    return lrn.forward(input, *options)
-
-
-@one_node
-def response_norm(
-    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
-) -> Tensor:
-    """input * (k + alpha / size^2 * sum of input^2 over size x size pixels) ^ -beta."""
-    return _response_norm.forward(input, size, alpha, beta, k, False)
+    """widens says that CUDA's autocast gives a float32 result."""
+    if not form.training:
+        for name, tensor in zip(("running_mean", "running_var"), running, strict=True):
+            require_tensor(name, tensor)
+    updates = form.training and running[0] is not None
+    if (updates or form.kind in BY_ROWS) and _private.is_transformed():
+        raise ValueError("input: only PyTorch has rules of torch.func for this norm")
+    widens = widens and input.is_cuda and input.itemsize == 2 and torch.is_autocast_enabled("cuda")
+    operator = norm.updating if updates else norm.forward
+    tensors = input, weight, bias, residual, None, *running
+    fused = named_activation(activation, activation_parameter)
+    return operator(*tensors, *form, momentum, eps, *fused, "float32" if widens else "", False)[0]
 
 
-@one_node
-def contrast_norm(
-    input: Tensor,
-    size: int,
-    alpha: float = 1e-4,
-    beta: float = 0.75,
-    k: float = 1.0,
-    *,
-    constant_mean: bool = False,
-) -> Tensor:
-    """response_norm, but the sum is of the squares of input less its mean over the same window.
-
-    With constant_mean, no gradient passes through the means, as in cuda-convnet2.
-    """
-    if not constant_mean:
-        return _response_norm.forward(input, size, alpha, beta, k, True)
-    window, values = mean_window(layout_of(input, "input"), size), input.detach()
-    differences = arithmetic.apply(
-        _core.SUBTRACT, dict(input=values, mean=pool.average(values, *window))
-    )
-    return _response_norm.given(input, differences, size, alpha, beta, k)[0]
-
-
-def _laid_out_as_result(input: Tensor, *others: Any) -> Tensor:
-    """The pass keeps its input's order in memory, but PyTorch's result is mostly in a usual one."""
-    rank = require_tensor("input", input).dim()
-    if input.is_contiguous():
+def _in_usual_order(input: Tensor, keeps_channels_last: bool) -> Tensor:
+    """The pass keeps its input's order in memory, but PyTorch's result is in one of two."""
+    if require_tensor("input", input).is_contiguous():
         return input
-    if rank == 4 and (step := input.stride())[0] >= step[2] >= step[3] >= step[1] == 1:
-        return input
-    if input.is_cuda and is_native_batch_norm(input, *others):
-        return input
+    rank = input.dim()
     last = rank in (4, 5) and is_channels_last(input.shape, input.stride(), rank)
-    order = (0, *range(2, rank), 1) if last else tuple(range(rank))
+    order = (0, *range(2, rank), 1) if last and keeps_channels_last else tuple(range(rank))
     if input.permute(order).is_contiguous():
         return input
     return elementwise.copy(input, dtype_of("input", input), order)
 
 
-@stands_in_for(stock.batch_norm)
+def _is_in_batch_norms_order(input: Tensor, *others: Any) -> bool:
+    if require_tensor("input", input).is_contiguous():
+        return True
+    if input.dim() == 4 and (step := input.stride())[0] >= step[2] >= step[3] >= step[1] == 1:
+        return True
+    return input.is_cuda and _private.is_native_batch_norm(input, *others)
+
+
+@stands_in_for(then_fused(stock.batch_norm))
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -101,12 +91,90 @@ def batch_norm(
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
+    *,
+    activation: str | None = None,
+    **fused: Unpack[Fused],
 ) -> Tensor:
     """As `torch.nn.functional.batch_norm`."""
-    input = _laid_out_as_result(input, weight, bias, running_mean, running_var, training, eps)
-    if training:
-        running = running_mean, running_var
-        return _batch_norm.training(input, weight, bias, *running, momentum, eps)[0]
-    mean = require_tensor("running_mean", running_mean)
-    variance = require_tensor("running_var", running_var)
-    return _batch_norm.inference(input, weight, bias, mean, variance, eps)
+    if training and eps == 0:
+        raise ValueError("eps: must be above 0 in training")
+    form, running = Form("batch", 1, 1, training), (running_mean, running_var)
+    if not _is_in_batch_norms_order(input, weight, bias, *running, training, eps):
+        input = _in_usual_order(input, True)
+    return _normalise(
+        form, input, weight, bias, eps, activation, running=running, momentum=momentum, **fused
+    )
+
+
+@stands_in_for(then_fused(stock.instance_norm))
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+    *,
+    activation: str | None = None,
+    **fused: Unpack[Fused],
+) -> Tensor:
+    """As `torch.nn.functional.instance_norm`."""
+    form, running = Form("instance", 1, 1, use_input_stats), (running_mean, running_var)
+    input = _in_usual_order(input, False)
+    return _normalise(
+        form, input, weight, bias, eps, activation, running=running, momentum=momentum, **fused
+    )
+
+
+@stands_in_for(then_fused(stock.group_norm))
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    *,
+    activation: str | None = None,
+    **fused: Unpack[Fused],
+) -> Tensor:
+    """As `torch.nn.functional.group_norm`."""
+    on_cuda = require_tensor("input", input).is_cuda
+    input = _in_usual_order(input, _CUDA_GROUP_NORM_KEEPS_CHANNELS_LAST or not on_cuda)
+    form = Form("group", num_groups)
+    return _normalise(form, input, weight, bias, eps, activation, widens=True, **fused)
+
+
+@stands_in_for(then_fused(stock.layer_norm))
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    *,
+    activation: str | None = None,
+    **fused: Unpack[Fused],
+) -> Tensor:
+    """As `torch.nn.functional.layer_norm`."""
+    input = _in_usual_order(input, False)
+    form = Form("layer", 1, last_axes(input.shape, normalized_shape))
+    return _normalise(form, input, weight, bias, eps, activation, widens=True, **fused)
+
+
+@stands_in_for(then_fused(stock.rms_norm))
+def rms_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+    *,
+    activation: str | None = None,
+    **fused: Unpack[Fused],
+) -> Tensor:
+    """As `torch.nn.functional.rms_norm`."""
+    input = _in_usual_order(input, True)
+    form = Form("rms", 1, last_axes(input.shape, normalized_shape))
+    eps, widens = rms_eps(dtype_of("input", input), eps), _private.widens_rms_norm
+    return _normalise(form, input, weight, None, eps, activation, widens=widens, **fused)
