@@ -135,7 +135,7 @@ check-intel-opencl: build-tests $(intel_opencl)/intel.icd
 	  LAMINA_CACHE_DIR=/dev/null $(BUILD)/bin/conformance --device=opencl --gtest_brief=1
 
 check-pytorch: build-python
-	@$(pytest) tests/python/test_pytorch_samples.py tests/python/test_pytorch_tools.py -m release
+	@$(pytest) tests/python/test_pytorch_*.py tests/python/test_backend.py -m release
 
 check-t7: build-python
 	@LAMINA_FUZZ_FILES=200000 $(pytest) tests/python/test_t7_format.py -k fuzzed

@@ -26,6 +26,11 @@ list(REMOVE_ITEM entries __pycache__)
 foreach(entry IN LISTS entries)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/lamina/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
+# torch.compile finds the back end through the entry point of pyproject.toml.
+set(metadata ${package}-${PROJECT_VERSION}.dist-info)
+file(CONFIGURE OUTPUT ${metadata}/METADATA CONTENT "Name: lamina\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${metadata}/entry_points.txt
+     CONTENT "[torch_dynamo_backends]\nlamina = lamina.torch._compiler:backend\n")
 
 # A wheel cannot hold links, so the library goes in under its soname alone.
 install(TARGETS _core DESTINATION lamina COMPONENT python EXCLUDE_FROM_ALL)

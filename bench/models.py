@@ -1,0 +1,117 @@
+"""The networks of the benchmark, with random weights."""
+
+import random
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bench.contest import Row
+
+
+class UNet(nn.Module):
+    """The network of MONAI's DynUNet, which does not import under every PyTorch."""
+
+    def __init__(self, widths: tuple[int, ...] = (32, 64, 128, 256, 320, 320)) -> None:
+        super().__init__()
+        sources, finer = (4, *widths[:-1]), widths[-2::-1]
+        strides = [1] + [2] * len(finer)
+        self.down = nn.ModuleList(map(self._block, sources, widths, strides))
+        self.up = nn.ModuleList(self._block(2 * width, width, 1) for width in finer)
+        self.enlarge = nn.ModuleList(
+            nn.ConvTranspose2d(coarse, fine, 2, 2, bias=False)
+            for coarse, fine in zip(widths[::-1], finer, strict=False)
+        )
+        self.head = nn.Conv2d(widths[0], 3, 1)
+
+    @staticmethod
+    def _block(source: int, width: int, stride: int) -> nn.Module:
+        layers: list[nn.Module] = []
+        for channels, step in [(source, stride), (width, 1)]:
+            layers.append(nn.Conv2d(channels, width, 3, step, 1, bias=False))
+            layers += [nn.InstanceNorm2d(width, affine=True), nn.LeakyReLU(inplace=True)]
+        return nn.Sequential(*layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = []
+        for block in self.down:
+            skips.append(x := block(x))
+        for enlarge, block, skip in zip(self.enlarge, self.up, skips[-2::-1], strict=True):
+            x = block(torch.cat([enlarge(x), skip], 1))
+        return self.head(x)
+
+
+def autoencoder(widths: tuple[int, ...] = (128, 256, 512, 512), **options: Any) -> Any:
+    import diffusers
+
+    return diffusers.AutoencoderKL(
+        down_block_types=["DownEncoderBlock2D"] * len(widths),
+        up_block_types=["UpDecoderBlock2D"] * len(widths),
+        block_out_channels=widths,
+        **{"layers_per_block": 2} | options,
+    )
+
+
+def build(source: str) -> nn.Module:
+    """source is a library and one of its models, as in timm/resnet18."""
+    library, _, name = source.partition("/")
+    if library == "torchvision":
+        import torchvision
+
+        return torchvision.models.get_model(name)
+    if library == "timm":
+        import timm
+
+        return timm.create_model(name)
+    return getattr(autoencoder(), name) if library == "diffusers" else UNet()
+
+
+@torch.no_grad()
+def expose_layers(network: nn.Module) -> None:
+    """As initialised, some networks scale their blocks by 0 or 1e-6, or drop them at random. Then
+    a wrong layer would pass the check, or a right one fail it."""
+    for name, parameter in network.named_parameters():
+        is_scale = name.endswith(("layer_scale", "gamma", "gain", "weight"))
+        if is_scale and parameter.abs().max() < 1e-4:
+            parameter.fill_(0.5)
+    for layer in network.modules():
+        for rate in ("p", "drop_prob", "drop_rate"):
+            if isinstance(getattr(layer, rate, None), float):
+                setattr(layer, rate, 0.0)
+
+
+def _row(name: str, source: str, training: bool, n: int, c: int = 3, hw: int = 224) -> Row:
+    return dict(name=name, source=source, training=training, n=n, c=c, hw=hw)
+
+
+HEADLINE = [
+    _row("resnet50-training", "torchvision/resnet50", True, 128),
+    _row("convnext_tiny-training", "torchvision/convnext_tiny", True, 128),
+    _row("efficientnet_b0-training", "timm/efficientnet_b0", True, 128),
+    _row("unet-training", "unet", True, 16, 4, 512),
+    _row("resnet50-inference", "torchvision/resnet50", False, 128),
+    _row("resnet50-one-image", "torchvision/resnet50", False, 1),
+    _row("decoder-inference", "diffusers/decoder", False, 1, 4, 128),
+]
+ON_A_CPU = [
+    _row("resnet18-training", "torchvision/resnet18", True, 128),
+    _row("resnet18-one-image", "torchvision/resnet18", False, 1),
+]
+
+_TORCHVISION = """alexnet densenet121 efficientnet_v2_s mnasnet1_0 mobilenet_v2 mobilenet_v3_large
+    regnet_x_1_6gf regnet_y_800mf resnet18 resnext50_32x4d shufflenet_v2_x1_0 squeezenet1_1 vgg16_bn
+    wide_resnet50_2"""
+_TIMM = """convmixer_768_32 convnextv2_nano cspdarknet53 dla34 ghostnet_100 mobilenetv4_conv_medium
+    nf_resnet50 repvgg_a2 res2net50_26w_4s resnetv2_50 rexnet_100 seresnet50 tf_efficientnet_b1
+    xception41"""
+
+
+def sample() -> list[Row]:
+    """Twelve other networks, of which half train, drawn with a fixed seed."""
+    sources = [f"torchvision/{name}" for name in _TORCHVISION.split()]
+    sources += [f"timm/{name}" for name in _TIMM.split()]
+    drawn = ["diffusers/encoder", *random.Random(0).sample(sources, 11)]
+    return [
+        _row(f"{source.partition('/')[2]}-{job}", source, job == "training", 64)
+        for source, job in zip(drawn, ["inference", "training"] * 6, strict=True)
+    ]

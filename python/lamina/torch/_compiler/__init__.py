@@ -1,0 +1,99 @@
+"""The back end of `torch.compile(model, backend="lamina")`.
+
+`calls` swaps PyTorch's layers for Lamina's in Dynamo's graph. Autograd then traces the forward and
+backward passes into one graph without side effects, in which a fusion is only a rewrite:
+
+    lowering    gives each layer its fused operator, with nothing fused yet
+    rewrites    replace padding and enlargement by the convolution's own
+    forward     moves what follows a layer or a norm into it
+    backward    does the same for their gradients
+    leftovers   return to Inductor what found nothing to fuse with
+    small_work  gathers the casts of all weights, and the like, into a few kernels
+    layouts     keeps images channels-last from end to end
+
+Inductor compiles the rest, and `launches` has its code call our kernels directly.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule
+
+from lamina.torch import _private
+from lamina.torch._compile_cache import BUILD
+from lamina.torch._compiler import (
+    activations,
+    backward,
+    calls,
+    forward,
+    launches,
+    layouts,
+    leftovers,
+    lowering,
+    rewrites,
+    small_work,
+)
+from lamina.torch._compiler.graphs import apply_rules, fake_execution, kernels_of
+
+
+class Fusion(_private.CustomGraphPass):
+    def __init__(self, first: Callable[[Graph], None] | None) -> None:
+        """first is the caller's own pass."""
+        self._first = first
+
+    def __call__(self, graph: Graph) -> None:
+        if self._first:
+            self._first(graph)
+        with fake_execution(graph):
+            layouts.remember(graph)
+            apply_rules(graph, lowering.RULES)
+            apply_rules(graph, rewrites.RULES)
+            apply_rules(graph, forward.RULES)
+            apply_rules(graph, backward.RULES)
+            apply_rules(graph, leftovers.RULES)
+            small_work.gather(graph)
+            layouts.choose(graph)
+            for kernel in kernels_of(graph):
+                launches.prepare(kernel)
+
+    def uuid(self) -> Any:
+        """None keeps the graph out of the caches."""
+        theirs = getattr(self._first, "uuid", lambda: None)() if self._first else ""
+        return None if theirs is None else (BUILD, theirs)
+
+    def __deepcopy__(self, _: Any) -> "Fusion":
+        return self
+
+
+def backend(
+    graph: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    **_: Any,
+) -> Callable[..., Any]:
+    """mode and options are Inductor's."""
+    settings = _private.Inductor(mode, options, None).config
+    name = "joint_custom_post_pass"
+    settings[name] = Fusion(settings.get(name) or getattr(_private.inductor_config, name))
+    calls.swap(graph)
+    launches.install()
+    decompositions = {
+        operator: rule
+        for operator, rule in _private.decompositions().items()
+        if operator not in activations.OPERATORS
+    }
+    with launches.compiling_ahead():
+        return _private.compile_fx(
+            graph, example_inputs, config_patches=settings, decompositions=decompositions
+        )
+
+
+def _reset() -> None:
+    if torch.cuda.is_initialized():
+        _private.reset_cudagraph_trees()
+
+
+backend.reset = _reset  # type: ignore[attr-defined]

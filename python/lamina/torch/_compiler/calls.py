@@ -1,0 +1,59 @@
+"""Swapping the layers of Dynamo's graph, before PyTorch takes them apart."""
+
+import torch
+from torch.fx import GraphModule, Node
+from torch.nn import functional as stock
+
+from lamina.torch import functional
+from lamina.torch._stand_in import admit_to_graphs, call_by_name, call_stock_by_name, log_hand_over
+
+_CONVOLUTIONS = ("conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d")
+_BY_ROWS = ("layer_norm", "rms_norm")
+_LAYERS = (
+    *_CONVOLUTIONS,
+    *_BY_ROWS,
+    *("linear", "batch_norm", "instance_norm", "group_norm", "local_response_norm"),
+    *("max_pool2d", "avg_pool2d", "interpolate"),
+)
+_NAMES = {getattr(stock, name): name for name in _LAYERS} | {torch.rms_norm: "rms_norm"}
+_REARRANGEMENTS = ("permute", "transpose", "contiguous", "flatten", "view", "reshape")
+
+
+def _name_of(node: Node) -> str | None:
+    """Of the function that the node calls, be it PyTorch's or, in a converted model, ours."""
+    if node.op != "call_function":
+        return None
+    return str(node.args[0]) if node.target is call_by_name else _NAMES.get(node.target)
+
+
+def _follows_convolution(node: Node) -> bool:
+    """Anything else before a layer norm is usually a sum, which Inductor fuses with it."""
+    source = node.all_input_nodes[0]
+    if getattr(source.target, "__name__", source.target) in _REARRANGEMENTS:
+        return _follows_convolution(source)
+    return _name_of(source) in _CONVOLUTIONS
+
+
+def _take(node: Node, name: str) -> bool:
+    if name in _BY_ROWS and not _follows_convolution(node):
+        log_hand_over(name, "no convolution comes before it")
+        return False
+    return name in _LAYERS
+
+
+def swap(module: GraphModule) -> None:
+    """A converted model's other layers go back to PyTorch's, so that both compile alike."""
+    admit_to_graphs()
+    for part in module.modules():
+        if not isinstance(part, GraphModule):
+            continue
+        for node in part.graph.nodes:
+            name = _name_of(node)
+            if name is None:
+                continue
+            if node.target is not call_by_name:
+                if _take(node, name):
+                    node.target, node.args = call_by_name, (name, *node.args)
+            elif name in functional.__all__ and not _take(node, name):
+                node.target = call_stock_by_name
+        part.recompile()

@@ -1,0 +1,97 @@
+"""Getting a graph's kernels ready, and calling them from Inductor's code."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
+
+from torch import Tensor
+
+from lamina.torch import _private
+from lamina.torch._compiler.graphs import Kernel, value
+from lamina.torch._operators.registry import PASSES
+
+_TERMS = ("scale", "shift", "residual", "grad_other", "moments", "sums")
+_ahead = threading.local()
+
+
+class _Compilers(ThreadPoolExecutor):
+    def __init__(self) -> None:
+        super().__init__(len(os.sched_getaffinity(0)))
+        self._started: set[str] = set()
+
+    def start(self, plan: partial[Any]) -> None:
+        """Networks repeat their layers. An error comes again at the first call, as it should."""
+        if (key := repr(plan.args)) not in self._started:
+            self._started.add(key)
+            self.submit(plan)
+
+
+@contextmanager
+def compiling_ahead() -> Iterator[None]:
+    """A GPU's kernels compile side by side, while Inductor compiles its own."""
+    outer = getattr(_ahead, "compilers", None)
+    with _Compilers() as _ahead.compilers:
+        try:
+            yield
+        finally:
+            _ahead.compilers = outer
+
+
+def prepare(kernel: Kernel) -> None:
+    node = kernel.node
+    node.meta["eager_input_vals"] = value(node.args), value(node.kwargs)  # Inductor keeps to these
+    arguments = dict(value(kernel.arguments()))
+    if kernel.is_wrapped:
+        for name in ("running_mean", "running_var"):
+            place = node.kwargs[f"_{name}_base_index"]
+            arguments[name] = None if place is None else value(node.kwargs["_all_bases"])[place]
+    first = next(iter(arguments.values()))
+    if isinstance(first, Tensor) and first.is_cuda and getattr(_ahead, "compilers", None):
+        _ahead.compilers.start(PASSES[kernel.name].planner(*arguments.values()))
+
+
+def _write_call(name: str, node: Any, write_line: Callable[[str], None]) -> None:
+    arguments = ", ".join([*node.codegen_args(), *node.codegen_kwargs()])
+    write_line(f"{node.get_name()} = extern_kernels.lamina_{name}({arguments})")
+
+
+def summary(name: str, given: dict[str, Any]) -> str:
+    """The operator and what is fused into it, for the profiler."""
+    fused = [term for term in _TERMS if isinstance(given.get(term), Tensor) or given.get(term)]
+    if given.get("activation", "none") != "none":
+        fused.append(given["activation"])
+    kind = f" ({given['kind']})" if "kind" in given else ""
+    return " + ".join([f"lamina::{name}{kind}", *fused])
+
+
+def _launcher(name: str) -> Callable[..., Any]:
+    launch, count, is_profiling = (
+        PASSES[name].launch,
+        len(PASSES[name].tensors),
+        _private.is_profiling,
+    )
+
+    def call(*arguments: Any) -> Any:
+        if not is_profiling():
+            return launch(arguments)
+        given = dict(zip(PASSES[name].types, arguments, strict=False))
+        with _private.profiled_as(summary(name, given), arguments[:count]):
+            return launch(arguments)
+
+    return call
+
+
+@cache
+def install() -> None:
+    """The dispatcher would cost each call tens of microseconds."""
+    for name in PASSES:
+        setattr(_private.extern_kernels, f"lamina_{name}", _launcher(name))
+        code = _private.CustomCodegen(python=partial(_write_call, name))
+        _private.CUSTOM_CODEGEN[f"torch.ops.lamina.{name}.default"] = code
+    # For a log, older versions print all the kernels that lead to an operator, once for each path.
+    # That is exponential in the depth of a network whose every step is a kernel of ours.
+    _private.OperatorIssue.operator_str = staticmethod(lambda target, *_: f"  target: {target}")

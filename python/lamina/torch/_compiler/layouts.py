@@ -1,0 +1,197 @@
+"""Keeping images channels-last throughout the graph.
+
+Lamina's kernels get their images in that order, and it spreads through the operators that take any.
+Every other reader, the caller among them, gets the strides that it had when the graph was traced.
+"""
+
+from operator import getitem
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import Graph, Node
+
+from lamina._passes.layout import NHWC, axis_order
+from lamina.torch._compiler.graphs import (
+    CAST,
+    Kernel,
+    are_equal,
+    as_kernel,
+    aten,
+    erase_if_unused,
+    insert,
+    refresh,
+    value,
+)
+from lamina.torch._tensors import hints
+
+_RESHAPES = (aten.view.default, aten._unsafe_view.default)
+_VIEWS = {
+    *(aten.permute, aten.slice, aten.select, aten.expand, aten.squeeze, aten.unsqueeze),
+    *(aten.split, aten.split_with_sizes, aten.alias, aten.view, aten._unsafe_view),
+}
+_ANY_STRIDES = {  # besides the element-wise operators
+    *(aten.sum, aten.mean, aten.amax, aten.amin, aten.var_mean, aten.mm, aten.bmm, aten.addmm),
+    *(aten.cat, aten.copy, aten.constant_pad_nd, aten.slice_scatter, aten.select_scatter),
+    *(aten._unsafe_index, aten.sym_size, CAST.overloadpacket),
+}
+
+_TRACED = "lamina_traced_inputs"  # in a node's meta: its inputs' values before any rewrite
+
+
+def _is_one_of(node: Node, operators: Any) -> bool:
+    return getattr(node.target, "overloadpacket", None) in operators
+
+
+def _is_view(node: Node) -> bool:
+    is_part = node.target is getitem and _is_view(node.args[0])  # type: ignore[arg-type]
+    return is_part or _is_one_of(node, _VIEWS)
+
+
+def _is_pointwise(node: Node) -> bool:
+    tags = getattr(node.target, "tags", ())
+    return torch.Tag.pointwise in tags and not node.is_impure()
+
+
+def _needs_traced_strides(node: Node) -> bool:
+    """A view shows its input's strides to its own readers."""
+    if _is_view(node):
+        return any(map(_needs_traced_strides, node.users))
+    flexible = node.target is getitem or _is_pointwise(node) or _is_one_of(node, _ANY_STRIDES)
+    return not (flexible or as_kernel(node)) or "unbacked_bindings" in node.meta
+
+
+def _inputs(node: Node) -> list[Node]:
+    """In order and with repeats, so that each keeps its place when it is replaced."""
+    found: list[Node] = []
+    torch.fx.map_arg((node.args, node.kwargs), found.append)
+    return found
+
+
+def remember(graph: Graph) -> None:
+    for node in graph.nodes:
+        if _needs_traced_strides(node):
+            node.meta[_TRACED] = value(_inputs(node))
+
+
+def bypass_copy(copy: Node) -> bool:
+    """Lets readers that take any strides read the original, unless the graph may overwrite it."""
+    base = source = copy.all_input_nodes[0]
+    while _is_view(base):
+        base = base.all_input_nodes[0]
+    if base.op != "call_function":
+        return False
+    copy.replace_all_uses_with(source, lambda user: _TRACED not in user.meta and not _is_view(user))
+    erase_if_unused(copy)
+    return True
+
+
+def _order_of(tensor: Tensor) -> list[int]:
+    return axis_order(hints(tensor.shape), hints(tensor.stride()))
+
+
+def _has_order(tensor: Tensor, order: Any) -> bool:
+    """Gaps are allowed, as a slice of the channels has."""
+    sizes, steps = hints(tensor.shape), hints(tensor.stride())
+    outwards = [steps[axis] for axis in reversed(order) if sizes[axis] > 1]
+    return outwards[:1] in ([], [1]) and outwards == sorted(outwards)
+
+
+def _copy_in_order(source: Node, order: Any) -> Node:
+    """It comes straight after its source, with which Inductor can then fuse it."""
+    place = source.next
+    while place.op == "placeholder":
+        place = place.next
+    inverse = sorted(range(len(order)), key=list(order).__getitem__)
+    permuted = insert(place, aten.permute.default, source, list(order), like=source)
+    copy = insert(
+        place, aten.clone.default, permuted, like=source, memory_format=torch.contiguous_format
+    )
+    return insert(place, aten.permute.default, copy, inverse, like=source)
+
+
+def _same_strides(first: Tensor, second: Tensor) -> bool:
+    axes = zip(first.shape, first.stride(), second.stride(), strict=True)
+    return all(are_equal(size, 1) or are_equal(a, b) for size, a, b in axes)
+
+
+class _Chooser:
+    def __init__(self) -> None:
+        self._copies: dict[tuple[Node, tuple[int, ...]], Node] = {}
+
+    def visit(self, node: Node) -> None:
+        if _TRACED in node.meta:
+            self._restore(node, node.meta.pop(_TRACED))
+        elif kernel := as_kernel(node):
+            self._arrange(kernel)
+        elif node.op == "call_function":
+            self._follow(node)
+
+    def _copy(self, source: Node, order: Any) -> Node:
+        key = source, tuple(order)
+        if key not in self._copies:
+            self._copies[key] = _copy_in_order(source, order)
+        return self._copies[key]
+
+    def _in_order(self, source: Node, order: Any) -> Node:
+        return source if _has_order(value(source), order) else self._copy(source, order)
+
+    def _restore(self, node: Node, traced: list[Any]) -> None:
+        remaining = iter(traced)
+
+        def as_traced(source: Node) -> Node:
+            old = next(remaining)
+            if not isinstance(old, Tensor) or old.layout != torch.strided:
+                return source
+            return (
+                source if _same_strides(value(source), old) else self._copy(source, _order_of(old))
+            )
+
+        node.args, node.kwargs = torch.fx.map_arg((node.args, node.kwargs), as_traced)
+
+    def _arrange(self, kernel: Kernel) -> None:
+        arguments = kernel.arguments()
+        by_rows = "linear" in kernel.name or arguments.get("kind") in ("layer", "rms")
+        takes_images = any(word in kernel.name for word in ("conv", "normalize", "pool", "resize"))
+        changes: dict[str, Any] = {}
+        if by_rows or (takes_images and not arguments.get("local")):
+            for name, source in arguments.items():
+                rank = value(source).dim() if isinstance(value(source), Tensor) else 0
+                if by_rows and rank > 1:
+                    changes[name] = self._in_order(source, range(rank))
+                elif rank == 4:
+                    changes[name] = self._in_order(source, NHWC)
+            if "channels_last" in arguments:
+                changes["channels_last"] = True
+            if len(arguments.get("weight_strides", ())) == 4:
+                changes["weight_strides"] = [4, 1, 3, 2]  # only their order counts
+        kernel.update(**changes)
+
+    def _follow(self, node: Node) -> None:
+        if _is_pointwise(node) or node.target is aten.cat.default:
+            images = [one for one in node.all_input_nodes if _is_whole_image(value(one))]
+            if any(_has_order(value(one), NHWC) for one in images):
+                for one in images:
+                    node.replace_input_with(one, self._in_order(one, NHWC))
+        try:
+            refresh(node)
+        except (RuntimeError, ValueError):
+            if node.target not in _RESHAPES:
+                raise
+            source: Any = node.args[0]
+            node.update_arg(0, self._copy(source, range(value(source).dim())))
+            refresh(node)
+
+
+def _is_whole_image(tensor: Any) -> bool:
+    """Of several channels and pixels, none of them repeats."""
+    if not isinstance(tensor, Tensor) or tensor.dim() != 4:
+        return False
+    (_, channels, height, width), steps = hints(tensor.shape), hints(tensor.stride())
+    return channels > 1 and height * width > 1 and 0 not in steps
+
+
+def choose(graph: Graph) -> None:
+    chooser = _Chooser()
+    for node in list(graph.nodes):
+        chooser.visit(node)

@@ -1,0 +1,392 @@
+"""`torch.compile(model, backend="lamina")`: its results, and what it fuses.
+
+Most tests stop before Inductor generates code, which takes far longer than all else.
+"""
+
+import copy
+import random
+from collections import Counter
+from functools import partial
+
+import pytest
+import timm
+import torch
+import torchvision
+from torch import nn
+from torch.nn import functional
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+import lamina.torch
+from bench import models
+from lamina.torch import _private
+from lamina.torch._compiler.graphs import kernels_of
+from lamina.torch._compiler.launches import summary
+from support import run_python
+
+pytestmark = pytest.mark.hands_over
+
+
+@pytest.fixture(autouse=True)
+def _forget_compilations():
+    torch.compiler.reset()
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    """Runs the back end's graphs as they are, and counts their kernels."""
+    found = Counter()
+
+    def interpret(graph, *_, **__):
+        for kernel in kernels_of(graph.graph):
+            found[summary(kernel.name, kernel.arguments()).removeprefix("lamina::")] += 1
+        return torch._functorch.aot_autograd.make_boxed_func(graph)
+
+    compile_fx = partial(_private.compile_fx, inner_compile=interpret)
+    monkeypatch.setattr(_private, "compile_fx", compile_fx, raising=False)
+    with torch._inductor.config.patch(fx_graph_cache=False):
+        yield found
+
+
+def results(model, run, x, training):
+    """The outputs, all gradients and all buffers."""
+    x = x.detach().requires_grad_(training)
+    with torch.set_grad_enabled(training):
+        outputs = torch.utils._pytree.tree_leaves(run(x))
+    found = {"outputs": [one.detach() for one in outputs]}
+    if training:
+        leaves = dict(model.named_parameters(), input=x)
+        weights = [torch.linspace(-1, 2, y.numel()).cos().to(y).view(y.shape) for y in outputs]
+        gradients = torch.autograd.grad(outputs, [*leaves.values()], weights, allow_unused=True)
+        found |= dict(zip(leaves, gradients, strict=True))
+    return found | {name: one.clone() for name, one in model.named_buffers()}
+
+
+def randomise(model):
+    models.expose_layers(model)
+    for name, tensor in model.state_dict().items():
+        if tensor.dim() == 1:
+            tensor.uniform_(*(0.5, 1.5) if name.endswith(("var", "weight")) else (-0.3, 0.3))
+    return model
+
+
+def check(stock, *batches, training=True, device="cpu", prepare=lambda model: model, **options):
+    stock = randomise(stock).to(device, torch.float64).train(training)
+    ours = prepare(copy.deepcopy(stock))
+    compiled = torch.compile(ours, backend="lamina", **{"fullgraph": True} | options)
+    for x in batches:
+        x = x.to(device, torch.float64)
+        found, expected = results(ours, compiled, x, training), results(stock, stock, x, training)
+        assert_close(found, expected, rtol=1e-7, atol=1e-7)
+        for a, b in zip(found["outputs"], expected["outputs"], strict=True):
+            assert a.is_contiguous() == b.is_contiguous()
+
+
+def count(kernels, *words):
+    return sum(n for name, n in kernels.items() if all(word in name for word in words))
+
+
+def resnet():
+    return torchvision.models.ResNet(
+        torchvision.models.resnet.Bottleneck, [2, 1, 1, 1], 5, False, 1, 4
+    )
+
+
+def convnext():
+    stage = torchvision.models.convnext.CNBlockConfig
+    return torchvision.models.ConvNeXt([stage(8, 16, 2), stage(16, None, 1)], num_classes=5)
+
+
+def efficientnet():
+    whole = timm.create_model("tf_efficientnet_b0")
+    return nn.Sequential(whole.conv_stem, whole.bn1, *whole.blocks[:2])
+
+
+def decoder():
+    return models.autoencoder((8, 16), layers_per_block=1, norm_num_groups=4).decoder
+
+
+FAMILIES = {
+    "resnet": (resnet, (2, 3, 40, 40)),
+    "convnext": (convnext, (2, 3, 24, 24)),
+    "efficientnet": (efficientnet, (2, 3, 24, 24)),
+    "unet": (partial(models.UNet, (8, 16, 16)), (2, 4, 16, 12)),
+    "decoder": (decoder, (2, 4, 5, 6)),
+}
+# The words in a kernel's summary, and how many such kernels a family has.
+FUSED = {
+    ("resnet", True): {"conv + moments": 20, "residual relu": 5, "backward_data sums relu": 14},
+    ("resnet", False): {"conv scale shift": 20, "residual relu": 5, "normalize": 0},
+    ("convnext", True): {"linear shift gelu": 3, "linear_backward_data sums gelu": 3},
+    ("convnext", False): {"linear shift gelu": 3, "linear scale shift residual": 3},
+    ("efficientnet", True): {"conv + moments": 9, "(batch) moments silu": 6},
+    ("efficientnet", False): {"conv scale shift silu": 6, "normalize": 0},
+    ("unet", True): {"(instance) moments leaky_relu": 10, "backward_data sums leaky_relu": 10},
+    ("unet", False): {"(instance) moments leaky_relu": 10, "copy": 0},
+    ("decoder", True): {"(group) silu": 13, "backward_data sums silu": 13},
+    ("decoder", False): {"conv_transpose": 1, "resize": 0, "(group) silu": 13},
+}
+
+
+@pytest.mark.parametrize(("family", "training"), FUSED)
+def test_a_family_of_networks(family, training, kernels, device):
+    make, shape = FAMILIES[family]
+    check(make(), torch.randn(shape), training=training, device=device)
+    wanted = FUSED[family, training]
+    assert {words: count(kernels, *words.split()) for words in wanted} == wanted, kernels
+
+
+@pytest.mark.parametrize("family", ["resnet", "convnext", "decoder"])
+def test_autocast_is_as_accurate_as_pytorchs(family, kernels, device):
+    make, shape = FAMILIES[family]
+    model, x = randomise(make()).to(device), torch.randn(8, *shape[1:], device=device)
+
+    def flattened(dtype, wrap=lambda model: model):
+        twin = copy.deepcopy(model).to(dtype)
+        run = torch.autocast(device, torch.bfloat16)(wrap(twin))
+        found = torch.utils._pytree.tree_leaves(results(twin, run, x.to(dtype), True))
+        return torch.cat([one.double().flatten() for one in found])
+
+    exact, stock = flattened(torch.float64), flattened(torch.float32)
+    ours = flattened(torch.float32, partial(torch.compile, backend="lamina", fullgraph=True))
+    assert (ours - exact).norm() < 2 * (stock - exact).norm()
+
+
+class Wired(nn.Module):
+    def __init__(self, wiring):
+        super().__init__()
+        self.conv, self.other = nn.Conv2d(8, 8, 3, padding=1), nn.Conv2d(8, 8, 1, bias=False)
+        self.bn, self.wiring = nn.BatchNorm2d(8), wiring
+
+    def block(self, x):
+        return self.bn(self.conv(x)).add_(x).relu_()
+
+    def forward(self, x):
+        return self.wiring(self, x)
+
+
+def written_through_a_view(m, x):
+    y = m.bn(m.conv(x))
+    y.view(len(x), -1)[:, ::3] *= 2
+    return m.other(y.relu())
+
+
+WIRINGS = {
+    "a shared norm": lambda m, x: (m.bn(m.conv(x)) + m.bn(m.other(x))).relu(),
+    "a shared layer": lambda m, x: m.bn(m.conv(x)) + m.conv(2 * x),
+    "a result added to itself": lambda m, x: ((y := m.conv(x)) + y).relu(),
+    "every stage returned": lambda m, x: (a := m.conv(x), b := m.bn(a), c := b + x, c.relu()),
+    "two activations": lambda m, x: functional.silu(functional.silu(m.bn(m.conv(x)))),
+    "one value, two activations": lambda m, x: (y := m.bn(m.conv(x))).relu() * y.sigmoid(),
+    "a broadcast sum": lambda m, x: (m.conv(x) + x.mean((2, 3), True)).relu(),
+    "a scaled sum": lambda m, x: torch.add(m.conv(x), x, alpha=3).relu(),
+    "a view": lambda m, x: m.block(x).view(len(x), -1),
+    "a write through a view": written_through_a_view,
+    "strides read": lambda m, x: m.block(x)[:, 1:].as_strided((4, 9), (50, 3)) * 2,
+    "uneven padding": lambda m, x: m.conv(functional.pad(m.other(x), (0, 2, 1, 0))),
+    "padding with ones": lambda m, x: m.conv(functional.pad(x, (1, 1), value=1.0)),
+    "cropping": lambda m, x: m.conv(functional.pad(m.other(x), (-1, 1, 0, -1))),
+    "doubling": lambda m, x: m.conv(functional.interpolate(x, scale_factor=2)).relu(),
+    "nearly doubling": lambda m, x: m.conv(functional.interpolate(x, scale_factor=2.3)),
+    "other bounds": lambda m, x: functional.hardtanh(m.bn(m.conv(x))),
+    "a falling slope": lambda m, x: m.other(functional.leaky_relu(m.bn(m.conv(x)) + x, -0.5)),
+    "a checkpoint": lambda m, x: m.other(
+        checkpoint(lambda x: m.conv(x).relu(), x, use_reentrant=False)
+    ),
+    "one image": lambda m, x: functional.group_norm(m.conv(x[0]), 5).relu(),
+    "one axis": lambda m, x: functional.conv1d(x.flatten(2), m.conv.weight[:, :, 0]).relu(),
+    "an unknown layer": lambda m, x: m.other(functional.interpolate(m.block(x), 4, mode="bicubic")),
+}
+
+
+@pytest.mark.parametrize("training", [True, False], ids=["training", "inference"])
+@pytest.mark.parametrize("name", WIRINGS)
+def test_a_wiring(name, training, kernels):
+    check(Wired(WIRINGS[name]), torch.randn(2, 8, 5, 6), training=training)
+    assert count(kernels, "fused_conv") > 0
+
+
+class RandomGraph(nn.Module):
+    """Each step reads any earlier tensors, and may share its layer with others."""
+
+    def __init__(self, seed):
+        super().__init__()
+        draw = random.Random(seed)
+        self.layers = nn.ModuleList(
+            [
+                nn.Conv2d(8, 8, 3, padding=1),
+                nn.Conv2d(8, 8, 1, bias=False),
+                nn.Conv2d(8, 8, 3, padding=1, groups=8),
+                nn.ConvTranspose2d(8, 8, 3, padding=1),
+                nn.BatchNorm2d(8),
+                nn.BatchNorm2d(8, affine=False),
+                nn.GroupNorm(2, 8),
+                nn.InstanceNorm2d(8, affine=True, track_running_stats=True),
+                *[one() for one in (nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.SiLU, nn.GELU, nn.Tanh)],
+                *[one() for one in (nn.ELU, nn.Sigmoid, nn.Hardswish)],
+            ]
+        )
+        self.halve = nn.Conv2d(16, 8, 1)
+        stages = [range(4), range(4, 8), ["add", "add", "add", "cat", "mul"], range(8, 17)]
+        kinds = [draw.choice(stage) for stage in stages * 4 if draw.random() < 0.8]
+        self.steps = [
+            (kind, i if draw.random() < 0.8 else draw.randint(0, i), draw.randint(0, i))
+            for i, kind in enumerate(kinds)
+        ]
+        self.returned = [-1, draw.randrange(1, len(kinds))]
+
+    def forward(self, x):
+        values = [x]
+        for kind, first, second in self.steps:
+            a, b = values[first], values[second]
+            if kind == "cat":
+                values.append(self.halve(torch.cat([a, b], 1)))
+            else:
+                values.append(
+                    getattr(torch, kind)(a, b) if isinstance(kind, str) else self.layers[kind](a)
+                )
+        return [values[i] for i in self.returned]
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [*range(16), *[pytest.param(seed, marks=pytest.mark.release) for seed in range(16, 300)]],
+)
+def test_a_random_graph(seed, kernels, device):
+    layout = torch.channels_last if seed % 2 else torch.contiguous_format
+    x = torch.randn(3, 8, 4, 5).contiguous(memory_format=layout)
+    check(RandomGraph(seed), x, training=seed % 4 < 3, device=device)
+
+
+def test_a_converted_model_fuses_alike(kernels):
+    check(models.UNet((8, 16)), torch.randn(2, 4, 8, 8))
+    stock = kernels.copy()
+    kernels.clear()
+    torch.compiler.reset()
+    check(
+        models.UNet((8, 16)),
+        torch.randn(2, 4, 8, 8),
+        prepare=partial(lamina.torch.convert, force=True),
+    )
+    assert kernels == stock
+
+
+def test_a_graph_break(kernels):
+    def wiring(m, x):
+        y = m.block(x)
+        torch._dynamo.graph_break()
+        return m.block(y.view(y.shape))
+
+    check(Wired(wiring), torch.randn(2, 8, 5, 6), fullgraph=False)
+    assert count(kernels, "residual", "relu") == 2
+
+
+def test_a_checkpointed_block_is_fused_and_run_again(kernels):
+    def wiring(m, x):
+        block = lambda x: m.other(functional.silu(functional.group_norm(m.conv(x), 2)))  # noqa: E731
+        return checkpoint(block, x, use_reentrant=False)
+
+    check(Wired(wiring), torch.randn(2, 8, 5, 6))
+    assert count(kernels, "normalize (group)", "moments", "silu") == 2
+
+
+# ---- Through Inductor
+
+
+def two_blocks(m, x):
+    return functional.max_pool2d(m.other(m.block(m.block(x))), 2).flatten(1)
+
+
+@pytest.mark.parametrize("training", [True, False], ids=["training", "inference"])
+def test_one_graph_serves_every_size(training, device):
+    batches = torch.randn(3, 8, 6, 10), torch.randn(5, 8, 12, 14)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        check(Wired(two_blocks), *batches, training=training, device=device, dynamic=True)
+
+
+@pytest.mark.parametrize(
+    "options", [dict(mode="reduce-overhead"), dict(options={"freezing": True})], ids=str
+)
+def test_inductors_modes_and_options(options, device):
+    training = "mode" in options
+    with torch._inductor.config.patch(freezing=not training):
+        batches = torch.randn(4, 2, 8, 6, 6)
+        check(Wired(two_blocks), *batches, training=training, device=device, **options)
+
+
+def test_an_unknown_option_is_refused():
+    with pytest.raises(RuntimeError, match="option speed"):
+        torch.compile(nn.ReLU(), backend="lamina", options={"speed": 11})(torch.ones(1))
+
+
+def test_weights_are_read_at_each_call():
+    model, x = Wired(two_blocks).eval(), torch.randn(2, 8, 6, 6)
+    compiled = torch.compile(model, backend="lamina")
+    with torch.no_grad():
+        for tensor in (model.conv.weight, model.bn.running_var):
+            compiled(x)
+            tensor.data.mul_(2)
+            assert_close(compiled(x), model(x))
+
+
+DISTRIBUTED = """
+import copy, sys, torch
+from torch.distributed.fsdp import fully_shard
+from torch.nn.parallel import DistributedDataParallel
+
+assert "lamina" not in sys.modules
+store = torch.distributed.HashStore()
+torch.distributed.init_process_group("gloo", rank=0, world_size=1, store=store)
+mesh = torch.distributed.init_device_mesh("cpu", (1,))
+layers = lambda: (torch.nn.Conv2d(8, 8, 3, bias=False), torch.nn.BatchNorm2d(8), torch.nn.ReLU())
+
+class Network(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.Sequential(*layers(), *layers())
+
+    def forward(self, x):
+        return self.layers(x)
+
+stock, x = Network(), torch.randn(2, 8, 7, 7)
+stock(x).square().sum().backward()
+for wrap in (DistributedDataParallel, lambda model: fully_shard(model, mesh=mesh)):
+    model = copy.deepcopy(stock)
+    model.zero_grad()
+    with torch.profiler.profile() as profile:
+        torch.compile(wrap(model), backend="lamina")(x).square().sum().backward()
+    assert any("moments + relu" in event.name for event in profile.events())
+    for ours, theirs in zip(model.parameters(), stock.parameters()):
+        whole = getattr(ours.grad, "full_tensor", lambda: ours.grad)()
+        torch.testing.assert_close(whole, theirs.grad, rtol=1e-3, atol=1e-3)
+torch.distributed.destroy_process_group()
+"""
+
+
+def test_data_parallel_wrappers_and_the_entry_point():
+    run_python("-c", DISTRIBUTED)
+
+
+def test_report(capsys, device):
+    def wiring(m, x):
+        return functional.interpolate(m.block(x), 3, mode="area")
+
+    model = Wired(wiring).to(device)
+    before = copy.deepcopy(model.state_dict())
+    lamina.torch.report(model, torch.randn(2, 8, 6, 6, device=device))
+    text = capsys.readouterr().out
+    assert "Lamina    normalize_and_update (batch) + residual + moments + relu" in text
+    assert "conv_backward_filter" in text
+    assert "interpolate went to PyTorch: mode: " in text
+    assert_close(model.state_dict(), before)
+    assert model.conv.weight.grad is None
+
+
+@pytest.mark.release
+@pytest.mark.parametrize("row", [*models.HEADLINE, *models.sample()], ids=lambda row: row["name"])
+def test_a_benchmarked_network(row, kernels, device):
+    side = 8 if "decoder" in row["name"] else 64
+    x = torch.randn(2, row["c"], side, side)
+    check(models.build(row["source"]), x, training=row["training"], device=device)
+    assert count(kernels, "fused_conv") > 0
+    print(kernels)
