@@ -77,6 +77,7 @@ _GROUPED = "Grouped and depthwise to 7x7"
 _LOCAL = "Locally connected, both passes"
 _MAPS = "Memory-bound layers"
 _SAMPLE = "Random layers of real networks"
+_NETWORKS = "Whole networks, against torch.compile"
 _EPOCH = "Fashion-MNIST epoch, eager"
 _BOTH = _op("forward+backward")
 
@@ -207,8 +208,7 @@ _CPU_BOTH_LAYOUTS = [
     Target("Depthwise 31x31", "conv_grouped", "bf16", "", 3, None, None, _huge),
     Target("Dense and grouped, one image", "conv_one_image", "fp32", "", 60),
     Target(_SAMPLE, "sample", "fp32", "", 36),
-    Target("ResNet-18 training step", "networks", "fp32", "", 1, 1.1, None, _op("training step")),
-    Target("ResNet-18, one image", "networks", "fp32", "", 1, 1.1, None, _op("inference")),
+    Target("ResNet-18, training and one image", "networks", "fp32", "", 2, 1.1),
     _AGAINST_PEERS,
     _AGAINST_EAGER,
     _NORMS._replace(type="fp32", worst_row=1),
@@ -260,7 +260,14 @@ TARGETS = {
         *_GPU_NORMS,
         *_ffts(0.97, 3, 2.2, 2.2),
         Target(_SAMPLE, "sample", "fp16", "nhwc", 36),
-        Target("Training steps of four networks", "networks", "bf16", "nhwc", 4, 1.15, 1),
+        Target(_NETWORKS, "networks", "bf16", "nhwc", 7, 2, None, _op("step")),
+        Target(
+            "The same without CUDA graphs", "networks", "bf16", "nhwc", 7, 1, 1, _not(_op("step"))
+        ),
+        Target(_NETWORKS, "networks", "fp16", "nhwc", 7, 1, 1, _op("step")),
+        Target(_NETWORKS, "networks", "tf32", "nchw", 7, 1, 1, _op("step")),
+        Target("Twelve other networks", "networks_sample", "bf16", "nhwc", 12, 1.6, 1, _op("step")),
+        Target("Eager networks with enable()", "networks_eager", "bf16", "nhwc", 7, 1.7, 1.1),
         Target(_EPOCH, "epoch", "tf32", "nchw", 1),
     ],
     "cpu": [

@@ -83,10 +83,12 @@ class Worker:
 
 
 def _urgency(case: Case) -> int:
-    """What takes longest starts first: compiling the peers, above all a windowed sum's gradient."""
+    """What takes longest starts first: compiling whole networks and a windowed sum's gradient."""
+    if case.suite.startswith("networks"):
+        return 0
     if case.suite == "maps" and case.row["map"] in ("contrast_norm", "response_norm"):
         return 0
-    return 1 if case.suite in ("maps", "local", "networks") else 2
+    return 1 if case.suite in ("maps", "local") else 2
 
 
 def prepare_all(workers: list[Worker], cases: list[Case], deadline: float) -> dict[int, Worker]:

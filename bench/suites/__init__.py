@@ -1,7 +1,7 @@
 """The suites, and the order in which a run takes them."""
 
 from bench.contest import Suite
-from bench.suites import calls, conv, conv_blocks, fft2, local, maps, networks, norms, opencl
+from bench.suites import calls, conv, conv_blocks, epoch, fft2, local, maps, networks, norms, opencl
 
 SUITES: dict[str, Suite] = {
     "conv_dense": conv.DENSE,
@@ -21,13 +21,18 @@ SUITES: dict[str, Suite] = {
     "norms_opencl": opencl.NORMS,
     "fft2": fft2.SUITE,
     "sample": conv.SAMPLE,
-    "networks": networks.STEPS,
-    "epoch": networks.EPOCH,
+    "networks": networks.COMPILED,
+    "networks_eager": networks.EAGER,
+    "networks_sample": networks.SAMPLE,
+    "epoch": epoch.SUITE,
     "calls": calls.SUITE,
 }
 
 # (suite, type, layout), the most important first, since a time limit cuts off the end.
 GPU_ORDER = [
+    ("networks", "bf16", "nhwc"),
+    ("networks_eager", "bf16", "nhwc"),
+    ("networks_sample", "bf16", "nhwc"),
     ("conv_dense", "bf16", "nhwc"),
     ("conv_grouped", "bf16", "nhwc"),
     ("conv_blocks", "bf16", "nhwc"),
@@ -38,7 +43,6 @@ GPU_ORDER = [
     ("calls", "fp32", "nchw"),
     ("conv_dense", "bf16", "nchw"),
     ("conv_grouped", "bf16", "nchw"),
-    ("networks", "bf16", "nhwc"),
     ("fft2", "fp32", "nchw"),
     ("sample", "fp16", "nhwc"),
     ("local", "tf32", "nchw"),
@@ -58,6 +62,8 @@ GPU_ORDER = [
     ("norms_opencl", "bf16", "nhwc"),
     ("maps_scaling", "bf16", "nhwc"),
     ("maps_scaling", "fp32", "nchw"),
+    ("networks", "fp16", "nhwc"),
+    ("networks", "tf32", "nchw"),
 ]
 CPU_ORDER = [
     ("calls", "fp32", "nchw"),

@@ -1,146 +1,173 @@
-"""Whole networks, converted against stock."""
+"""Whole networks: the compiler's back end against Inductor, and `enable` against eager PyTorch."""
 
 import copy
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
+import torch._inductor.config
 from torch import Tensor
 from torch.nn import Module
 
 import lamina.torch
-from bench.contest import DTYPES, LAYOUTS, Case, Contest, Form, Row, Suite, error_between
-from bench.suites.conv import layers_of, warm_cudnn
-from bench.suites.local import view_bmm
-from examples.train_distributed import BATCH, make_network
+from bench import models
+from bench.contest import DTYPES, LAYOUTS, TOLERANCES, Case, Contest, Row, Suite
+from bench.machine import set_precision
 
-_GPU_NETWORKS = ("alexnet", "resnet50", "resnext50_32x4d", "convnext_tiny")
-_TRAINING_IMAGES = 60_000
-
-
-def _autocast(case: Case) -> Any:
-    dtype = DTYPES[case.type]
-    kind = torch.device(case.device).type
-    return torch.autocast(kind, dtype, enabled=dtype.itemsize == 2, cache_enabled=False)
+_STEPS_WITHOUT_GRAPHS = 5
+_MOST_TIMES_PYTORCHS_ERROR = 2
+_MOST_BATCHES = 16
 
 
-def _batch(case: Case, classes: int, *shape: int) -> tuple[Tensor, Tensor]:
-    return case.random(*shape).float(), torch.randint(classes, shape[:1], device=case.device)
+@contextmanager
+def _enabled() -> Iterator[None]:
+    lamina.torch.enable()
+    try:
+        yield
+    finally:
+        lamina.torch.disable()
 
 
-def _step(case: Case, network: Module, images: Tensor, labels: Tensor) -> Form:
-    optimiser = torch.optim.SGD(network.parameters(), 1e-4, momentum=0.9, weight_decay=5e-4)
-
-    def step() -> None:
-        with _autocast(case):
-            loss = torch.nn.functional.cross_entropy(network(images), labels)
-        loss.backward()
-        optimiser.step()
-        optimiser.zero_grad()
-
-    return step
+def _frozen() -> Any:
+    """Only as a global setting does freezing reach the weights that Dynamo passes as inputs."""
+    return torch._inductor.config.patch(freezing=True)
 
 
-@torch.no_grad()
-def _logits(case: Case, network: Module, images: Tensor) -> Tensor:
-    with _autocast(case):
-        return network(images)
+class _Job:
+    """One way to run a copy of the network. Training has autocast, and inference narrow weights."""
+
+    def __init__(
+        self,
+        case: Case,
+        network: Module,
+        images: Tensor,
+        backend: str | None = None,
+        context: Callable[[], Any] = nullcontext,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        self._training, self._dtype = case.row["training"], dtype or DTYPES[case.type]
+        self._autocasts = self._training and self._dtype.itemsize == 2
+        stored = torch.float32 if self._autocasts else self._dtype
+        self.network, self._images = copy.deepcopy(network).to(stored), images.to(stored, copy=True)
+        self._run: Callable[[Tensor], Tensor] = self.network
+        self._context = context
+        if backend:
+            self._run = torch.compile(self.network, backend=backend, dynamic=False)
+            self._context = context if self._training else _frozen
+        parameters = self.network.parameters()
+        self._optimiser = torch.optim.SGD(parameters, 1e-4, momentum=0.9, fused=True)
+
+    def _passes(self) -> Tensor:
+        kind = self._images.device.type
+        with self._context(), torch.set_grad_enabled(self._training):
+            with torch.autocast(kind, self._dtype, self._autocasts, cache_enabled=False):
+                output = self._run(self._images)
+            if self._training:
+                output.backward(output.detach().cos())
+        return output.detach()
+
+    def step(self) -> None:
+        self._passes()
+        if self._training:
+            self._optimiser.step()
+            self._optimiser.zero_grad()
+
+    def results(self, state: dict[str, Tensor], images: Tensor) -> dict[str, Tensor]:
+        """The output, every gradient and every buffer, after one run from that state."""
+        if self._training:
+            self.network.load_state_dict(state)
+        self._images.copy_(images)
+        found = {"output": self._passes(), **dict(self.network.named_buffers())}
+        for name, parameter in self.network.named_parameters():
+            if parameter.grad is not None:
+                found[name], parameter.grad = parameter.grad, None
+        return {name: one.to(torch.float64, copy=True) for name, one in found.items()}
 
 
-def _contest(
-    case: Case, op: str, ours: Module, stock: Module, images: Tensor, form: Any
-) -> Contest:
-    def check() -> float:
-        ours.load_state_dict(stock.state_dict())
-        error = error_between(*(_logits(case, one.eval(), images) for one in (ours, stock)))
-        for one in (ours, stock):
-            one.train(op != "inference")
-        return error
+def _times_pytorchs_error(case: Case, network: Module, images: Tensor, ours: _Job) -> float:
+    """The worst of any tensor. A large batch fits a GPU only in strict float32, not in float64.
 
-    return Contest(op, form(ours), {"pytorch": form(stock)}, check, tolerance_scale=4)
-
-
-def _compile_layers(case: Case, network: Module, images: Tensor) -> None:
-    """Planning releases the GIL, so threads compile the kernels side by side."""
-
-    def run(convolve: Any, row: Row) -> None:
-        x = case.random(case.batch, row["c"], row["hw"], row["hw"]).requires_grad_(row["c"] > 3)
-        w = case.random(row["k"], row["c"] // row["groups"], row["r"], row["r"]).requires_grad_()
-        bias = case.random(row["k"]).requires_grad_() if row["bias"] else None
-        y = convolve(x, w, bias, row["stride"], row["pad"], 1, row["groups"])
-        with torch.autograd.set_multithreading_enabled(False):  # or one thread runs them all
-            y.backward(y.detach())
-
-    rows = layers_of(network.eval(), images[:1])
-    with ThreadPoolExecutor(8) as threads:
-        list(threads.map(partial(run, lamina.torch.functional.conv2d), rows))
-    warm_cudnn(partial(run, torch.conv2d, row) for row in rows if row["groups"] == 1)
-
-
-@torch.no_grad()
-def _expose_layers(network: Module) -> None:
-    """As initialised, biases swamp AlexNet's logits, and ConvNeXt scales its blocks by 1e-6: a
-    wrong convolution would pass the check."""
-    for name, parameter in network.named_parameters():
-        if name.endswith("bias"):
-            parameter.zero_()
-        elif name.endswith("layer_scale"):
-            parameter.fill_(1)
-
-
-def _steps(case: Case) -> Iterator[Contest]:
-    import torchvision
-
-    with torch.device(case.device):
-        stock = torchvision.models.get_model(case.row["name"])
-    _expose_layers(stock)
-    stock.to(memory_format=LAYOUTS[case.layout])
-    ours = lamina.torch.convert(copy.deepcopy(stock), force=True)
-    images, labels = _batch(case, 1000, case.batch, 3, 224, 224)
-    step = partial(_step, case, images=images, labels=labels)
-    training = _contest(case, "training step", ours, stock, images, step)
-    if case.on_gpu:
-        training.ahead = [
-            lambda: _compile_layers(case, copy.deepcopy(stock).to("meta"), images.to("meta"))
+    The error of a tensor with a few elements varies severalfold from batch to batch. So while one
+    looks too large, the squared errors of further batches are added.
+    """
+    exact_type = torch.float32 if case.on_gpu and case.type != "fp32" else torch.float64
+    stock, exact = _Job(case, network, images), _Job(case, network, images, dtype=exact_type)
+    state, squares = network.state_dict(), torch.zeros(())
+    for _ in range(_MOST_BATCHES):
+        images = torch.randn_like(images)
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False):
+            set_precision("fp32")
+            right = exact.results(state, images)
+            set_precision(case.type)
+            theirs = stock.results(state, images)
+        found = ours.results(state, images)
+        errors = [
+            torch.stack([(found[name] - one).norm(), (theirs[name] - one).norm(), one.norm()])
+            for name, one in right.items()
         ]
-    yield training
-    if not case.on_gpu:
-        one = images[:1]
-        yield _contest(
-            case, "inference", ours, stock, one, lambda n: partial(_logits, case, n, one)
-        )
+        squares = squares + torch.stack(errors).square()
+        our_error, their_error, size = squares.sqrt().T
+        rounding = size * torch.finfo(DTYPES[case.type]).eps  # which PyTorch may escape by luck
+        ratios = (our_error / torch.maximum(their_error, rounding)).where(our_error != 0, 0)
+        if (worst := ratios.max().item()) <= _MOST_TIMES_PYTORCHS_ERROR:
+            break
+        print(f"{case}: {[*right][ratios.argmax()]} has {worst:.1f} times PyTorch's error so far")
+    return worst
 
 
-class _StockLocal(Module):
-    def __init__(self, layer: Any) -> None:
-        super().__init__()
-        self.weight, self.bias = layer.weight, layer.bias
+def _network(case: Case) -> tuple[Module, Tensor]:
+    row = case.row
+    with torch.device(case.device):
+        network = models.build(row["source"])
+    models.expose_layers(network)
+    network.to(memory_format=LAYOUTS[case.layout]).train(row["training"])
+    return network, case.random(case.batch, row["c"], row["hw"], row["hw"])
 
-    def forward(self, x: Tensor) -> Tensor:
-        return view_bmm(x, self.weight, stride=1, padding=1) + self.bias
+
+def _contest(case: Case, op: str, ours: _Job, peers: dict[str, _Job], check: Any) -> Contest:
+    forms = {name: job.step for name, job in peers.items()}
+    scale = _MOST_TIMES_PYTORCHS_ERROR / TOLERANCES[case.type]
+    return Contest(
+        op, ours.step, forms, check, tolerance_scale=scale, ahead=[ours.step, *forms.values()]
+    )
 
 
-def _epoch(case: Case) -> Iterator[Contest]:
-    """The README's training job, run eagerly on random images of Fashion-MNIST's size."""
-    ours = make_network().to(case.device)
-    stock = copy.deepcopy(ours)
-    for index, layer in enumerate(stock):
-        if isinstance(layer, lamina.torch.nn.LocallyConnected2d):
-            stock[index] = _StockLocal(layer)
-        else:
-            layer.__class__ = getattr(torch.nn, type(layer).__name__)
-    images, labels = _batch(case, 10, BATCH, 1, 28, 28)
-    step = partial(_step, case, images=images, labels=labels)
-    contest = _contest(case, "epoch", ours, stock, images, step)
-    contest.eager_calls = _TRAINING_IMAGES // BATCH
-    yield contest
+_prepared: dict[str, list[Contest]] = {}  # a frozen network would be compiled again
+
+
+def _compiled(case: Case) -> Iterator[Contest]:
+    if str(case) in _prepared:
+        yield from _prepared.pop(str(case))
+        return
+    network, images = _network(case)
+    ours = _Job(case, network, images, "lamina")
+    peers = {"torch.compile": _Job(case, network, images, "inductor")} if case.compile else {}
+    if not case.recorded and not (case.on_gpu and case.compile):
+        peers["pytorch"] = _Job(case, network, images)
+    check = functools.cache(lambda: _times_pytorchs_error(case, network, images, ours))
+    contests = [_contest(case, "step", ours, peers, check)]
+    contests[0].compile_left_out = not case.compile
+    if case.on_gpu and not case.recorded:
+        eager = _contest(case, "step without graphs", ours, peers, check)
+        eager.eager_calls, eager.report_each_call = _STEPS_WITHOUT_GRAPHS, True
+        contests.append(eager)
+    _prepared[str(case)] = contests
+    yield from contests
+
+
+def _eager(case: Case) -> Iterator[Contest]:
+    network, images = _network(case)
+    ours, stock = _Job(case, network, images, context=_enabled), _Job(case, network, images)
+    check = functools.partial(_times_pytorchs_error, case, network, images, ours)
+    yield _contest(case, "step", ours, {"pytorch": stock}, check)
 
 
 def _rows(on_gpu: bool) -> list[Row]:
-    return [{"name": name, "n": 128} for name in (_GPU_NETWORKS if on_gpu else ["resnet18"])]
+    return models.HEADLINE if on_gpu else models.ON_A_CPU
 
 
-STEPS = Suite(_rows, _steps)
-EPOCH = Suite(lambda _: [{"name": "fashion-mnist"}], _epoch)
+COMPILED = Suite(_rows, _compiled, compiles_peers=True)
+EAGER = Suite(_rows, _eager)
+SAMPLE = Suite(lambda _: models.sample(), _compiled, compiles_peers=True)

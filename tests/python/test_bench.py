@@ -15,7 +15,7 @@ from bench.peers import clblast
 from bench.results import RESULTS, Figure, Results
 from bench.suites import SUITES, conv, local, maps
 from bench.workers import Worker
-from lamina.torch import functional
+from lamina.torch._operators import conv as conv_operators
 from support import local_conv2d, run_python
 
 MACHINE = {
@@ -114,18 +114,16 @@ def test_scaling_times_both_sides_on_one_thread_too(monkeypatch):
     assert (figure.us, figure.one_thread_us, figure.peer_one_thread_us) == (1e6, 2e6, 2e7)
 
 
-@pytest.mark.parametrize("name", ["alexnet", "convnext_tiny"])
-def test_a_networks_check_notices_wrong_convolutions(name, monkeypatch):
-    case = Case("networks", {"name": name, "n": 1}, "fp32", "nhwc", "cpu", False, False)
-    contest = next(SUITES["networks"].contests(case))
-    assert contest.check() <= TOLERANCES["fp32"]
-    right = functional.conv2d
-
-    def wrong(x, w, *others):
-        return right(x, -w if w.shape[-1] in (3, 7) else w, *others)
-
-    monkeypatch.setattr(functional, "conv2d", wrong)
-    assert contest.check() > TOLERANCES["bf16"] * contest.tolerance_scale
+@pytest.mark.parametrize("wrong_pass", ["forward", "backward_filter"])
+def test_a_networks_check_notices_wrong_convolutions(wrong_pass, monkeypatch):
+    row = dict(name="row", source="torchvision/convnext_tiny", training=True, n=1, c=3, hw=32)
+    case = Case("networks_eager", row, "fp32", "nhwc", "cpu", False, False)
+    contest = next(SUITES["networks_eager"].contests(case))
+    limit = TOLERANCES["fp32"] * contest.tolerance_scale
+    assert contest.check() <= limit
+    right = getattr(conv_operators, wrong_pass)
+    monkeypatch.setattr(conv_operators, wrong_pass, lambda *arguments: 1.01 * right(*arguments))
+    assert contest.check() > limit
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
