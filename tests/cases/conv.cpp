@@ -25,6 +25,10 @@ void add_convolutions(CaseList& list) {
       {{f32, planar, quick}, {f32, interleaved}, {tf32, planar}, {f16, interleaved}});
   add(list, "one_element", {{1, 1, 1, 1}, 1, 1}, {{f32, planar}, {f16, planar}});
   add(list, "1x1", {{2, 40, 5, 7}, 24, 1, {}, Bias::none}, common);
+  add(list, "1x1_one_pixel", {{1, 176, 1, 1}, 301, 1, {.activation = relu}}, {{f32, planar}});
+  add(list, "1x1_few_pixels", {{2, 48, 2, 3}, 37, 1},
+      {{f32, planar}, {f32, interleaved}, {f32, broadcast}, {f64, sliced}});
+  add(list, "1x1_few_odd_pixels", {{5, 35, 1, 3}, 18, 1}, {{f32, interleaved}, {f64, planar}});
   add(list, "1x1_aligned_planes", {{3, 40, 6, 12}, 24, 1}, {{f16, planar}, {tf32, planar}});
   add(list, "1x1_float_planes", {{3, 72, 14, 14}, 280, 1, {.activation = relu}},
       {{tf32, planar, quick}});

@@ -410,6 +410,7 @@ void add_boxes(CaseList& list) {
   add(list, "wide_groups", {{1, 168, 2, 5}, 168, 1, {.groups = 2}}, block_end, plain);
   add(list, "many_boxes", {{2, 4, 46, 45}, 4, 1}, by_image, {{f32, interleaved}, {f32, planar}});
   add(list, "one_pixel", {{40, 24, 1, 1}, 72, 1}, block_end, plain);
+  add(list, "few_pixels", {{3, 48, 2, 2}, 40, 1}, block_end, plain);
   add(list, "one_column", {{2, 16, 35, 1}, 16, {3, 1}, {.groups = 16}}, by_image, plain);
   const Layer depthwise{{2, 24, 18, 9}, 24, 3, {.padding = 1, .groups = 24}};
   add(list, "depthwise_mask", depthwise, block_end, plain);

@@ -31,6 +31,7 @@ MethodPointer make_tile_sums(const ops::Conv& conv, Isa isa);
 void offer_depthwise(Candidates& candidates, const ops::Conv& conv);
 void offer_dot(Candidates& candidates, const ops::Conv& conv);
 void offer_planes(Candidates& candidates, const ops::Conv& conv);
+void offer_unpacked(Candidates& candidates, const ops::Conv& conv);
 void offer_winograd(Candidates& candidates, const ops::Conv& conv);
 
 // A method that mixes in zeros or transforms its tiles, and so would turn an infinity into NaN

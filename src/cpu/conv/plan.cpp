@@ -38,6 +38,7 @@ Candidates candidates(const ops::Conv& problem) {
   }
   offer(all, "gemm", [&](Isa isa) { return make_gemm(problem, isa); });
   offer_dot(all, problem);
+  offer_unpacked(all, problem);
   offer_with_second_pass(all, problem, true, offer_winograd);
   offer_depthwise(all, problem);
   offer_with_second_pass(all, problem, false, offer_planes);
