@@ -167,13 +167,18 @@ void Finisher<T>::run_part(const Call& call, const Box& box, Pixels<T> sums,
 
   const PartSums<T> part = epilogue_.totals ? totals_.start_part(call, box) : PartSums<T>{};
   const int64_t most_pixels = even_part(inner.count, tile_elements<T> / size.c);
+  // Only prefetching needs this, so the result's strides may stand for everyone's.
+  const int64_t step = result_.strides[inner.index];
+  const bool goes_down = most_pixels == inner.count && middle.count > 1 && step != 0;
+  const int64_t next_tile = goes_down ? result_.strides[middle.index] / step : most_pixels;
   for (int64_t i = 0; i < outer.count; ++i) {
     for (int64_t j = 0; j < middle.count; ++j) {
       for (int64_t k = 0; k < inner.count; k += most_pixels) {
         const int64_t pixels = std::min(most_pixels, inner.count - k);
-        Run run{{box.n.begin, box.c.begin, box.h.begin, box.w.begin},
-                inner.index,
-                {interleaved ? pixels : size.c, interleaved ? size.c : pixels, interleaved}};
+        Run run{
+            {box.n.begin, box.c.begin, box.h.begin, box.w.begin},
+            inner.index,
+            {interleaved ? pixels : size.c, interleaved ? size.c : pixels, interleaved, next_tile}};
         run.corner[outer.index] += i;
         run.corner[middle.index] += j;
         run.corner[inner.index] += k;

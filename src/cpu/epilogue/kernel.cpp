@@ -72,7 +72,7 @@ struct Strip {
   ALWAYS_INLINE Cursor<T> in(Matrix<T> matrix) const {
     T* const first = matrix.data + (matrix.data != nullptr ? row * matrix.stride + column : 0);
     if (!block.columns_are_channels) return {first, lanes<T>, prefetch_distance<T>};
-    return {first, matrix.stride, block.rows * matrix.stride};
+    return {first, matrix.stride, block.next * matrix.stride};
   }
   ALWAYS_INLINE MaskCursor<T> in(MaskBytes mask) const {
     return {mask.data + column / 8 * mask.column, mask.row, count > 8 ? mask.column : 0,

@@ -10,6 +10,7 @@ namespace lamina::cpu {
 struct ChannelBlock {
   int64_t rows, columns;
   bool columns_are_channels;
+  int64_t next = 0;  // the row at which the next tile starts, if rows are pixels
 };
 
 // (x - centre) * slope + offset. The forward pass has no centre.
