@@ -19,6 +19,8 @@ from torch.utils.checkpoint import checkpoint
 
 import lamina.torch
 from bench import models
+from examples import train_resnet
+from idx_writer import write_data_set
 from lamina.torch import _private
 from lamina.torch._compiler.graphs import kernels_of
 from lamina.torch._compiler.launches import summary
@@ -290,6 +292,14 @@ def test_a_checkpointed_block_is_fused_and_run_again(kernels):
     assert count(kernels, "normalize (group)", "moments", "silu") == 2
 
 
+def test_the_example_learns(kernels, tmp_path, monkeypatch, capsys):
+    write_data_set(tmp_path)
+    monkeypatch.setattr("sys.argv", ["train_resnet", "--epochs=6", f"--data={tmp_path}"])
+    train_resnet.main()
+    assert capsys.readouterr().out == "test accuracy 100.0%\n"
+    assert count(kernels, "residual", "moments", "relu") == 3
+
+
 # ---- Through Inductor
 
 
@@ -389,4 +399,3 @@ def test_a_benchmarked_network(row, kernels, device):
     x = torch.randn(2, row["c"], side, side)
     check(models.build(row["source"]), x, training=row["training"], device=device)
     assert count(kernels, "fused_conv") > 0
-    print(kernels)

@@ -39,6 +39,7 @@ RUN_ELSEWHERE = {
         "tests/python/test_phase_retrieval.py",
         "phase_retrieval.main()",
     ),
+    r"python -m (examples.train_resnet)": ("tests/python/test_backend.py", "train_resnet.main()"),
     r"torchrun (--nproc-per-node 2) examples/train_distributed\.py": (
         "tests/python/test_distributed.py",
         r"torch.distributed.run \1",
