@@ -130,7 +130,7 @@ def _contest(case: Case, op: str, ours: _Job, peers: dict[str, _Job], check: Any
     forms = {name: job.step for name, job in peers.items()}
     scale = _MOST_TIMES_PYTORCHS_ERROR / TOLERANCES[case.type]
     return Contest(
-        op, ours.step, forms, check, tolerance_scale=scale, ahead=[ours.step, *forms.values()]
+        op, ours.step, forms, check, tolerance_scale=scale, ahead=[*forms.values(), ours.step]
     )
 
 

@@ -75,6 +75,29 @@ WRONG_IN_PYTORCH = {
     ("nn_functional_hardsigmoid", "cpu"): exact_hardsigmoid,
 }
 
+
+def is_complex_and_huge(x):
+    return x.is_complex() and not (x.abs() < 1e10).all()
+
+
+# Extreme inputs on which PyTorch is wrong, or its own kernels disagree. They are left out.
+BEYOND_PYTORCH = {
+    # It multiplies by alpha even if that is 1, which makes NaN of the part beside an infinity.
+    **dict.fromkeys(("add", "sub"), is_complex_and_huge),
+    # Which parts of an overflow are NaN depends on the order of the products. Its 0 ** 0 is NaN.
+    "mul": is_complex_and_huge,
+    "pow": lambda x: x.is_complex() and not ((x != 0) & (x.abs() < 30)).all(),
+    # At NaN, its eager and compiled gradients differ. The exact hardsigmoid is made of relu6.
+    **dict.fromkeys(
+        ("nn_functional_elu", "nn_functional_relu6", "nn_functional_hardsigmoid"),
+        lambda x: x.isnan().any(),
+    ),
+    # Its second derivative at 0 is NaN, though its first is 0.
+    **dict.fromkeys(("sgn", "angle"), lambda x: x.is_complex() and not x.all()),
+    # Its gradient has the wrong sign for a negative modulus, and is 0 for a modulus of 0.
+    "polar": lambda x: (x <= 0).any(),
+}
+
 # A rounding or two of each type, relative to the largest finite value of a result.
 TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 2e-2, torch.float32: 1e-5, torch.float64: 1e-11}
 
@@ -169,8 +192,8 @@ def are_near(ours, theirs, dtype):
 
 
 def check_layout(ours, theirs):
-    """In place of an order other than the two usual ones, row-major will do."""
-    if ours.is_contiguous() and not theirs.is_contiguous(memory_format=torch.channels_last):
+    """Only the two usual orders are promised."""
+    if not theirs.is_contiguous() and not theirs.is_contiguous(memory_format=torch.channels_last):
         return
     steps = [
         [one.stride(i) for i in range(one.dim()) if one.shape[i] > 1] for one in (ours, theirs)
@@ -301,9 +324,13 @@ def stock_of(op):
 def calls_of(op, device, extreme=False):
     samples = op.reference_inputs if extreme else op.sample_inputs
     for dtype in sorted(op.supported_dtypes(device), key=str):
-        differentiable = dtype in op.supported_backward_dtypes(device)
+        inexact = dtype.is_floating_point or dtype.is_complex
+        differentiable = inexact and dtype in op.supported_backward_dtypes(device)
         for sample in samples(device, dtype, requires_grad=differentiable):
-            yield dtype, ((sample.input, *sample.args), sample.kwargs)
+            operands = [sample.input] if op.name == "polar" else [sample.input, *sample.args]
+            is_beyond = BEYOND_PYTORCH.get(op.formatted_name, lambda _: False)
+            if not any(is_beyond(one) for one in operands if torch.is_tensor(one)):
+                yield dtype, ((sample.input, *sample.args), sample.kwargs)
 
 
 def extent(count):

@@ -151,8 +151,10 @@ def broadcast(name: str, dtype: str, layouts: Sequence[Layout]) -> Layout:
                     f"{layouts[0].name}'s, {layouts[0].shape}"
                 )
     for layout in layouts:
-        if layout.rank == len(shape) and layout.shape == tuple(shape):
-            return layout.similar(name, dtype)
+        added = len(shape) - layout.rank
+        if (1,) * added + layout.shape == tuple(shape):
+            order = [added + axis for axis in axis_order(layout.shape, layout.strides)]
+            return Layout.packed(name, dtype, shape, [*range(added), *order])
     return Layout.packed(name, dtype, shape)
 
 

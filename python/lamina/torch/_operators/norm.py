@@ -22,7 +22,9 @@ class Form(NamedTuple):
     training: bool = True
 
     def grouped(self, x: Tensor) -> Tensor:
-        return x.reshape(x.shape[0], self.groups, -1, *x.shape[2:]) if self.kind == "group" else x
+        if self.kind != "group":
+            return x
+        return x.reshape(x.shape[0], self.groups, x.shape[1] // self.groups, *x.shape[2:])
 
     def statistics_axes(self, rank: int) -> list[int]:
         """Of a grouped tensor."""
