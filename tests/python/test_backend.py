@@ -159,6 +159,7 @@ class Wired(nn.Module):
         super().__init__()
         self.conv, self.other = nn.Conv2d(8, 8, 3, padding=1), nn.Conv2d(8, 8, 1, bias=False)
         self.bn, self.wiring = nn.BatchNorm2d(8), wiring
+        self.register_buffer("image", torch.randn(1, 8, 5, 6))
 
     def block(self, x):
         return self.bn(self.conv(x)).add_(x).relu_()
@@ -173,7 +174,16 @@ def written_through_a_view(m, x):
     return m.other(y.relu())
 
 
+def copied_then_overwritten(m, x):
+    rows = m.image.unbind(0)[0].clone()[None]
+    y = m.conv(rows) + m.other(functional.pad(m.image, (1, 0, 1, 0)))[..., 1:, 1:] + x
+    m.image.add_(1)
+    return y
+
+
 WIRINGS = {
+    "a buffer copied, then overwritten": copied_then_overwritten,
+    "a complex sum": lambda m, x: (torch.fft.fft2(x) + m.conv(x) * (1j * x).exp()).abs(),
     "a shared norm": lambda m, x: (m.bn(m.conv(x)) + m.bn(m.other(x))).relu(),
     "a shared layer": lambda m, x: m.bn(m.conv(x)) + m.conv(2 * x),
     "a result added to itself": lambda m, x: ((y := m.conv(x)) + y).relu(),
@@ -271,6 +281,26 @@ def test_a_converted_model_fuses_alike(kernels):
         prepare=partial(lamina.torch.convert, force=True),
     )
     assert kernels == stock
+
+
+def test_a_factor_without_axes_keeps_the_type(kernels):
+    model = Wired(lambda m, x: m.conv(x).permute(0, 2, 3, 1) * m.bn.weight[0])
+    with torch.autocast("cpu"):
+        assert torch.compile(model, backend="lamina")(model.image).dtype == torch.bfloat16
+
+
+def test_a_slope_that_depends_on_a_size(kernels):
+    def wiring(m, x):
+        return functional.leaky_relu(m.conv(x), 1 / x.shape[2])
+
+    check(Wired(wiring), torch.randn(2, 8, 5, 6), torch.randn(3, 8, 7, 4), dynamic=True)
+
+
+def test_the_callers_own_pass_still_runs(kernels):
+    graphs = []
+    options = {"joint_custom_post_pass": graphs.append}
+    check(Wired(Wired.block), torch.randn(2, 8, 5, 6), options=options)
+    assert len(graphs) == count(kernels, "residual", "relu") == 1
 
 
 def test_a_graph_break(kernels):

@@ -38,13 +38,15 @@ from lamina.torch._compiler.graphs import apply_rules, fake_execution, kernels_o
 
 
 class Fusion(_private.CustomGraphPass):
-    def __init__(self, first: Callable[[Graph], None] | None) -> None:
-        """first is the caller's own pass."""
-        self._first = first
+    def __init__(self, callers: Any) -> None:
+        """The caller's own pass, or a list of them, runs first."""
+        self._callers = (
+            callers if isinstance(callers, (list, tuple)) else [callers] if callers else []
+        )
 
     def __call__(self, graph: Graph) -> None:
-        if self._first:
-            self._first(graph)
+        for one in self._callers:
+            one(graph)
         with fake_execution(graph):
             layouts.remember(graph)
             apply_rules(graph, lowering.RULES)
@@ -59,8 +61,8 @@ class Fusion(_private.CustomGraphPass):
 
     def uuid(self) -> Any:
         """None keeps the graph out of the caches."""
-        theirs = getattr(self._first, "uuid", lambda: None)() if self._first else ""
-        return None if theirs is None else (BUILD, theirs)
+        theirs = [getattr(one, "uuid", lambda: None)() for one in self._callers]
+        return None if None in theirs else (BUILD, *theirs)
 
     def __deepcopy__(self, _: Any) -> "Fusion":
         return self

@@ -68,8 +68,7 @@ def _sum_in_layer(norm: Kernel) -> bool:
     mirror = sole_source(gradient, norm.node, *CONVOLUTION_MIRRORS)
     if not mirror or not totals or not _takes_gate(mirror) or not is_like(gradient, norm["input"]):
         return False
-    is_batched = value(gradient).dim() == len(mirror["stride"]) + 2
-    if not norm["training"] or norm["residual"] is not None or not is_batched:
+    if not norm["training"] or norm["residual"] is not None or not mirror.is_batched():
         return False
     gate = dict(saved=norm["mask"] or norm["output"], norm_input=norm["input"], mean=norm["mean"])
     if gate["saved"] is None and norm["activation"] != "none":

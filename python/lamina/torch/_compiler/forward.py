@@ -24,6 +24,7 @@ from lamina.torch._compiler.graphs import (
     in_one_region,
     inline,
     insert,
+    inverse_of,
     is_call,
     replace,
     sole_source,
@@ -80,7 +81,7 @@ def _fold_fixed_norm(norm: Kernel) -> bool:
     if not layer or norm["training"] or not _takes_terms(layer) or not _takes_terms(norm):
         return False
     vectors = [norm[name] for name in ("running_mean", "running_var", "weight", "bias")]
-    if not _is_batched(layer) or not _reaches(layer, *vectors):
+    if not layer.is_batched() or not _reaches(layer, *vectors):
         return False
     fold = partial(_folded, norm["eps"])
     scale, shift = inline(layer.node, fold, *vectors, layer["scale"], layer["shift"])
@@ -88,13 +89,9 @@ def _fold_fixed_norm(norm: Kernel) -> bool:
     return replace(norm.result(), layer.result())
 
 
-def _is_batched(layer: Kernel) -> bool:
-    return value(layer["input"]).dim() == len(layer["stride"]) + 2
-
-
 def _take_moments(norm: Kernel) -> bool:
     layer, totals = source_of(norm["input"], *CONVOLUTIONS), TOTALS.get(norm["kind"])
-    if not layer or not totals or not norm["training"] or not _is_batched(layer):
+    if not layer or not totals or not norm["training"] or not layer.is_batched():
         return False
     if layer["moments"] in ("", totals):
         layer.update(moments=totals)
@@ -164,7 +161,7 @@ def _gradient_after(gate: Gate, norm: Kernel) -> Kernel | None:
     for user in gate.node.users:
         gradient = as_kernel(user, "normalize_backward")
         if gradient and gradient["grad_output"] is gate.node and gradient["activation"] == "none":
-            same = ("input", "weight", "bias", "kind", "training", "eps")
+            same = ("input", "weight", "kind", "training", "eps")
             if gradient["spread"] is spread and all(gradient[one] == norm[one] for one in same):
                 return gradient
     return None
@@ -182,7 +179,7 @@ def _gate_source(norm: Kernel, activation: Activation) -> dict[str, Any]:
 
 def _gate_in_norm(gate: Gate, norm: Kernel, gradient: Kernel) -> None:
     changes = dict(grad_output=gate.gradient, for_residual=len(gate.node.users) > 1)
-    changes |= _gate_source(norm, gate.activation)
+    changes |= _gate_source(norm, gate.activation) | {"bias": norm["bias"]}
     for node in (gradient.node, *gradient.node.users):
         gate.node.prepend(node)
     gradient.update(**gate.activation.arguments, **changes)
@@ -229,8 +226,9 @@ def _before_permuting(node: Node) -> bool:
 
 
 def _unpermuted(order: Any, tensor: Tensor) -> Tensor:
-    whole = tensor[(None,) * (len(order) - tensor.dim())]
-    return whole.permute(sorted(range(len(order)), key=lambda axis: order[axis] % len(order)))
+    if tensor.dim() == 0:  # axes would let it widen the other operand
+        return tensor
+    return tensor[(None,) * (len(order) - tensor.dim())].permute(inverse_of(order))
 
 
 RULES: Rules = {

@@ -17,7 +17,8 @@ from lamina.torch._operators.registry import PASSES
 aten = torch.ops.aten
 CAST = torch.ops.prims.convert_element_type.default
 
-# Each key is an operator, or the name of one of ours. Its rules are tried until one gives True.
+# Each key is an operator, or the name of one of ours. Its rules are tried in turn, until one
+# gives True to say that the node is gone or settled.
 Rules: TypeAlias = Mapping[Any, Sequence[Callable[[Any], bool]]]
 
 # What tells the partitioner whether a node runs forward, backward, or both.
@@ -38,6 +39,22 @@ def are_equal(first: Any, second: Any) -> bool:
 
 def is_call(node: Any, *targets: Any) -> bool:
     return isinstance(node, Node) and node.op == "call_function" and node.target in targets
+
+
+def shares_an_input(node: Node) -> bool:
+    """The graph may overwrite an input as its forward pass ends, so a copy of one must stay."""
+    is_part = node.target is getitem and getattr(node.all_input_nodes[0].target, "is_view", False)
+    if (
+        is_part
+        or getattr(node.target, "is_view", False)
+        or is_call(node, aten._unsafe_view.default)
+    ):
+        return shares_an_input(node.all_input_nodes[0])
+    return node.op != "call_function"
+
+
+def inverse_of(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=lambda axis: order[axis] % len(order))
 
 
 def in_one_region(first: Node, second: Node) -> bool:
@@ -90,7 +107,7 @@ def inline(before: Node, function: Callable[..., Any], *inputs: Node | None) -> 
         return function(*[node and next(remaining) for node in inputs])
 
     # A node that is given twice must still make two inputs.
-    examples = [value(node).detach() for node in present]
+    examples = [one.detach() if isinstance(one, Tensor) else one for one in value(present)]
     traced = make_fx(call, _private.decompositions())(*examples).graph
     traced.eliminate_dead_code()
     copies = dict(zip(traced.find_nodes(op="placeholder"), present, strict=True))
@@ -157,6 +174,10 @@ class Kernel:
             if user.args[1] == index:
                 return user
         return insert(self.node.next, getitem, self.node, index, like=self.node)
+
+    def is_batched(self) -> bool:
+        """Of a convolution, which may also take a single image."""
+        return value(self.node)[0].dim() == len(self["stride"]) + 2
 
     def reach(self, operand: Node) -> bool:
         """Moves the call down to just after the operand, unless a result is needed sooner."""

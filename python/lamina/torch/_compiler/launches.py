@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from lamina.torch import _private
@@ -94,4 +95,5 @@ def install() -> None:
         _private.CUSTOM_CODEGEN[f"torch.ops.lamina.{name}.default"] = code
     # For a log, older versions print all the kernels that lead to an operator, once for each path.
     # That is exponential in the depth of a network whose every step is a kernel of ours.
-    _private.OperatorIssue.operator_str = staticmethod(lambda target, *_: f"  target: {target}")
+    if torch.__version__ < "2.16":
+        _private.OperatorIssue.operator_str = staticmethod(lambda target, *_: f"  target: {target}")

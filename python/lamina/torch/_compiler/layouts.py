@@ -20,9 +20,12 @@ from lamina.torch._compiler.graphs import (
     aten,
     erase_if_unused,
     insert,
+    inverse_of,
     refresh,
+    shares_an_input,
     value,
 )
+from lamina.torch._operators.norm import BY_ROWS
 from lamina.torch._tensors import hints
 
 _RESHAPES = (aten.view.default, aten._unsafe_view.default)
@@ -36,6 +39,10 @@ _ANY_STRIDES = {  # besides the element-wise operators
     *(aten._unsafe_index, aten.sym_size, CAST.overloadpacket),
 }
 
+# How the names of our operators start, by the layout that they want.
+_ON_ROWS = ("fused_linear", "linear")
+_ON_IMAGES = ("fused_conv", "conv", "normalize", "max_pool", "avg_pool", "resize")
+
 _TRACED = "lamina_traced_inputs"  # in a node's meta: its inputs' values before any rewrite
 
 
@@ -45,7 +52,7 @@ def _is_one_of(node: Node, operators: Any) -> bool:
 
 def _is_view(node: Node) -> bool:
     is_part = node.target is getitem and _is_view(node.args[0])  # type: ignore[arg-type]
-    return is_part or _is_one_of(node, _VIEWS)
+    return is_part or (_is_one_of(node, _VIEWS) and node.target is not aten.view.dtype)
 
 
 def _is_pointwise(node: Node) -> bool:
@@ -76,10 +83,8 @@ def remember(graph: Graph) -> None:
 
 def bypass_copy(copy: Node) -> bool:
     """Lets readers that take any strides read the original, unless the graph may overwrite it."""
-    base = source = copy.all_input_nodes[0]
-    while _is_view(base):
-        base = base.all_input_nodes[0]
-    if base.op != "call_function":
+    source = copy.all_input_nodes[0]
+    if shares_an_input(source):
         return False
     copy.replace_all_uses_with(source, lambda user: _TRACED not in user.meta and not _is_view(user))
     erase_if_unused(copy)
@@ -102,12 +107,11 @@ def _copy_in_order(source: Node, order: Any) -> Node:
     place = source.next
     while place.op == "placeholder":
         place = place.next
-    inverse = sorted(range(len(order)), key=list(order).__getitem__)
     permuted = insert(place, aten.permute.default, source, list(order), like=source)
     copy = insert(
         place, aten.clone.default, permuted, like=source, memory_format=torch.contiguous_format
     )
-    return insert(place, aten.permute.default, copy, inverse, like=source)
+    return insert(place, aten.permute.default, copy, inverse_of(order), like=source)
 
 
 def _same_strides(first: Tensor, second: Tensor) -> bool:
@@ -151,8 +155,8 @@ class _Chooser:
 
     def _arrange(self, kernel: Kernel) -> None:
         arguments = kernel.arguments()
-        by_rows = "linear" in kernel.name or arguments.get("kind") in ("layer", "rms")
-        takes_images = any(word in kernel.name for word in ("conv", "normalize", "pool", "resize"))
+        by_rows = kernel.name.startswith(_ON_ROWS) or arguments.get("kind") in BY_ROWS
+        takes_images = kernel.name.startswith(_ON_IMAGES)
         changes: dict[str, Any] = {}
         if by_rows or (takes_images and not arguments.get("local")):
             for name, source in arguments.items():

@@ -4,25 +4,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node, map_arg
+from torch.fx import map_arg
 
 from lamina.torch._compiler import activations
-from lamina.torch._compiler.graphs import Kernel, Rules, inline, replace, source_of, value
+from lamina.torch._compiler.graphs import Kernel, Rules, inline, replace, source_of
 from lamina.torch._stand_in import log_hand_over
 
 
-def _decompose(node: Node) -> bool:
-    inputs, operator = (
-        [one for one in node.all_input_nodes if isinstance(value(one), Tensor)],
-        node.target,
-    )
+def _decompose(node: Any) -> bool:
+    def call(*inputs: Any) -> Any:
+        given = dict(zip(node.all_input_nodes, inputs, strict=True))
+        return node.target(*map_arg(node.args, given.get), **map_arg(node.kwargs, given.get))
 
-    def call(*tensors: Tensor) -> Any:
-        given = dict(zip(inputs, tensors, strict=True))
-        arguments = map_arg(node.args, lambda one: given.get(one, value(one)))
-        return operator(*arguments, **node.kwargs)  # type: ignore[operator]
-
-    return replace(node, inline(node, call, *inputs))
+    return replace(node, inline(node, call, *node.all_input_nodes))
 
 
 def _rows(tensor: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from lamina.torch._compiler.graphs import (
     inline,
     is_call,
     replace,
+    shares_an_input,
     sole_source,
     value,
 )
@@ -42,7 +43,9 @@ def _has_fixed_padding(conv: Kernel) -> bool:
 
 def _pad_in_convolution(conv: Kernel) -> bool:
     margins = _zeros_around(conv["input"], len(conv["stride"]))
-    if margins and min(margins) >= 0 and _has_fixed_padding(conv):
+    if not margins or min(margins) < 0 or not _has_fixed_padding(conv):
+        return False
+    if len(conv["input"].users) == 1 or not shares_an_input(conv["input"].args[0]):
         conv.update(input=conv["input"].args[0], padding=_plus(conv["padding"], margins))
     return False
 

@@ -25,7 +25,7 @@ def _gelu_tanh_curvature(x: Tensor, _: float) -> Tensor:
 
 # The second derivatives that are not zero.
 _CURVATURES: dict[str, Callable[[Tensor, float], Tensor]] = {
-    "elu": lambda x, alpha: alpha * x.clamp_max(0).exp() * (x <= 0),
+    "elu": lambda x, alpha: alpha * x.clamp_max(0).exp() * (x < 0),
     "tanh": lambda x, _: -2 * x.tanh() * (1 - x.tanh() ** 2),
     "sigmoid": _sigmoid_curvature,
     "silu": lambda x, _: x.sigmoid() * (-x).sigmoid() * (2 - x * (x / 2).tanh()),

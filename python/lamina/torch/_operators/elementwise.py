@@ -62,7 +62,7 @@ class _EluBackward(FromInputs):
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         (dy, saved), (alpha, from_output) = ctx.saved_tensors, ctx.parameters
         scaled = elu_backward(grad, saved, alpha, from_output)
-        return scaled, (grad if from_output else scaled) * dy * (saved <= 0)
+        return scaled, (grad if from_output else scaled) * dy * (saved < 0)
 
 
 class _Tanh(_FromOutput):

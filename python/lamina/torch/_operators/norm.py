@@ -72,7 +72,8 @@ class _Forward(Rules):
         ctx.form, (_, ctx.eps, *ctx.activation) = Form(*arguments[7:11]), arguments[11:15]
         mean, spread = output[1:3] if ctx.form.training else running
         gated = ctx.activation[0] != "none"
-        mean, residual = None if ctx.form.kind == "rms" else mean, residual if gated else None
+        mean = None if ctx.form.kind == "rms" else mean
+        bias, residual = (bias, residual) if gated else (None, None)
         ctx.save_for_backward(x, weight, bias, mean, spread, residual)
         ctx.mark_non_differentiable(*output[1:])
         ctx.set_materialize_grads(False)
