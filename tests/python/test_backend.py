@@ -252,7 +252,7 @@ class RandomGraph(nn.Module):
         for kind, first, second in self.steps:
             a, b = values[first], values[second]
             if kind == "cat":
-                values.append(self.halve(torch.cat([a, b], 1)))
+                values.append(self.halve(torch.cat([a, -b], 1)))
             else:
                 values.append(
                     getattr(torch, kind)(a, b) if isinstance(kind, str) else self.layers[kind](a)

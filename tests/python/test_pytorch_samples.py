@@ -324,8 +324,9 @@ def stock_of(op):
 def calls_of(op, device, extreme=False):
     samples = op.reference_inputs if extreme else op.sample_inputs
     for dtype in sorted(op.supported_dtypes(device), key=str):
-        inexact = dtype.is_floating_point or dtype.is_complex
-        differentiable = inexact and dtype in op.supported_backward_dtypes(device)
+        differentiable = dtype in op.supported_backward_dtypes(device)
+        if extreme and op.name == "addcmul":  # it would ask for the gradients of integers
+            differentiable = False
         for sample in samples(device, dtype, requires_grad=differentiable):
             operands = [sample.input] if op.name == "polar" else [sample.input, *sample.args]
             is_beyond = BEYOND_PYTORCH.get(op.formatted_name, lambda _: False)
@@ -354,8 +355,10 @@ def test_a_function(name, count, device, caplog):
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_a_compiled_function(name, device, caplog):
     (op, ours), tally = OPERATIONS[name], Tally(caplog)
-    for _, call in some(calls_of(op, device), 6):
-        tally.add("compiled", partial(run, derivatives=0), compiled(ours), stock_of(op), call)
+    calls = list(calls_of(op, device))
+    for _, call in some(calls, 4) + some([one for one in calls if one[0] == torch.float32], 2):
+        pair = compiled(ours), compiled(stock_of(op))
+        tally.add("compiled", partial(run, derivatives=0), *pair, call)
     tally.check(name)
 
 
