@@ -129,6 +129,9 @@ PROBLEMS = {name: convolutions(name) for name in CONVOLUTIONS} | {
     "contrast_norm": with_options(images(), **WINDOWS),
     "elu": with_options(ANY_SHAPE, alpha=st.sampled_from([1.0, 0.25, -2.0])),
     **dict.fromkeys(["relu", "tanh", "abs"], with_options(ANY_SHAPE)),
+    **dict.fromkeys(["silu", "sigmoid", "relu6", "hardswish"], with_options(ANY_SHAPE)),
+    "gelu": with_options(ANY_SHAPE, approximate=st.sampled_from(["none", "tanh"])),
+    "leaky_relu": with_options(ANY_SHAPE, negative_slope=st.sampled_from([0.01, 0.0, -2.0])),
 }
 
 
@@ -202,7 +205,8 @@ def test_array_function(name, any_device):
 
 def test_every_function_has_its_problems():
     in_place = {name for name in functional.__all__ if name.endswith("_")}
-    elsewhere = {"batch_norm", "conv2d_backward_filter_tiles"}
+    elsewhere = {f"{kind}_norm" for kind in ("batch", "instance", "group", "layer", "rms")}
+    elsewhere |= {"conv2d_backward_filter_tiles", "linear", "hardsigmoid"}
     assert set(functional.__all__) - in_place - PROBLEMS.keys() == elsewhere
 
 

@@ -22,8 +22,8 @@ from bench import models
 from examples import train_resnet
 from idx_writer import write_data_set
 from lamina.torch import _private
+from lamina.torch._compiler import launches
 from lamina.torch._compiler.graphs import kernels_of
-from lamina.torch._compiler.launches import summary
 from support import run_python
 
 pytestmark = pytest.mark.hands_over
@@ -41,7 +41,7 @@ def kernels(monkeypatch):
 
     def interpret(graph, *_, **__):
         for kernel in kernels_of(graph.graph):
-            found[summary(kernel.name, kernel.arguments()).removeprefix("lamina::")] += 1
+            found[launches.summary(kernel.name, kernel.arguments()).removeprefix("lamina::")] += 1
         return torch._functorch.aot_autograd.make_boxed_func(graph)
 
     compile_fx = partial(_private.compile_fx, inner_compile=interpret)
@@ -352,6 +352,12 @@ def test_inductors_modes_and_options(options, device):
     with torch._inductor.config.patch(freezing=not training):
         batches = torch.randn(4, 2, 8, 6, 6)
         check(Wired(two_blocks), *batches, training=training, device=device, **options)
+
+
+def test_the_default_back_end_can_use_our_direct_calls():
+    launches.install()
+    pool, x = lamina.torch.nn.MaxPool2d(2), torch.randn(2, 3, 4, 4)
+    assert_close(torch.compile(pool, fullgraph=True)(x), functional.max_pool2d(x, 2))
 
 
 def test_an_unknown_option_is_refused():

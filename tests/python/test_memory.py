@@ -21,7 +21,9 @@ from support import EXAMPLES, example
 
 # Bytes for each element of the output, which a layer keeps for its gradient or makes on the way.
 EXTRA = {"max_pool2d": 1, "channel_max_pool": 1, "conv2d_relu": 4, "project_modulus2": 4}
-SMALL = 4096  # for statistics, and for CUDA's rounding of each allocation
+# A float32 mean and deviation for each group or channel of each of the 1,024 images.
+STATISTICS = {"group_norm_of_two": 1024 * 2 * 8, "instance_norm_training": 1024 * 3 * 8}
+SMALL = 4096  # for other statistics, and for CUDA's rounding of each allocation
 
 
 class Workspaces(TorchDispatchMode):
@@ -55,7 +57,8 @@ def test_tensors(name, device):
     for form, results in [(forward, grad.nbytes), (both, grad.nbytes + gradients)]:
         with Workspaces() as workspaces:
             form()
-        assert grad.nbytes <= peak_bytes(form, device) <= results + workspaces.largest + SMALL
+        extra = STATISTICS.get(name, 0) + workspaces.largest + SMALL
+        assert grad.nbytes <= peak_bytes(form, device) <= results + extra
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,11 @@ def prepare(kernel: Kernel) -> None:
 
 
 def _write_call(name: str, node: Any, write_line: Callable[[str], None]) -> None:
-    arguments = ", ".join([*node.codegen_args(), *node.codegen_kwargs()])
+    """A launcher takes no keywords, which Inductor gives to the parameters that have defaults."""
+    given = {key: repr(default) for key, default in PASSES[name].defaults.items()}
+    given |= dict(zip(PASSES[name].types, node.codegen_args(), strict=False))
+    given |= dict(keyword.split("=", 1) for keyword in node.codegen_kwargs())
+    arguments = ", ".join(given[parameter] for parameter in PASSES[name].types)
     write_line(f"{node.get_name()} = extern_kernels.lamina_{name}({arguments})")
 
 
