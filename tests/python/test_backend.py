@@ -154,6 +154,14 @@ def test_autocast_is_as_accurate_as_pytorchs(family, kernels, device):
     assert (ours - exact).norm() < 2 * (stock - exact).norm()
 
 
+def test_a_step_repeats_bit_for_bit(kernels, device):
+    model, x = randomise(resnet()).to(device), torch.randn(4, 3, 40, 40, device=device)
+    compiled, state = torch.compile(model, backend="lamina"), copy.deepcopy(model.state_dict())
+    first = results(model, compiled, x, True)
+    model.load_state_dict(state)
+    assert_close(results(model, compiled, x, True), first, rtol=0, atol=0)
+
+
 class Wired(nn.Module):
     def __init__(self, wiring):
         super().__init__()
