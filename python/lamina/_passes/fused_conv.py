@@ -114,16 +114,11 @@ class Layer(NamedTuple):
         if kind == "image" and not self.axes:
             raise ValueError(f"{name}: a linear layer has no images")
         images = self.result.as_nchw(self.axes).shape[:1] if kind == "image" else ()
-        dtype = "float64" if self.result.dtype == "float64" else "float32"
         # A result must not take the name of an argument, since launchers find both by name.
-        totals = Layout.packed(f"output_{name}", dtype, (2, *images, self._channels()))
+        totals = Layout.packed(
+            f"output_{name}", self.result.accumulator, (2, *images, self._channels())
+        )
         return totals if kind else totals.unwanted()
-
-
-def into(call: Call, out: Layout) -> Call:
-    """The same call with the caller's memory in place of its first result."""
-    first, *others = call.outputs
-    return call._replace(outputs=(first,)).into(out)._replace(outputs=tuple(others))
 
 
 def forward(

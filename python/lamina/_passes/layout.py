@@ -94,6 +94,11 @@ class Layout(NamedTuple):
     def channels_last(self) -> bool:
         return is_channels_last(self.shape, self.strides)
 
+    @property
+    def accumulator(self) -> str:
+        """The type of its sums and statistics."""
+        return "float64" if self.dtype == "float64" else "float32"
+
     def similar(self, name: str, dtype: str | None = None) -> "Layout":
         """A packed result of this shape, with its axes in the same order in memory."""
         order = axis_order(self.shape, self.strides)

@@ -20,7 +20,7 @@ KINDS = {
     "layer": _core.LAYER_NORM,
     "rms": _core.RMS_NORM,
 }
-_BY_ROWS = ("layer", "rms")
+BY_ROWS = ("layer", "rms")
 
 
 def last_axes(shape: Shape, normalized_shape: int | Shape) -> int:
@@ -62,7 +62,7 @@ def _shapes(
     input.require_floating()
     if kind not in KINDS:
         raise ValueError(f"kind: expected one of {', '.join(KINDS)}, got {kind!r}")
-    if kind in _BY_ROWS:
+    if kind in BY_ROWS:
         require_integers("axes", [axes], 1, input.rank)
         return input.shape[-axes:], input.shape[:-axes]
     if input.rank < 2:
@@ -73,10 +73,6 @@ def _shapes(
         if c % groups != 0:
             raise ValueError(f"num_groups: {groups} does not divide the {c} channels")
     return (c,), (c,) if kind == "batch" else (n, groups if kind == "group" else c)
-
-
-def _accumulator(input: Layout) -> str:
-    return "float64" if input.dtype == "float64" else "float32"
 
 
 def _call(
@@ -126,7 +122,7 @@ def forward(
         raise ValueError(f"{absent}: is None, but the other running statistic is not")
 
     mean, inverse_std = (
-        Layout.packed(name, _accumulator(input), shape) for name in ("mean", "inverse_std")
+        Layout.packed(name, input.accumulator, shape) for name in ("mean", "inverse_std")
     )
     mask = Layout.packed("mask", "uint8", (0,))
     if with_mask:
@@ -209,7 +205,7 @@ def backward(
     """
     shape, _ = _shapes(input, kind, groups, axes)
     model = weight or bias
-    dtype = model.dtype if model else _accumulator(input)
+    dtype = model.dtype if model else input.accumulator
     fields = _fields(kind, groups, axes, training, eps, activation, parameter)
     inputs = dict(x=input, scale=weight, bias=bias, mean=mean, spread=spread, residual=residual)
     inputs |= dict(y=output, mask=mask, sums=sums, dy=grad_output)

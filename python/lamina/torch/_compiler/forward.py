@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
+from lamina._passes.norm import BY_ROWS
 from lamina.torch._compiler import activations
 from lamina.torch._compiler.activations import Activation, Gate, as_activation, gates_of
 from lamina.torch._compiler.graphs import (
@@ -32,7 +33,6 @@ from lamina.torch._compiler.graphs import (
     value,
 )
 from lamina.torch._compiler.lowering import CONVOLUTIONS, LAYERS, NORMS
-from lamina.torch._operators.norm import BY_ROWS
 from lamina.torch._operators.rules import widened
 from lamina.torch._tensors import dtype_of
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.fx import Graph, Node
 
 from lamina._passes.layout import NHWC, axis_order
+from lamina._passes.norm import BY_ROWS
 from lamina.torch._compiler.graphs import (
     CAST,
     Kernel,
@@ -25,7 +26,6 @@ from lamina.torch._compiler.graphs import (
     shares_an_input,
     value,
 )
-from lamina.torch._operators.norm import BY_ROWS
 from lamina.torch._tensors import hints
 
 _RESHAPES = (aten.view.default, aten._unsafe_view.default)

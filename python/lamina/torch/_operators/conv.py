@@ -26,6 +26,16 @@ def filter_gradient(x: Tensor, dy: Tensor, like: Tensor, geometry: Geometry) -> 
     return backward_filter(x, dy, like.shape[-len(geometry[0]) :], like.stride(), *geometry)
 
 
+def transposed_gradients(dy: Tensor, x: Tensor, w: Tensor, window: Any, needed: Any) -> Gradients:
+    """Those of the input and the weight, by the convolution that this layer is the gradient of."""
+    stride, padding, output_padding, dilation, groups = window
+    geometry = stride, conv.transposed_padding(padding, output_padding), dilation, groups, False
+    return (
+        forward(dy, w, None, *geometry) if needed[0] else None,
+        filter_gradient(dy, x, w, geometry) if needed[1] else None,
+    )
+
+
 def for_two_local_passes(images: Tensor) -> Tensor:
     """On a GPU, each pass of a planar local layer would make this copy for itself."""
     planar = images.is_cuda and images.dim() == 4 and images.is_contiguous()
@@ -113,13 +123,9 @@ class _Transposed(_Forward):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         (x, w), needed = ctx.saved_tensors, ctx.needs_input_grad
-        stride, padding, output_padding, dilation, groups = ctx.parameters
-        padding = conv.transposed_padding(padding, output_padding)
-        geometry = (stride, padding, dilation, groups, False)
         return (
-            forward(grad, w, None, *geometry) if needed[0] else None,
-            filter_gradient(grad, x, w, geometry) if needed[1] else None,
-            _bias_gradient(grad, 1, len(stride)) if needed[2] else None,
+            *transposed_gradients(grad, x, w, ctx.parameters, needed),
+            _bias_gradient(grad, 1, len(ctx.parameters[0])) if needed[2] else None,
         )
 
     @staticmethod

@@ -8,7 +8,6 @@ from typing import Any
 
 from torch import Tensor
 
-from lamina._passes import conv as conv_passes
 from lamina._passes import fused_conv
 from lamina._passes.call import Call
 from lamina._passes.layout import Layout
@@ -73,12 +72,7 @@ class _Fused(Rules):
 class _Transposed(_Fused):
     @staticmethod
     def gradients(dy: Tensor, x: Tensor, w: Tensor, geometry: Any, needed: Any) -> Gradients:
-        stride, padding, output_padding, *others = geometry
-        geometry = stride, conv_passes.transposed_padding(padding, output_padding), *others, False
-        return (
-            conv.forward(dy, w, None, *geometry) if needed[0] else None,
-            conv.filter_gradient(dy, x, w, geometry) if needed[1] else None,
-        )
+        return conv.transposed_gradients(dy, x, w, geometry, needed)
 
     @staticmethod
     def plain(x: Tensor, w: Tensor, geometry: Any) -> Tensor:

@@ -6,11 +6,10 @@ import torch
 from torch import Tensor
 
 from lamina._passes import norm
+from lamina._passes.norm import BY_ROWS
 from lamina.torch._operators import activation, batching
 from lamina.torch._operators.registry import define
 from lamina.torch._operators.rules import Gradients, Rules, widened
-
-BY_ROWS = ("layer", "rms")
 
 
 class Form(NamedTuple):

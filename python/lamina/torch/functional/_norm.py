@@ -13,10 +13,10 @@ from torch.nn import functional as stock
 
 from lamina._passes.elementwise import named_activation
 from lamina._passes.layout import is_channels_last
-from lamina._passes.norm import last_axes, rms_eps
+from lamina._passes.norm import BY_ROWS, last_axes, rms_eps
 from lamina.torch import _private
 from lamina.torch._operators import elementwise, norm
-from lamina.torch._operators.norm import BY_ROWS, Form
+from lamina.torch._operators.norm import Form
 from lamina.torch._stand_in import stands_in_for
 from lamina.torch._tensors import dtype_of, require_tensor
 from lamina.torch.functional._epilogue import Fused, then_fused
