@@ -94,12 +94,12 @@ double allowed_error(lamina_function function) {
   switch (function) {
     case LAMINA_ELU:
     case LAMINA_ELU_BACKWARD:
-    case LAMINA_TANH:
     case LAMINA_ANGLE:
     case LAMINA_DIVIDE:
     case LAMINA_POWER:
     case LAMINA_ADDCDIV:
       return 4;
+    case LAMINA_TANH:
     case LAMINA_ABS:
     case LAMINA_SIGN:
     case LAMINA_POLAR:

@@ -59,6 +59,21 @@ ALWAYS_INLINE V normal_below(V x, V bell_of_x) {
   return x < 0 ? tail : 1 - tail;
 }
 
+// In float, a small correction is added to x or to 1. Only the last rounding then counts, where a
+// quotient would be off by two units in the last place. The polynomial is a least-squares fit.
+template <class V>
+ALWAYS_INLINE V tanh_of_positive(V x) {
+  if constexpr (Real<Element<V>>::single) {
+    constexpr double fit[] = {0.000119528035, -0.000833176135, 0.00306528457, -0.00858346745,
+                              0.0217790492,   -0.0539515838,   0.133331805,   -0.333333284};
+    const V e = exp_of_negative(-2 * x);
+    return x < 1 ? x + x * (x * x * polynomial(x * x, fit)) : 1 - 2 * e / (1 + e);
+  } else {
+    const V e = expm1_of_negative(-2 * x);
+    return magnitude(e / (2 + e));
+  }
+}
+
 // The tanh form of GELU is x * logistic(x * (gelu_linear + gelu_cubic * x^2)).
 inline constexpr double gelu_linear = 1.5957691216057308;
 inline constexpr double gelu_cubic = gelu_linear * 0.044715;
@@ -80,10 +95,7 @@ ALWAYS_INLINE V activate(V x, [[maybe_unused]] V parameter) {
   if constexpr (function == LAMINA_COPY) return x;
   if constexpr (function == LAMINA_RELU) return relu(x);
   if constexpr (function == LAMINA_ELU) return x <= 0 ? parameter * expm1_of_negative(x) : x;
-  if constexpr (function == LAMINA_TANH) {
-    const V e = expm1_of_negative(-2 * magnitude(x));
-    return times_sign_of(x, magnitude(e / (2 + e)));
-  }
+  if constexpr (function == LAMINA_TANH) return times_sign_of(x, tanh_of_positive(magnitude(x)));
   if constexpr (function == LAMINA_SILU) return x * logistic(x).below;
   if constexpr (function == LAMINA_GELU) return x * normal_below(x, bell(x));
   if constexpr (function == LAMINA_GELU_TANH) {

@@ -20,6 +20,10 @@ enum {
 #ifdef WIDE_REALS
 #define LITERAL(number) (number)
 FUNCTION real expm1_of_negative(real x) { return expm1(x); }
+FUNCTION real tanh_of_positive(real x) {
+  const real e = expm1(-2 * x);
+  return -e / (2 + e);
+}
 FUNCTION real bell(real x) { return exp(x * x / -2); }
 FUNCTION real normal_below(real x, real bell_of_x) { return erfc(x * -0.7071067811865476) / 2; }
 #else
@@ -37,6 +41,21 @@ FUNCTION real expm1_of_negative(real x) {
   const real near_zero = series * (x * x) + x;
   const real far = quick_exp2(x * LOG2_E) - 1;
   return x > -0.5f ? near_zero : far;
+}
+
+// As in cpu/simd/activations.hpp.
+FUNCTION real tanh_of_positive(real x) {
+  const real square = x * x;
+  real p = 0.000119528035f;
+  p = p * square - 0.000833176135f;
+  p = p * square + 0.00306528457f;
+  p = p * square - 0.00858346745f;
+  p = p * square + 0.0217790492f;
+  p = p * square - 0.0539515838f;
+  p = p * square + 0.133331805f;
+  p = p * square - 0.333333284f;
+  const real e = quick_exp2(x * (-2 * LOG2_E));
+  return x < 1 ? x + x * (square * p) : 1 - 2 * e * quick_reciprocal(1 + e);
 }
 
 // exp(-x^2 / 2)
@@ -88,10 +107,8 @@ FUNCTION real activate(int id, real x, real parameter) {
       return x < 0 ? 0 : x;
     case elu_id:
       return x <= 0 ? parameter * expm1_of_negative(x) : x;
-    case tanh_id: {
-      const real e = expm1_of_negative(-2 * fabs(x));
-      return copysign(e * real_reciprocal(2 + e), x);
-    }
+    case tanh_id:
+      return copysign(tanh_of_positive(fabs(x)), x);
     case silu_id:
       return x * logistic(x).below;
     case gelu_id:
