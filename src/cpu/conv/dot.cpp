@@ -1,6 +1,6 @@
 // bfloat16 by the processor's dot products, which multiply two pairs of numbers and add both
 // products to a float. A pair fills a word as a float does, so once the operands are paired along
-// the summed axis the layer is a float32 one of half the depth, and the gemm method runs it.
+// the summed axis the layer is a float32 one with half the reduction, and the gemm method runs it.
 #include <atomic>
 #include <numeric>
 #include <optional>

@@ -1,5 +1,5 @@
 // An AMX tile is 16 rows of 16 words, a constant stride apart. Four hold a 32 x 32 block of c,
-// which each slice of 16 steps of depth feeds with two tiles of a and two of b. A tile that does
+// which each slice of 16 terms feeds with two tiles of a and two of b. A tile that does
 // not lie evenly in memory is copied first: a's once for all columns, and b's once for all rows.
 // Loading tiles from the second-level cache is the limit, at about half the multipliers' rate.
 #include "cpu/conv/dot_kernel.hpp"
@@ -67,7 +67,7 @@ ALWAYS_INLINE Vec<uint32_t> load_halves(const uint16_t* from, int count) {
 
 // ---- Operands as tiles
 
-// The offsets of up to 16 steps of depth.
+// The offsets of up to 16 steps of the reduction.
 struct Slice {
   int64_t a[side], b[side];
   int count;
@@ -76,15 +76,16 @@ struct Slice {
 
 class Slicer {
  public:
-  explicit Slicer(const DepthLoop (&depth)[3])
-      : depth_(depth), left_(depth[0].count * depth[1].count * depth[2].count) {}
+  explicit Slicer(const ReductionLoop (&reduction)[3])
+      : reduction_(reduction),
+        left_(reduction[0].count * reduction[1].count * reduction[2].count) {}
 
   bool done() const { return left_ <= 0; }
 
   void cut(Slice& slice) {
-    const auto& [outer, middle, inner] = depth_;
+    const auto& [outer, middle, inner] = reduction_;
     slice.count = 0;
-    // Where a's rows run along the depth, a short slice is cheaper than one in two pieces.
+    // Where a's rows run along the reduction, a short slice is cheaper than one in two pieces.
     do {
       const int64_t a = u_ * outer.a_step + run_ * middle.a_step;
       const int64_t b = u_ * outer.b_step + run_ * middle.b_step;
@@ -102,14 +103,14 @@ class Slicer {
   }
 
  private:
-  const DepthLoop (&depth_)[3];
+  const ReductionLoop (&reduction_)[3];
   int64_t left_;
   int64_t u_ = 0, run_ = 0, step_ = 0;
 };
 
 TileAt tile_of_b(const Product<float>& product, const Slice& slice, float* copy) {
   if (slice.in_one_run && slice.count == side)
-    return {product.b + slice.b[0], product.depth[2].b_step};
+    return {product.b + slice.b[0], product.reduction[2].b_step};
   for (int64_t step = 0; step < side; ++step) {
     for (int64_t column = 0; column < product.columns; column += side) {
       store(copy + step * most_columns + column,
@@ -137,7 +138,7 @@ struct Band {
 ALWAYS_INLINE TileAt tile_of_a(const Product<float>& product, const Band& band, const Slice& slice,
                                float* copy) {
   const float* const a = product.a;
-  if (product.depth[2].a_step == 1) {
+  if (product.reduction[2].a_step == 1) {
     if (band.even && band.count == side && slice.count == side)
       return {a + band.rows[0].a + slice.a[0], band.stride};
     for (int64_t i = 0; i < band.count; ++i)
@@ -232,8 +233,8 @@ void multiply_stretch(const Product<float>& product, const Slice* slices, Stretc
 
 void multiply_tiles(const Product<float>& given) {
   Product<float> product = given;
-  merge_loops(product.depth);
-  Slicer slicer(product.depth);
+  merge_loops(product.reduction);
+  Slicer slicer(product.reduction);
   configure_tiles();
   do {
     Slice slices[most_slices];

@@ -1,5 +1,5 @@
 // The backward_filter pass as implicit matrix products: rows are taps and channels of x, columns
-// are channels of dy, and depth runs over pixels. A task's block of the filter fits the
+// are channels of dy, and the reduction runs over pixels. A task's block of the filter fits the
 // second-level cache, and boxes of pixels stream past it.
 #include "cpu/conv/filter_sums.hpp"
 #include "cpu/conv/methods.hpp"
@@ -18,18 +18,18 @@ constexpr int64_t rows_worth_packing = 64;
 constexpr int64_t crowded_stride = 128;
 
 double filter_gradient_cycles(const ops::Conv& conv, Isa isa, double pace) {
-  const double depth = static_cast<double>(conv.batch() * conv.positions()) *
-                       live_share(conv.rows) * live_share(conv.columns);
+  const double reduction = static_cast<double>(conv.batch() * conv.positions()) *
+                           live_share(conv.rows) * live_share(conv.columns);
   // Each group's dy is packed a pixel at a time, slowly if that is not whole vectors.
   const double packing = static_cast<double>(conv.batch() * conv.positions() * conv.groups) *
                          (conv.group_outputs() % 8 == 0 ? 6 : 20);
-  return pace * product_cycles(isa, conv.dtype(),
-                               static_cast<double>(conv.taps() * conv.x.shape[1]),
-                               conv.group_outputs(), depth, std::min<double>(depth, box_pixels)) +
+  return pace * product_cycles(
+                    isa, conv.dtype(), static_cast<double>(conv.taps() * conv.x.shape[1]),
+                    conv.group_outputs(), reduction, std::min<double>(reduction, box_pixels)) +
          image_moving_cycles(conv, isa) + streaming_cycles(isa, 2 * conv.w.bytes()) + packing;
 }
 
-// Cutting by taps keeps the depth long; cutting by outputs keeps the rows many.
+// Cutting by taps keeps the reduction long; cutting by outputs keeps the rows many.
 Spans spans_for(const ops::Window& window, int64_t channels) {
   const bool by_taps = channels >= many_channels && live_share(window) < 1;
   return by_taps ? spans_of_taps(window) : spans_of_outputs(window);
@@ -67,7 +67,7 @@ class FilterGradient final : public Method {
   }
 
  private:
-  // Each step of depth moves on by a pixel, and these would all fall in a few cache sets.
+  // Each step of the reduction moves on by a pixel, and these would all fall in a few cache sets.
   bool packs_x() const {
     const ops::Conv& conv = direction_.conv;
     return conv.x.strides[1] == 1 && conv.x.strides[3] * conv.columns.stride % crowded_stride == 0;
@@ -129,9 +129,9 @@ class FilterGradient final : public Method {
              .rows = tap_rows.data(),
              .row_count = tap_rows.list(row.taps, column.taps),
              .columns = panel.channels.size(),
-             .depth = {{box.n.size(), x.n, dy.n},
-                       {row.count, rows_.source_step * x.h, dy.h},
-                       {column.count, columns_.source_step * x.w, dy.w}},
+             .reduction = {{box.n.size(), x.n, dy.n},
+                           {row.count, rows_.source_step * x.h, dy.h},
+                           {column.count, columns_.source_step * x.w, dy.w}},
              .accumulate = true,
              .scratch = scratch_.in(call, worker)});
       });

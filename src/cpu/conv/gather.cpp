@@ -1,5 +1,5 @@
 // The forward and backward_data passes as implicit matrix products: rows are result pixels, columns
-// are result channels, and depth runs over taps and source channels.
+// are result channels, and the reduction runs over taps and source channels.
 //
 // A task takes a box of a few hundred pixels, whose source stays in the second-level cache, through
 // each of its panels in turn. The filter is packed beforehand or, when one box holds all the
@@ -51,9 +51,9 @@ double gather_cycles(const Direction& direction, Isa isa, double pace) {
   const double live_taps = static_cast<double>(conv.batch() * conv.positions()) *
                            static_cast<double>(conv.taps()) * live_share(conv.rows) *
                            live_share(conv.columns) / pixels;
-  const double depth = live_taps * static_cast<double>(direction.sources());
+  const double reduction = live_taps * static_cast<double>(direction.sources());
   return pace * product_cycles(isa, conv.dtype(), pixels * static_cast<double>(conv.groups),
-                               direction.results(), depth, depth) +
+                               direction.results(), reduction, reduction) +
          image_moving_cycles(conv, isa) +
          finishing_cycles(conv.result(), split_epilogue<T>(conv).second, isa) +
          streaming_cycles(isa, (conv.constant_filter ? 1 : 2) * conv.w.bytes());
@@ -178,7 +178,7 @@ class Gather final : public Method {
     return with_channels(tasks_.box_size(), panels_.most_channels(tasks_.box_size().c));
   }
 
-  // Each region's product, for the box's first panel and all of its depth.
+  // Each region's product, for the box's first panel and all of its reduction.
   std::span<const Product<T>> list_products(const Call& call, int worker, const Box& box,
                                             const Box& source_box, Pixels<T> source,
                                             Pixels<T> result, Pixels<T> addend) const {
@@ -198,10 +198,10 @@ class Gather final : public Method {
           .rows = rows,
           .row_count = box.n.size() * row.count * column.count,
           .columns = 0,
-          .depth = {{row.taps, rows_.source_tap_step * source.h, rows_.tap_step * in_panel.r},
-                    {column.taps, columns_.source_tap_step * source.w,
-                     columns_.tap_step * in_panel.s},
-                    {direction_.sources(), 1, in_panel.c}},
+          .reduction = {{row.taps, rows_.source_tap_step * source.h, rows_.tap_step * in_panel.r},
+                        {column.taps, columns_.source_tap_step * source.w,
+                         columns_.tap_step * in_panel.s},
+                        {direction_.sources(), 1, in_panel.c}},
           .accumulate = false,
           .scratch = scratch_.in(call, worker)};
       for (int64_t n = 0; n < box.n.size(); ++n) {
@@ -244,7 +244,7 @@ class Gather final : public Method {
           product.b += (tasks_pack_ ? 0 : index * panels_.size()) + first * panels_.strides().c;
           product.c += channel;
           product.columns = panel.channels.size();
-          product.depth[2].count = last ? direction_.sources() - first : chunk_;
+          product.reduction[2].count = last ? direction_.sources() - first : chunk_;
           product.accumulate = first > 0;
           if (last) {
             product.ending = {in_panel(scale), in_panel(shift), in_panel(addend.data),

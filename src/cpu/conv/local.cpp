@@ -90,7 +90,7 @@ class Local final : public Method {
     x_size_ = round_up(images_.size(most_x_of(tile)), cache_line);
     band_rows_ = even_part(tile.h, ceil_div(band_pixels, tile.w));
     y_ = reserve_per_worker<T>(images_.size({tile.n, band_rows_, tile.w, tile.c * block_rows_}));
-    offsets_ = reserve_per_worker<int64_t>(filter_.depth());
+    offsets_ = reserve_per_worker<int64_t>(filter_.reduction());
     if (conv.pass == backward_filter)
       strip_ = reserve_per_worker<T>(images_.width() * local_strip_vectors * lanes_of<T>(isa));
     if (conv.pass != backward_data) {
@@ -211,7 +211,7 @@ class Local final : public Method {
   void list_offsets(int64_t* offsets, Pixels<T> x, const Patch& patch, int64_t spare) const {
     const int64_t channels = conv_.group_inputs();
     const int64_t column_step = filter_.column_of(1, 0, 0);
-    std::fill(offsets + conv_.taps() * channels, offsets + filter_.depth(), spare);
+    std::fill(offsets + conv_.taps() * channels, offsets + filter_.reduction(), spare);
     for (int64_t r = 0; r < conv_.rows.taps; ++r) {
       for (int64_t s = 0; s < conv_.columns.taps; ++s) {
         const bool live = patch.has(r, s);
@@ -244,7 +244,7 @@ class Local final : public Method {
       for (int64_t p = band.h.begin; p < band.h.end; ++p) {
         for (int64_t q = band.w.begin; q < band.w.end; ++q) {
           const Patch patch(conv_, p, q, x_box, x);
-          const bool whole_window = patch.taps() * conv_.group_inputs() == filter_.depth();
+          const bool whole_window = patch.taps() * conv_.group_inputs() == filter_.reduction();
           T* const y_pixel = y.data + (p - top) * y.h + (q - band.w.begin) * y.w;
           for (int64_t block = tile.c.begin; block < tile.c.end; ++block) {
             const int64_t x_channel = block / group_blocks_ * conv_.group_inputs() - x_box.c.begin;
@@ -280,7 +280,7 @@ class Local final : public Method {
     for (int64_t chunk = 0; chunk < chunks; ++chunk) {
       kernel({.filter = filter,
               .rows = part.channels.size(),
-              .depth = filter_.depth(),
+              .reduction = filter_.reduction(),
               .x = x.data + chunk * x.stride,
               .offsets = offsets_.in(call, worker),
               .y = {y.data + chunk * y.stride, width},

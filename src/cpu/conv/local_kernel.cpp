@@ -52,11 +52,11 @@ template <class T, int vectors>
 void add_to_y(const LocalRows<T>& shared) {
   const LocalRows<T> job = shared;
   constexpr int best = best_height<vectors>;
-  LinePrefetcher prefetch(job.upcoming, (job.rows + best - 1) / best * job.depth);
+  LinePrefetcher prefetch(job.upcoming, (job.rows + best - 1) / best * job.reduction);
   for_each_tile<best>(job.rows, [&]<int height>(int64_t first) INLINE_LAMBDA {
     Vec<T> sums[height][vectors] = {};
     const T* weights = job.filter.data + first * job.filter.stride;
-    for (const int64_t* offset = job.offsets; offset != job.offsets + job.depth; ++offset) {
+    for (const int64_t* offset = job.offsets; offset != job.offsets + job.reduction; ++offset) {
       add_products<T>(sums, weights, job.filter.stride, job.x + *offset);
       weights += job.filter.step;
       keep_opaque(weights);
@@ -76,9 +76,9 @@ template <class T, int vectors>
 void add_to_x(const LocalRows<T>& shared) {
   const LocalRows<T> job = shared;
   constexpr int best = best_height<vectors>;
-  LinePrefetcher prefetch(job.upcoming, (job.depth + best - 1) / best * job.rows);
+  LinePrefetcher prefetch(job.upcoming, (job.reduction + best - 1) / best * job.rows);
   const T* const y_end = job.y.data + job.rows * job.y.stride;
-  for_each_tile<best>(job.depth, [&]<int height>(int64_t first) INLINE_LAMBDA {
+  for_each_tile<best>(job.reduction, [&]<int height>(int64_t first) INLINE_LAMBDA {
     Vec<T> sums[height][vectors] = {};
     const T* weights = job.filter.data + first * job.filter.step;
     for (const T* y = job.y.data; y != y_end; y += job.y.stride, weights += job.filter.stride) {
@@ -119,10 +119,10 @@ void filter_gradient(const LocalRows<T>& shared) {
   constexpr int vectors = local_strip_vectors;
   constexpr int64_t width = strip_width<T>;
   constexpr int lines = static_cast<int>(greater(1, vectors * vector_bytes / 64));
-  LinePrefetcher prefetch(job.upcoming, (job.depth + width - 1) / width * job.rows * lines);
-  for (int64_t next = 0; next < job.depth; next += width) {
+  LinePrefetcher prefetch(job.upcoming, (job.reduction + width - 1) / width * job.rows * lines);
+  for (int64_t next = 0; next < job.reduction; next += width) {
     // A last strip overlaps the one before it, which is faster than masking it.
-    const int64_t column = lesser(next, job.depth - width);
+    const int64_t column = lesser(next, job.reduction - width);
     gather_strip(job, job.offsets + column);
     for_each_tile<best_height<vectors>>(job.rows, [&]<int height>(int64_t first) INLINE_LAMBDA {
       Vec<T> sums[height][vectors] = {};

@@ -21,7 +21,7 @@ template <class T>
 struct LocalRows {
   FilterRows<T> filter;
   int64_t rows;
-  int64_t depth;  // of a row; at least a strip, for the filter's gradient
+  int64_t reduction;  // of a row; at least a strip, for the filter's gradient
   T* x;
   const int64_t* offsets;  // in x, of the samples that each weight of a row meets
   Matrix<T> y;             // the samples of each row, in whole vectors

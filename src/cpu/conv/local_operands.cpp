@@ -87,10 +87,10 @@ LocalFilter<T>::LocalFilter(Method& method, const ops::Conv& conv, int64_t most_
     weights_ *= w_.shape[axis];
   }
   const bool is_result = conv.pass == ops::ConvPass::backward_filter;
-  depth_ = std::max(weights_, is_result ? local_strip_vectors * lanes_of<T>(method.isa()) : 1);
-  direct_ = w_.dtype == dtype_of<T> && depth_ == weights_ &&
+  reduction_ = std::max(weights_, is_result ? local_strip_vectors * lanes_of<T>(method.isa()) : 1);
+  direct_ = w_.dtype == dtype_of<T> && reduction_ == weights_ &&
             (step_ == 1 || (step_ != 0 && w_.strides[2] == 1 && !is_result));
-  buffer_ = method.reserve_per_worker<T>(direct_ && !is_result ? 0 : most_rows * depth_);
+  buffer_ = method.reserve_per_worker<T>(direct_ && !is_result ? 0 : most_rows * reduction_);
 }
 
 template <class T>
@@ -104,25 +104,25 @@ template <class T>
 FilterRows<T> LocalFilter<T>::input(const Call& call, int worker, const FilterPart& part) const {
   if (direct_) return in_place(call, part);
   transfer_.read(origin(call, part),
-                 {{part.channels.size(), w_.strides[2], depth_},
+                 {{part.channels.size(), w_.strides[2], reduction_},
                   {w_.shape[3], w_.strides[3], in_row_[0]},
                   {w_.shape[4], w_.strides[4], in_row_[1]},
                   {w_.shape[5], w_.strides[5], in_row_[2]}},
                  buffer_.in(call, worker));
-  return {buffer_.in(call, worker), depth_, 1};
+  return {buffer_.in(call, worker), reduction_, 1};
 }
 
 template <class T>
 FilterRows<T> LocalFilter<T>::output(const Call& call, int worker, const FilterPart& part) const {
   if (direct_ && is_unscaled(scale_of(call))) return in_place(call, part);
-  return {buffer_.in(call, worker), depth_, 1};
+  return {buffer_.in(call, worker), reduction_, 1};
 }
 
 template <class T>
 void LocalFilter<T>::commit(const Call& call, FilterRows<T> result, const FilterPart& part) const {
   if (direct_ && is_unscaled(scale_of(call))) return;
   transfer_.write(result.data,
-                  {{part.channels.size(), w_.strides[2], depth_},
+                  {{part.channels.size(), w_.strides[2], reduction_},
                    {w_.shape[3], w_.strides[3], in_row_[0]},
                    {w_.shape[4], w_.strides[4], in_row_[1]},
                    {w_.shape[5], w_.strides[5], in_row_[2]}},

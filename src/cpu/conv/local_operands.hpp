@@ -46,7 +46,7 @@ class LocalFilter {
   LocalFilter(Method& method, const ops::Conv& conv, int64_t most_rows);
 
   // Rows are padded to the least that the kernel takes.
-  int64_t depth() const { return depth_; }
+  int64_t reduction() const { return reduction_; }
   // Where a weight lies in its row.
   int64_t column_of(int64_t c, int64_t r, int64_t s) const {
     return c * in_row_[0] + r * in_row_[1] + s * in_row_[2];
@@ -69,7 +69,7 @@ class LocalFilter {
   Transfer<T> transfer_;
   std::array<int64_t, 3> in_row_{};  // the strides of c, r and s
   int64_t weights_ = 1;              // in a row
-  int64_t depth_;
+  int64_t reduction_;
   int64_t step_ = 0;  // between the weights of a row, if they are evenly spaced
   bool direct_;
   Scratch<T> buffer_;

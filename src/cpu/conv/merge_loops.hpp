@@ -7,8 +7,8 @@ namespace lamina::cpu {
 inline namespace LAMINA_ISA {
 
 // Makes the innermost loop as long as the strides allow. An empty nest ends up with no outer steps.
-inline void merge_loops(DepthLoop (&depth)[3]) {
-  const auto absorb = [](DepthLoop& inner, DepthLoop& outer) {
+inline void merge_loops(ReductionLoop (&reduction)[3]) {
+  const auto absorb = [](ReductionLoop& inner, ReductionLoop& outer) {
     if (inner.count == 1) {
       inner = outer;
     } else if (outer.a_step == inner.count * inner.a_step &&
@@ -19,16 +19,16 @@ inline void merge_loops(DepthLoop (&depth)[3]) {
     }
     outer.count = 1;
   };
-  absorb(depth[2], depth[1]);
-  absorb(depth[1], depth[0]);
-  absorb(depth[2], depth[1]);
+  absorb(reduction[2], reduction[1]);
+  absorb(reduction[1], reduction[0]);
+  absorb(reduction[2], reduction[1]);
   // Starting a loop costs about two steps, which a very short one cannot repay.
-  if (depth[2].count < 4 && depth[1].count > depth[2].count) {
-    const DepthLoop shorter = depth[2];
-    depth[2] = depth[1];
-    depth[1] = shorter;
+  if (reduction[2].count < 4 && reduction[1].count > reduction[2].count) {
+    const ReductionLoop shorter = reduction[2];
+    reduction[2] = reduction[1];
+    reduction[1] = shorter;
   }
-  if (depth[2].count <= 0) depth[0].count = 0;
+  if (reduction[2].count <= 0) reduction[0].count = 0;
 }
 
 }  // namespace LAMINA_ISA

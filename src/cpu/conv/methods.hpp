@@ -11,7 +11,7 @@ namespace lamina::cpu {
 // forward and backward_data: each result pixel gathers its window.
 template <class T>
 MethodPointer make_gather(const ops::Conv& conv, Isa isa, const Multiplier<T>& multiplier);
-// backward_filter: a product whose depth runs over pixels.
+// backward_filter: a product whose reduction runs over pixels.
 template <class T>
 MethodPointer make_filter_gradient(const ops::Conv& conv, Isa isa, const Multiplier<T>& multiplier);
 // Either of those.

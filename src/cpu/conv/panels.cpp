@@ -92,16 +92,16 @@ int64_t TapRows::list(int64_t height, int64_t width) {
   return height * width * channels_;
 }
 
-double product_cycles(Isa isa, DType dtype, double rows, int64_t columns, double depth,
-                      double depth_per_call) {
+double product_cycles(Isa isa, DType dtype, double rows, int64_t columns, double reduction,
+                      double steps_per_call) {
   const int64_t vectors = ceil_div(columns * size_of(accumulator_of(dtype)), vector_bytes_of(isa));
   // With one vector in a row, loads set the pace. Without fused instructions, twice as many do.
   const double per_step =
       (vectors == 1 ? 0.65 : 0.5 * static_cast<double>(vectors)) * (isa == Isa::baseline ? 1.3 : 1);
-  // As steps of depth. A last vector that is not full is finished row by row.
+  // As steps of the reduction. A last vector that is not full is finished row by row.
   const double tile_overhead =
       columns * size_of(accumulator_of(dtype)) % vector_bytes_of(isa) == 0 ? 10 : 25;
-  return rows * per_step * depth * (1 + tile_overhead / std::max(depth_per_call, 1.0));
+  return rows * per_step * reduction * (1 + tile_overhead / std::max(steps_per_call, 1.0));
 }
 
 }  // namespace lamina::cpu

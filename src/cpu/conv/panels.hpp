@@ -88,9 +88,9 @@ class TapRows {
   std::pair<int64_t, int64_t> listed_{0, 0};
 };
 
-// The cycles that one core needs for products with this many rows, columns and steps of depth, in
-// calls that each cover depth_per_call of them.
-double product_cycles(Isa isa, DType dtype, double rows, int64_t columns, double depth,
-                      double depth_per_call);
+// The cycles that one core needs for products with this many rows, columns and steps of the
+// reduction, in calls that each cover steps_per_call of them.
+double product_cycles(Isa isa, DType dtype, double rows, int64_t columns, double reduction,
+                      double steps_per_call);
 
 }  // namespace lamina::cpu

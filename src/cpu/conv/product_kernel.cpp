@@ -1,5 +1,5 @@
 // A tile of c stays in registers: 6 rows of 2 vectors with 16 registers, and 6 rows of 4 with 32.
-// Each step of depth loads a row of b and broadcasts one element of a for each row. The two
+// Each step of the reduction loads a row of b and broadcasts one element of a for each row. The two
 // multiply-add units are the limit, as long as b comes from the first two levels of cache.
 #include "cpu/conv/product_kernel.hpp"
 
@@ -37,7 +37,7 @@ class Prefetcher {
     step = more ? pace_ : 1;
   }
 
-  // Advances with each step of depth, and so doubles as the loop's counter.
+  // Advances with each step of the reduction, and so doubles as the loop's counter.
   uintptr_t cursor = 0;
   int64_t step = 1;
 
@@ -74,7 +74,7 @@ ALWAYS_INLINE void add_products(const Strip<T>& strip, const ProductRow* rows,
                                 Vec<T> (&sums)[height][vectors]) {
   int64_t a_offsets[height];
   UNROLL for (int i = 0; i < height; ++i) a_offsets[i] = rows[i].a;
-  const auto& [outer, middle, inner] = strip.product.depth;
+  const auto& [outer, middle, inner] = strip.product.reduction;
   const int64_t a_step = inner.a_step;
   const int64_t b_step = inner.b_step;
   strip.prefetcher.start_tile();
@@ -191,14 +191,14 @@ int64_t steps_of(const Product<T>& product) {
   constexpr int64_t tile_columns = best_vectors * lanes<T>;
   int64_t steps =
       (product.row_count + tile_rows - 1) / tile_rows * greater(1, product.columns / tile_columns);
-  for (const DepthLoop& loop : product.depth) steps *= loop.count;
+  for (const ReductionLoop& loop : product.reduction) steps *= loop.count;
   return steps;
 }
 
 template <bool pairs, class T>
 void multiply(const Product<T>& given) {
   Product<T> product = given;
-  merge_loops(product.depth);
+  merge_loops(product.reduction);
   Prefetcher prefetcher(product.upcoming, product.b, steps_of(product));
   for (int64_t column = 0; column < product.columns;) {
     const int64_t left = product.columns - column;

@@ -1,5 +1,6 @@
-// The matrix product behind every convolution: c[row] = sum over depth of a[row][depth] * b[depth].
-// Rows are listed, and depth is a nest of strided loops, so a is read where it lies in the image.
+// The matrix product behind every convolution: c[row] = sum over i of a[row][i] * b[i].
+// Rows are listed, and the reduction is a nest of strided loops, so a is read where it lies in the
+// image.
 #pragma once
 
 #include "cpu/simd/views.hpp"
@@ -11,7 +12,7 @@ struct ProductRow {
   int64_t a, c, addend;
 };
 
-struct DepthLoop {
+struct ReductionLoop {
   int64_t count, a_step, b_step;
 };
 
@@ -38,8 +39,8 @@ struct Product {
   const ProductRow* rows;
   int64_t row_count;
   int64_t columns;
-  DepthLoop depth[3];  // outermost first
-  bool accumulate;     // adds to c
+  ReductionLoop reduction[3];  // outermost first
+  bool accumulate;             // adds to c
   ProductEnding<T> ending{};
   Upcoming upcoming[3]{};   // fetched one after another; the first empty one ends the list
   const T* alongside[2]{};  // laid out like c, and fetched for the epilogue; null when absent

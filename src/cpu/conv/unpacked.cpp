@@ -122,7 +122,7 @@ class Unpacked final : public Method {
                           .rows = pixels.data(),
                           .row_count = std::ssize(pixels),
                           .columns = channels.size(),
-                          .depth = {{1, 0, 0}, {1, 0, 0}, {rows, 1, row_stride()}},
+                          .reduction = {{1, 0, 0}, {1, 0, 0}, {rows, 1, row_stride()}},
                           .accumulate = k > 0});
     }
   }
@@ -142,7 +142,7 @@ class Unpacked final : public Method {
            .rows = rows.data(),
            .row_count = band.rows,
            .columns = band.columns,
-           .depth = {{box.n.end, dy.n, x.n}, {box.h.end, dy.h, x.h}, {box.w.end, dy.w, x.w}},
+           .reduction = {{box.n.end, dy.n, x.n}, {box.h.end, dy.h, x.h}, {box.w.end, dy.w, x.w}},
            .accumulate = false});
       transfer_.commit(dw, band, scale_of(call));
     }

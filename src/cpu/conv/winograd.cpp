@@ -61,14 +61,14 @@ BoxSize WinogradShape::window_pixels(BoxSize tiles) const {
 double WinogradShape::cycles(Isa isa) const {
   const ops::Conv& conv = direction.conv;
   const auto count = static_cast<double>(tiles().pixels());
-  const auto depth = static_cast<double>(parts() * direction.sources());
+  const auto reduction = static_cast<double>(parts() * direction.sources());
   const double products =
       product_cycles(isa, conv.dtype(), count * static_cast<double>(winograd_points * conv.groups),
-                     direction.results(), depth, depth);
+                     direction.results(), reduction, reduction);
   const double transforms =
       count * static_cast<double>(direction.result().shape[1]) +
       static_cast<double>(window_tiles(tiles()).pixels() * direction.source().shape[1]) +
-      (conv.pass == ops::ConvPass::backward_filter ? 1.5 : 1) * depth *
+      (conv.pass == ops::ConvPass::backward_filter ? 1.5 : 1) * reduction *
           static_cast<double>(direction.result().shape[1]);
   return products + transforms * transform_cycles(isa) + image_moving_cycles(conv, isa) +
          streaming_cycles(isa, 2 * conv.w.bytes());

@@ -2,7 +2,7 @@
 // for each point, whose rows are tiles: a quarter of the multiplications for a 3 x 3 filter.
 //
 // A filter too long for one transform is cut into parts that start a tile apart. They then share
-// the windows' points, and the products' depth runs over the parts as it would over taps.
+// the windows' points, and the products' reduction runs over the parts as it would over taps.
 #pragma once
 
 #include "cpu/conv/methods.hpp"

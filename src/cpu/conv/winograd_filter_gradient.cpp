@@ -1,5 +1,5 @@
 // The backward_filter pass by Winograd's method. The points of x's windows and of dy's tiles are
-// multiplied with tiles as the depth, and each task transforms its block's sums back once.
+// multiplied with tiles as the reduction, and each task transforms its block's sums back once.
 #include <atomic>
 
 #include "cpu/conv/filter_sums.hpp"
@@ -128,9 +128,9 @@ class WinogradFilterGradient final : public Shortcut {
              .rows = parts.data(),
              .row_count = parts.list(shape_.row_parts, shape_.column_parts),
              .columns = panel.channels.size(),
-             .depth = {{dy.images, x.rows * x_row, dy.rows * dy_row},
-                       {dy.rows, x_row, dy_row},
-                       {dy.columns, x.tile_stride, dy.tile_stride}},
+             .reduction = {{dy.images, x.rows * x_row, dy.rows * dy_row},
+                           {dy.rows, x_row, dy_row},
+                           {dy.columns, x.tile_stride, dy.tile_stride}},
              .accumulate = accumulate,
              .upcoming = {floats_at(next_sums, point_stride), next_share(x, point, i),
                           next_share(dy, point, i)}});

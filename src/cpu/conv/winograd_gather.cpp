@@ -79,9 +79,9 @@ class WinogradGather : public Shortcut {
     Product<float> product{};
     product.rows = rows;
     product.row_count = count;
-    product.depth[0] = {shape_.row_parts, window_row, in_point.r};
-    product.depth[1] = {shape_.column_parts, windows.tile_stride, in_point.s};
-    product.depth[2] = {sources, 1, in_point.c};
+    product.reduction[0] = {shape_.row_parts, window_row, in_point.r};
+    product.reduction[1] = {shape_.column_parts, windows.tile_stride, in_point.s};
+    product.reduction[2] = {sources, 1, in_point.c};
     return product;
   }
 
@@ -170,13 +170,13 @@ class SharedFilter final : public WinogradGather {
   // The cycles of one task's products and transforms.
   double work_of(BoxSize box) const {
     const int64_t channels = panels_.most_channels(box.c);
-    const auto depth = static_cast<double>(shape_.parts() * direction().sources());
+    const auto reduction = static_cast<double>(shape_.parts() * direction().sources());
     const int64_t transforms =
         box.pixels() * channels +
         shape_.window_tiles(box).pixels() * direction().most_source_channels(channels);
     return product_cycles(isa(), DType::float32,
-                          static_cast<double>(winograd_points * box.pixels()), channels, depth,
-                          depth) +
+                          static_cast<double>(winograd_points * box.pixels()), channels, reduction,
+                          reduction) +
            static_cast<double>(transforms) * transform_cycles(isa());
   }
 

@@ -216,7 +216,7 @@ PTX_FUNCTION void mma(float (&d)[4], const u32 (&a)[4], u32 b0, u32 b1) {
       : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])    \
       : "r"(a0), "r"(a1), "r"(b))
 
-// The same at half the depth, for the 16-bit formats.
+// The same at half the reduction, for the 16-bit formats.
 template <Format format>
 PTX_FUNCTION void half_mma(float (&d)[4], u32 a0, u32 a1, u32 b) {
   static_assert(format != Format::tf32);
@@ -386,11 +386,11 @@ PTX_FUNCTION void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); 
 
 #define PTX_QUOTE_EXPANDED(text) #text
 #define PTX_QUOTE(text) PTX_QUOTE_EXPANDED(text)
-#define PTX_WGMMA(depth_and_types, a, tail, ...)                                            \
-  asm volatile("{ .reg .pred add;\nsetp.ne.b32 add, " WGMMA_IN0                             \
-               ", 0;\nwgmma.mma_async.sync.aligned.m64n" PTX_QUOTE(WGMMA_N) depth_and_types \
-               " {" WGMMA_PLACEHOLDERS "}, " a ", " WGMMA_IN1 ", add, 1, 1" tail "; }"      \
-               : WGMMA_OPERANDS(d)                                                          \
+#define PTX_WGMMA(length_and_types, a, tail, ...)                                            \
+  asm volatile("{ .reg .pred add;\nsetp.ne.b32 add, " WGMMA_IN0                              \
+               ", 0;\nwgmma.mma_async.sync.aligned.m64n" PTX_QUOTE(WGMMA_N) length_and_types \
+               " {" WGMMA_PLACEHOLDERS "}, " a ", " WGMMA_IN1 ", add, 1, 1" tail "; }"       \
+               : WGMMA_OPERANDS(d)                                                           \
                : "r"(static_cast<int>(accumulate)), "l"(b), __VA_ARGS__)
 
 // d (64 x WGMMA_N) = a (64 x 32 bytes) times b (32 bytes x WGMMA_N), plus d if accumulate. a and b

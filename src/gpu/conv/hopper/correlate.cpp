@@ -75,13 +75,13 @@ struct Problem {
   bool planes;  // the source is read as it lies, with its pixels innermost
   bool filter_rows_innermost;
   Axis h, w;
-  int64_t rows, depth;  // of one group
+  int64_t rows, reduction;  // of one group
 
   int64_t result_phases() const { return h.result_phases * w.result_phases; }
   // Between the pixels of one phase of the result.
   bool has_gaps() const { return backward && h.window.stride * w.window.stride > 1; }
   int64_t source_phases() const { return h.source_phases * w.source_phases; }
-  int64_t all_slices() const { return ceil_div(depth * size_of(conv.dtype()), slice_bytes); }
+  int64_t all_slices() const { return ceil_div(reduction * size_of(conv.dtype()), slice_bytes); }
 };
 
 // How the threads store the result.
@@ -302,7 +302,7 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
           .define("BACKWARD", problem.backward)
           .define("GROUPS", conv.groups)
           .define("GROUP_ROWS", problem.rows)
-          .define("GROUP_DEPTH", problem.depth)
+          .define("GROUP_SOURCES", problem.reduction)
           .define_list("AXIS_H", problem.h.constants())
           .define_list("AXIS_W", problem.w.constants())
           .define("PLANES", problem.planes)
@@ -404,10 +404,11 @@ Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
   Operand& source = backward ? conv.y : conv.x;
   if (!planes && !map_tensor(source, channels_innermost))
     source = steps.copy_of(source, {0, 2, 3, 1});
-  const bool depth_innermost = map_tensor(conv.w, backward ? k_innermost : c_innermost).has_value();
-  const bool rows_innermost = !depth_innermost && is_16_bit(conv.dtype()) &&
+  const bool reduction_innermost =
+      map_tensor(conv.w, backward ? k_innermost : c_innermost).has_value();
+  const bool rows_innermost = !reduction_innermost && is_16_bit(conv.dtype()) &&
                               map_tensor(conv.w, backward ? c_innermost : k_innermost);
-  if (!depth_innermost && !rows_innermost) {
+  if (!reduction_innermost && !rows_innermost) {
     conv.w = steps.copy_of(conv.w, backward ? Dims{0, 1, 3, 4, 5, 2} : Dims{0, 1, 2, 4, 5, 3});
   }
 

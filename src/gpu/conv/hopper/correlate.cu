@@ -1,5 +1,5 @@
 // forward and backward_data on the Hopper pipeline: filters (rows) times pixels (columns), over a
-// depth of channels and taps. The source images have their channels innermost; results may not.
+// reduction of channels and taps. The source images have their channels innermost; results may not.
 //
 // Pixels are loaded in one of two ways. TMA's im2col mode gathers consecutive pixels for each tap,
 // and wastes none. With PATCHES a tile is PARTS x 8 pixels wide and WGMMA_N / 8 tall: its patch of
@@ -11,7 +11,7 @@
 //
 // A stride is taken apart into phases, each a stride-1 problem. In backward_data they are phases of
 // the result, and each has tiles of its own. In forward they are phases of the source, and each is
-// a chunk of the depth.
+// a chunk of the reduction.
 //
 // Tiling, shared memory and limit: see pipeline.cuh. Its left operand is the filters, and its right
 // one the pixels. A chunk is up to 128 bytes of channels.
@@ -21,7 +21,7 @@
 
 namespace hopper {
 
-constexpr int chunk_channels = SLICES * slice_depth;
+constexpr int chunk_channels = SLICES * slice_length;
 constexpr int line_bytes = SLICES * slice_bytes;
 constexpr int row_tiles = CEIL_DIV(GROUP_ROWS, tile_rows);
 
@@ -68,7 +68,7 @@ struct Source {
 };
 
 struct Tile {
-  static constexpr int chunks = CEIL_DIV(GROUP_DEPTH, chunk_channels) * source_phases;
+  static constexpr int chunks = CEIL_DIV(GROUP_SOURCES, chunk_channels) * source_phases;
 
   Vertical h;
   Horizontal w;
@@ -101,9 +101,9 @@ struct ChunkMaps {
 
 struct Correlation {
   using Left =
-      Either<FILTER_ROWS_INNERMOST, SideMajor<128, chunk_channels>, DepthMajor<line_bytes>>;
+      Either<FILTER_ROWS_INNERMOST, SideMajor<128, chunk_channels>, ReductionMajor<line_bytes>>;
   using Right = Either<PLANES, SideMajor<128, chunk_channels>,
-                       DepthMajor<line_bytes, (PATCHES ? PATCH_WIDTH : 8) * line_bytes>>;
+                       ReductionMajor<line_bytes, (PATCHES ? PATCH_WIDTH : 8) * line_bytes>>;
   static constexpr int last_chunks = source_phases;
 
   const ptx::TensorMap& filters;
@@ -138,22 +138,22 @@ struct Correlation {
   FUNCTION void load_left(const Tile& tile, Step step, u32 stage, u32 barrier) const {
     const Source from(step.chunk);
     const int row = tile.first_row + (BACKWARD ? 0 : tile.group * GROUP_ROWS);
-    const int depth = from.channel + (BACKWARD ? tile.group * GROUP_DEPTH : 0);
+    const int reduction = from.channel + (BACKWARD ? tile.group * GROUP_SOURCES : 0);
     const int r = tile.h.filter_index(from.phase_h, step.tap_h);
     const int s = tile.w.filter_index(from.phase_w, step.tap_w);
     if constexpr (FILTER_ROWS_INNERMOST) {
       UNROLL for (int block = 0; block < tile_rows / 64; ++block) {
-        ptx::load_tile(stage + block * Left::block_bytes, filters, barrier, row + 64 * block, depth,
-                       s, r);
+        ptx::load_tile(stage + block * Left::block_bytes, filters, barrier, row + 64 * block,
+                       reduction, s, r);
       }
     } else {
-      ptx::load_tile(stage, filters, barrier, depth, row, s, r);
+      ptx::load_tile(stage, filters, barrier, reduction, row, s, r);
     }
   }
 
   FUNCTION void load_right(const Tile& tile, Step step, u32 stage, u32 barrier) const {
     const Source from(step.chunk);
-    const int c = tile.group * GROUP_DEPTH + from.channel;
+    const int c = tile.group * GROUP_SOURCES + from.channel;
     const int h = Vertical::lowest + tile.u * Vertical::step;
     const int w = Horizontal::lowest + tile.v * Horizontal::step;
     if constexpr (PLANES) {

@@ -31,10 +31,10 @@ std::optional<cuda::MappedTensor> map_pixel_list(const Layout& dy) {
   return list ? map_tensor(*list, {0, 1, 2, 3}) : std::nullopt;
 }
 
-// One way to cut up the depth and the columns.
+// One way to cut up the reduction and the columns.
 struct Loads {
   Chunks kind;
-  int chunk_depth;
+  int chunk_length;
   int64_t chunks;
   int64_t low_digit, middle_digit;
   int64_t column_tiles;
@@ -63,23 +63,24 @@ cuda::MappedTensor map_units(const ops::Conv& conv) {
 }
 
 std::optional<Loads> by_pixels(const ops::Conv& conv, const TileShape& shape) {
-  constexpr int depth = 64;
+  constexpr int reduction = 64;
   const int unit = unit_channels(conv);
   const auto walk = [](const ops::Window& window) {
     return Walk{-window.pad, window.output, window.stride, window.span() - 1};
   };
-  const auto x_map = map_windows(map_units(conv), walk(conv.rows), walk(conv.columns), unit, depth);
+  const auto x_map =
+      map_windows(map_units(conv), walk(conv.rows), walk(conv.columns), unit, reduction);
   if (!x_map) return std::nullopt;
   return Loads{.kind = Chunks::pixels,
-               .chunk_depth = depth,
-               .chunks = ceil_div(conv.batch() * conv.positions(), depth),
+               .chunk_length = reduction,
+               .chunks = ceil_div(conv.batch() * conv.positions(), reduction),
                .low_digit = conv.columns.output,
                .middle_digit = conv.rows.output,
                .column_tiles = packed_column_tiles(conv, shape),
-               .x_lines = int64_t{shape.columns / unit} * depth,
+               .x_lines = int64_t{shape.columns / unit} * reduction,
                .line_bytes = 2 * unit,
                .patch_width = 0,
-               .dy_map = {map_pixel_list(conv.y).value(), {64, depth, 1, 1}},
+               .dy_map = {map_pixel_list(conv.y).value(), {64, reduction, 1, 1}},
                .x_map = *x_map};
 }
 
@@ -100,7 +101,7 @@ std::optional<Loads> by_patches(const ops::Conv& conv, const TileShape& shape) {
   if (std::max(box[1], box[2]) > 256 || h.stride > 8) return std::nullopt;
   const int64_t lines_of_taps = (down ? 1 : h.taps) * ceil_div(conv.group_inputs(), unit);
   return Loads{.kind = Chunks::patch,
-               .chunk_depth = 8 * height,
+               .chunk_length = 8 * height,
                .chunks = conv.batch() * conv.positions() / 8 / height,
                .low_digit = w.output / 8,
                .middle_digit = h.output / height,
@@ -113,20 +114,21 @@ std::optional<Loads> by_patches(const ops::Conv& conv, const TileShape& shape) {
 }
 
 std::optional<Loads> by_images(const ops::Conv& conv, const TileShape& shape) {
-  const int depth = static_cast<int>(128 / size_of(conv.dtype()));
-  const int64_t batch_chunks = ceil_div(conv.batch(), depth);
-  return Loads{.kind = Chunks::images,
-               .chunk_depth = depth,
-               .chunks = conv.positions() * batch_chunks,
-               .low_digit = batch_chunks,
-               .middle_digit = conv.columns.output,
-               .column_tiles = packed_column_tiles(conv, shape),
-               .x_lines = shape.columns,
-               .line_bytes = 128,
-               .patch_width = 0,
-               .dy_map = {map_tensor(conv.y, batch_innermost).value(), {depth, 1, 1, shape.rows()}},
-               .x_map = cuda::TiledMap{map_tensor(conv.x, batch_innermost).value(),
-                                       {depth, 1, 1, unit_channels(conv)}}};
+  const int reduction = static_cast<int>(128 / size_of(conv.dtype()));
+  const int64_t batch_chunks = ceil_div(conv.batch(), reduction);
+  return Loads{
+      .kind = Chunks::images,
+      .chunk_length = reduction,
+      .chunks = conv.positions() * batch_chunks,
+      .low_digit = batch_chunks,
+      .middle_digit = conv.columns.output,
+      .column_tiles = packed_column_tiles(conv, shape),
+      .x_lines = shape.columns,
+      .line_bytes = 128,
+      .patch_width = 0,
+      .dy_map = {map_tensor(conv.y, batch_innermost).value(), {reduction, 1, 1, shape.rows()}},
+      .x_map = cuda::TiledMap{map_tensor(conv.x, batch_innermost).value(),
+                              {reduction, 1, 1, unit_channels(conv)}}};
 }
 
 struct Tiling {
@@ -141,7 +143,7 @@ struct Tiling {
 
 std::optional<Tiling> tile(const ops::Conv& conv, const Loads& loads, const TileShape& shape,
                            const Capabilities& device) {
-  const int slices = static_cast<int>(loads.chunk_depth * size_of(conv.dtype()) / slice_bytes);
+  const int slices = static_cast<int>(loads.chunk_length * size_of(conv.dtype()) / slice_bytes);
   Pipeline pipeline{conv.dtype(), shape, slices, slices,
                     static_cast<int>(loads.x_lines * loads.line_bytes)};
   if (!pipeline.fit(device, 0)) return std::nullopt;

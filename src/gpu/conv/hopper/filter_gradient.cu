@@ -1,8 +1,9 @@
 // backward_filter on the Hopper pipeline: filters (rows) times taps and channels (columns), over a
-// depth of output pixels that is split among the blocks. With PARTIAL_SUMS, the result is a float32
-// (split, k, r, s, c) array.
+// reduction of output pixels that is split among the blocks. With PARTIAL_SUMS, the result is a
+// float32 (split, k, r, s, c) array.
 //
-// The columns come in units of UNIT_CHANNELS channels of one tap. A chunk of the depth is one of:
+// The columns come in units of UNIT_CHANNELS channels of one tap. A chunk of the reduction is one
+// of:
 //   pixels    consecutive pixels, gathered for each unit in TMA's im2col mode.
 //   patch     pixels 8 wide. A tile's units are neighbouring taps, which all read one patch of x.
 //   images    consecutive images at one position, from tensors whose batch is innermost. tf32 needs
@@ -18,7 +19,7 @@ namespace hopper {
 enum class Chunks { pixels, patch, images };
 constexpr auto chunks_of = static_cast<Chunks>(CHUNKS);
 
-constexpr int chunk_depth = SLICES * slice_depth;
+constexpr int chunk_length = SLICES * slice_length;
 constexpr int line_bytes = UNIT_CHANNELS * sizeof(T);
 constexpr int units_per_tap = CEIL_DIV(GROUP_INPUTS, UNIT_CHANNELS);
 constexpr int tile_units = WGMMA_N / UNIT_CHANNELS;
@@ -65,9 +66,10 @@ struct FilterGradient {
   using PatchLayout = SideMajor<line_bytes, (taps_run_down ? DILATION_H * PATCH_WIDTH : DILATION_W),
                                 STRIDE_H * PATCH_WIDTH>;
   using UnitsLayout =
-      Either<chunks_of == Chunks::patch, PatchLayout, SideMajor<line_bytes, chunk_depth>>;
-  using Left = Either<chunks_of == Chunks::images, DepthMajor<128>, SideMajor<128, chunk_depth>>;
-  using Right = Either<chunks_of == Chunks::images, DepthMajor<128>, UnitsLayout>;
+      Either<chunks_of == Chunks::patch, PatchLayout, SideMajor<line_bytes, chunk_length>>;
+  using Left =
+      Either<chunks_of == Chunks::images, ReductionMajor<128>, SideMajor<128, chunk_length>>;
+  using Right = Either<chunks_of == Chunks::images, ReductionMajor<128>, UnitsLayout>;
 
   static constexpr int last_chunks = 0;
 
@@ -95,17 +97,17 @@ struct FilterGradient {
 
   FUNCTION Pixel first_pixel(int chunk) const {
     int low, middle;
-    const int number = chunks_of == Chunks::pixels ? chunk * chunk_depth : chunk;
+    const int number = chunks_of == Chunks::pixels ? chunk * chunk_length : chunk;
     const int high = p.middle_digit.divide(p.low_digit.divide(number, low), middle);
-    if (chunks_of == Chunks::images) return {low * chunk_depth, high, middle};
-    return chunks_of == Chunks::patch ? Pixel{high, middle * (chunk_depth / 8), low * 8}
+    if (chunks_of == Chunks::images) return {low * chunk_length, high, middle};
+    return chunks_of == Chunks::patch ? Pixel{high, middle * (chunk_length / 8), low * 8}
                                       : Pixel{high, middle, low};
   }
 
   FUNCTION void load_left(const Tile& tile, Step step, u32 stage, u32 barrier) const {
     const int chunk = tile.first_chunk + step.chunk;
     const Pixel at =
-        chunks_of == Chunks::pixels ? Pixel{0, 0, chunk * chunk_depth} : first_pixel(chunk);
+        chunks_of == Chunks::pixels ? Pixel{0, 0, chunk * chunk_length} : first_pixel(chunk);
     const int k = tile.group * GROUP_OUTPUTS + tile.first_row;
     if constexpr (chunks_of == Chunks::images) {
       ptx::load_tile(stage, dy, barrier, at.n, at.q, at.p, k);
@@ -127,7 +129,7 @@ struct FilterGradient {
       const int c = tile.group * GROUP_INPUTS + unit.first_channel;
       const int down = MIN(unit.r, FILTER_H - 1) * DILATION_H;
       const int across = unit.s * DILATION_W;
-      const u32 destination = stage + i * chunk_depth * line_bytes;
+      const u32 destination = stage + i * chunk_length * line_bytes;
       if constexpr (chunks_of == Chunks::pixels) {
         ptx::load_im2col(destination, x, barrier, c, w, h, at.n, across, down);
       } else if constexpr (chunks_of == Chunks::patch) {

@@ -26,9 +26,9 @@ struct Parameters {
 struct Problem {
   ops::Conv conv;
   Operand source;
-  cuda::MappedTensor filters;  // with the depth innermost
+  cuda::MappedTensor filters;  // with the reduction innermost
 
-  int64_t depth() const { return source.shape[1]; }
+  int64_t reduction() const { return source.shape[1]; }
   int64_t columns() const { return conv.result().shape[1]; }
   int64_t stretches() const { return ceil_div(conv.positions(), stretch_pixels); }
   int64_t tiles(const TileShape& shape) const {
@@ -44,7 +44,7 @@ Executor prepare(const Problem& problem, const Pipeline& pipeline, Accelerator& 
       pipeline.program(device, "gpu/conv/hopper/float_planes.cu", "conv_float_planes")
           .wide_indices(result.reach().highest > ops::max_extent)
           .define("SCALABLE", conv.scalable())
-          .define("DEPTH", problem.depth())
+          .define("REDUCTION", problem.reduction())
           .define("COLUMNS", problem.columns());
   const EpilogueKernel kernel(program, conv.epilogue(), conv.dtype());
 
@@ -79,12 +79,12 @@ Candidates float_planes(const ops::Conv& layer, Accelerator& device) {
       !map_tensor(conv->x, pixels_innermost) || !map_tensor(conv->y, pixels_innermost))
     return {};
   const bool backward = conv->pass == ops::ConvPass::backward_data;
-  const Dims depth_innermost = backward ? Dims{2, 3, 5, 4} : Dims{3, 2, 5, 4};
+  const Dims reduction_innermost = backward ? Dims{2, 3, 5, 4} : Dims{3, 2, 5, 4};
   Steps steps = steps_for(*conv, device);
-  if (!map_tensor(conv->w, depth_innermost))
+  if (!map_tensor(conv->w, reduction_innermost))
     conv->w = steps.copy_of(conv->w, backward ? Dims{0, 1, 3, 4, 5, 2} : Dims{0, 1, 2, 4, 5, 3});
   const Problem problem{*conv, backward ? conv->y : conv->x,
-                        map_tensor(conv->w, depth_innermost).value()};
+                        map_tensor(conv->w, reduction_innermost).value()};
 
   const Capabilities& limits = device.capabilities();
   Candidates all;
@@ -97,7 +97,7 @@ Candidates float_planes(const ops::Conv& layer, Accelerator& device) {
       continue;
     const double seconds =
         pipeline.seconds(limits, {.tiles = problem.tiles(shape),
-                                  .channel_chunks = ceil_div(problem.depth(), chunk_channels),
+                                  .channel_chunks = ceil_div(problem.reduction(), chunk_channels),
                                   .taps = 1,
                                   .patches = 1,
                                   // Measured: waiting for each step outweighs the loads.

@@ -3,14 +3,14 @@
 // are the rows, and pass through registers, and the result's channels are the columns.
 //
 // Tiling, shared memory and limit: see pipeline.cuh. Each block of 64 rows is a stretch of one
-// image, and a chunk of the depth is 32 channels.
+// image, and a chunk of the reduction is 32 channels.
 #include "gpu/conv/hopper/pipeline.cuh"
 #include "gpu/lib/divisor.cuh"
 #include "gpu/lib/epilogue.cl"
 
 namespace hopper {
 
-constexpr int chunk_channels = SLICES * slice_depth;
+constexpr int chunk_channels = SLICES * slice_length;
 constexpr int column_tiles = CEIL_DIV(COLUMNS, tile_columns);
 constexpr int box_pixels = 32;
 
@@ -24,14 +24,14 @@ struct PixelMajor {
     UNROLL for (int i = 0; i < 4; ++i) {
       const u32 pixel = thread_row() + i % 2 * 8;
       const u32 channel = threadIdx.x % 4 + i / 2 * 4;
-      const u32 line = pixel / box_pixels * box_bytes + (slice * slice_depth + channel) * 128;
+      const u32 line = pixel / box_pixels * box_bytes + (slice * slice_length + channel) * 128;
       fragment[i] = ptx::shared_at<u32>(block + line + (pixel % box_pixels * 4 ^ channel * 16));
     }
   }
 };
 
 struct Tile {
-  static constexpr int chunks = CEIL_DIV(DEPTH, chunk_channels);
+  static constexpr int chunks = CEIL_DIV(REDUCTION, chunk_channels);
 
   int first_stretch, first_column;
 
@@ -49,7 +49,7 @@ struct Parameters {
 
 struct FloatPlanes {
   using Left = PixelMajor;
-  using Right = DepthMajor<128>;
+  using Right = ReductionMajor<128>;
   static constexpr int last_chunks = 0;
 
   const ptx::TensorMap& source;

@@ -11,7 +11,7 @@
 // Shared memory: the rings, 10 KiB of staging for each warpgroup, and the barriers.
 // Limit: the tensor cores, when a tile loads under about 60 bytes a cycle; else L2 bandwidth.
 //
-// A Task splits the depth of a tile into chunks and, within each, a grid of taps. It gives:
+// A Task splits the reduction of a tile into chunks and, within each, a grid of taps. It gives:
 //   last_chunks         how many chunks, at the end, have only LAST_SLICES
 //   Left, Right         the operands' layouts, from tiles.cuh
 //   tile(number)        with its chunks, its steps in all, and taps_h and taps_w of each chunk

@@ -28,7 +28,7 @@ std::vector<TileShape> tile_shapes(int column_step);
 struct Pipeline {
   DType dtype;
   TileShape shape;
-  int slices;       // of the depth, in a chunk
+  int slices;       // of the reduction, in a chunk
   int last_slices;  // in the last chunk of a tile
   int right_bytes;
   bool right_serves_all_taps = false;

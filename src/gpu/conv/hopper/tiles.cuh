@@ -5,9 +5,9 @@
 namespace hopper {
 
 constexpr auto format = static_cast<ptx::Format>(FORMAT);
-// One wgmma takes this much of the depth.
+// One wgmma takes this much of the reduction.
 constexpr int slice_bytes = 32;
-constexpr int slice_depth = slice_bytes / sizeof(T);
+constexpr int slice_length = slice_bytes / sizeof(T);
 
 template <int line_bytes>
 FUNCTION u64 describe(u32 address, u32 leading_bytes, u32 stride_bytes) {
@@ -15,9 +15,9 @@ FUNCTION u64 describe(u32 address, u32 leading_bytes, u32 stride_bytes) {
   return swizzle << 62 | u64{stride_bytes / 16} << 32 | leading_bytes / 16 << 16 | address / 16;
 }
 
-// Each line runs along the depth. Runs of eight lines are run_bytes apart.
+// Each line runs along the reduction. Runs of eight lines are run_bytes apart.
 template <int line_bytes, int run_bytes = 8 * line_bytes>
-struct DepthMajor {
+struct ReductionMajor {
   static constexpr bool in_registers = false;
   static constexpr bool transposed = false;
   static constexpr int block_bytes = 8 * run_bytes;  // of 64 rows
@@ -29,7 +29,7 @@ struct DepthMajor {
   }
 };
 
-// Each line is at one depth. Runs of eight depths start run_lines apart, and the next line's worth
+// Each line has one term. Runs of eight terms start run_lines apart, and the next line's worth
 // of rows or columns starts panel_lines further on.
 template <int line_bytes, int panel_lines, int run_lines = 8>
 struct SideMajor {

@@ -16,11 +16,11 @@ namespace {
 constexpr int warp_outputs = 16 * WARP_FRAGMENTS;
 constexpr int warps_down = TILE_CHANNELS / warp_outputs;
 constexpr int output_tiles = CEIL_DIV(GROUP_OUTPUTS, TILE_CHANNELS);
-constexpr int batch_steps = TILE_BATCH / mma_depth;
+constexpr int batch_steps = TILE_BATCH / mma_length;
 constexpr int tray_bytes =
     CEIL_DIV(warp_outputs * MAX(ROW_PITCH, line_bytes), line_bytes) * line_bytes;
-// Products of 8 depths that are under way together.
-constexpr int products = CEIL_DIV(padded_depth, 8);
+// Products of 8 terms that are under way together.
+constexpr int products = CEIL_DIV(padded_length, 8);
 constexpr int bundle = CEIL_DIV(products, CEIL_DIV(products, 4));
 
 using Gradients = u32[WARP_FRAGMENTS][batch_steps][4];
@@ -58,7 +58,7 @@ FUNCTION void multiply(Bundle& sums, const Gradients& a, const u32 (&lines)[bund
   }
 }
 
-// Calls visit(row, padded depth, pair) for this lane's pairs of sums.
+// Calls visit(row, padded term, pair) for this lane's pairs of sums.
 template <class Visit>
 FUNCTION void for_each_pair(Bundle& sums, int first_padded, Visit visit) {
   UNROLL for (int j = 0; j < bundle; ++j) {
@@ -77,9 +77,9 @@ FUNCTION void put_on_tray(const Rows& rows, Bundle& sums, int first_padded, cons
   if (beta != 0) {
     for_each_pair(sums, first_padded, [&](int row, int padded, float* pair) {
       UNROLL for (int e = 0; e < 2; ++e) {
-        const int depth = padded + e - rows.lead();
-        if (row >= rows.count || !within(depth, chunk_depth)) continue;
-        pair[e] += beta * TO_REAL(T, dw[rows.start + row * rows.stride + depth]);
+        const int term = padded + e - rows.lead();
+        if (row >= rows.count || !within(term, chunk_length)) continue;
+        pair[e] += beta * TO_REAL(T, dw[rows.start + row * rows.stride + term]);
       }
     });
   }
@@ -87,7 +87,7 @@ FUNCTION void put_on_tray(const Rows& rows, Bundle& sums, int first_padded, cons
     const u32 address = rows.address(row, padded);
     if constexpr (!EQUAL_SHIFTS) {
       UNROLL for (int e = 0; e < 2; ++e) {
-        if (padded + e >= chunk_depth) continue;
+        if (padded + e >= chunk_length) continue;
         ptx::shared_at<T>(address + e * element_bytes) = FROM_REAL(T, pair[e]);
       }
     } else if (padded < row_vectors * vector_size) {
@@ -123,7 +123,7 @@ FUNCTION void share_out(Visit visit) {
 FUNCTION void store_tray(const Rows& rows, T* dw) {
   // Copies one item, `first` elements into a row's covering vectors, if it is all in the chunk.
   const auto copy = [&](auto item, int row, int first) {
-    constexpr int starts = MAX(chunk_depth + 1 - int(sizeof item) / element_bytes, 0);
+    constexpr int starts = MAX(chunk_length + 1 - int(sizeof item) / element_bytes, 0);
     item = ptx::shared_at<decltype(item)>(rows.shared + row * ROW_PITCH + first * element_bytes);
     auto* const target = reinterpret_cast<decltype(item)*>(dw + (rows.cover(row) + first));
     const bool exists = GROUP_OUTPUTS % warp_outputs == 0 || row < rows.count;
@@ -131,10 +131,10 @@ FUNCTION void store_tray(const Rows& rows, T* dw) {
   };
   share_out<warp_outputs, row_vectors>(
       [&](int row, int vector) { copy(Vector<u32, 4>{}, row, vector * vector_size); });
-  if (MAX_SHIFT == 0 && chunk_depth % vector_size == 0) return;
+  if (MAX_SHIFT == 0 && chunk_length % vector_size == 0) return;
   // The chunk's ends, which may share their vectors with other chunks.
   share_out<warp_outputs, vector_size>([&](int row, int i) {
-    const u32 end = rows.shift(row) + chunk_depth;
+    const u32 end = rows.shift(row) + chunk_length;
     if (rows.shift(row) > 0) copy(T{}, row, i);
     if (end % vector_size > 0) copy(T{}, row, end - end % vector_size + i);
   });
@@ -175,14 +175,14 @@ KERNEL void local_backward_filter(AWAITED(T, x), AWAITED(T, dy), OUTPUT(T, dw), 
         Rows rows(tray, layer, tile.group, p, q, first_k, first_chunk + step);
         // Otherwise every row's own shift would hold a register from step to step.
         if (!EQUAL_SHIFTS && BLOCK_CHUNKS > 1) rows.stride = opaque(rows.stride);
-        const int own_depth = lane() % 8 - rows.lead();
-        const u32 start = Patch::start(stage, tile_p, tile_q, own_depth) ^ lane() / 8 * 16;
-        NO_UNROLL for (int padded = 0; padded < padded_depth; padded += 8 * bundle) {
+        const int own_term = lane() % 8 - rows.lead();
+        const u32 start = Patch::start(stage, tile_p, tile_q, own_term) ^ lane() / 8 * 16;
+        NO_UNROLL for (int padded = 0; padded < padded_length; padded += 8 * bundle) {
           u32 lines[bundle];
           UNROLL for (int j = 0; j < bundle; ++j) {
             // Outside the chunk any line will do.
-            const u32 depth = MIN(u32(padded + 8 * j + own_depth), u32(chunk_depth - 1));
-            lines[j] = start + Patch::distance(depth);
+            const u32 term = MIN(u32(padded + 8 * j + own_term), u32(chunk_length - 1));
+            lines[j] = start + Patch::distance(term);
           }
           Bundle sums = {};
           multiply(sums, a, lines, layer.batch);

@@ -15,7 +15,7 @@ constexpr int overrun = 32;  // of the last row's last fragment, which must not 
 constexpr int rows_bytes = TILE_CHANNELS * ROW_PITCH;
 constexpr int stage_bytes =
     Patch::bytes + CEIL_DIV(TILE_H * TILE_W * rows_bytes + overrun, line_bytes) * line_bytes;
-constexpr int depths = CEIL_DIV(padded_depth, mma_depth);
+constexpr int stretches = CEIL_DIV(padded_length, mma_length);
 
 }  // namespace
 
@@ -53,20 +53,20 @@ KERNEL void local_forward(AWAITED(T, x), AWAITED(T, w), OUTPUT(T, y), float alph
         };
         const SliceReader reader(start_at, team.first_slice);
         const u32 to_zeros = zeros - (start_at(0) & -line_bytes);
-        UNROLL_BY(depths <= 20 ? 20 : 4) for (int i = 0; i < depths; ++i) {
-          const int padded = i * mma_depth;
-          const int depth = padded - rows.lead();
+        UNROLL_BY(stretches <= 20 ? 20 : 4) for (int i = 0; i < stretches; ++i) {
+          const int padded = i * mma_length;
+          const int term = padded - rows.lead();
           const bool whole =
-              padded >= padded_depth - chunk_depth && padded + mma_depth <= chunk_depth;
+              padded >= padded_length - chunk_length && padded + mma_length <= chunk_length;
           u32 a[WARP_FRAGMENTS][4];
           UNROLL for (int j = 0; j < WARP_FRAGMENTS; ++j) {
             rows.load<false>(a[j], team.first_row + j * Team::round_channels, padded);
             UNROLL for (int e = 0; e < 4; ++e) {
-              if (!whole) a[j][e] &= operand_mask(depth + e / 2 * vector_size, chunk_depth);
+              if (!whole) a[j][e] &= operand_mask(term + e / 2 * vector_size, chunk_length);
             }
           }
           reader.multiply(sums, a, [&](int d) {
-            return whole || within(depth + d, chunk_depth) ? Patch::distance(depth + d) : to_zeros;
+            return whole || within(term + d, chunk_length) ? Patch::distance(term + d) : to_zeros;
           });
         }
       });

@@ -1,4 +1,4 @@
-// The filter as gather.cu reads it: left operands of 16 input channels by one instruction's depth
+// The filter as gather.cu reads it: left operands of 16 input channels by one instruction's worth
 // of output channels, as the lanes hold them, in the order (group, p, q, k, c, r, s).
 #include "gpu/conv/local/layer.cuh"
 
@@ -8,7 +8,7 @@ struct Fragment {
   Vector<u32, 4> lanes[32];
 };
 
-constexpr int output_steps = GROUP_OUTPUTS / mma_depth;
+constexpr int output_steps = GROUP_OUTPUTS / mma_length;
 constexpr int input_fragments = CEIL_DIV(GROUP_INPUTS, 16);
 constexpr int position_fragments = output_steps * input_fragments * taps;
 

@@ -3,10 +3,11 @@
 // output channels fill whole instructions.
 //
 // Tiling: a block takes TILE_H x TILE_W pixels, TILE_CHANNELS channels and TILE_BATCH images, and a
-// Team takes one pixel. Each step brings one row of positions of dy, in STEP_DEPTHS instructions'
-// depth of channels. No two pixels share a fragment of the filter, so those go straight to
-// registers. Shared memory: STAGES steps, then reused for the results. Limit: the filter's stream
-// from memory; with 16 input channels, reading shared memory.
+// Team takes one pixel. Each step brings one row of positions of dy, in STEP_STRETCHES
+// instructions' worth of channels. No two pixels share a fragment of the filter, so those go
+// straight to registers.
+// Shared memory: STAGES steps, then reused for the results.
+// Limit: the filter's stream from memory; with 16 input channels, reading shared memory.
 #include "gpu/conv/local/fragments.cuh"
 #include "gpu/conv/local/team.cuh"
 
@@ -15,7 +16,7 @@ namespace {
 // The most positions in a row that reach the tile, and one pixel.
 constexpr int tile_positions = CEIL_DIV(TILE_W + FILTER_W - 1, STRIDE_W);
 constexpr int pixel_positions = CEIL_DIV(FILTER_W, STRIDE_W);
-constexpr int step_outputs = STEP_DEPTHS * mma_depth;
+constexpr int step_outputs = STEP_STRETCHES * mma_length;
 constexpr int row_steps = GROUP_OUTPUTS / step_outputs;
 constexpr int stage_bytes = tile_positions * step_outputs * line_bytes;
 
@@ -41,19 +42,20 @@ KERNEL void local_gather(AWAITED(T, dy), AWAITED(Fragment, fragments), OUTPUT(T,
     const bool exists = h < layer.x.height && w < layer.x.width;
     return exists && within(row_of(step) - down.first, down.count) ? across.count : 0;
   };
-  u32 a[pixel_positions][STEP_DEPTHS][WARP_FRAGMENTS][4] = {};
+  u32 a[pixel_positions][STEP_STRETCHES][WARP_FRAGMENTS][4] = {};
   const auto for_each_fragment = [&](u32 step, auto visit) {
     const int p = row_of(step);
     const int tap =
         (h + layer.pad_h - p * STRIDE_H) * FILTER_W + w + layer.pad_w - across.first * STRIDE_W;
     const int positions = positions_in(step);
     if (positions == 0) return;
-    const Fragment* const first = fragments +
-                                  fragment_index(layer, tile.group, p, across.first,
-                                                 step % row_steps * STEP_DEPTHS, first_fragment) +
-                                  tap;
+    const Fragment* const first =
+        fragments +
+        fragment_index(layer, tile.group, p, across.first, step % row_steps * STEP_STRETCHES,
+                       first_fragment) +
+        tap;
     UNROLL for (int j = 0; j < pixel_positions; ++j) {
-      UNROLL for (int d = 0; d < STEP_DEPTHS; ++d) {
+      UNROLL for (int d = 0; d < STEP_STRETCHES; ++d) {
         UNROLL for (int i = 0; i < WARP_FRAGMENTS; ++i) {
           const int further = i * Team::warps_down;
           const bool exists = input_fragments * 16 % TILE_CHANNELS == 0 ||
@@ -100,9 +102,9 @@ KERNEL void local_gather(AWAITED(T, dy), AWAITED(Fragment, fragments), OUTPUT(T,
                                  team.first_slice);
         UNROLL for (int j = 0; j < pixel_positions; ++j) {
           if (j >= positions) break;
-          UNROLL for (int d = 0; d < STEP_DEPTHS; ++d) {
+          UNROLL for (int d = 0; d < STEP_STRETCHES; ++d) {
             reader.multiply(sums, a[j][d],
-                            [&](int) { return (j * step_outputs + d * mma_depth) * line_bytes; });
+                            [&](int) { return (j * step_outputs + d * mma_length) * line_bytes; });
           }
         }
         load(step + 1);

@@ -26,9 +26,9 @@ namespace {
 constexpr auto format = static_cast<ptx::Format>(FORMAT);
 constexpr int element_bytes = sizeof(T);
 constexpr int vector_size = 16 / element_bytes;
-constexpr int mma_depth = 2 * vector_size;
+constexpr int mma_length = 2 * vector_size;
 constexpr int taps = FILTER_H * FILTER_W;
-constexpr int chunk_depth = CHUNK_CHANNELS * taps;
+constexpr int chunk_length = CHUNK_CHANNELS * taps;
 constexpr int chunks = GROUP_INPUTS / CHUNK_CHANNELS;
 
 template <class Element, int count>

@@ -53,8 +53,8 @@ class Patch {
   static FUNCTION u32 key(u32 h, u32 w) { return h / DILATION_H * FILTER_W + w / DILATION_W; }
   // Exact below 1,024, the deepest chunk, and cheaper than a division that must take any number.
   template <u32 divisor>
-  static FUNCTION u32 quotient(u32 depth) {
-    return depth * CEIL_DIV(1U << 20, divisor) >> 20;
+  static FUNCTION u32 quotient(u32 term) {
+    return term * CEIL_DIV(1U << 20, divisor) >> 20;
   }
 
   const T* x_;
@@ -82,18 +82,18 @@ class Patch {
     copies_.start(lines, x_, origin_ + chunk * chunk_stride_);
   }
 
-  // The window of the tile's position (p, q) has its line at a depth at start + distance(depth).
-  // Only depth % 8 counts in start, so one start serves a lane for a whole chunk.
-  static FUNCTION u32 start(u32 lines, u32 p, u32 q, u32 depth) {
+  // The window of the tile's position (p, q) has the line of a term at start + distance(term).
+  // Only term % 8 counts in start, so one start serves a lane for a whole chunk.
+  static FUNCTION u32 start(u32 lines, u32 p, u32 q, u32 term) {
     return line_address(lines, p * STRIDE_H * width + q * STRIDE_W,
-                        depth + key(p * STRIDE_H, q * STRIDE_W));
+                        term + key(p * STRIDE_H, q * STRIDE_W));
   }
-  // A step for each depth, and a jump at the end of each row and each channel of the window.
-  static FUNCTION u32 distance(u32 depth) {
+  // A step for each term, and a jump at the end of each row and each channel of the window.
+  static FUNCTION u32 distance(u32 term) {
     constexpr int row_jump = DILATION_H * width - FILTER_W * DILATION_W;
     constexpr int channel_jump = pixels - FILTER_H * DILATION_H * width;
-    return depth * (DILATION_W * line_bytes) + quotient<FILTER_W>(depth) * (row_jump * line_bytes) +
-           (CHUNK_CHANNELS > 1 ? quotient<taps>(depth) * (channel_jump * line_bytes) : 0);
+    return term * (DILATION_W * line_bytes) + quotient<FILTER_W>(term) * (row_jump * line_bytes) +
+           (CHUNK_CHANNELS > 1 ? quotient<taps>(term) * (channel_jump * line_bytes) : 0);
   }
 };
 
@@ -108,7 +108,7 @@ class SliceReader {
   FUNCTION SliceReader(StartAt start_at, int first_slice) {
     UNROLL for (int i = 0; i < 2; ++i) {
       const u32 vector = element_bytes == 2 ? lane() / 16 + 2 * i : lane() / 4;
-      starts_[i] = start_at(depth(i)) ^ (first_slice * slice_bytes + 16 * vector);
+      starts_[i] = start_at(term(i)) ^ (first_slice * slice_bytes + 16 * vector);
     }
   }
 
@@ -120,7 +120,7 @@ class SliceReader {
     UNROLL for (int slice = 0; slice < slices; ++slice) {
       Vector<u32, 4> b[2];
       UNROLL for (int i = 0; i < 2; ++i) {
-        const u32 address = (starts_[i] ^ slice * slice_bytes) + distance_at(depth(i));
+        const u32 address = (starts_[i] ^ slice * slice_bytes) + distance_at(term(i));
         if constexpr (element_bytes == 2) {
           ptx::load_matrices<true>(b[i].at, address);
         } else {
@@ -141,7 +141,7 @@ class SliceReader {
   static constexpr int slice_bytes = 32 * element_bytes;
 
   // The line that this lane addresses in each of a slice's two loads.
-  static FUNCTION int depth(int load) {
+  static FUNCTION int term(int load) {
     return element_bytes == 2 ? lane() % 16 : lane() % 4 + 4 * load;
   }
 

@@ -110,7 +110,7 @@ Program program_for(const Source& source, const ops::Conv& conv, const Tiling& t
       .define("BLOCK_CHUNKS", tiling.block_chunks)
       .define("WARP_FRAGMENTS", tiling.warp_fragments)
       .define("WARP_SLICES", tiling.warp_slices)
-      .define("STEP_DEPTHS", tiling.step_depths)
+      .define("STEP_STRETCHES", tiling.step_stretches)
       .define("STAGES", tiling.stages)
       .define("RESIDENT_GROUPS", tiling.resident_groups)
       .define("EQUAL_SHIFTS", tiling.chunk.equal_shifts)
@@ -202,10 +202,10 @@ Candidates gather_candidates(Steps steps, Task task, bool beside_copy, Accelerat
   const int64_t inputs = conv.group_inputs();
   if (inputs < 8) return {Candidate::refused(name, "needs 8 input channels in a group")};
 
-  const int64_t depth = 2 * vector_size(conv.w);
-  if (conv.group_outputs() % depth != 0)
+  const int64_t length = 2 * vector_size(conv.w);
+  if (conv.group_outputs() % length != 0)
     return {Candidate::refused(
-        name, concat("needs groups of a multiple of ", depth, " output channels"))};
+        name, concat("needs groups of a multiple of ", length, " output channels"))};
   int64_t channels = inputs % 16 == 0 ? 16 : inputs;
   while (inputs % (2 * channels) == 0 && 2 * channels * conv.taps() * 32 <= preferred_bytes)
     channels *= 2;
@@ -216,11 +216,11 @@ Candidates gather_candidates(Steps steps, Task task, bool beside_copy, Accelerat
                 .batch = 32,
                 .warps = 8,
                 .resident_groups = 3};
-  tiling.shared_bytes = depth * tiling.chunk.row_pitch;
+  tiling.shared_bytes = length * tiling.chunk.row_pitch;
   if (tiling.shared_bytes > 3 * preferred_bytes)
     return {Candidate::refused(name, "no tile fits in shared memory")};
 
-  const int64_t row_sets = conv.groups * conv.positions() * conv.group_outputs() / depth;
+  const int64_t row_sets = conv.groups * conv.positions() * conv.group_outputs() / length;
   const Operand fragments = steps.temporary(
       DType::uint8, {row_sets * ceil_div(inputs, 16) * conv.taps() * local::fragment_bytes});
   const auto prepare_repack = [=, &device]() -> Executor {

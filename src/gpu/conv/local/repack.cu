@@ -1,9 +1,8 @@
 // Turns a filter into the fragments of fragments.cuh.
 //
-// Tiling: a block takes one chunk of one instruction's depth of rows, at one position. A chunk is
-// either all channels or a multiple of 16.
-// BESIDE_COPY says that the kernel before is the copy of dy. All that came before that has ended,
-// so the two can run together.
+// Tiling: a block takes one chunk of one instruction's worth of rows, at one position. A chunk is
+// either all channels or a multiple of 16. BESIDE_COPY says that the kernel before is the copy of
+// dy. All that came before that has ended, so the two can run together.
 // Limit: memory bandwidth.
 #include "gpu/conv/local/fragments.cuh"
 #include "gpu/conv/local/rows.cuh"
@@ -15,8 +14,8 @@ KERNEL void local_repack(AWAITED(T, w), OUTPUT(Fragment, fragments), const Layer
   const int output_step = tile.part / chunks;
   const int chunk = tile.part % chunks;
   const Rows rows(ptx::dynamic_shared(), layer, tile.group, tile.first_h, tile.first_w,
-                  output_step * mma_depth, chunk);
-  const RowCopies<mma_depth, GROUP_SIZE> copies(w, layer, rows.count, threadIdx.x);
+                  output_step * mma_length, chunk);
+  const RowCopies<mma_length, GROUP_SIZE> copies(w, layer, rows.count, threadIdx.x);
   if (!BESIDE_COPY) await_earlier_kernels();
   copies.start(rows);
   ptx::commit_copies();

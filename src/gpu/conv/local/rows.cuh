@@ -5,9 +5,9 @@
 
 namespace {
 
-constexpr int row_vectors = CEIL_DIV(chunk_depth + MAX_SHIFT, vector_size);
+constexpr int row_vectors = CEIL_DIV(chunk_length + MAX_SHIFT, vector_size);
 // When all rows have the same shift, the products run over the covering vectors as they are.
-constexpr int padded_depth = chunk_depth + (EQUAL_SHIFTS ? MAX_SHIFT : 0);
+constexpr int padded_length = chunk_length + (EQUAL_SHIFTS ? MAX_SHIFT : 0);
 
 // One chunk of consecutive rows of one position, and its copy in shared memory.
 struct Rows {
@@ -19,7 +19,7 @@ struct Rows {
   FUNCTION Rows(u32 shared, const Layer& layer, int group, int p, int q, int first_k, int chunk)
       : shared(shared),
         start(p * layer.filter_p + q * layer.filter_q +
-              (group * GROUP_OUTPUTS + first_k) * layer.filter_k + chunk * chunk_depth),
+              (group * GROUP_OUTPUTS + first_k) * layer.filter_k + chunk * chunk_length),
         stride(layer.filter_k),
         count(GROUP_OUTPUTS - first_k) {}
 
@@ -27,7 +27,7 @@ struct Rows {
     if (MAX_SHIFT == 0) return 0;
     return (u32(start) + (EQUAL_SHIFTS ? 0 : row % vector_size * stride)) % vector_size;
   }
-  // The padded depth at which the chunk starts.
+  // The padded term at which the chunk starts.
   FUNCTION int lead() const { return EQUAL_SHIFTS ? shift(0) : 0; }
   // Where a row's first covering vector is in the filter.
   FUNCTION int cover(int row) const {
@@ -37,8 +37,8 @@ struct Rows {
     return shared + row * ROW_PITCH + (padded + (EQUAL_SHIFTS ? 0 : shift(row))) * element_bytes;
   }
 
-  // The left operand that starts at a row and a padded depth. It sums over the depth, or over the
-  // rows if transposed. Depths outside the chunk hold anything.
+  // The left operand that starts at a row and a padded term. It sums over the reduction, or over
+  // the rows if transposed. Terms outside the chunk hold anything.
   template <bool transposed>
   FUNCTION void load(u32 (&a)[4], int row, int padded) const {
     if constexpr (EQUAL_SHIFTS && !transposed) {

@@ -12,7 +12,7 @@
 namespace {
 
 constexpr int warps_across = TILE_BATCH / 32 / WARP_SLICES;
-constexpr int outputs = CEIL_DIV(GROUP_OUTPUTS, mma_depth) * mma_depth;
+constexpr int outputs = CEIL_DIV(GROUP_OUTPUTS, mma_length) * mma_length;
 constexpr int dy_bytes = outputs * line_bytes;
 // The last warp's fragments pass the end of the last row, and must not reach the next stage.
 constexpr int overrun = WARP_FRAGMENTS * 16 * element_bytes;
@@ -61,11 +61,11 @@ KERNEL void local_scatter(AWAITED(T, dy), AWAITED(T, w), OUTPUT(T, dx), float al
   } targets[WARP_FRAGMENTS][2];
   UNROLL for (int i = 0; i < 2 * WARP_FRAGMENTS; ++i) {
     constexpr int nowhere = -(1 << 30);
-    const u32 depth = first_padded + 8 * i + lane() / 4 - rows_at({0, 0}, ring).lead();
-    const int h = int(depth % taps / FILTER_W * DILATION_H) - top;
-    const int w = int(depth % FILTER_W * DILATION_W) - left;
+    const u32 term = first_padded + 8 * i + lane() / 4 - rows_at({0, 0}, ring).lead();
+    const int h = int(term % taps / FILTER_W * DILATION_H) - top;
+    const int w = int(term % FILTER_W * DILATION_W) - left;
     targets[i / 2][i % 2] = {nowhere, 0, 0};
-    if (depth < chunk_depth) targets[i / 2][i % 2] = {h, w, Results::cell(depth / taps, h, w)};
+    if (term < chunk_length) targets[i / 2][i % 2] = {h, w, Results::cell(term / taps, h, w)};
   }
 
   const RowCopies<outputs, GROUP_SIZE> row_copies(w, layer, GROUP_OUTPUTS, threadIdx.x);
@@ -103,7 +103,7 @@ KERNEL void local_scatter(AWAITED(T, dy), AWAITED(T, w), OUTPUT(T, dx), float al
 
         const SliceReader reader([&](int k) { return line_address(stage, k, k); }, first_slice);
         SliceSums terms[WARP_FRAGMENTS][WARP_SLICES] = {};
-        UNROLL_BY(4) for (int k = 0; k < outputs; k += mma_depth) {
+        UNROLL_BY(4) for (int k = 0; k < outputs; k += mma_length) {
           u32 a[WARP_FRAGMENTS][4];
           UNROLL for (int i = 0; i < WARP_FRAGMENTS; ++i) {
             rows.load<true>(a[i], k, first_padded + 16 * i);

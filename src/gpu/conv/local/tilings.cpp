@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t max_warps = 24;
 constexpr int64_t max_copies = 48;
-constexpr int64_t max_chunk_depth = 1024;
+constexpr int64_t max_chunk_length = 1024;
 constexpr int64_t slice_size = 32;
 constexpr int64_t fragment_rows = 16;
 constexpr size_t kept_tilings = 6;
@@ -22,7 +22,7 @@ class Search {
         conv_(conv),
         device_(device),
         size_(size_of(conv.dtype())),
-        mma_depth_(32 / size_) {}
+        mma_length_(32 / size_) {}
 
   std::vector<Tiling> run() {
     const int64_t inputs = conv_.group_inputs();
@@ -30,7 +30,7 @@ class Search {
       tile_for_teams(Chunk(conv_, inputs));
       return std::move(best_);
     }
-    for (int64_t channels = 1; channels <= std::min(inputs, max_chunk_depth / conv_.taps());
+    for (int64_t channels = 1; channels <= std::min(inputs, max_chunk_length / conv_.taps());
          ++channels) {
       if (inputs % channels != 0) continue;
       const Chunk chunk(conv_, channels);
@@ -144,7 +144,7 @@ class Search {
   static int64_t copies(const Tiling& t, int64_t bytes) {
     return ceil_div(bytes, t.warps * 32 * max_alignment);
   }
-  // A warp's products, and its cycles of shared memory, for one instruction's depth.
+  // A warp's products, and its cycles of shared memory, for one instruction's reduction.
   static int64_t products(const Tiling& t) { return 4 * t.warp_fragments * t.warp_slices; }
   int64_t loads(const Tiling& t) const {
     return t.warp_fragments * fragment_cycles(t.chunk) + 8 * t.warp_slices;
@@ -156,16 +156,17 @@ class Search {
     const int64_t stage =
         patch_bytes(t) +
         round_up(positions * t.channels * t.chunk.row_pitch + overrun, line_bytes(t));
-    const int64_t depths = ceil_div(t.chunk.padded_depth, mma_depth_);
-    const int64_t line_addresses = std::min<int64_t>(depths, 10) * size_ / 2;  // kept in registers
+    const int64_t stretches = ceil_div(t.chunk.padded_length, mma_length_);
+    const int64_t line_addresses =
+        std::min<int64_t>(stretches, 10) * size_ / 2;  // kept in registers
     for (t.warp_slices = 1; t.warp_slices * slice_size <= t.batch; t.warp_slices *= 2) {
       t.warps = positions * warps_down(t) * warps_across(t);
       const Work work{.steps = real(t.chunk.count),
                       .copies = copies(t, stage),
                       .fetched_bytes = real(stage),
-                      .shared_cycles = real(t.warps * depths * loads(t)),
-                      .products = real(t.warps * depths * products(t)),
-                      .serial_cycles = depths * (40 + 8 * products(t)),
+                      .shared_cycles = real(t.warps * stretches * loads(t)),
+                      .products = real(t.warps * stretches * products(t)),
+                      .serial_cycles = stretches * (40 + 8 * products(t)),
                       .store_cycles = store_cycles(conv_, t, t.channels)};
       for (t.stages = std::min<int64_t>(2, t.chunk.count);
            t.stages <= std::min<int64_t>(4, t.chunk.count); ++t.stages) {
@@ -177,20 +178,21 @@ class Search {
 
   void try_gather(Tiling t) {
     const ops::Window& columns = conv_.columns;
-    const int64_t depths = conv_.group_outputs() / mma_depth_;
+    const int64_t stretches = conv_.group_outputs() / mma_length_;
     const double rows = visits(conv_.rows, t.height);
     const double pixel_taps =
         real(conv_.positions() * conv_.taps()) / real(conv_.rows.input * columns.input);
-    for (t.step_depths = 1; t.step_depths <= 8 && depths % t.step_depths == 0; t.step_depths *= 2) {
-      const int64_t stage = ceil_div(t.width + columns.taps - 1, columns.stride) * t.step_depths *
-                            mma_depth_ * line_bytes(t);
-      // The depths that a warp takes in a step: at most, and on average.
-      const int64_t most = t.step_depths * ceil_div(columns.taps, columns.stride);
-      const double mean = real(t.step_depths) * pixel_taps / rows;
+    for (t.step_stretches = 1; t.step_stretches <= 8 && stretches % t.step_stretches == 0;
+         t.step_stretches *= 2) {
+      const int64_t stage = ceil_div(t.width + columns.taps - 1, columns.stride) *
+                            t.step_stretches * mma_length_ * line_bytes(t);
+      // The stretches that a warp takes in a step: at most, and on average.
+      const int64_t most = t.step_stretches * ceil_div(columns.taps, columns.stride);
+      const double mean = real(t.step_stretches) * pixel_taps / rows;
       for (t.warp_slices = 1; t.warp_slices * slice_size <= t.batch; t.warp_slices *= 2) {
         t.warps = t.height * t.width * warps_down(t) * warps_across(t);
         const Work work{
-            .steps = rows * real(depths / t.step_depths),
+            .steps = rows * real(stretches / t.step_stretches),
             .copies = copies(t, stage),
             .fetched_bytes = real(stage) + mean * real(t.warps * t.warp_fragments * fragment_bytes),
             .shared_cycles = mean * real(t.warps * 8 * t.warp_slices),
@@ -199,8 +201,9 @@ class Search {
             .store_cycles = store_cycles(conv_, t, t.channels)};
         for (t.stages = 2; t.stages <= 3; ++t.stages) {
           t.shared_bytes = std::max(t.stages * stage, team_results_bytes(t));
-          consider(t, work,
-                   4 * products(t) + 4 * t.warp_fragments * most + (t.step_depths > 1 ? 58 : 48));
+          consider(
+              t, work,
+              4 * products(t) + 4 * t.warp_fragments * most + (t.step_stretches > 1 ? 58 : 48));
         }
       }
     }
@@ -210,9 +213,9 @@ class Search {
     const int64_t warp_rows = fragment_rows * t.warp_fragments;
     const int64_t tray =
         round_up(warp_rows * std::max(t.chunk.row_pitch, line_bytes(t)), line_bytes(t));
-    const int64_t columns = ceil_div(t.chunk.padded_depth, 8);
-    const int64_t depths = t.batch / mma_depth_;
-    const int64_t batch_masks = conv_.batch() * size_ % max_alignment != 0 ? 2 * depths : 0;
+    const int64_t columns = ceil_div(t.chunk.padded_length, 8);
+    const int64_t stretches = t.batch / mma_length_;
+    const int64_t batch_masks = conv_.batch() * size_ % max_alignment != 0 ? 2 * stretches : 0;
     const int64_t channel_tiles = t.parts;
     const int64_t tray_cycles = columns * t.warp_fragments * (t.chunk.equal_shifts ? 4 : 8) +
                                 (t.chunk.max_shift > 0 ? 3 * warp_rows : 0);
@@ -227,20 +230,20 @@ class Search {
       const Work work{.steps = real(t.block_chunks),
                       .copies = copies(t, patch_bytes(t)),
                       .fetched_bytes = real(patch_bytes(t) + rows * line_bytes(t) / t.block_chunks),
-                      .shared_cycles = real(t.warps * (2 * columns * depths + tray_cycles)),
-                      .products = real(t.warps * columns * depths * t.warp_fragments),
+                      .shared_cycles = real(t.warps * (2 * columns * stretches + tray_cycles)),
+                      .products = real(t.warps * columns * stretches * t.warp_fragments),
                       .serial_cycles = columns * t.warp_fragments *
-                                       (8 * depths + (t.chunk.equal_shifts ? 40 : 140)),
+                                       (8 * stretches + (t.chunk.equal_shifts ? 40 : 140)),
                       .store_cycles = store_cycles(t.block_chunks * rows *
                                                    (t.chunk.row_vectors + 1) * max_alignment)};
       consider(t, work,
-               (4 * depths + 16) * t.warp_fragments + batch_masks + (size_ == 4 ? 60 : 52));
+               (4 * stretches + 16) * t.warp_fragments + batch_masks + (size_ == 4 ? 60 : 52));
     }
   }
 
   void try_scatter(Tiling t) {
-    const int64_t depths = ceil_div(conv_.group_outputs(), mma_depth_);
-    const int64_t outputs = depths * mma_depth_;
+    const int64_t stretches = ceil_div(conv_.group_outputs(), mma_length_);
+    const int64_t outputs = stretches * mma_length_;
     const int64_t overrun = t.warp_fragments * fragment_rows * size_;
     const int64_t stage =
         outputs * line_bytes(t) + round_up(outputs * t.chunk.row_pitch + overrun, line_bytes(t));
@@ -254,13 +257,13 @@ class Search {
     const double adding_cycles = terms / steps * 2 * sizeof(float) / bank_bytes;
     for (t.warp_slices = 1; t.warp_slices <= std::min<int64_t>(2, t.batch / slice_size);
          ++t.warp_slices) {
-      t.warps = ceil_div(t.chunk.padded_depth, fragment_rows * t.warp_fragments) * warps_across(t);
+      t.warps = ceil_div(t.chunk.padded_length, fragment_rows * t.warp_fragments) * warps_across(t);
       const Work work{.steps = steps,
                       .copies = copies(t, stage),
                       .fetched_bytes = real(stage),
-                      .shared_cycles = real(t.warps * depths * loads(t)) + adding_cycles,
-                      .products = real(t.warps * depths * products(t)),
-                      .serial_cycles = 150 + depths * (30 + 8 * products(t)) + 20 * products(t),
+                      .shared_cycles = real(t.warps * stretches * loads(t)) + adding_cycles,
+                      .products = real(t.warps * stretches * products(t)),
+                      .serial_cycles = 150 + stretches * (30 + 8 * products(t)) + 20 * products(t),
                       .store_cycles = store_cycles(conv_, t, t.chunk.channels)};
       for (t.stages = 2; t.stages <= 4; ++t.stages) {
         t.shared_bytes = t.stages * stage + results;
@@ -303,7 +306,7 @@ class Search {
   const ops::Conv& conv_;
   const Capabilities& device_;
   int64_t size_;
-  int64_t mma_depth_;
+  int64_t mma_length_;
   std::vector<Tiling> best_;
 };
 
@@ -312,13 +315,13 @@ class Search {
 Chunk::Chunk(const ops::Conv& conv, int64_t channels)
     : channels(channels), count(conv.group_inputs() / channels) {
   const int64_t vector = max_alignment / size_of(conv.dtype());
-  const int64_t depth = channels * conv.taps();
+  const int64_t length = channels * conv.taps();
   const ops::ConvFilterStrides strides = conv.filter_strides();
   const int64_t row_grain = std::gcd(std::gcd(vector, strides.k), std::gcd(strides.p, strides.q));
   equal_shifts = row_grain == vector;
-  max_shift = vector - (count > 1 ? std::gcd(row_grain, depth) : row_grain);
-  padded_depth = depth + (equal_shifts ? max_shift : 0);
-  row_vectors = ceil_div(depth + max_shift, vector);
+  max_shift = vector - (count > 1 ? std::gcd(row_grain, length) : row_grain);
+  padded_length = length + (equal_shifts ? max_shift : 0);
+  row_vectors = ceil_div(length + max_shift, vector);
   // A fragment reads one vector from each of 8 rows, or transposed in tf32, two from each of 4.
   const bool by_pairs = conv.pass == ops::ConvPass::backward_data && vector == 4;
   row_pitch = max_alignment * (by_pairs ? round_up(row_vectors + 2, 4) - 2 : row_vectors | 1);

@@ -21,7 +21,7 @@ struct Chunk {
   int64_t count;  // in a row
   bool equal_shifts;
   int64_t max_shift;
-  int64_t padded_depth;
+  int64_t padded_length;
   int64_t row_vectors;
   int64_t row_pitch;  // in shared memory, in bytes
 };
@@ -32,7 +32,7 @@ struct Tiling {
   Chunk chunk;
   int64_t height, width, batch;
   int64_t channels = 0;
-  int64_t block_chunks = 1, step_depths = 1;
+  int64_t block_chunks = 1, step_stretches = 1;
   int64_t warp_fragments = 1, warp_slices = 1;
   int64_t stages = 1;
 

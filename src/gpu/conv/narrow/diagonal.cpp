@@ -15,19 +15,19 @@ namespace {
 constexpr int64_t most_weights = 84;
 constexpr int64_t most_sums = 176;
 
-int64_t depth_octets(const Sweep& sweep) { return ceil_div(sweep.source_group(), 8); }
+int64_t source_octets(const Sweep& sweep) { return ceil_div(sweep.source_group(), 8); }
 int64_t octet_chunks(const Sweep& sweep) { return size_of(sweep.conv.dtype()) / 2; }
 
 // Those registers, for each target octet.
 int64_t kept_registers(const Sweep& sweep) {
-  const int64_t slices = sweep.columns.taps * depth_octets(sweep);
+  const int64_t slices = sweep.columns.taps * source_octets(sweep);
   return sweep.rows.taps *
          (sweep.gradient() ? 2 * round_up(slices, 2) : slices * octet_chunks(sweep));
 }
 
 // Two target octets share their source fragments, if they are of one group and registers allow.
 int64_t warp_octets(const Sweep& sweep) {
-  return depth_octets(sweep) % 2 == 0 && 2 * kept_registers(sweep) <= most_weights ? 2 : 1;
+  return source_octets(sweep) % 2 == 0 && 2 * kept_registers(sweep) <= most_weights ? 2 : 1;
 }
 
 // Of an epilogue that is not simple.
@@ -68,7 +68,7 @@ int64_t registers(const Sweep& sweep, const Tiling& tiling, bool gathers) {
   const Axis& rows = sweep.rows;
   const int64_t octets = warp_octets(sweep);
   const int64_t slices =
-      ceil_div(sweep.columns.taps, sweep.columns.up) * depth_octets(sweep) * octet_chunks(sweep);
+      ceil_div(sweep.columns.taps, sweep.columns.up) * source_octets(sweep) * octet_chunks(sweep);
   const int64_t live_rows =
       std::min(tiling.size.rows, ceil_div(sweep.conv.rows.span(), rows.down) + rows.up);
   const int64_t computing =
@@ -82,7 +82,7 @@ int64_t registers(const Sweep& sweep, const Tiling& tiling, bool gathers) {
 Work arithmetic(const Sweep& sweep, const TileSize& size, int64_t strips) {
   const int64_t octets = strips * size.channels / 8;
   const int64_t slices =
-      round_up(sweep.columns.taps * depth_octets(sweep), sweep.gradient() ? 2 : 1) *
+      round_up(sweep.columns.taps * source_octets(sweep), sweep.gradient() ? 2 : 1) *
       octet_chunks(sweep);
   const int64_t halves = octets * slices * sweep.rows.taps * size.rows / sweep.rows.up;
   const int64_t loads = octets * slices * sweep.rows.span(size.rows) / warp_octets(sweep);
@@ -200,7 +200,7 @@ std::vector<int64_t> lengths(std::initializer_list<int64_t> menu, int64_t size, 
 Candidates diagonal_candidates(const Sweep& sweep) {
   if (std::string reason = refusal(sweep); !reason.empty())
     return {Candidate::refused("narrow_diagonal", reason)};
-  const int64_t unit = 8 * depth_octets(sweep);
+  const int64_t unit = 8 * source_octets(sweep);
   const int64_t up = sweep.columns.up;
   Candidates all;
   for (const int64_t most :

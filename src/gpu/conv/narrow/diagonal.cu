@@ -6,17 +6,17 @@
 #include "gpu/conv/narrow/tile_fusion.cuh"
 
 struct Weights {
-  u32 blocks[ROW_TAPS][COLUMN_TAPS][depth_chunks][WARP_OCTETS];
+  u32 blocks[ROW_TAPS][COLUMN_TAPS][source_chunks][WARP_OCTETS];
   Terms terms[WARP_OCTETS][2];
 
   // fetch(offset) reads bits from the filter of the block's channels.
   template <class Fetch>
   FUNCTION void load(const Seat& seat, const Fetch& fetch) {
     UNROLL
-    for (int j = 0; j < WARP_OCTETS * depth_chunks; ++j) {
-      const int target = seat.target + j / depth_chunks * 8 + seat.lane / 4;
+    for (int j = 0; j < WARP_OCTETS * source_chunks; ++j) {
+      const int target = seat.target + j / source_chunks * 8 + seat.lane / 4;
       const int source =
-          seat.source + j % depth_chunks * chunk_elements + seat.lane % 4 * chunk_elements / 4;
+          seat.source + j % source_chunks * chunk_elements + seat.lane % 4 * chunk_elements / 4;
       const bool linked =
           seat.first_channel + target < TARGET_CHANNELS && are_linked(source, target);
       UNROLL
@@ -24,7 +24,7 @@ struct Weights {
         const int r = tap / COLUMN_TAPS;
         const int s = tap % COLUMN_TAPS;
         const int offset = FILTER_OFFSET(target, source % SOURCE_GROUP, r, s);
-        blocks[r][s][j % depth_chunks][j / depth_chunks] =
+        blocks[r][s][j % source_chunks][j / source_chunks] =
             !linked   ? 0
             : is_tf32 ? (SOURCE_GROUP > 1 || source == target ? rounded(fetch(offset)) : 0)
             : SOURCE_GROUP == 1 ? fetch(offset) << target % 2 * 16
@@ -52,7 +52,7 @@ struct Strip {
   template <int phase>
   FUNCTION void correlate() const {
     constexpr int first_tap = (MEETS(COLUMN, phase, 0) % COLUMN_UP + COLUMN_UP) % COLUMN_UP;
-    constexpr int slices = CEIL_DIV(COLUMN_TAPS - first_tap, COLUMN_UP) * depth_chunks;
+    constexpr int slices = CEIL_DIV(COLUMN_TAPS - first_tap, COLUMN_UP) * source_chunks;
     constexpr int pairs = CEIL_DIV(slices, 2);
     const u32 top = source + SourceTile::element_offset(seat.source) +
                     column_offset<SourceTile>(first_column + seat.lane % 16);
@@ -69,7 +69,7 @@ struct Strip {
     };
     const auto block = [&](int r, int slice, int octet) {
       return weights
-          .blocks[r][first_tap + slice / depth_chunks * COLUMN_UP][slice % depth_chunks][octet];
+          .blocks[r][first_tap + slice / source_chunks * COLUMN_UP][slice % source_chunks][octet];
     };
 
     // Unrolled, only the rows between their first and last tap take up registers.

@@ -11,8 +11,8 @@
 #include "gpu/conv/narrow/tensor_cores.cuh"
 
 // How much of the source one target octet draws on.
-constexpr int depth_octets = CEIL_DIV(SOURCE_GROUP, 8);
-constexpr int depth_chunks = 8 * depth_octets / chunk_elements;
+constexpr int source_octets = CEIL_DIV(SOURCE_GROUP, 8);
+constexpr int source_chunks = 8 * source_octets / chunk_elements;
 constexpr int channel_warps = TILE_CHANNELS / 8 / WARP_OCTETS;
 constexpr int strip_warps = GROUP_SIZE / 32 / channel_warps;
 // A strip's columns are COLUMN_UP apart, so that they all meet the same taps.
@@ -24,7 +24,7 @@ struct Seat {
   int first_strip = threadIdx.x / 32 / channel_warps;
   // The warp's first channels, within the block's.
   int target = threadIdx.x / 32 % channel_warps * WARP_OCTETS * 8;
-  int source = target / (8 * depth_octets) * (8 * depth_octets);
+  int source = target / (8 * source_octets) * (8 * source_octets);
   int first_channel = blockIdx.x % CHANNEL_BLOCKS * TILE_CHANNELS;
   int split = blockIdx.x / CHANNEL_BLOCKS;
 };
@@ -45,8 +45,8 @@ FUNCTION u32 column_offset(u32 column) {
 
 // Slices run through the source chunks of each tap in turn.
 FUNCTION u32 slice_offset(u32 slice, int phase, int first_tap) {
-  const int tap = first_tap + slice / depth_chunks * COLUMN_UP;
-  return slice % depth_chunks * SourceTile::chunk_pitch +
+  const int tap = first_tap + slice / source_chunks * COLUMN_UP;
+  return slice % source_chunks * SourceTile::chunk_pitch +
          SourceTile::line_offset(MEETS(COLUMN, phase, tap) / COLUMN_UP - COLUMN_LOWEST);
 }
 

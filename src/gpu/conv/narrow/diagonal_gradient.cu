@@ -1,4 +1,4 @@
-// backward_filter of narrow groups, as block-diagonal matrices. Pixels are the depth of each
+// backward_filter of narrow groups, as block-diagonal matrices. Pixels are the reduction of each
 // product; its rows are the source channels of two slices, and its columns are target channels. The
 // sums stay in registers through all of a block's tiles, and only those within a group are kept.
 // They are written as partial sums, which sum_parts.cl adds up.
@@ -7,7 +7,7 @@
 #include "gpu/conv/narrow/diagonal.cuh"
 
 // Here a slice is an octet, whatever the type.
-constexpr int slices = COLUMN_TAPS * depth_octets;
+constexpr int slices = COLUMN_TAPS * source_octets;
 constexpr int pairs = CEIL_DIV(slices, 2);
 constexpr int product_columns = 2 * chunk_elements;
 
@@ -90,7 +90,7 @@ FUNCTION void write_part(const Sums& sums, const Seat& seat, float* partials) {
   for (int step = 0; step < slices * WARP_OCTETS; ++step) {
     const int slice = step / WARP_OCTETS;
     const int octet = step % WARP_OCTETS;
-    const int source = seat.source + slice % depth_octets * 8 + seat.lane / 4;
+    const int source = seat.source + slice % source_octets * 8 + seat.lane / 4;
     const int target = seat.target + octet * 8 + seat.lane % 4 * 2;
     // A lane has two target channels, of which a depthwise filter wants at most one.
     const int channel = seat.first_channel + (SOURCE_GROUP == 1 ? source : target);
@@ -98,8 +98,8 @@ FUNCTION void write_part(const Sums& sums, const Seat& seat, float* partials) {
     UNROLL
     for (int r = 0; r < ROW_TAPS; ++r) {
       const float* pair = &sums[r][slice / 2][octet][slice % 2 * 2];
-      float* part = partials +
-                    PARTIAL_OFFSET(number, channel, source % SOURCE_GROUP, r, slice / depth_octets);
+      float* part = partials + PARTIAL_OFFSET(number, channel, source % SOURCE_GROUP, r,
+                                              slice / source_octets);
       if (SOURCE_GROUP == 1) {
         *part = source % 2 == 0 ? pair[0] : pair[1];
       } else {

@@ -10,7 +10,7 @@ constexpr bool is_tf32 = format == ptx::Format::tf32;
 
 FUNCTION u32 rounded(u32 word) { return is_tf32 ? ptx::round_to_tf32(word) : word; }
 
-// A slice is 16 rows of one chunk, half the depth of a product. Loads the pair of slices that
+// A slice is 16 rows of one chunk, half the reduction of a product. Loads the pair of slices that
 // starts at `first` of `count`, or the last alone.
 FUNCTION void load_slices(u32 (&pair)[4], u32 row, int first, int count) {
   if (first + 1 < count) return ptx::load_matrices(pair, row);

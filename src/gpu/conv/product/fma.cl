@@ -1,9 +1,9 @@
 // The products of geometry.cl on plain multiply-adds: every type, strict float32, every device.
 //
 // Tiling: a group computes TILE_ROWS x TILE_COLUMNS, and each work-item ITEM_ROWS x ITEM_COLUMNS of
-// that in runs of four. While one step of the depth is multiplied from local memory, the next is
-// fetched into registers, in vectors of up to four; two buffers make one barrier a step enough.
-// Local memory: 2 x TILE_DEPTH x (TILE_ROWS + TILE_COLUMNS + 8) reals.
+// that in runs of four. While one step of the reduction is multiplied from local memory, the next
+// is fetched into registers, in vectors of up to four; two buffers make one barrier a step enough.
+// Local memory: 2 x STEP_LENGTH x (TILE_ROWS + TILE_COLUMNS + 8) reals.
 // Limit: instruction issue, which multiply-adds share with local loads and the gather.
 #include "gpu/conv/product/tiling.cl"
 #include "gpu/lib/pack.cl"
@@ -13,20 +13,20 @@
 #define ITEMS_ACROSS (TILE_COLUMNS / ITEM_COLUMNS)
 
 // ---- Fetching the operand X, which is A or B. Its "sides" are a's rows or b's columns. Each
-// work-item fetches at one depth, and neighbouring items follow the operand's finer axis.
+// work-item fetches one term, and neighbouring items follow the operand's finer axis.
 
 #define A_SIDES TILE_ROWS
 #define B_SIDES TILE_COLUMNS
-#define DEPTH_STEP(X) (X##_ALONG_DEPTH ? X##_WIDTH : 1)
-#define SIDE_STEP(X) (X##_ALONG_DEPTH ? 1 : X##_WIDTH)
-#define DEPTH_LANES(X) (TILE_DEPTH / DEPTH_STEP(X))
-#define SIDE_LANES(X) (GROUP_SIZE / DEPTH_LANES(X))
+#define TERM_STEP(X) (X##_ALONG_REDUCTION ? X##_WIDTH : 1)
+#define SIDE_STEP(X) (X##_ALONG_REDUCTION ? 1 : X##_WIDTH)
+#define TERM_LANES(X) (STEP_LENGTH / TERM_STEP(X))
+#define SIDE_LANES(X) (GROUP_SIZE / TERM_LANES(X))
 #define ROUND_SIDES(X) (SIDE_LANES(X) * SIDE_STEP(X))
 #define ROUNDS(X) CEIL_DIV(X##_SIDES, ROUND_SIDES(X))
-#define OWN_DEPTH(X) \
-  ((X##_ALONG_DEPTH ? item % DEPTH_LANES(X) : item / SIDE_LANES(X)) * DEPTH_STEP(X))
-#define OWN_SIDE(X, round)                                                           \
-  ((X##_ALONG_DEPTH ? item / DEPTH_LANES(X) : item % SIDE_LANES(X)) * SIDE_STEP(X) + \
+#define OWN_TERM(X) \
+  ((X##_ALONG_REDUCTION ? item % TERM_LANES(X) : item / SIDE_LANES(X)) * TERM_STEP(X))
+#define OWN_SIDE(X, round)                                                              \
+  ((X##_ALONG_REDUCTION ? item / TERM_LANES(X) : item % SIDE_LANES(X)) * SIDE_STEP(X) + \
    (round)*ROUND_SIDES(X))
 #define IN_TILE(X, round) \
   (((round) + 1) * ROUND_SIDES(X) <= X##_SIDES || OWN_SIDE(X, round) < X##_SIDES)
@@ -37,17 +37,17 @@ typedef struct __attribute__((aligned(16))) {
 VECTOR_TYPE(Sums, real, RESULT_WIDTH);
 
 // Puts a fetched vector in a buffer whose lines are `line` reals apart.
-FUNCTION void place(LOCAL real* buffer, int line, int depth, int side, const u32* pack, int width,
-                    bool along_depth) {
+FUNCTION void place(LOCAL real* buffer, int line, int reduction, int side, const u32* pack,
+                    int width, bool along_reduction) {
   Run run;
   UNROLL for (int i = 0; i < RUN; ++i) run.at[i] = UNPACK(T, pack, MIN(i, width - 1));
-  LOCAL real* first = buffer + depth * line + side;
-  if (width == RUN && !along_depth) {
+  LOCAL real* first = buffer + reduction * line + side;
+  if (width == RUN && !along_reduction) {
     *(LOCAL Run*)first = run;
     return;
   }
   UNROLL for (int i = 0; i < RUN; ++i) {
-    if (i < width) first[along_depth ? i * line : i] = run.at[i];
+    if (i < width) first[along_reduction ? i * line : i] = run.at[i];
   }
 }
 
@@ -56,8 +56,8 @@ FUNCTION void place(LOCAL real* buffer, int line, int depth, int side, const u32
 #define B_LINE (TILE_COLUMNS + RUN)
 
 KERNEL void conv_fma(PRODUCT_PARAMETERS) {
-  SHARED real a_tile[2][TILE_DEPTH * A_LINE];
-  SHARED real b_tile[2][TILE_DEPTH * B_LINE];
+  SHARED real a_tile[2][STEP_LENGTH * A_LINE];
+  SHARED real b_tile[2][STEP_LENGTH * B_LINE];
 
   BEGIN_PRODUCT_KERNEL(g);
   const Tile tile = make_tile(&g);
@@ -82,9 +82,9 @@ KERNEL void conv_fma(PRODUCT_PARAMETERS) {
 
   NO_UNROLL for (int step = 0; step <= tile.steps; ++step) {
     const bool fetching = step < tile.steps;
-    const index_t depth = tile.first_depth + (index_t)step * TILE_DEPTH;
-    const Site a_at = a_depth(&g, product, depth + OWN_DEPTH(A));
-    const Site b_at = b_depth(&g, product, depth + OWN_DEPTH(B));
+    const index_t reduction = tile.first_term + (index_t)step * STEP_LENGTH;
+    const Site a_at = a_term(&g, product, reduction + OWN_TERM(A));
+    const Site b_at = b_term(&g, product, reduction + OWN_TERM(B));
     u32 a_next[ROUNDS(A)][PACK_WORDS(T, A_WIDTH)], b_next[ROUNDS(B)][PACK_WORDS(T, B_WIDTH)];
     UNROLL for (int i = 0; i < ROUNDS(A); ++i) {
       const Site row = a_rows[i];
@@ -101,7 +101,7 @@ KERNEL void conv_fma(PRODUCT_PARAMETERS) {
 
     const int next = step % 2;
     if (step > 0) {
-      UNROLL for (int d = 0; d < TILE_DEPTH; ++d) {
+      UNROLL for (int d = 0; d < STEP_LENGTH; ++d) {
         Run u[ITEM_ROWS / RUN], v[ITEM_COLUMNS / RUN];
         UNROLL for (int i = 0; i < ITEM_ROWS / RUN; ++i) {
           u[i] = ((LOCAL const Run*)(a_tile[1 - next] + d * A_LINE))[i * ITEMS_DOWN + down];
@@ -119,11 +119,13 @@ KERNEL void conv_fma(PRODUCT_PARAMETERS) {
 
     UNROLL for (int i = 0; i < ROUNDS(A); ++i) {
       if (!IN_TILE(A, i)) continue;
-      place(a_tile[next], A_LINE, OWN_DEPTH(A), OWN_SIDE(A, i), a_next[i], A_WIDTH, A_ALONG_DEPTH);
+      place(a_tile[next], A_LINE, OWN_TERM(A), OWN_SIDE(A, i), a_next[i], A_WIDTH,
+            A_ALONG_REDUCTION);
     }
     UNROLL for (int i = 0; i < ROUNDS(B); ++i) {
       if (!IN_TILE(B, i)) continue;
-      place(b_tile[next], B_LINE, OWN_DEPTH(B), OWN_SIDE(B, i), b_next[i], B_WIDTH, B_ALONG_DEPTH);
+      place(b_tile[next], B_LINE, OWN_TERM(B), OWN_SIDE(B, i), b_next[i], B_WIDTH,
+            B_ALONG_REDUCTION);
     }
     group_barrier();
   }

@@ -11,7 +11,7 @@ constexpr int run = 4;
 struct Tiling {
   int rows, columns;
   int item_rows, item_columns;
-  int depth = 8;
+  int reduction = 8;
 
   int group_size() const { return rows / item_rows * (columns / item_columns); }
 };
@@ -33,8 +33,8 @@ int width_of(const Access& access) { return std::min(access.width, run); }
 // Of a work-item: its sums, the next step's operands, and the sites of a's rows.
 int64_t registers(const Product& product, const Tiling& tiling) {
   const int64_t words = size_of(accumulator_of(product.conv.dtype())) / 4;
-  const int a_values = tiling.rows * tiling.depth / tiling.group_size();
-  const int b_values = tiling.columns * tiling.depth / tiling.group_size();
+  const int a_values = tiling.rows * tiling.reduction / tiling.group_size();
+  const int b_values = tiling.columns * tiling.reduction / tiling.group_size();
   const int64_t site_words = product.wide_indices(1) ? 4 : 3;
   return words * (tiling.item_rows * tiling.item_columns + a_values + b_values +
                   2 * (tiling.item_rows + tiling.item_columns)) +
@@ -44,7 +44,7 @@ int64_t registers(const Product& product, const Tiling& tiling) {
 bool fits(const Product& product, const Tiling& tiling, const Capabilities& device) {
   const int64_t real_bytes = size_of(accumulator_of(product.conv.dtype()));
   return tiling.group_size() <= device.max_group_size && registers(product, tiling) <= 220 &&
-         real_bytes * 2 * tiling.depth * (tiling.rows + tiling.columns + 8) <=
+         real_bytes * 2 * tiling.reduction * (tiling.rows + tiling.columns + 8) <=
              device.local_memory_bytes;
 }
 
@@ -63,9 +63,10 @@ double step_cycles(const Product& product, const Tiling& tiling) {
   const int multiplies = tiling.rows * tiling.columns;
   const int fetches = tiling.rows * fetch(product.a) + tiling.columns * fetch(product.b);
   const int local_loads = tiling.group_size() * (tiling.item_rows + tiling.item_columns) / run;
-  const int slots = tiling.depth * (multiplies + fetches + local_loads) + 70 * tiling.group_size();
+  const int slots =
+      tiling.reduction * (multiplies + fetches + local_loads) + 70 * tiling.group_size();
   const double stalls = resident_items(product, tiling) < 384 ? 1.1 : 1;
-  return product.depth_kept * stalls * slots / 128;
+  return product.share_kept * stalls * slots / 128;
 }
 
 Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerator& device) {
@@ -73,7 +74,7 @@ Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerat
   const Product::Schedule schedule =
       product.schedule(device.capabilities(), {.rows = tiling.rows,
                                                .columns = tiling.columns,
-                                               .depth = tiling.depth,
+                                               .reduction = tiling.reduction,
                                                .group_size = tiling.group_size(),
                                                .resident_groups = resident_groups,
                                                .step_cycles = step_cycles(product, tiling),
@@ -89,7 +90,7 @@ Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerat
         .define("RESULT_WIDTH", width_of(product.result));
     return product.executor(device, program, schedule);
   };
-  return {concat("fma/", tiling.rows, "x", tiling.columns, "x", tiling.depth), schedule.seconds,
+  return {concat("fma/", tiling.rows, "x", tiling.columns, "x", tiling.reduction), schedule.seconds,
           product.partial_bytes(schedule.splits), prepare};
 }
 

@@ -1,7 +1,7 @@
 // Every pass as a set of matrix products, result[row][column] = sum of a[row][d] * b[d][column],
 // whose operands are gathered straight from the tensors.
 //
-//   pass              rows           columns   depth          a    b    one product per group and
+//   pass              rows           columns   reduction      a    b    one product per group and
 //   forward           pixels of y    k         taps and c     x    w    position, if local
 //   backward_data     pixels of dx   c         taps and k     dy   w    stride phase, or pixel
 //   backward_filter   taps and c     k         pixels of y    x    dy   position, if local
@@ -86,7 +86,7 @@ FUNCTION Site make_site(bool valid, index_t offset, int h, int w) {
 // ---- One product
 
 typedef struct {
-  index_t rows, depth;
+  index_t rows, reduction;
   int group;
   int h, w;                    // its first pixel
   int first_r, first_s;        // the first tap that reaches that pixel, or that clip_taps leaves
@@ -107,7 +107,7 @@ FUNCTION Product make_product(const Geometry* g, index_t number) {
   if (product.first_s == FILTER_W) taps = 0;
 #endif
   product.rows = PASS == BACKWARD_FILTER ? taps : g->pixels;
-  product.depth = PASS == BACKWARD_FILTER ? g->pixels : taps;
+  product.reduction = PASS == BACKWARD_FILTER ? g->pixels : taps;
   return product;
 }
 
@@ -150,7 +150,7 @@ FUNCTION Tap make_tap(const Product* product, index_t number) {
       CLIP_TAPS ? spatial * product->inverse_taps_w >> 20 : spatial / TAPS_W;
   tap.r = product->first_r + down * TAP_STEP_H;
   tap.s = product->first_s + (spatial - down * (CLIP_TAPS ? product->taps_w : TAPS_W)) * TAP_STEP_W;
-  tap.valid = number < (PASS == BACKWARD_FILTER ? product->rows : product->depth) &&
+  tap.valid = number < (PASS == BACKWARD_FILTER ? product->rows : product->reduction) &&
               (TAP_STEP_W == 1 || CLIP_TAPS || tap.s < FILTER_W);
   return tap;
 }
@@ -167,7 +167,7 @@ FUNCTION Site a_row(const Geometry* g, const Product* product, index_t row) {
 }
 
 // The output position whose tap lands on the product's first pixel.
-FUNCTION Site a_depth(const Geometry* g, const Product* product, index_t d) {
+FUNCTION Site a_term(const Geometry* g, const Product* product, index_t d) {
   const Tap tap = make_tap(product, d);
   const int p = (product->h + (int)g->pad_h - tap.r * DILATION_H) / STRIDE_H;
   const int q = (product->w + (int)g->pad_w - tap.s * DILATION_W) / STRIDE_W;
@@ -182,11 +182,11 @@ FUNCTION Site b_column(const Geometry* g, const Product* product, int c) {
   return make_site(c < COLUMNS, product->group * GROUP_OUTPUTS * g->w_k + c * g->w_c, 0, 0);
 }
 
-FUNCTION Site b_depth(const Geometry* g, const Product* product, index_t d) {
+FUNCTION Site b_term(const Geometry* g, const Product* product, index_t d) {
   const Tap tap = make_tap(product, d);
   const index_t offset = tap.channel * g->w_k + tap.r * g->w_r + tap.s * g->w_s;
   if (!LOCAL_FILTERS) return make_site(tap.valid, offset, 0, 0);
-  const Site at = a_depth(g, product, d);
+  const Site at = a_term(g, product, d);
   const bool valid = in_a(g, at.h, at.w);
   return make_site(valid, valid ? offset + at.h * g->w_p + at.w * g->w_q : 0, 0, 0);
 }
@@ -251,21 +251,21 @@ FUNCTION Site b_column(const Geometry* g, const Product* product, int k) {
 
 #if PASS == FORWARD
 #define a_row x_pixel
-#define a_depth x_tap
-#define b_depth w_tap
+#define a_term x_tap
+#define b_term w_tap
 #define result_row y_pixel
 #define RESULT_COLUMN_STRIDE(g) (g)->y_k
 #else
 #define a_row x_tap
-#define a_depth x_pixel
-#define b_depth y_pixel
+#define a_term x_pixel
+#define b_term y_pixel
 #define result_row w_tap
 #define RESULT_COLUMN_STRIDE(g) (g)->w_k
 #endif
 
 #endif
 
-FUNCTION bool in_b(Site column, Site depth) { return (column.h | depth.h) >= 0; }
+FUNCTION bool in_b(Site column, Site reduction) { return (column.h | reduction.h) >= 0; }
 
 // ---- Results
 
@@ -277,8 +277,8 @@ FUNCTION real finish_at(Epilogue epilogue, const Product* product, Site row, int
   return finish_sum(sum, terms_at(epilogue, product->group * COLUMNS + column, row.h, row.w));
 }
 
-// A product whose depth is split leaves one whole matrix of partial sums for each split, ordered
-// like the result.
+// A product whose reduction is split leaves one whole matrix of partial sums for each split,
+// ordered like the result.
 #define PRODUCT_ROWS(g) \
   (PASS == BACKWARD_FILTER ? (index_t)TAPS_H * TAPS_W * TAP_CHANNELS : (g)->pixels)
 

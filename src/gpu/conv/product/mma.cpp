@@ -37,7 +37,7 @@ int resident_warps(const Product& product, const Tiling& tiling) {
 }
 
 struct Ring {
-  int depth;
+  int reduction;
   int stages;
   int shared_bytes;
 };
@@ -47,27 +47,27 @@ Ring fit_ring(const Product& product, const Tiling& tiling, const Capabilities& 
   const int sites = (tiling.rows + tiling.columns) * site_bytes;
   const int results = 4 * (product.result.along_first ? (tiling.rows + 4) * tiling.columns
                                                       : tiling.rows * (tiling.columns + 8));
-  const auto ring = [&](int depth_bytes, int stages) {
-    const int stage = (tiling.rows + tiling.columns) * depth_bytes;
-    return Ring{depth_bytes / size, stages, sites + std::max(stages * stage, results)};
+  const auto ring = [&](int step_bytes, int stages) {
+    const int stage = (tiling.rows + tiling.columns) * step_bytes;
+    return Ring{step_bytes / size, stages, sites + std::max(stages * stage, results)};
   };
-  const Ring deep = ring(128, product.depth * size <= 256 ? 2 : 3);
+  const Ring deep = ring(128, product.reduction * size <= 256 ? 2 : 3);
   const bool two_fit = 2 * (deep.shared_bytes + 1024) <= device.local_memory_bytes + 1024;
-  return two_fit && !is_narrow(product) && product.depth * size > 64 ? deep : ring(64, 3);
+  return two_fit && !is_narrow(product) && product.reduction * size > 64 ? deep : ring(64, 3);
 }
 
-double step_cycles(const Product& product, const Tiling& tiling, int depth) {
+double step_cycles(const Product& product, const Tiling& tiling, int reduction) {
   const auto size = static_cast<double>(size_of(product.conv.dtype()));
-  const double instructions = depth * size / 32;
+  const double instructions = reduction * size / 32;
   const double multiply =
       instructions * tiling.rows * tiling.columns / 128 * (size == 4 ? 3.2 : 2.2);
   const double fragments =
       instructions * (tiling.rows * tiling.warps_across + tiling.columns * tiling.warps_down) / 4;
   const auto gather = [&](const Access& access, int sides) {
-    const double vectors = static_cast<double>(sides) * depth / access.width;
+    const double vectors = static_cast<double>(sides) * reduction / access.width;
     // In planar images, a locally connected layer finds only one filter row in each sector.
     const bool scattered = &access == &product.a && product.conv.local() && access.width == 1;
-    const double bytes = access.contiguous && !scattered ? sides * depth * size : vectors * 32;
+    const double bytes = access.contiguous && !scattered ? sides * reduction * size : vectors * 32;
     // Single elements mostly hit L1; half vectors make twice the requests to L2.
     // Whole ones are slower where no other tile asks for the same filter.
     const double whole = product.conv.local() ? 21 : 28;
@@ -86,10 +86,10 @@ Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerat
   Product::Schedule schedule =
       product.schedule(limits, {.rows = tiling.rows,
                                 .columns = tiling.columns,
-                                .depth = ring.depth,
+                                .reduction = ring.reduction,
                                 .group_size = 32 * tiling.warps(),
                                 .resident_groups = resident,
-                                .step_cycles = step_cycles(product, tiling, ring.depth),
+                                .step_cycles = step_cycles(product, tiling, ring.reduction),
                                 .step_latency = 500});
   schedule.grid.dynamic_shared_bytes = ring.shared_bytes;
   const auto prepare = [=, &device] {

@@ -93,7 +93,7 @@ Product::Product(const ops::Conv& problem) : conv(problem) {
   count = conv.groups * positions_[0] * positions_[1];
   rows = filter ? taps * tap_channels : pixels;
   columns = data ? conv.group_inputs() : conv.group_outputs();
-  depth = filter ? pixels : taps * tap_channels;
+  reduction = filter ? pixels : taps * tap_channels;
 
   // With the channels innermost, the pixels may come in any order.
   const bool any_order = conv.x.strides[1] == 1 && conv.y.strides[1] == 1 && conv.batch() >= 8;
@@ -106,7 +106,7 @@ Product::Product(const ops::Conv& problem) : conv(problem) {
                       filter_channels.stride <= filter_flat.stride ||
                       (!filter && batch_fastest_ && conv.filter_strides().k == 1);
   if (batch_fastest_ && channels_fastest_ && inside < 0.97) {
-    depth_kept = inside;
+    share_kept = inside;
     most_kept_ = most_inside;
   }
 
@@ -137,7 +137,7 @@ int64_t Product::partial_bytes(int64_t splits) const {
 
 Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile) const {
   const int64_t tiles = count * ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns);
-  const int64_t steps = ceil_div(depth, tile.depth);
+  const int64_t steps = ceil_div(reduction, tile.reduction);
   const int64_t slots = device.compute_units * tile.resident_groups;
   // A locally connected layer's tile has one position, so each scattered result takes a sector.
   const double scattered_cycles = conv.local() ? 3.5 : 1.0;
@@ -153,7 +153,7 @@ Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile
                                      waves * (share * most_kept_ * tile.step_latency + 2500));
     // Tiles that skip taps are uneven, and the longest may end well after the others.
     const auto neighbours = static_cast<double>(std::min(each, tile.resident_groups));
-    const double unevenness = depth_kept > 0 ? most_kept_ / depth_kept - 1 : 0;
+    const double unevenness = share_kept > 0 ? most_kept_ / share_kept - 1 : 0;
     const double tail = unevenness / 2 * neighbours * share * tile.step_cycles;
     const double seconds =
         overlapped((cycles + tail) / cycles_per_second, memory_seconds(device, conv));
@@ -172,7 +172,7 @@ Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile
 
 bool Product::wide_indices(int64_t splits) const {
   // Sites are also worked out in the padding, and tiles overhang their indices.
-  int64_t longest = std::max({rows, depth, splits > 1 ? splits * results() : 0});
+  int64_t longest = std::max({rows, reduction, splits > 1 ? splits * results() : 0});
   for (const auto& [window, axis] : {std::pair(conv.rows, 2), std::pair(conv.columns, 3)}) {
     const int64_t stride = std::max(std::abs(conv.x.strides[axis]), std::abs(conv.y.strides[axis]));
     if (stride > ops::max_extent) return true;
@@ -200,8 +200,8 @@ Program Product::geometry(Program program, int64_t splits) const {
       .define("TAP_STEP_W", tap_steps_[1])
       .define("BATCH_FASTEST", batch_fastest_)
       .define("CHANNELS_FASTEST", channels_fastest_)
-      .define("A_ALONG_DEPTH", a.along_first)
-      .define("B_ALONG_DEPTH", b.along_first)
+      .define("A_ALONG_REDUCTION", a.along_first)
+      .define("B_ALONG_REDUCTION", b.along_first)
       .define("RESULT_ALONG_ROWS", result.along_first)
       .define("SPLIT", splits > 1);
   return program;
@@ -241,7 +241,7 @@ Program Product::program(Accelerator& device, const char* path, const char* entr
   return geometry({device, path, entry, schedule.tile.group_size}, schedule.splits)
       .define("TILE_ROWS", schedule.tile.rows)
       .define("TILE_COLUMNS", schedule.tile.columns)
-      .define("TILE_DEPTH", schedule.tile.depth);
+      .define("STEP_LENGTH", schedule.tile.reduction);
 }
 
 Executor Product::executor(Accelerator& device, const Program& program,

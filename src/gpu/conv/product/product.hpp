@@ -9,7 +9,7 @@ namespace lamina::gpu {
 
 // How neighbouring threads should walk a matrix.
 struct Access {
-  bool along_first;  // along the depth of an operand, or the rows of the result
+  bool along_first;  // along the reduction of an operand, or the rows of the result
   int width;         // elements in the widest aligned vector along that index
   bool contiguous;   // false when every element is in a memory sector of its own
 };
@@ -26,20 +26,20 @@ struct Product {
   int64_t count;  // of products
   int64_t rows;
   int64_t columns;
-  int64_t depth;          // of the deepest product
-  double depth_kept = 1;  // on average, when tiles skip the taps that meet only padding
+  int64_t reduction;      // of the deepest product
+  double share_kept = 1;  // on average, when tiles skip the taps that meet only padding
   Access a;
   Access b;
   Access result;
 
-  bool clips_taps() const { return depth_kept < 1; }
+  bool clips_taps() const { return share_kept < 1; }
   int64_t results() const { return count * rows * columns; }
   bool wide_indices(int64_t splits) const;
   int64_t partial_bytes(int64_t splits) const;
 
-  // A kernel's tile, and what one step of its depth costs.
+  // A kernel's tile, and what one step of its reduction costs.
   struct Tile {
-    int rows, columns, depth;
+    int rows, columns, reduction;
     int group_size;
     int64_t resident_groups;  // on one multiprocessor
     double step_cycles;       // of that multiprocessor's throughput
@@ -52,7 +52,7 @@ struct Product {
     Grid grid;
     double seconds;
   };
-  // Splits the depth as far as pays.
+  // Splits the reduction as far as pays.
   Schedule schedule(const Capabilities& device, const Tile& tile) const;
 
   // A kernel that is built on tiling.cl, and its launches.
@@ -71,7 +71,7 @@ struct Product {
 
   bool batch_fastest_;
   bool channels_fastest_;
-  double most_kept_ = 1;  // depth_kept, for the deepest tile
+  double most_kept_ = 1;  // share_kept, for the deepest tile
   std::array<int64_t, 2> tap_steps_;
   std::array<int64_t, 2> grid_;       // pixels of one image in one product
   std::array<int64_t, 2> positions_;  // products of one group

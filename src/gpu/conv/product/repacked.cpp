@@ -47,7 +47,7 @@ Candidates with_copies(const ops::Conv& conv, Accelerator& device, ConvFamily fa
   if (filter) return direct();
   // A result with the channels innermost also lets tiles skip padding.
   result = steps_for(conv, device).temporary(result.dtype, result.shape, image_order);
-  const bool skips_more = Product(repacked).depth_kept < product.depth_kept;
+  const bool skips_more = Product(repacked).share_kept < product.share_kept;
   if (product.result.contiguous && !skips_more) return direct();
   Candidates staged = rounding_once(conv.dtype(), [&](DType dtype) {
     Steps all = steps;

@@ -1,4 +1,4 @@
-// Finishes products whose depth was split, by adding their partial sums.
+// Finishes products whose reduction was split, by adding their partial sums.
 //
 // Tiling: see parts.cl.
 // Limit: cache bandwidth; the partial sums were written just before.

@@ -1,5 +1,5 @@
 // Which part of which product a work-group computes. Tiles are TILE_ROWS x TILE_COLUMNS, and the
-// depth is walked in steps of TILE_DEPTH.
+// reduction is walked in steps of STEP_LENGTH.
 #include "gpu/conv/product/geometry.cl"
 
 typedef struct {
@@ -7,7 +7,7 @@ typedef struct {
   index_t matrix;  // of partial sums
   index_t first_row;
   int first_column;
-  index_t first_depth;
+  index_t first_term;
   int steps;
 } Tile;
 
@@ -45,12 +45,12 @@ FUNCTION void clip_taps(const Geometry* g, Product* product, index_t first_row) 
   const int taps_w = clip_axis(&product->first_s, FILTER_W, 1, DILATION_W, -w - right * STRIDE_W,
                                (int)g->width - 1 - w - left * STRIDE_W);
 #endif
-  product->depth = (index_t)taps_h * taps_w * TAP_CHANNELS;
+  product->reduction = (index_t)taps_h * taps_w * TAP_CHANNELS;
   product->taps_w = taps_w;
   product->inverse_taps_w = (1 << 20) / MAX(taps_w, 1) + 1;
 }
 
-// Neighbouring groups share rows of a, and then a part of the depth, while those are in cache.
+// Neighbouring groups share rows of a, and then a part of the reduction, while those are in cache.
 FUNCTION Tile make_tile(const Geometry* g) {
   const u32 row_tiles = CEIL_DIV(PRODUCT_ROWS(g), TILE_ROWS);
   const u32 splits = g->splits;
@@ -65,10 +65,10 @@ FUNCTION Tile make_tile(const Geometry* g) {
   if (CLIP_TAPS) clip_taps(g, &tile.product, tile.first_row);
   tile.matrix = split * g->products + id / splits;
 
-  const index_t steps = CEIL_DIV(tile.product.depth, TILE_DEPTH);
+  const index_t steps = CEIL_DIV(tile.product.reduction, STEP_LENGTH);
   const index_t share = CEIL_DIV(steps, g->splits);
   const index_t first_step = MIN(split * share, steps);
-  tile.first_depth = first_step * TILE_DEPTH;
+  tile.first_term = first_step * STEP_LENGTH;
   tile.steps = MIN(share, steps - first_step);
   return tile;
 }
