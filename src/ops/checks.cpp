@@ -39,7 +39,13 @@ void require_like(const Operand& operand, const Operand& model) {
 void require_images(const Operand& operand) {
   require_floating(operand);
   require_rank(operand, 4, "(n, c, h, w)");
-  for (int axis = 0; axis < 4; ++axis) {
+  require_images_or_volumes(operand);
+}
+
+void require_images_or_volumes(const Operand& operand) {
+  require_floating(operand);
+  if (operand.rank() != 5) require_rank(operand, 4, "(n, c, h, w) or (n, c, d, h, w)");
+  for (int axis = 0; axis < operand.rank(); ++axis) {
     require(axis == 0 || operand.shape[axis] > 0, operand.name,
             ": only the batch may be empty, got the shape ", operand.shape);
     if (operand.shape[axis] > max_extent) {

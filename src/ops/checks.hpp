@@ -19,6 +19,8 @@ void require_type_of(const Operand& operand, const Operand& model);
 void require_like(const Operand& operand, const Operand& model);
 // A floating-point (n, c, h, w) tensor in which only n may be 0.
 void require_images(const Operand& operand);
+// The same, or (n, c, d, h, w).
+void require_images_or_volumes(const Operand& operand);
 void require_finite(const char* name, double value);
 void require_in_range(const char* name, int64_t value, int64_t lowest,
                       int64_t highest = max_extent);

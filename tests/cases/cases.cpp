@@ -19,6 +19,14 @@ Layout strided() {
 Layout reversed() { return {"reversed", {.order = nhwc, .reversed = true}}; }
 Layout broadcast() { return {"broadcast", {.order = nhwc, .repeated = {0, 3}}, {nhwc}}; }
 
+View in_volumes(View view) {
+  for (AxisOrder* axes : {&view.order, &view.repeated}) {
+    for (int& axis : *axes) axis += axis >= 2 ? 1 : 0;
+  }
+  view.order.insert(std::ranges::find(view.order, 3), 2);
+  return view;
+}
+
 Operand Variant::input(const char* name, const Shape& shape) const {
   return {name, Role::input, shape, type.dtype, layout().inputs};
 }

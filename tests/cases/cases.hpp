@@ -37,6 +37,9 @@ Layout strided();    // gaps between all elements
 Layout reversed();   // negative strides
 Layout broadcast();  // inputs repeat along axes 0 and 3
 
+// A view of images as one of (n, c, d, h, w), with the depth just outside the height.
+View in_volumes(View view);
+
 struct Variant {
   Type type;
   Layout (*layout)();

@@ -1,4 +1,4 @@
-// The pairs in the descriptors of image operations.
+// The sizes and steps in the descriptors of operations on images and volumes.
 #pragma once
 
 #include <cstdint>
@@ -6,13 +6,17 @@
 namespace lamina {
 inline namespace v1 {
 
-// A value for each image axis; one number serves both.
+// A value for each spatial axis; one number serves all. Only volumes read the depth. Two numbers
+// leave it 0, which descriptors take for their default.
 struct HeightWidth {
-  constexpr HeightWidth(int64_t both) : height(both), width(both) {}
+  constexpr HeightWidth(int64_t all) : HeightWidth(all, all, all) {}
   constexpr HeightWidth(int64_t height, int64_t width) : height(height), width(width) {}
+  constexpr HeightWidth(int64_t depth, int64_t height, int64_t width)
+      : height(height), width(width), depth(depth) {}
 
   int64_t height;
   int64_t width;
+  int64_t depth = 0;
 };
 
 }  // namespace v1

@@ -18,6 +18,8 @@ using AxisOrder = std::vector<int>;
 inline const AxisOrder nchw = {0, 1, 2, 3};
 inline const AxisOrder nhwc = {0, 2, 3, 1};
 inline const AxisOrder chwn = {1, 2, 3, 0};
+inline const AxisOrder ncdhw = {0, 1, 2, 3, 4};
+inline const AxisOrder ndhwc = {0, 2, 3, 4, 1};
 
 class Tensor {
  public:

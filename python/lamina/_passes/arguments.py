@@ -87,5 +87,5 @@ def span(taps: int, dilation: int) -> int:
 
 
 def as_pair(values: Sequence[int], height: int) -> tuple[int, ...]:
-    """A 1-D operation is a 2-D one on images of height 1."""
-    return tuple(values) if len(values) == 2 else (height, *values)
+    """The values for the height and the width. A 1-D operation is on images of height 1."""
+    return (height, *values)[-2:]

@@ -34,6 +34,7 @@ COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
 REAL_OF = {"complex64": "float32", "complex128": "float64"}
 
 NHWC = (0, 2, 3, 1)
+NDHWC = (0, 2, 3, 4, 1)
 
 
 def require_dtype(dtype: object, name: str) -> DType:
@@ -51,7 +52,7 @@ def axis_order(shape: Shape, strides: Shape) -> list[int]:
 
 
 def is_channels_last(shape: Shape, strides: Shape, rank: int = 4) -> bool:
-    """Whether a batch of images, or a bank of filters, has the rank and is stored as NHWC.
+    """Whether a batch of images, or a bank of filters, has the rank and its channels innermost.
 
     Strides that also fit NCHW count as NCHW, as they do in PyTorch.
     """
@@ -94,6 +95,10 @@ class Layout(NamedTuple):
     def channels_last(self) -> bool:
         return is_channels_last(self.shape, self.strides)
 
+    def is_channels_last(self, axes: int) -> bool:
+        """Of a batch with this many spatial axes. PyTorch has no such format for one."""
+        return is_channels_last(self.shape, self.strides, max(axes, 2) + 2)
+
     @property
     def accumulator(self) -> str:
         """The type of its sums and statistics."""
@@ -104,9 +109,11 @@ class Layout(NamedTuple):
         order = axis_order(self.shape, self.strides)
         return Layout.packed(name, dtype or self.dtype, self.shape, order)
 
-    def images(self, name: str, shape: Shape, channels_last: bool) -> "Layout":
-        """A result of this type: NHWC if asked for and of four axes, or else row-major."""
-        order = NHWC if channels_last and len(shape) == 4 else None
+    def images(self, name: str, shape: Shape, channels_last: bool, axes: int = 2) -> "Layout":
+        """A result of this type: channels-last if asked for and batched, or else row-major."""
+        order = NDHWC if axes == 3 else NHWC
+        if not channels_last or len(shape) != len(order):
+            return Layout.packed(name, self.dtype, shape)
         return Layout.packed(name, self.dtype, shape, order)
 
     def with_axis(self, axis: int) -> "Layout":
@@ -133,14 +140,14 @@ class Layout(NamedTuple):
             raise TypeError(f"{self.name}: expected a real floating-point type, got {self.dtype}")
 
     def as_nchw(self, axes: int) -> "Layout":
-        """Images of one or two spatial axes, batched or not, as the library takes them."""
+        """Images of one to three spatial axes, batched or not, as the library takes them."""
         if self.rank not in (axes + 1, axes + 2):
-            image = "c, h, w" if axes == 2 else "c, length"
+            image = ("c, length", "c, h, w", "c, d, h, w")[axes - 1]
             raise ValueError(
                 f"{self.name}: expected the shape (n, {image}) or ({image}), got {self.shape}"
             )
         batched = self if self.rank == axes + 2 else self.with_axis(0)
-        return batched if axes == 2 else batched.with_axis(2)
+        return batched.with_axis(2) if axes == 1 else batched
 
 
 def broadcast(name: str, dtype: str, layouts: Sequence[Layout]) -> Layout:

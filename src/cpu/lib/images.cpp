@@ -17,24 +17,28 @@ Range clip(Range range, int64_t size) {
 BoxSize box_of_pixels(BoxSize whole, int64_t pixels, int64_t channels, int64_t row_unit) {
   const int64_t columns = even_part(whole.w, pixels / std::min(whole.h, row_unit));
   const int64_t rows = even_part(whole.h, pixels / columns, row_unit);
-  const bool whole_images = rows == whole.h && columns == whole.w;
-  return {whole_images ? even_part(whole.n, pixels / (rows * columns)) : 1, rows, columns,
-          channels};
+  const bool whole_frames = rows == whole.h && columns == whole.w;
+  const int64_t frames = whole_frames ? even_part(whole.d, pixels / (rows * columns)) : 1;
+  const bool whole_images = whole_frames && frames == whole.d;
+  return {whole_images ? even_part(whole.n, pixels / (frames * rows * columns)) : 1, rows, columns,
+          channels, frames};
 }
 
-BoxTiling::BoxTiling(BoxSize whole, BoxSize box) : tiling_({whole.n, whole.h, whole.w, whole.c}) {
+BoxTiling::BoxTiling(BoxSize whole, BoxSize box)
+    : tiling_({whole.n, whole.d, whole.h, whole.w, whole.c}) {
   int axis = 0;
-  for (const int64_t size : {box.n, box.h, box.w, box.c})
+  for (const int64_t size : {box.n, box.d, box.h, box.w, box.c})
     tiling_.cut(axis++, size, std::max<int64_t>(size, 1));
 }
 
 BoxSize BoxTiling::box_size() const {
-  return {tiling_.tile_size(0), tiling_.tile_size(1), tiling_.tile_size(2), tiling_.tile_size(3)};
+  return {tiling_.tile_size(0), tiling_.tile_size(2), tiling_.tile_size(3), tiling_.tile_size(4),
+          tiling_.tile_size(1)};
 }
 
 Box BoxTiling::operator[](int64_t index) const {
   const Tile tile = tiling_[index];
-  return {tile.ranges[0], tile.ranges[1], tile.ranges[2], tile.ranges[3]};
+  return {tile.ranges[0], tile.ranges[2], tile.ranges[3], tile.ranges[4], tile.ranges[1]};
 }
 
 Range inputs_of(const ops::Window& window, Range outputs) {
@@ -90,36 +94,39 @@ Place BoxStage<T>::origin(const Call& call, const Box& box) const {
 
 template <class T>
 Pixels<T> BoxStage<T>::in_place(const Call& call, const Box& box) const {
-  const Dims& strides = operand_.strides;
-  return {static_cast<T*>(origin(call, box).data), strides[0], strides[2], strides[3]};
+  const ops::Axes strides = ops::strides_of(operand_);
+  return {static_cast<T*>(origin(call, box).data), strides.n, strides.h, strides.w, strides.d};
 }
 
 template <class T>
 Pixels<T> BoxStage<T>::in_buffer(const Call& call, int worker, const Box& box) const {
   const int64_t pixel = pixel_stride(box.c.size());
   const int64_t row = box.w.size() * pixel;
-  return {buffer_.in(call, worker), box.h.size() * row, row, pixel};
+  const int64_t frame = box.h.size() * row;
+  return {buffer_.in(call, worker), box.d.size() * frame, row, pixel, frame};
 }
 
 template <class T>
 void BoxStage<T>::read(const Call& call, const Box& box, Pixels<T> to) const {
-  const Dims& strides = operand_.strides;
+  const ops::Axes strides = ops::strides_of(operand_);
   transfer_.read(origin(call, box),
-                 {{box.n.size(), strides[0], to.n},
-                  {box.h.size(), strides[2], to.h},
-                  {box.w.size(), strides[3], to.w},
-                  {box.c.size(), strides[1], 1}},
+                 {{box.n.size(), strides.n, to.n},
+                  {box.d.size(), strides.d, to.d},
+                  {box.h.size(), strides.h, to.h},
+                  {box.w.size(), strides.w, to.w},
+                  {box.c.size(), strides.c, 1}},
                  to.data);
 }
 
 template <class T>
 void BoxStage<T>::write(const Call& call, Pixels<T> from, const Box& box, Scale scale) const {
-  const Dims& strides = operand_.strides;
+  const ops::Axes strides = ops::strides_of(operand_);
   transfer_.write(from.data,
-                  {{box.n.size(), strides[0], from.n},
-                   {box.h.size(), strides[2], from.h},
-                   {box.w.size(), strides[3], from.w},
-                   {box.c.size(), strides[1], 1}},
+                  {{box.n.size(), strides.n, from.n},
+                   {box.d.size(), strides.d, from.d},
+                   {box.h.size(), strides.h, from.h},
+                   {box.w.size(), strides.w, from.w},
+                   {box.c.size(), strides.c, 1}},
                   origin(call, box), scale);
 }
 
@@ -128,17 +135,18 @@ Pixels<T> BoxStage<T>::input(const Call& call, int worker, const Box& box) const
   if (!operand_) return {};
   if (direct_) return in_place(call, box);
   // Along a broadcast axis, as a bias has, one element stands for all.
-  const Dims& strides = operand_.strides;
-  const auto distinct = [&](Range range, int axis) {
-    return strides[axis] == 0 && !range.empty() ? Range{range.begin, range.begin + 1} : range;
+  const ops::Axes strides = ops::strides_of(operand_);
+  const auto distinct = [&](Range range, int64_t stride) {
+    return stride == 0 && !range.empty() ? Range{range.begin, range.begin + 1} : range;
   };
-  const Box part{distinct(box.n, 0), distinct(box.h, 2), distinct(box.w, 3), box.c};
+  const Box part{distinct(box.n, strides.n), distinct(box.h, strides.h), distinct(box.w, strides.w),
+                 box.c, distinct(box.d, strides.d)};
   const Pixels<T> copy = in_buffer(call, worker, part);
   // A stray subnormal in a spare lane would slow arithmetic down.
   if (box.c.size() % channel_unit_ != 0) std::fill_n(copy.data, part.n.size() * copy.n, T{0});
   read(call, part, copy);
-  return {copy.data, strides[0] == 0 ? 0 : copy.n, strides[2] == 0 ? 0 : copy.h,
-          strides[3] == 0 ? 0 : copy.w};
+  return {copy.data, strides.n == 0 ? 0 : copy.n, strides.h == 0 ? 0 : copy.h,
+          strides.w == 0 ? 0 : copy.w, strides.d == 0 ? 0 : copy.d};
 }
 
 template <class T>

@@ -1,42 +1,45 @@
-// Boxes of (n, c, h, w) tensors, which kernels see channels-last whatever the layout in memory.
+// Boxes of images and volumes, which kernels see channels-last whatever the layout in memory.
 #pragma once
 
 #include "cpu/lib/method.hpp"
 #include "cpu/lib/tiling.hpp"
+#include "ops/axes.hpp"
 #include "ops/window.hpp"
 
 namespace lamina::cpu {
 
 struct BoxSize {
   int64_t n, h, w, c;
+  int64_t d = 1;
 
-  int64_t pixels() const { return n * h * w; }
+  int64_t pixels() const { return n * d * h * w; }
 };
 
 struct Box {
   Range n, h, w, c;
+  Range d = {0, 1};
 
-  BoxSize size() const { return {n.size(), h.size(), w.size(), c.size()}; }
+  BoxSize size() const { return {n.size(), h.size(), w.size(), c.size(), d.size()}; }
   bool operator==(const Box&) const = default;
 };
 
 inline BoxSize extent_of(const Layout& images) {
-  return {images.shape[0], images.shape[2], images.shape[3], images.shape[1]};
+  const auto [n, c, d, h, w] = ops::sizes_of(images);
+  return {n, h, w, c, d};
 }
 
 inline BoxSize with_channels(BoxSize size, int64_t channels) {
-  return {size.n, size.h, size.w, channels};
+  return {size.n, size.h, size.w, channels, size.d};
 }
 
 // Of the box's first element.
 inline int64_t offset_of(const Layout& images, const Box& box) {
-  const Dims& strides = images.strides;
-  return box.n.begin * strides[0] + box.c.begin * strides[1] + box.h.begin * strides[2] +
-         box.w.begin * strides[3];
+  const auto [n, c, d, h, w] = ops::strides_of(images);
+  return box.n.begin * n + box.c.begin * c + box.d.begin * d + box.h.begin * h + box.w.begin * w;
 }
 
-// An even cut into boxes of about this many pixels: whole images where they fit, else whole rows,
-// else parts of rows. The rows of an image are cut at multiples of row_unit.
+// An even cut into boxes of about this many pixels: whole images where they fit, else whole frames,
+// whole rows or parts of rows. The rows of an image are cut at multiples of row_unit.
 BoxSize box_of_pixels(BoxSize whole, int64_t pixels, int64_t channels, int64_t row_unit);
 
 class BoxTiling {
@@ -62,7 +65,7 @@ int64_t most_outputs_of(const ops::Window& window, int64_t inputs);
 // The taps of one output that land within inputs.
 Range taps_within(const ops::Window& window, int64_t output, Range inputs);
 
-// Sets a box of this size to zero.
+// Sets a box of images to zero.
 template <class T>
 void clear(Pixels<T> pixels, const Box& box) {
   const bool packed = pixels.w == box.c.size();
@@ -91,7 +94,7 @@ class BoxStage {
 
   // Null for an absent operand.
   Pixels<T> input(const Call& call, int worker, const Box& box) const;
-  // Under Access::read_copy, the box may reach past the image, where it holds zeros.
+  // For images under Access::read_copy. The box may reach past them, where it holds zeros.
   Pixels<T> padded_input(const Call& call, int worker, const Box& box) const;
   // Where to compute the box; commit then completes it.
   Pixels<T> output(const Call& call, int worker, const Box& box, Scale scale) const;

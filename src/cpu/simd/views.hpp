@@ -17,6 +17,7 @@ template <class T>
 struct Pixels {
   T* data;
   int64_t n, h, w;  // strides
+  int64_t d = 0;    // between the frames of a volume
 };
 
 }  // namespace lamina::cpu
