@@ -31,7 +31,7 @@ def _enabled() -> Iterator[None]:
 
 
 def _frozen() -> Any:
-    """Only as a global setting does freezing reach the weights that Dynamo passes as inputs."""
+    """Only as a global setting does freezing reach the peer's weights."""
     return torch._inductor.config.patch(freezing=True)
 
 

@@ -35,11 +35,18 @@ def _forget_compilations():
 
 
 @pytest.fixture
-def kernels(monkeypatch):
+def graphs():
+    """Those that the `kernels` fixture has run."""
+    return []
+
+
+@pytest.fixture
+def kernels(monkeypatch, graphs):
     """Runs the back end's graphs as they are, and counts their kernels."""
     found = Counter()
 
     def interpret(graph, *_, **__):
+        graphs.append(graph.graph)
         for kernel in kernels_of(graph.graph):
             found[launches.summary(kernel.name, kernel.arguments()).removeprefix("lamina::")] += 1
         return torch._functorch.aot_autograd.make_boxed_func(graph)
@@ -73,13 +80,14 @@ def randomise(model):
 
 
 def check(stock, *batches, training=True, device="cpu", prepare=lambda model: model, **options):
-    stock = randomise(stock).to(device, torch.float64).train(training)
-    ours = prepare(copy.deepcopy(stock))
+    """The reference is on the CPU, as PyTorch's hardswish on a GPU has a float32 constant."""
+    stock = randomise(stock).double().train(training)
+    ours = prepare(copy.deepcopy(stock).to(device))
     compiled = torch.compile(ours, backend="lamina", **{"fullgraph": True} | options)
     for x in batches:
-        x = x.to(device, torch.float64)
-        found, expected = results(ours, compiled, x, training), results(stock, stock, x, training)
-        assert_close(found, expected, rtol=1e-7, atol=1e-7)
+        found = results(ours, compiled, x.to(device, torch.float64), training)
+        expected = results(stock, stock, x.double(), training)
+        assert_close(found, expected, rtol=1e-7, atol=1e-7, check_device=False)
         for a, b in zip(found["outputs"], expected["outputs"], strict=True):
             assert a.is_contiguous() == b.is_contiguous()
 
@@ -121,7 +129,7 @@ FUSED = {
     ("resnet", False): {"conv scale shift": 20, "residual relu": 5, "normalize": 0},
     ("convnext", True): {"linear shift gelu": 3, "linear_backward_data sums gelu": 3},
     ("convnext", False): {"linear shift gelu": 3, "linear scale shift residual": 3},
-    ("efficientnet", True): {"conv + moments": 9, "(batch) moments silu": 6},
+    ("efficientnet", True): {"conv + moments": 9, "(batch) moments silu": 3},
     ("efficientnet", False): {"conv scale shift silu": 6, "normalize": 0},
     ("unet", True): {"(instance) moments leaky_relu": 10, "backward_data sums leaky_relu": 10},
     ("unet", False): {"(instance) moments leaky_relu": 10, "copy": 0},
@@ -357,9 +365,38 @@ def test_one_graph_serves_every_size(training, device):
 )
 def test_inductors_modes_and_options(options, device):
     training = "mode" in options
-    with torch._inductor.config.patch(freezing=not training):
-        batches = torch.randn(4, 2, 8, 6, 6)
-        check(Wired(two_blocks), *batches, training=training, device=device, **options)
+    batches = torch.randn(4, 2, 8, 6, 6)
+    check(Wired(two_blocks), *batches, training=training, device=device, **options)
+
+
+@pytest.mark.parametrize("as_option", [True, False], ids=["option", "global setting"])
+def test_freezing_leaves_only_the_layers_and_tells_models_apart(as_option, kernels, graphs):
+    with torch._inductor.config.patch(freezing=not as_option):
+        for _ in range(2):
+            options = {"freezing": True} if as_option else None
+            check(Wired(Wired.block), torch.randn(2, 8, 6, 6), training=False, options=options)
+    assert len(graphs) == 2
+    for graph in graphs:
+        assert len(graph.find_nodes(op="placeholder")) == 1
+        assert "rsqrt" not in str(graph)
+
+
+def test_all_norms_are_folded_together(kernels, graphs):
+    check(resnet(), torch.randn(2, 3, 40, 40), training=False)
+    steps = [str(node.target) for node in graphs[0].nodes if "rsqrt" in str(node.target)]
+    assert steps == ["aten._foreach_rsqrt.default"]
+
+
+@pytest.mark.parametrize("tracked", [True, False])
+def test_a_norm_that_only_inductor_reads_is_not_written(tracked, kernels):
+    def excite(m, x):
+        y = functional.silu(m.bn(m.conv(x)))
+        return m.other(y * y.mean((2, 3), True).sigmoid())
+
+    model = Wired(excite)
+    model.bn = nn.BatchNorm2d(8, affine=tracked, track_running_stats=tracked)
+    check(model, *torch.randn(2, 2, 8, 5, 6))
+    assert count(kernels, "normalize") == count(kernels, "normalize_backward", "silu") == 1
 
 
 def test_the_default_back_end_can_use_our_direct_calls():

@@ -152,6 +152,7 @@ _OF_THE_COMPILER = {
     "CUSTOM_EXTERN_KERNEL_CODEGEN",
     "CustomCodegen": "torch._inductor.codegen.custom_extern_kernel_codegen:CustomCodegen",
     "CustomGraphPass": "torch._inductor.custom_graph_pass:CustomGraphPass",
+    "GuardBuilder": "torch._dynamo.guards:GuardBuilder",
     "Inductor": "torch:_TorchCompileInductorWrapper",
     "OperatorIssue": "torch._inductor.exc:OperatorIssue",
     "compile_fx": "torch._inductor.compile_fx:compile_fx",
@@ -160,6 +161,7 @@ _OF_THE_COMPILER = {
     "enable_python_dispatcher": "torch._dispatch.python:enable_python_dispatcher",
     "extern_kernels": "torch._inductor.select_algorithm:extern_kernels",
     "inductor_config": "torch._inductor.config",
+    "install_guard": "torch._dynamo.guards:install_guard",
     "reset_cudagraph_trees": "torch._inductor.cudagraph_trees:reset_cudagraph_trees",
 }
 
@@ -168,3 +170,27 @@ def __getattr__(name: str) -> Any:
     if name not in _OF_THE_COMPILER:
         raise AttributeError(name)
     return _find(_OF_THE_COMPILER[name])
+
+
+def source_of_input(placeholder: torch.fx.Node) -> Any:
+    """Where Dynamo finds it at each call; None if it comes from another part of a split graph."""
+    return getattr(placeholder, "_dynamo_source", None)
+
+
+def tie_to_graph(module: Any, name: str, source: Any) -> None:
+    """Tells Dynamo that the graph holds what the source gives now, and serves no other tensor."""
+    __getattr__("install_guard")(source.make_guard(__getattr__("GuardBuilder").ID_MATCH))
+    module._param_name_to_source[name] = source
+
+
+def copy_input(graph: torch.fx.Graph, placeholder: torch.fx.Node) -> torch.fx.Node:
+    copy = graph.node_copy(placeholder)
+    copy._dynamo_source = source_of_input(placeholder)  # type: ignore[attr-defined]
+    return copy
+
+
+def with_graph(module: torch.fx.GraphModule, graph: torch.fx.Graph) -> torch.fx.GraphModule:
+    """A module of Dynamo's with other steps."""
+    result = torch.fx.GraphModule(module, graph)
+    result.meta, result._param_name_to_source = module.meta, module._param_name_to_source
+    return result

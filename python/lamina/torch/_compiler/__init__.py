@@ -1,7 +1,8 @@
 """The back end of `torch.compile(model, backend="lamina")`.
 
-`calls` swaps PyTorch's layers for Lamina's in Dynamo's graph. Autograd then traces the forward and
-backward passes into one graph without side effects, in which a fusion is only a rewrite:
+`calls` swaps PyTorch's layers for Lamina's in Dynamo's graph, and `freezing` may make its weights
+constant. Autograd then traces the forward and backward passes into one graph without side effects,
+in which a fusion is only a rewrite:
 
     lowering    gives each layer its fused operator, with nothing fused yet
     rewrites    replace padding and enlargement by the convolution's own
@@ -15,6 +16,7 @@ Inductor compiles the rest, and `launches` has its code call our kernels directl
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -27,6 +29,7 @@ from lamina.torch._compiler import (
     backward,
     calls,
     forward,
+    freezing,
     launches,
     layouts,
     leftovers,
@@ -38,8 +41,9 @@ from lamina.torch._compiler.graphs import apply_rules, fake_execution, kernels_o
 
 
 class Fusion(_private.CustomGraphPass):
-    def __init__(self, callers: Any) -> None:
+    def __init__(self, callers: Any, frozen: bool) -> None:
         """The caller's own pass, or a list of them, runs first."""
+        self._frozen = frozen
         self._callers = (
             callers if isinstance(callers, (list, tuple)) else [callers] if callers else []
         )
@@ -54,7 +58,8 @@ class Fusion(_private.CustomGraphPass):
             apply_rules(graph, forward.RULES)
             apply_rules(graph, backward.RULES)
             apply_rules(graph, leftovers.RULES)
-            small_work.gather(graph)
+            if not self._frozen:  # or Inductor does that work once, while it compiles
+                small_work.gather(graph)
             layouts.choose(graph)
             for kernel in kernels_of(graph):
                 launches.prepare(kernel)
@@ -62,7 +67,7 @@ class Fusion(_private.CustomGraphPass):
     def uuid(self) -> Any:
         """None keeps the graph out of the caches."""
         theirs = [getattr(one, "uuid", lambda: None)() for one in self._callers]
-        return None if None in theirs else (BUILD, *theirs)
+        return None if None in theirs else (BUILD, self._frozen, *theirs)
 
     def __deepcopy__(self, _: Any) -> "Fusion":
         return self
@@ -78,8 +83,8 @@ def backend(
 ) -> Callable[..., Any]:
     """mode and options are Inductor's."""
     settings = _private.Inductor(mode, options, None).config
-    name = "joint_custom_post_pass"
-    settings[name] = Fusion(settings.get(name) or getattr(_private.inductor_config, name))
+    name, frozen = "joint_custom_post_pass", freezing.applies(settings)
+    settings[name] = Fusion(settings.get(name) or getattr(_private.inductor_config, name), frozen)
     calls.swap(graph)
     launches.install()
     decompositions = {
@@ -87,10 +92,11 @@ def backend(
         for operator, rule in _private.decompositions().items()
         if operator not in activations.OPERATORS
     }
+    compile = partial(_private.compile_fx, config_patches=settings, decompositions=decompositions)
     with launches.compiling_ahead():
-        return _private.compile_fx(
-            graph, example_inputs, config_patches=settings, decompositions=decompositions
-        )
+        if frozen:
+            return freezing.compile_frozen(compile, graph, example_inputs)
+        return compile(graph, example_inputs)
 
 
 def _reset() -> None:

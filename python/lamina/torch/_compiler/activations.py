@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from torch import Tensor
 from torch.fx import Node
+from torch.nn import functional
 
 from lamina._passes.elementwise import ACTIVATIONS
 from lamina.torch._compiler.graphs import aten, value
@@ -36,6 +38,13 @@ class Activation(NamedTuple):
     @property
     def arguments(self) -> dict[str, Any]:
         return dict(activation=self.name, parameter=self.parameter)
+
+    def apply(self, x: Tensor) -> Tensor:
+        """With PyTorch's function."""
+        if self.name == "gelu_tanh":
+            return functional.gelu(x, approximate="tanh")
+        arguments = [self.parameter] if self.name in ("leaky_relu", "elu") else []
+        return x if self.name == "none" else getattr(functional, self.name)(x, *arguments)
 
 
 class Gate(NamedTuple):

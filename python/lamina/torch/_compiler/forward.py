@@ -68,8 +68,9 @@ def is_like(first: Node, second: Node) -> bool:
 def _folded(eps: float, mean: Tensor, variance: Tensor, *others: Tensor | None) -> Any:
     """The scale and shift of a layer and then a norm with fixed statistics."""
     weight, bias, scale, shift = others
-    factor = (widened(variance)[0] + eps).rsqrt() * (1 if weight is None else weight)
-    centred = (0 if shift is None else shift) - widened(mean)[0]
+    mean, variance = widened(mean, variance)
+    factor = (variance + eps).rsqrt() if weight is None else (variance + eps).rsqrt() * weight
+    centred = -mean if shift is None else shift - mean
     return (
         factor if scale is None else factor * scale,
         centred * factor if bias is None else centred * factor + bias,

@@ -21,6 +21,8 @@ CAST = torch.ops.prims.convert_element_type.default
 # gives True to say that the node is gone or settled.
 Rules: TypeAlias = Mapping[Any, Sequence[Callable[[Any], bool]]]
 
+_RUNNING = ("running_mean", "running_var")
+
 # What tells the partitioner whether a node runs forward, backward, or both.
 _REGION = ("partitioner_tag", "recompute", "ac_graph_id")
 _INHERITED = (*_REGION, "custom", "stack_trace", "nn_module_stack", "fwd_nn_module_stack", "seq_nr")
@@ -39,6 +41,10 @@ def are_equal(first: Any, second: Any) -> bool:
 
 def is_call(node: Any, *targets: Any) -> bool:
     return isinstance(node, Node) and node.op == "call_function" and node.target in targets
+
+
+def is_pointwise(node: Node) -> bool:
+    return torch.Tag.pointwise in getattr(node.target, "tags", ()) and not node.is_impure()
 
 
 def shares_an_input(node: Node) -> bool:
@@ -174,6 +180,14 @@ class Kernel:
             if user.args[1] == index:
                 return user
         return insert(self.node.next, getitem, self.node, index, like=self.node)
+
+    def written(self) -> dict[str, tuple[Node, int]]:
+        """Of a wrapped call: each running statistic, and the place of its new value among the
+        results. If the call updates a view, the node is the whole tensor."""
+        bases: Any = self.node.kwargs.get("_all_bases", ())
+        first = len(value(self.node)) - len(bases)
+        places: Any = {name: self.node.kwargs.get(f"_{name}_base_index") for name in _RUNNING}
+        return {name: (bases[i], first + i) for name, i in places.items() if i is not None}
 
     def is_batched(self) -> bool:
         """Of a convolution, which may also take a single image."""

@@ -47,9 +47,7 @@ def prepare(kernel: Kernel) -> None:
     node.meta["eager_input_vals"] = value(node.args), value(node.kwargs)  # Inductor keeps to these
     arguments = dict(value(kernel.arguments()))
     if kernel.is_wrapped:
-        for name in ("running_mean", "running_var"):
-            place = node.kwargs[f"_{name}_base_index"]
-            arguments[name] = None if place is None else value(node.kwargs["_all_bases"])[place]
+        arguments |= {name: value(tensor) for name, (tensor, _) in kernel.written().items()}
     first = next(iter(arguments.values()))
     if isinstance(first, Tensor) and first.is_cuda and getattr(_ahead, "compilers", None):
         _ahead.compilers.start(PASSES[kernel.name].planner(*arguments.values()))

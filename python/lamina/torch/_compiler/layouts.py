@@ -22,6 +22,7 @@ from lamina.torch._compiler.graphs import (
     erase_if_unused,
     insert,
     inverse_of,
+    is_pointwise,
     refresh,
     shares_an_input,
     value,
@@ -55,16 +56,11 @@ def _is_view(node: Node) -> bool:
     return is_part or (_is_one_of(node, _VIEWS) and node.target is not aten.view.dtype)
 
 
-def _is_pointwise(node: Node) -> bool:
-    tags = getattr(node.target, "tags", ())
-    return torch.Tag.pointwise in tags and not node.is_impure()
-
-
 def _needs_traced_strides(node: Node) -> bool:
     """A view shows its input's strides to its own readers."""
     if _is_view(node):
         return any(map(_needs_traced_strides, node.users))
-    flexible = node.target is getitem or _is_pointwise(node) or _is_one_of(node, _ANY_STRIDES)
+    flexible = node.target is getitem or is_pointwise(node) or _is_one_of(node, _ANY_STRIDES)
     return not (flexible or as_kernel(node)) or "unbacked_bindings" in node.meta
 
 
@@ -172,7 +168,7 @@ class _Chooser:
         kernel.update(**changes)
 
     def _follow(self, node: Node) -> None:
-        if _is_pointwise(node) or node.target is aten.cat.default:
+        if is_pointwise(node) or node.target is aten.cat.default:
             images = [one for one in node.all_input_nodes if _is_whole_image(value(one))]
             if any(_has_order(value(one), NHWC) for one in images):
                 for one in images:

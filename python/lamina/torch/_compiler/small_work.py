@@ -1,7 +1,7 @@
 """Gathering work on single parameters into one kernel, since each costs little but its launch.
 
-Under autocast that is a cast for every weight and another for its gradient, and in training a
-counter for every batch norm.
+Under autocast that is a cast for every weight and another for its gradient. Every batch norm has a
+counter in training, and otherwise a scale and a shift to be worked out from its vectors.
 """
 
 from collections import defaultdict
@@ -14,9 +14,16 @@ from torch import Tensor
 from torch.fx import Graph, Node
 
 from lamina._passes.layout import NHWC, Layout
-from lamina.torch._compiler.graphs import CAST, aten, inline, is_call, replace, value
+from lamina.torch._compiler.graphs import CAST, are_equal, aten, inline, is_call, replace, value
 
 _MOST_ELEMENTS = 1 << 22  # a larger tensor hides its launch
+_ON_LISTS = {
+    aten.add.Tensor: aten._foreach_add,
+    aten.sub.Tensor: aten._foreach_sub,
+    aten.mul.Tensor: aten._foreach_mul,
+    aten.neg.default: aten._foreach_neg,
+    aten.rsqrt.default: aten._foreach_rsqrt,
+}
 
 
 def _is_small(node: Any) -> bool:
@@ -53,32 +60,71 @@ def _before_rounding(cast: Any) -> Node:
     return source.args[0] if undoes else source
 
 
-def _job_of(node: Any) -> str | None:
-    if is_call(node, CAST) and _is_small(node):
-        if node.meta.get("partitioner_tag") != "is_backward":
-            return "weights" if _is_forward_input(node.args[0]) else None
-        return "gradients" if all(user.op == "output" for user in node.users) else None
-    counts = is_call(node, aten.add.Tensor) and node.args[1:] == (1,) and not node.kwargs
-    if counts and isinstance(node.args[0], Node) and _is_forward_input(node.args[0]):
-        is_counter = value(node).dim() == 0 and value(node).dtype == torch.int64
-        return "counters" if is_counter and _is_small(node) else None
-    return None
+def _is_vector_arithmetic(node: Any) -> bool:
+    if not is_call(node, *_ON_LISTS) or node.kwargs or not isinstance(node.args[0], Node):
+        return False
+    tensors = [value(one) for one in (node, *node.all_input_nodes)]
+    return all(
+        isinstance(one, Tensor)
+        and (one.dim() <= 1 and one.device == tensors[0].device)
+        and are_equal(one.shape, tensors[0].shape)
+        for one in tensors
+    )
+
+
+def _apply_together(place: Node, steps: list[Node]) -> Any:
+    """The steps have one operator, and either a second tensor each or the same number."""
+    first: Any = steps[0]
+    tensors = [one for step in steps for one in step.args if isinstance(one, Node)]
+    count = len(tensors) // len(steps)
+
+    def apply(*each: Tensor) -> Any:
+        lists = [each[operand::count] for operand in range(count)]
+        return _ON_LISTS[first.target](*lists, *first.args[count:])
+
+    return inline(place, apply, *tensors)
+
+
+def _work_on_inputs(graph: Graph) -> list[list[Node]]:
+    """Lists of steps that are alike. Each needs only the graph's inputs and the earlier lists."""
+    depths = {node: 0 for node in graph.nodes if _is_forward_input(node)}
+    lists = defaultdict(list)
+    for node in graph.nodes:
+        sources = [depths.get(one, -1) for one in node.all_input_nodes]
+        if not sources or min(sources) < 0 or node.meta.get("partitioner_tag") == "is_backward":
+            continue
+        is_cast = is_call(node, CAST) and sources == [0]
+        if (is_cast or _is_vector_arithmetic(node)) and _is_small(node):
+            depths[node] = 1 + max(sources)
+            numbers = () if is_cast else [repr(x) for x in node.args if not isinstance(x, Node)]
+            lists[depths[node], node.target, value(node).device, *numbers].append(node)
+    return [lists[key] for key in sorted(lists, key=lambda key: key[0])]
+
+
+def _casts_of_gradients(graph: Graph) -> list[list[Node]]:
+    lists = defaultdict(list)
+    for cast in graph.find_nodes(op="call_function", target=CAST):
+        is_result = all(user.op == "output" for user in cast.users)
+        if is_result and cast.meta.get("partitioner_tag") == "is_backward" and _is_small(cast):
+            lists[value(cast).device].append(cast)
+    return [*lists.values()]
+
+
+def _replace_all(nodes: list[Node], results: Any) -> None:
+    for node, result in zip(nodes, results, strict=True):
+        replace(node, result)
 
 
 def gather(graph: Graph) -> None:
-    jobs = defaultdict(list)
-    for node in graph.nodes:
-        if job := _job_of(node):
-            jobs[job, value(node).device].append(node)
-    for (job, _), nodes in jobs.items():
-        if len(nodes) == 1:
-            continue
-        if job == "weights":
-            results = _cast_together(nodes[0], nodes, _strides_for_kernels)
-        elif job == "gradients":
-            results = _cast_together(nodes[-1], nodes, Tensor.stride)
-        else:
-            counters = [node.args[0] for node in nodes]
-            results = inline(nodes[0], lambda *each: aten._foreach_add(each, 1), *counters)
-        for node, result in zip(nodes, results, strict=True):
-            replace(node, result)
+    for casts in _casts_of_gradients(graph):
+        if len(casts) > 1:
+            _replace_all(casts, _cast_together(casts[-1], casts, Tensor.stride))
+    lists = _work_on_inputs(graph)
+    inputs = graph.find_nodes(op="placeholder")
+    for step in reversed([step for steps in lists for step in steps]):
+        inputs[-1].append(step)
+    for steps in lists:
+        if len(steps) > 1 and steps[0].target is CAST:
+            _replace_all(steps, _cast_together(steps[0], steps, _strides_for_kernels))
+        elif len(steps) > 1:
+            _replace_all(steps, _apply_together(steps[0], steps))
