@@ -27,7 +27,7 @@ bool is_average(const Layer& layer) {
 
 // For a sum of the pixels under a window, or of the windows over a pixel.
 double pooling_error(const Layer& layer, const Variant& variant) {
-  const auto [height, width] = layer.desc.window;
+  const int64_t height = layer.desc.window.height, width = layer.desc.window.width;
   const int64_t pixels = layer.x[layer.desc.axes == LAMINA_POOL_CHANNELS ? 1 : 2] * layer.x[3];
   const bool adaptive = layer.desc.rounding == LAMINA_ROUND_ADAPTIVE;
   return summation_error(variant.type.dtype, adaptive ? pixels : std::min(height * width, pixels));
