@@ -31,10 +31,10 @@ void add_layer_flags(CLI::App& app, ConvRequest& layer) {
   };
   const auto add_pair = [&](const char* name, Shape& values, const char* help, int64_t least = 1) {
     app.add_option(name, values, help)
-        ->expected(1, 2)
+        ->expected(1, 3)
         ->delimiter('x')
         ->check(between(least, int64_t{largest}))
-        ->type_name("N|HxW")
+        ->type_name("N|HxW|DxHxW")
         ->default_str(std::to_string(values[0]));
   };
   const auto add_list = [&](const char* name, std::vector<std::string>& values, const char* help,
@@ -47,7 +47,7 @@ void add_layer_flags(CLI::App& app, ConvRequest& layer) {
   app.add_option("--name", layer.name, "What to call the layer in the results");
   add_count("--n", layer.n, "Batch size");
   add_count("--c", layer.c, "Input channels");
-  add_pair("--hw", layer.hw, "Input size");
+  add_pair("--hw", layer.hw, "Input size; three numbers make a volume");
   add_count("--k", layer.k, "Output channels");
   add_pair("--r", layer.r, "Filter size");
   add_pair("--stride", layer.stride, "Step between windows");

@@ -6,9 +6,14 @@
 namespace lamina::cli {
 namespace {
 
-HeightWidth pair_of(const Shape& values) { return {values.front(), values.back()}; }
+HeightWidth per_axis(const Shape& values) {
+  if (values.size() == 3) return {values[0], values[1], values[2]};
+  return values.size() == 2 ? HeightWidth{values[0], values[1]} : values[0];
+}
 
-const AxisOrder& order_of(const std::string& layout) {
+AxisOrder order_of(const std::string& layout, bool volumes) {
+  if (volumes)
+    return layout == "nchw" ? ncdhw : layout == "nhwc" ? ndhwc : AxisOrder{1, 2, 3, 4, 0};
   return layout == "nchw" ? nchw : layout == "nhwc" ? nhwc : chwn;
 }
 
@@ -17,7 +22,7 @@ std::string default_name(const ConvRequest& request) {
   const auto add = [&](const char* key, const Shape& values, int64_t usual) {
     if (values == Shape{usual}) return;
     name.append("-").append(key).append(std::to_string(values[0]));
-    if (values.size() > 1) name.append("x").append(std::to_string(values[1]));
+    for (size_t i = 1; i < values.size(); ++i) name.append("x").append(std::to_string(values[i]));
   };
   add("n", {request.n}, 0);
   add("c", {request.c}, 0);
@@ -38,19 +43,30 @@ ConvJob make_job(const ConvRequest& request, const std::string& type, const std:
                              : type == "bf16" ? LAMINA_BFLOAT16
                              : type == "fp64" ? LAMINA_FLOAT64
                                               : LAMINA_FLOAT32;
-  const ConvDesc desc{.stride = pair_of(request.stride),
-                      .padding = pair_of(request.pad),
-                      .dilation = pair_of(request.dilation),
+  const bool volumes = request.hw.size() == 3;
+  for (const Shape& values : {request.r, request.stride, request.pad, request.dilation}) {
+    if (values.size() == (volumes ? 2 : 3))
+      throw Error(
+          LAMINA_INVALID_ARGUMENT,
+          "--hw: takes three numbers for a volume, and then the other sizes take one or three");
+  }
+  if (volumes && request.local) throw Error(LAMINA_INVALID_ARGUMENT, "--local: takes no volumes");
+  const auto shape_of = [&](int64_t first, int64_t second, const Shape& values) {
+    const HeightWidth size = per_axis(values);
+    return volumes ? Shape{first, second, size.depth, size.height, size.width}
+                   : Shape{first, second, size.height, size.width};
+  };
+  const ConvDesc desc{.stride = per_axis(request.stride),
+                      .padding = per_axis(request.pad),
+                      .dilation = per_axis(request.dilation),
                       .groups = request.groups,
                       .allow_tf32 = type == "tf32",
                       .allow_winograd = request.winograd};
-  const AxisOrder& order = order_of(layout);
-  const AxisOrder& w_order =
-      request.filter_layout.empty() ? order : order_of(request.filter_layout);
-  const Tensor x = Tensor::wrap(
-      nullptr, {request.n, request.c, request.hw.front(), request.hw.back()}, dtype, order);
-  Shape filter = {request.k, std::max<int64_t>(request.c / request.groups, 1), request.r.front(),
-                  request.r.back()};
+  const AxisOrder order = order_of(layout, volumes);
+  const AxisOrder w_order =
+      request.filter_layout.empty() ? order : order_of(request.filter_layout, volumes);
+  const Tensor x = Tensor::wrap(nullptr, shape_of(request.n, request.c, request.hw), dtype, order);
+  Shape filter = shape_of(request.k, std::max<int64_t>(request.c / request.groups, 1), request.r);
   Tensor w = Tensor::wrap(nullptr, filter, dtype, w_order);
   const Tensor y = Tensor::wrap(nullptr, conv_output_shape(desc, x, w), dtype, order);
   if (request.local) {
@@ -71,10 +87,27 @@ ConvJob make_job(const ConvRequest& request, const std::string& type, const std:
   return job;
 }
 
-int64_t offset_of(const Tensor& tensor, std::initializer_list<int64_t> index) {
-  // A convolution's filter lacks the leading position axes.
-  const int64_t* first = index.end() - tensor.rank();
-  return std::inner_product(first, index.end(), tensor.view().strides, int64_t{0});
+// Along the depth, the height and the width.
+using Point = std::array<int64_t, 3>;
+
+// The last values of a shape or an index. Images have none for the depth.
+Point spatial(const Shape& values, int64_t depth_of_image) {
+  return {values.size() == 5 ? values[2] : depth_of_image, values.end()[-2], values.back()};
+}
+
+Point point_numbered(int64_t number, const Point& size) {
+  return {number / size[2] / size[1], number / size[2] % size[1], number % size[2]};
+}
+
+// Only a local layer's filter depends on the position.
+int64_t offset_of(const Tensor& tensor, int64_t outer, int64_t inner, const Point& at,
+                  const Point& position = {}) {
+  const int64_t* strides = tensor.view().strides;
+  const int rank = tensor.rank();
+  const bool local = rank == 6;
+  int64_t offset = outer * strides[local ? 2 : 0] + inner * strides[local ? 3 : 1];
+  if (local) offset += position[1] * strides[0] + position[2] * strides[1];
+  return offset + at[0] * strides[2] + at[1] * strides[rank - 2] + at[2] * strides[rank - 1];
 }
 
 // Calls add(a, b) with the offsets, in the two inputs, of each term of the output at index.
@@ -84,45 +117,48 @@ void for_each_term(const ConvJob& job, const Shape& index, const Add& add) {
   const Tensor& x = job.tensors[backward_data ? 2 : 0];
   const Tensor& w = job.tensors[forward || backward_data ? 1 : 2];
   const Tensor& y = job.tensors[forward ? 2 : backward_data ? 0 : 1];
-  const ConvDesc& desc = job.desc;
-  const int64_t channels = x.size(1) / desc.groups, filters = y.size(1) / desc.groups;
-  const int64_t taps = w.size(w.rank() - 2) * w.size(w.rank() - 1), columns = w.size(w.rank() - 1);
+  const int64_t channels = x.size(1) / job.desc.groups, filters = y.size(1) / job.desc.groups;
+  const auto point = [&](const HeightWidth& values, int64_t depth_of_image) {
+    return Point{x.rank() == 5 ? values.depth : depth_of_image, values.height, values.width};
+  };
+  const Point stride = point(job.desc.stride, 1), dilation = point(job.desc.dilation, 1);
+  const Point padding = point(job.desc.padding, 0), own = spatial(index, 0);
+  const Point inputs = spatial(x.shape(), 1), outputs = spatial(y.shape(), 1),
+              window = spatial(w.shape(), 1);
+  const int64_t taps = window[0] * window[1] * window[2];
 
   // One product, named by its output position and its element of the filter.
-  const auto term = [&](int64_t n, int64_t k, int64_t p, int64_t q, int64_t c, int64_t r,
-                        int64_t s) {
-    const int64_t row = p * desc.stride.height + r * desc.dilation.height - desc.padding.height;
-    const int64_t column = q * desc.stride.width + s * desc.dilation.width - desc.padding.width;
-    if (row < 0 || row >= x.size(2) || column < 0 || column >= x.size(3)) return;
-    if (p < 0 || p >= y.size(2) || q < 0 || q >= y.size(3)) return;
-    if (backward_data && (row != index[2] || column != index[3])) return;
-    add(backward_data ? offset_of(y, {n, k, p, q})
-                      : offset_of(x, {n, k / filters * channels + c, row, column}),
-        forward || backward_data ? offset_of(w, {p, q, k, c, r, s}) : offset_of(y, {n, k, p, q}));
+  const auto term = [&](int64_t n, int64_t k, const Point& position, int64_t c, const Point& tap) {
+    Point pixel{};
+    for (int i = 0; i < 3; ++i) {
+      pixel[i] = position[i] * stride[i] + tap[i] * dilation[i] - padding[i];
+      if (std::min(pixel[i], position[i]) < 0 || pixel[i] >= inputs[i] || position[i] >= outputs[i])
+        return;
+    }
+    if (backward_data && pixel != own) return;
+    add(backward_data ? offset_of(y, n, k, position)
+                      : offset_of(x, n, k / filters * channels + c, pixel),
+        forward || backward_data ? offset_of(w, k, c, tap, position)
+                                 : offset_of(y, n, k, position));
   };
   if (forward) {
-    for (int64_t i = 0; i < channels * taps; ++i) {
-      term(index[0], index[1], index[2], index[3], i / taps, i % taps / columns, i % columns);
-    }
+    for (int64_t i = 0; i < channels * taps; ++i)
+      term(index[0], index[1], own, i / taps, point_numbered(i % taps, window));
   } else if (backward_data) {
     for (int64_t i = 0; i < filters * taps; ++i) {
-      const int64_t r = i % taps / columns, s = i % columns;
-      term(index[0], index[1] / channels * filters + i / taps,
-           (index[2] + desc.padding.height - r * desc.dilation.height) / desc.stride.height,
-           (index[3] + desc.padding.width - s * desc.dilation.width) / desc.stride.width,
-           index[1] % channels, r, s);
+      const Point tap = point_numbered(i % taps, window);
+      Point position{};
+      for (int axis = 0; axis < 3; ++axis)
+        position[axis] = (own[axis] + padding[axis] - tap[axis] * dilation[axis]) / stride[axis];
+      term(index[0], index[1] / channels * filters + i / taps, position, index[1] % channels, tap);
     }
   } else if (w.rank() == 6) {
-    for (int64_t n = 0; n < y.size(0); ++n) {
-      term(n, index[2], index[0], index[1], index[3], index[4], index[5]);
-    }
+    for (int64_t n = 0; n < y.size(0); ++n)
+      term(n, index[2], {0, index[0], index[1]}, index[3], own);
   } else {
-    for (int64_t n = 0; n < y.size(0); ++n) {
-      for (int64_t p = 0; p < y.size(2); ++p) {
-        for (int64_t q = 0; q < y.size(3); ++q)
-          term(n, index[0], p, q, index[1], index[2], index[3]);
-      }
-    }
+    const int64_t positions = outputs[0] * outputs[1] * outputs[2];
+    for (int64_t i = 0; i < y.size(0) * positions; ++i)
+      term(i / positions, index[0], point_numbered(i % positions, outputs), index[1], own);
   }
 }
 

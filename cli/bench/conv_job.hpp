@@ -12,7 +12,7 @@ struct ConvRequest {
   int64_t c = 64;
   int64_t k = 64;
   int64_t groups = 1;
-  // These hold a height, and a width where that differs.
+  // These hold one number for all axes, or one for each. Three in hw make the images volumes.
   Shape hw = {56};
   Shape r = {3};
   Shape stride = {1};

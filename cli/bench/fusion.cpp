@@ -96,7 +96,8 @@ Sample Fusion::finish(Sample sum, const Shape& index,
   if (activation != LAMINA_COPY && mirrored) {
     double z = 0;
     if (const OptionalTensor& kept = tensors[saved]; kept && kept->dtype() == LAMINA_UINT8) {
-      const Shape byte = {index[0], index[1] / 8, index[2], index[3]};
+      Shape byte = index;
+      byte[1] /= 8;
       const int64_t offset =
           std::inner_product(byte.begin(), byte.end(), kept->view().strides, int64_t{0});
       z = (static_cast<int>(input(saved, offset)) >> index[1] % 8 & 1) != 0 ? 1 : -1;

@@ -61,6 +61,10 @@ void read_layer(Fields& fields, Descriptor& desc) {
   fields.read("allow_tf32", desc.allow_tf32);
   fields.read("constant_filter", desc.constant_filter);
   fields.read("allow_winograd", desc.allow_winograd);
+  fields.read("depth_stride", desc.depth_stride);
+  fields.read("depth_pad_before", desc.depth_pad_before);
+  fields.read("depth_pad_after", desc.depth_pad_after);
+  fields.read("depth_dilation", desc.depth_dilation);
 }
 
 lamina_conv_desc conv_desc(Fields& fields) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/steps.hpp"
+#include "ops/axes.hpp"
 #include "ops/checks.hpp"
 
 namespace lamina::ops {
@@ -120,6 +121,11 @@ std::pair<Epilogue, Epilogue> Epilogue::split(bool takes_scale_and_shift,
   return {first, rest};
 }
 
+Operand along_channels(const Operand& vector, const Layout& images) {
+  if (!vector) return vector;
+  return viewed_as(vector, images.shape, dims_like(images, {0, vector.strides[0], 0, 0, 0}));
+}
+
 Epilogue describe_epilogue(Epilogue epilogue, const Operand& result, int channel_axis) {
   const int64_t channels = result.shape[channel_axis];
   const int64_t images = channel_axis == result.rank() - 1 ? -1 : result.shape[0];
@@ -146,17 +152,19 @@ EpiloguePass::EpiloguePass(const Operand& sums, const Epilogue& rest)
     : result(sums), epilogue(rest) {
   std::vector<Operand*> tensors = {&result, &epilogue.residual, &epilogue.saved, &epilogue.norm.x};
   std::erase_if(tensors, [](const Operand* tensor) { return !*tensor; });
-  for (const int axis : {2, 0}) {
+  const int w = result.rank() - 1;
+  for (int axis = w - 1; axis >= 0; --axis) {
+    if (axis == 1) continue;
     const auto continues_rows = [&](const Operand* tensor) {
-      return tensor->shape[axis] == 1 || tensor->shape[3] == 1 ||
-             tensor->strides[axis] == tensor->shape[3] * tensor->strides[3];
+      return tensor->shape[axis] == 1 || tensor->shape[w] == 1 ||
+             tensor->strides[axis] == tensor->shape[w] * tensor->strides[w];
     };
     if ((axis == 0 && epilogue.by_image()) || !std::ranges::all_of(tensors, continues_rows) ||
-        result.shape[axis] * result.shape[3] > max_extent)
+        result.shape[axis] * result.shape[w] > max_extent)
       continue;
     for (Operand* tensor : tensors) {
-      if (tensor->shape[3] == 1) tensor->strides[3] = tensor->strides[axis];
-      tensor->shape[3] *= std::exchange(tensor->shape[axis], 1);
+      if (tensor->shape[w] == 1) tensor->strides[w] = tensor->strides[axis];
+      tensor->shape[w] *= std::exchange(tensor->shape[axis], 1);
       tensor->strides[axis] = 0;
     }
   }
@@ -165,8 +173,8 @@ EpiloguePass::EpiloguePass(const Operand& sums, const Epilogue& rest)
 bool EpiloguePass::changes_results() const { return epilogue.changes_sums(); }
 
 bool EpiloguePass::interleaved() const {
-  if (result.shape[1] == 1 || result.shape[3] == 1) return result.shape[1] > 1;
-  return std::abs(result.strides[1]) < std::abs(result.strides[3]);
+  if (result.shape[1] == 1 || sizes_of(result).w == 1) return result.shape[1] > 1;
+  return std::abs(result.strides[1]) < std::abs(strides_of(result).w);
 }
 
 Candidates followed_by(const Candidates& convolutions, const Candidate& pass,

@@ -22,14 +22,14 @@ struct EarlierNorm {
   bool varies_by_image() const { return mean.strides[0] != 0 || inverse_std.strides[0] != 0; }
 };
 
-// Every operand is optional. Those without a comment have the results' shape, (n, c, h, w).
+// Every operand is optional. Those without a comment have the shape of the results.
 struct Epilogue {
   Operand scale{};  // (c)
   Operand shift{};  // it varies along c, and in a plain convolution perhaps along h and w
   Operand residual{};
   Activation activation{};
   bool mirrored = false;
-  // The value, or a mask of uint8 (n, c / 8, h, w). It is written, or in the mirror read.
+  // The value, or a mask of uint8 (n, c / 8, ...). It is written, or in the mirror read.
   Operand saved{};
   EarlierNorm norm{};
   // (2, 1 or n, c). The results' mean and biased variance; or in the mirror, the sums of the
@@ -59,6 +59,9 @@ struct Epilogue {
   // activation takes the scale and the shift too.
   std::pair<Epilogue, Epilogue> split(bool takes_scale_and_shift, bool takes_activation) const;
 };
+
+// A vector of one value for each channel, if there is one, seen in the shape of the images.
+Operand along_channels(const Operand& vector, const Layout& images);
 
 // Checks an epilogue whose operands are as the caller gave them, and brings its statistics into the
 // shapes above. channel_axis is that of the result.

@@ -37,8 +37,7 @@ void view_as_images(std::vector<Operand*> tensors) {
 }
 
 Conv with_epilogue(Conv conv, Epilogue epilogue) {
-  if (Operand& shift = epilogue.shift)
-    shift = viewed_as(shift, conv.result().shape, {0, shift.strides[0], 0, 0});
+  epilogue.shift = along_channels(epilogue.shift, conv.result());
   conv.fused = epilogue;
   return conv;
 }
@@ -56,6 +55,10 @@ Conv describe_fused(ConvPass pass, const lamina_fused_conv_desc& desc, const Ope
   layer.allow_tf32 = desc.allow_tf32;
   layer.constant_filter = desc.constant_filter;
   layer.allow_winograd = desc.allow_winograd;
+  layer.depth_stride = desc.depth_stride;
+  layer.depth_pad_before = desc.depth_pad_before;
+  layer.depth_pad_after = desc.depth_pad_after;
+  layer.depth_dilation = desc.depth_dilation;
   const Conv conv = describe_conv(pass, layer, x, w, {}, y);
   epilogue.activation = describe_activation(desc.activation, desc.activation_parameter);
   return with_epilogue(conv, describe_epilogue(epilogue, conv.result(), 1));

@@ -150,6 +150,12 @@ TEST_F(CInterface, TheFirstReleasesStructsStillWork) {
   lamina_conv_desc conv = ConvDesc{.filter_tile = -1}.to_c();
   conv.struct_size = 88;
   EXPECT_NO_THROW(Plan(device, {lamina_plan_conv_backward_filter, conv, x, x, x}));
+  const Tensor volume = Tensor::wrap(nullptr, {1, 1, 1, 1, 1});
+  lamina_fused_conv_desc fused = FusedConvDesc{.stride = {-1, 1, 1}}.to_c();
+  fused.struct_size = 112;
+  const OptionalTensor none;
+  EXPECT_NO_THROW(Plan(device, {lamina_plan_fused_conv_forward, fused, volume, volume, none, none,
+                                none, volume, none, none}));
   lamina_pool_desc pool = PoolDesc{.axes = -1}.to_c();
   pool.struct_size = 96;
   EXPECT_NO_THROW(Plan(device, {lamina_plan_pool_forward, pool, x, x, OptionalTensor()}));

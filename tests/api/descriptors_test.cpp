@@ -63,6 +63,26 @@ TEST_F(ConvArguments, Shapes) {
                           LAMINA_UNSUPPORTED));
 }
 
+TEST_F(ConvArguments, Volumes) {
+  x = shaped({2, 4, 7, 5, 5});
+  EXPECT_TRUE(unplannable(forward(), "w"));
+  w = shaped({6, 4, 2, 3, 3});
+  EXPECT_TRUE(unplannable(forward(), "y"));
+  y = shaped({2, 6, 6, 3, 3});
+  EXPECT_EQ(Plan(Device("cpu"), forward()).flops(), 2.0 * (2 * 6 * 6 * 3 * 3) * (4 * 2 * 3 * 3));
+  EXPECT_EQ(conv_output_shape({.stride = 2, .padding = {1, 0, 2}}, x, w), (Shape{2, 6, 4, 2, 4}));
+  EXPECT_EQ(conv_output_shape({.stride = {2, 2}}, x, w), (Shape{2, 6, 6, 2, 2}));
+  for (const int64_t bad : {int64_t{-1}, huge}) {
+    EXPECT_TRUE(unplannable(forward({.stride = {bad, 1, 1}}), "depth_stride"));
+    EXPECT_TRUE(unplannable(forward({.dilation = {bad, 1, 1}}), "depth_dilation"));
+  }
+  EXPECT_TRUE(unplannable(forward({.padding = {huge, 0, 0}}), "depth_pad_before"));
+  EXPECT_TRUE(unplannable(forward({.pad_after = {{-huge, 0, 0}}}), "depth_pad_after"));
+  EXPECT_TRUE(unplannable(forward({.dilation = {7, 1, 1}}), "w"));
+  EXPECT_TRUE(unplannable(conv_forward({}, x, w, shaped({6, 6, 3, 3}), y), "bias"));
+  EXPECT_TRUE(unplannable(conv_backward_filter({.filter_tile = 2}, x, y, w), "filter_tile"));
+}
+
 TEST_F(ConvArguments, Types) {
   const auto as = [](const Tensor& tensor, lamina_dtype dtype) {
     return shaped(tensor.shape(), dtype);

@@ -7,13 +7,14 @@ namespace {
 
 class LargeConv : public OnEachDevice {
  protected:
-  static constexpr int64_t images = 33, channels = 64, side = 1024;
+  static constexpr int64_t count = 33, channels = 64, side = 1024;
 
   static Tensor last_row(const Tensor& images) {
-    return images.narrow(0, images.shape()[0] - 1, 1).narrow(2, side - 1, 1);
+    const int rows = images.rank() - 2;
+    return images.narrow(rows == 2 ? 0 : 2, count - 1, 1).narrow(rows, side - 1, 1);
   }
   std::vector<double> inner_pixel(const Tensor& images) {
-    const Tensor pixel = last_row(images).narrow(3, side - 2, 1);
+    const Tensor pixel = last_row(images).narrow(images.rank() - 1, side - 2, 1);
     const Tensor packed = poisoned(pixel.shape());
     stream.run(copy(pixel, packed));
     return values_of(packed);
@@ -35,18 +36,27 @@ class LargeConv : public OnEachDevice {
     }
   }
 
-  // The input of each pass is 1 in its last 8 pixels, and 0 elsewhere. The filter is 1 x 3 ones.
+  // The input of each pass is 1 in its last 8 pixels, and 0 elsewhere. The filter is 1 x 3 ones. An
+  // order of five axes stacks the images into one volume, and gives the filter 3 frames.
   void check_passes(int64_t filters, int64_t groups, const AxisOrder& order) {
-    const ConvDesc desc{.padding = {0, 1}, .groups = groups};
-    const Tensor x = large_tensor({images, channels, side, side}, LAMINA_BFLOAT16, order);
-    const Tensor y = large_tensor({images, filters, side, side}, LAMINA_BFLOAT16, order);
-    const Tensor w = tensor(Array({filters, channels / groups, 1, 3}, 1), LAMINA_BFLOAT16);
+    const ConvDesc desc{.padding = {1, 0, 1}, .groups = groups};
+    const bool volume = order.size() == 5;
+    const auto with = [&](int64_t c) {
+      const Shape shape = volume ? Shape{1, c, count, side, side} : Shape{count, c, side, side};
+      return large_tensor(shape, LAMINA_BFLOAT16, order);
+    };
+    const Tensor x = with(channels), y = with(filters);
+    Shape filter = {filters, channels / groups, 1, 3};
+    if (volume) filter.insert(filter.begin() + 2, 3);
+    const Tensor w = tensor(Array(filter, 1), LAMINA_BFLOAT16);
+    const Array sums =
+        volume ? Array({3, 1, 3}, {0, 0, 0, 7, 8, 7, 0, 0, 0}) : Array({3}, {7, 8, 7});
     const auto mark = [&](const Tensor& input) {
       stream.run(fill(0, input));
-      stream.run(fill(1, last_row(input).narrow(3, side - 8, 8)));
+      stream.run(fill(1, last_row(input).narrow(input.rank() - 1, side - 8, 8)));
     };
-    const auto all = [](int64_t count, int64_t value) {
-      return std::vector<double>(count, static_cast<double>(value));
+    const auto all = [](int64_t size, int64_t value) {
+      return std::vector<double>(size, static_cast<double>(value));
     };
 
     mark(x);
@@ -56,9 +66,8 @@ class LargeConv : public OnEachDevice {
     for_each_family(conv_backward_data(desc, y, w, {}, x), x,
                     [&] { EXPECT_EQ(inner_pixel(x), all(channels, 3 * filters / groups)); });
     mark(x);
-    for_each_family(conv_backward_filter(desc, x, y, w), w, [&] {
-      EXPECT_EQ(values_of(w), Array({3}, {7, 8, 7}).broadcast_to(w.shape()).values);
-    });
+    for_each_family(conv_backward_filter(desc, x, y, w), w,
+                    [&] { EXPECT_EQ(values_of(w), sums.broadcast_to(w.shape()).values); });
   }
 };
 
@@ -66,6 +75,9 @@ TEST_P(LargeConv, DISABLED_DenseInterleaved) { check_passes(8, 1, nhwc); }
 TEST_P(LargeConv, DISABLED_DensePlanar) { check_passes(8, 1, {}); }
 TEST_P(LargeConv, DISABLED_DepthwiseInterleaved) { check_passes(channels, channels, nhwc); }
 TEST_P(LargeConv, DISABLED_DepthwisePlanar) { check_passes(channels, channels, {}); }
+TEST_P(LargeConv, DISABLED_DenseVolume) { check_passes(8, 1, ndhwc); }
+TEST_P(LargeConv, DISABLED_PlanarVolume) { check_passes(8, 1, ncdhw); }
+TEST_P(LargeConv, DISABLED_DepthwiseVolume) { check_passes(channels, channels, ndhwc); }
 
 // Here it is the filters that are many: 2^11 positions have over 2^20 weights each.
 TEST_P(LargeConv, DISABLED_LocalFilters) {

@@ -248,6 +248,7 @@ void add_conv_cases(CaseList list) {
   add_corners(list);
   add_grouped_layers(list);
   add_local_layers(list);
+  add_volume_layers(list);
   add_large_batches(list);
   add_realistic_layers(list);
   Random random("conv");

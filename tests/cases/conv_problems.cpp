@@ -1,6 +1,7 @@
 #include "cases/conv_problems.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "reference/reference.hpp"
 #include "support/numbers.hpp"
@@ -31,7 +32,7 @@ Expected plus_any_bias(const Array& sums, const Array& error, const Arrays& inpu
   for (const double sum : sums.values) result.sums_only_zeros.push_back(sum == 0);
   if (!inputs.contains("bias")) return result;
   Array bias = inputs.at("bias");
-  bias.shape.resize(3, 1);
+  bias.shape.resize(sums.shape.size() - 1, 1);
   bias = bias.broadcast_to(sums.shape);
   for (int64_t i = 0; i < sums.count(); ++i) result.values[i] += bias[i];
   return result;
@@ -109,6 +110,17 @@ Problem backward_filter(const Layer& layer, const Variant& variant) {
 
 }  // namespace
 
+void lay_out_volumes(std::vector<Operand>& operands) {
+  for (Operand& operand : operands) {
+    if (operand.shape.size() == 5) operand.view = in_volumes(operand.view);
+  }
+}
+
+Shape Layer::filter() const {
+  if (on_volumes()) return {k, x[1] / desc.groups, r.depth, r.height, r.width};
+  return {k, x[1] / desc.groups, r.height, r.width};
+}
+
 Shape Layer::y() const { return reference::conv_output_shape(desc, x, filter()); }
 
 Shape Layer::w() const {
@@ -128,12 +140,18 @@ void add(CaseList& list, const std::string& name, const Layer& layer, const Vari
       Layer typed = layer;
       typed.desc.allow_tf32 = variant.type.allow_tf32;
       Problem problem = make(typed, variant);
+      lay_out_volumes(problem.operands);
       problem.exact_on_integers = true;
       typed.desc.allow_winograd = true;
       problem.opted_in = make(typed, variant).operation;
       if (layer.one_infinity) {
         problem.shape_inputs = [first = problem.operands[0].name](Arrays& inputs, Random&) {
-          inputs.at(first)(0, 5, 3, 3) = infinity;
+          // In a volume, it lies in the second frame.
+          Array& images = inputs.at(first);
+          const Shape place = images.shape.size() == 5 ? Shape{0, 5, 1, 3, 3} : Shape{0, 5, 3, 3};
+          const Shape strides = row_major_strides(images.shape);
+          images[std::inner_product(place.begin(), place.end(), strides.begin(), int64_t{0})] =
+              infinity;
         };
       }
       return problem;

@@ -26,7 +26,8 @@ struct Layer {
   AxisOrder filter_order{};  // otherwise that of the images: kcrs, krsc or crsk
   bool one_infinity = false;
 
-  Shape filter() const { return {k, x[1] / desc.groups, r.height, r.width}; }
+  bool on_volumes() const { return x.size() == 5; }
+  Shape filter() const;
   Shape y() const;
   Shape w() const;  // the filter, or one for each position or tile of a local layer
 };
@@ -34,7 +35,11 @@ struct Layer {
 // Adds the three passes, or only backward_filter for a layer with a filter_tile.
 void add(CaseList& list, const std::string& name, const Layer& layer, const Variants& variants);
 
+// Gives the operands of five axes the layouts that their views have for four.
+void lay_out_volumes(std::vector<Operand>& operands);
+
 void add_grouped_layers(CaseList& list);
 void add_local_layers(CaseList& list);
+void add_volume_layers(CaseList& list);
 
 }  // namespace lamina::test

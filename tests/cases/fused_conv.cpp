@@ -46,7 +46,10 @@ struct Site {
   Shape source() const { return gathers() ? layer.x : y(); }
   Shape result() const { return gathers() ? y() : layer.x; }
   int64_t channels() const { return kind == Kind::linear ? result().back() : result()[1]; }
-  int64_t pixels() const { return kind == Kind::linear ? 1 : result()[2] * result()[3]; }
+  int64_t pixels() const {
+    const Shape shape = result();
+    return kind == Kind::linear ? 1 : count_of({shape.begin() + 2, shape.end()});
+  }
   Shape mask() const {
     Shape shape = result();
     (kind == Kind::linear ? shape.back() : shape[1]) /= 8;
@@ -260,6 +263,7 @@ std::vector<Operand> operands_of(const Site& site, const Fusion& fusion, const V
       mask ? LAMINA_UINT8 : own);
   add(fusion.totals != Totals::none, variant.side_output("totals", totals_shape(site, fusion)),
       wide);
+  lay_out_volumes(operands);
   return operands;
 }
 
@@ -426,6 +430,36 @@ void add_boxes(CaseList& list) {
   }
 }
 
+void add_volumes(CaseList& list) {
+  const Layer small{{2, 8, 3, 4, 5}, 16, 3, {.padding = 1}};
+  const Variants any = {{f32, planar}, {f32, interleaved, quick}, {f64, strided}, {f16, sliced}};
+  const Variants fast = {{bf16, interleaved}, {tf32, interleaved}};
+  add(list, "volume_block_end", small, block_end, any);
+  add(list, "volume_by_image", small, by_image, any);
+  add(list, "volume_boxes", {{2, 4, 5, 30, 21}, 4, {3, 1, 2}}, by_image,
+      {{f32, interleaved}, {f32, planar}});
+  add(list, "volume_1x3x3", {{2, 16, 3, 8, 8}, 16, {1, 3, 3}}, block_end,
+      {{f32, interleaved}, {bf16, interleaved}});
+  add(list, "volume_1x1x1", {{2, 16, 4, 4, 8}, 16, 1}, by_image,
+      {{f32, planar}, {bf16, interleaved}});
+  add(list, "volume_patches", {{2, 16, 3, 12, 15}, 48, 3, {.padding = 1}}, by_image, fast);
+  add(list, "volume_32", {{2, 32, 5, 16, 12}, 32, {3, 1, 3}, {.padding = {1, 0, 1}}}, by_image,
+      {{bf16, interleaved, quick}, {tf32, interleaved}});
+  add(list, "volume_32_mask", {{2, 16, 4, 16, 8}, 32, {3, 3, 1}, {.padding = {1, 1, 0}}}, block_end,
+      {{f16, interleaved}});
+  add(list, "volume_32_saved", {{1, 24, 4, 9, 8}, 24, {3, 3, 1}, {.padding = {1, 1, 0}}},
+      saved_values, {{bf16, interleaved}});
+  add(list, "volume_stride2", {{2, 32, 6, 16, 17}, 16, 3, {.stride = 2, .padding = 1}}, by_image,
+      fast);
+  add(list, "volume_first", {{2, 4, 4, 16, 16}, 32, 3, {.padding = 1}}, by_image, fast);
+  add(list, "volume_transposed", {{2, 32, 4, 16, 16}, 64, 2, {.stride = 2}}, between_norms,
+      {{f32, planar}, {bf16, interleaved}}, Kind::transposed);
+  add(list, "volume_depthwise", {{2, 24, 5, 6, 9}, 24, 3, {.padding = 1, .groups = 24}}, by_image,
+      {{f32, interleaved}, {f32, planar}, {bf16, interleaved}});
+  add(list, "volume_unet", {{2, 32, 24, 64, 64}, 32, {3, 1, 3}, {.padding = {1, 0, 1}}}, by_image,
+      {{bf16, interleaved, full}});
+}
+
 void add_linear_layer(CaseList& list, const std::string& name, const Layer& layer,
                       const Fusion& fusion, const Variants& variants) {
   add(list, name, layer, fusion, variants, Kind::linear);
@@ -456,6 +490,7 @@ void add_fused_conv_cases(CaseList list) {
   add_epilogues(list);
   add_layers(list);
   add_boxes(list);
+  add_volumes(list);
   add_linear_layer(list, "linear", {{3, 50, 48}, 96, 1}, saved_values,
                    {{bf16, planar, quick}, {tf32, planar}, {f32, strided}, {f16, batch_last}});
   add_linear_layer(list, "linear_four_axes", {{2, 3, 5, 16}, 32, 1}, block_end,

@@ -35,15 +35,27 @@ Operation conv(Arguments& in) {
   const int64_t inputs = in.one_in(3) ? 1 : in.size(), outputs = in.one_in(3) ? 1 : in.size();
   Shape w{desc.groups * outputs, inputs, in.size(4), in.size(4)};
   if (in.one_in(4)) w[2] = w[3] = 3;
-  const Shape x{in.batch(), desc.groups * inputs, side_for(in, desc, 0, w[2]),
-                side_for(in, desc, 1, w[3])};
+  Shape x{in.batch(), desc.groups * inputs, side_for(in, desc, 0, w[2]),
+          side_for(in, desc, 1, w[3])};
+  const bool volumes = in.one_in(4);
+  if (volumes) {
+    lamina_conv_desc depth = desc;
+    choose_steps(in, depth, 1);
+    desc.depth_stride = depth.stride[0];
+    desc.depth_dilation = depth.dilation[0];
+    desc.depth_pad_before = depth.pad_before[0];
+    desc.depth_pad_after = depth.pad_after[0];
+    w.insert(w.begin() + 2, in.size(3));
+    x.insert(x.begin() + 2, side_for(in, depth, 0, w[2]));
+  }
   const lamina_dtype type = in.real_type();
   const Tensor images = in.tensor(x, type);
-  Shape y{1, 1, 1, 1};
+  Shape y(LAMINA_MAX_RANK, 1);
   lamina_conv_output_shape(&desc, &images.view(), &in.tensor(w, type).view(), y.data());
+  y.resize(x.size());
 
   const int32_t pass = in.option(2);
-  if (in.one_in(4)) {
+  if (!volumes && in.one_in(4)) {
     for (const int axis : {1, 0}) {
       const int64_t tile = desc.filter_tile[axis] = pass == 2 ? in.mostly_one() : 1;
       w.insert(w.begin(), (y[2 + axis] + tile - 1) / tile);

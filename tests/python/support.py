@@ -104,6 +104,14 @@ stock = with_variants(
 LAYERS = {
     "conv1d": ([(2, 4, 7), (2, 2, 3), (2,)], dict(stride=2, padding=1, groups=2)),
     "conv2d": ([(2, 2, 5, 4), (3, 2, 2, 3), (3,)], dict(padding="same", dilation=(1, 2))),
+    "conv3d": (
+        [(2, 2, 3, 3, 2), (3, 2, 2, 2, 1), (3,)],
+        dict(stride=(2, 1, 1), padding=(1, 0, 1)),
+    ),
+    "conv_transpose3d": (
+        [(1, 2, 2, 2, 2), (2, 2, 3, 1, 2), (2,)],
+        dict(stride=(2, 1, 2), padding=(1, 0, 0), output_padding=(1, 0, 0)),
+    ),
     "conv_transpose2d": (
         [(2, 2, 3, 2), (2, 2, 3, 2), (4,)],
         dict(stride=2, padding=(1, 0), output_padding=1, groups=2),

@@ -23,7 +23,7 @@ from support import stock
 
 @st.composite
 def convolutions(draw, name):
-    axes = 1 if name.endswith("1d") else 2
+    axes = int(name[-2])
     groups, c, k = draw(st.integers(1, 3)), draw(st.integers(1, 5)), draw(st.integers(1, 5))
     batch = draw(st.sampled_from([(1,), (3,), (), (0,)]))
     size, taps = draw(pairs(1, 7, axes)), draw(pairs(1, 3, axes))
@@ -168,7 +168,7 @@ def array_gradients(name, inputs, options, output, grad):
         yield getattr(lamina, f"{name}_backward_data")(grad, inputs[1], *shape, **options)
         yield getattr(lamina, f"{name}_backward_filter")(grad, x, inputs[1].shape, **options)
         for bias in inputs[2:]:
-            channels = grad.ndim - (2 if name.endswith("1d") else 3)
+            channels = grad.ndim - int(name[-2]) - 1
             kept = range(channels, channels + bias.ndim)
             yield lamina.sum(grad, [axis for axis in range(grad.ndim) if axis not in kept])
     elif "max_pool" in name:
@@ -186,7 +186,7 @@ def array_gradients(name, inputs, options, output, grad):
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_array_function(name, any_device):
     usual = "conv" in name or name in ("max_pool2d", "local_response_norm", "softmax", "relu")
-    if not usual or name == "conv_transpose1d":
+    if not usual or name in ("conv_transpose1d", "conv_transpose3d"):
         spare_pocl(any_device)
     problems = normalisations(most_axes=2) if name == "local_response_norm" else PROBLEMS[name]
 

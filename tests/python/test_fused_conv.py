@@ -14,6 +14,8 @@ from lamina import Epilogue, Gate
 LAYERS = [
     ("conv2d", {"padding": 1, "groups": 2}, (2, 8, 5, 6), (16, 4, 3, 3)),
     ("conv2d", {"stride": 2}, (8, 7, 6), (16, 8, 3, 2)),
+    ("conv3d", {"padding": (1, 0, 1)}, (2, 8, 3, 4, 2), (16, 8, 3, 2, 3)),
+    ("conv_transpose3d", {"stride": 2}, (8, 2, 3, 2), (8, 16, 2, 2, 2)),
     ("conv1d", {"dilation": 2}, (3, 8, 9), (16, 8, 3)),
     ("conv_transpose2d", {"stride": 2, "output_padding": 1}, (2, 8, 3, 4), (8, 16, 3, 3)),
     ("conv_transpose1d", {"padding": 1}, (8, 5), (8, 16, 3)),
@@ -74,7 +76,7 @@ def test_a_gate_is_the_gradient_through_the_norms_activation(name, options, x_sh
     tensors = dict(norm, norm_input=norm_input, grad_other=other)
     arrays = {key: tensor.numpy() for key, tensor in tensors.items()}
     gate = Gate(activation="leaky_relu", sums="channel", **arrays)
-    shape = [x_shape] if name in ("conv1d", "conv2d") else []
+    shape = [x_shape] if "transpose" not in name and name != "linear" else []
     backward = getattr(lamina, f"{name}_backward_data")
     dx, sums = backward(dy.numpy(), w.numpy(), *shape, **options, gate=gate)
     assert_close(dx, expected)

@@ -28,7 +28,7 @@ def test_signatures_are_pytorchs(name):
     assert defaults(functional) == defaults(torch.nn.functional)
 
 
-@pytest.mark.parametrize("name", sorted(LAYERS.keys() - {"conv1d"}))
+@pytest.mark.parametrize("name", sorted(LAYERS.keys() - {"conv1d", "conv3d", "conv_transpose3d"}))
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_results_and_gradients_keep_the_layout(name, layout, device):
     ours, stock, tensors = example(name, device, torch.float32, requires_grad=True)

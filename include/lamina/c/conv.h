@@ -1,4 +1,4 @@
-/* Convolution and locally connected layers. */
+/* Convolution of images and volumes, and locally connected layers. */
 #ifndef LAMINA_C_CONV_H
 #define LAMINA_C_CONV_H
 
@@ -15,6 +15,9 @@ enum { LAMINA_ACTIVATION_NONE = 0, LAMINA_ACTIVATION_RELU = 1 };
  *   w     (k, c / groups, r, s), or (p, q, k, c / groups, r, s) for a locally connected layer
  *   y     (n, k, p, q)
  *   bias  NULL, or the shape of the result without n, or one value per channel of the result
+ *
+ * Volumes have a depth before the height: x is (n, c, d, h, w), w is (k, c / groups, t, r, s) and
+ * y is (n, k, z, p, q). Their bias has one value per channel.
  *
  * All have one real floating-point type; 16-bit types accumulate in float32. */
 typedef struct lamina_conv_desc {
@@ -36,15 +39,21 @@ typedef struct lamina_conv_desc {
   /* Lets the CPU use Winograd's transforms on 6 x 6 windows, which are often faster. A pixel's
    * rounding errors then reach outputs that do not read it, and sums of integers are not exact. */
   int64_t allow_winograd;
+  /* Images ignore these. A stride or a dilation of 0 means 1. */
+  int64_t depth_stride;
+  int64_t depth_pad_before;
+  int64_t depth_pad_after;
+  int64_t depth_dilation;
 } lamina_conv_desc;
 #define LAMINA_CONV_DESC_INIT                                                               \
   {                                                                                         \
     sizeof(lamina_conv_desc), {1, 1}, {0, 0}, {0, 0}, {1, 1}, 1, LAMINA_ACTIVATION_NONE, 0, \
-        {0, 0}, 0, 0                                                                        \
+        {0, 0}, 0, 0, 0, 0, 0, 0                                                            \
   }
 
+/* Writes as many sizes as x has axes. */
 lamina_status lamina_conv_output_shape(const lamina_conv_desc* desc, const lamina_tensor* x,
-                                       const lamina_tensor* w, int64_t shape[4]);
+                                       const lamina_tensor* w, int64_t* shape);
 lamina_status lamina_plan_conv_forward(lamina_device* device, const lamina_conv_desc* desc,
                                        const lamina_tensor* x, const lamina_tensor* w,
                                        const lamina_tensor* bias, const lamina_tensor* y,

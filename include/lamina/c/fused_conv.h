@@ -20,16 +20,23 @@ typedef struct lamina_fused_conv_desc {
   double activation_parameter; /* leaky ReLU's slope, or ELU's alpha */
   int64_t constant_filter;
   int64_t allow_winograd;
+  int64_t depth_stride;
+  int64_t depth_pad_before;
+  int64_t depth_pad_after;
+  int64_t depth_dilation;
 } lamina_fused_conv_desc;
-#define LAMINA_FUSED_CONV_DESC_INIT \
-  { sizeof(lamina_fused_conv_desc), {1, 1}, {0, 0}, {0, 0}, {1, 1}, 1, LAMINA_COPY, 0, 0, 0, 0 }
+#define LAMINA_FUSED_CONV_DESC_INIT                                                                \
+  {                                                                                                \
+    sizeof(lamina_fused_conv_desc), {1, 1}, {0, 0}, {0, 0}, {1, 1}, 1, LAMINA_COPY, 0, 0, 0, 0, 0, \
+        0, 0, 0                                                                                    \
+  }
 
 /* y = activation(scale * conv(x, w) + shift + residual). All but x, w and y may be NULL.
  *
  *   scale, shift  (k), each of x's type or the accumulator: float32, or float64 for float64
  *   residual      like y
  *   saved         gets what the activation's gradient needs. If it is like y, that is the value
- *                 before the activation. If it is uint8 (n, k / 8, p, q), it is a mask, for ReLU,
+ *                 before the activation. If it is uint8 (n, k / 8, ...), it is a mask, for ReLU,
  *                 ReLU6 and leaky ReLU: bit k % 8 is 1 where the gradient passes unchanged.
  *   moments       gets the mean of y, then its biased variance, in the accumulator type: (2, k)
  *                 over all images, or (2, n, k) for each */

@@ -1,4 +1,4 @@
-// Convolution and locally connected layers.
+// Convolution of images and volumes, and locally connected layers.
 #pragma once
 
 #include <lamina/c/conv.h>
@@ -33,13 +33,17 @@ struct ConvDesc {
             allow_tf32 ? 1 : 0,
             {filter_tile.height, filter_tile.width},
             constant_filter ? 1 : 0,
-            allow_winograd ? 1 : 0};
+            allow_winograd ? 1 : 0,
+            stride.depth,
+            padding.depth,
+            after.depth,
+            dilation.depth};
   }
 };
 
 inline Shape conv_output_shape(const ConvDesc& desc, const Tensor& x, const Tensor& w) {
   const lamina_conv_desc c_desc = desc.to_c();
-  Shape shape(4);
+  Shape shape(x.rank());
   check(lamina_conv_output_shape(&c_desc, &x.view(), &w.view(), shape.data()));
   return shape;
 }

@@ -33,7 +33,11 @@ struct FusedConvDesc {
             allow_tf32 ? 1 : 0,
             activation_parameter,
             constant_filter ? 1 : 0,
-            allow_winograd ? 1 : 0};
+            allow_winograd ? 1 : 0,
+            stride.depth,
+            padding.depth,
+            after.depth,
+            dilation.depth};
   }
 };
 

@@ -19,6 +19,7 @@ from lamina._functions.epilogue import (
 from lamina._passes import conv, fused_conv
 from lamina._passes.arguments import PerAxis, per_axis, require_integers, require_shape
 from lamina._passes.call import Call, Settings
+from lamina._passes.conv import Padding
 from lamina._passes.layout import Layout, Shape
 
 
@@ -41,7 +42,7 @@ class _Layer:
         weight: ArrayLike,
         bias: ArrayLike | None = None,
         stride: PerAxis = 1,
-        padding: PerAxis | str = 0,
+        padding: Padding = 0,
         dilation: PerAxis = 1,
         groups: int = 1,
         *,
@@ -52,8 +53,9 @@ class _Layer:
     ) -> Result:
         """Cross-correlates input (n, c, h, w) with weight (k, c / groups, r, s) and adds bias (k).
 
-        conv1d has one spatial axis. local_conv2d has a filter for each output position: its weight
-        is (p, q, k, c / groups, r, s) and its bias (k, p, q), or (k) beside an epilogue or an
+        conv1d has one spatial axis and conv3d three. An axis's padding may be a pair, (before,
+        after). local_conv2d has a filter for each output position: its weight is
+        (p, q, k, c / groups, r, s) and its bias (k, p, q), or (k) beside an epilogue or an
         activation other than "relu". The gradient functions take the gradient from before the
         activation, which the next layer's `Gate` gives.
         """
@@ -78,7 +80,7 @@ class _Layer:
         weight: ArrayLike,
         input_shape: Shape,
         stride: PerAxis = 1,
-        padding: PerAxis | str = 0,
+        padding: Padding = 0,
         dilation: PerAxis = 1,
         groups: int = 1,
         *,
@@ -92,7 +94,7 @@ class _Layer:
         def describe(dy: Layout, w: Layout) -> Call:
             geometry = conv.geometry(self.axes, w, stride, padding, dilation)
             Layout.packed("input_shape", dy.dtype, shape).as_nchw(self.axes)
-            size, channels_last = shape[-self.axes :], dy.channels_last or w.channels_last
+            size, channels_last = shape[-self.axes :], conv.any_channels_last(dy, w, self.axes)
             call = conv.backward_data(dy, w, size, channels_last, *geometry, groups, self.local)
             return _expect_shape(call, "input_shape", shape)
 
@@ -111,7 +113,7 @@ class _Layer:
         input: ArrayLike,
         weight_shape: Shape,
         stride: PerAxis = 1,
-        padding: PerAxis | str = 0,
+        padding: Padding = 0,
         dilation: PerAxis = 1,
         groups: int = 1,
         *,
@@ -145,9 +147,9 @@ def _filter_gradient(
     groups: int,
     local: bool,
 ) -> Call:
-    strides = x.images("weight", shape, x.channels_last).strides
-    kernel_size = shape[-len(geometry[0]) :]
-    call = conv.backward_filter(x, dy, kernel_size, strides, *geometry, groups, local)
+    axes = len(geometry[0])
+    strides = x.images("weight", shape, x.is_channels_last(axes), axes).strides
+    call = conv.backward_filter(x, dy, shape[-axes:], strides, *geometry, groups, local)
     return _expect_shape(call, "weight_shape", shape)
 
 
@@ -157,6 +159,9 @@ conv1d_backward_filter = _Layer(1).backward_filter
 conv2d = _Layer(2).forward
 conv2d_backward_data = _Layer(2).backward_data
 conv2d_backward_filter = _Layer(2).backward_filter
+conv3d = _Layer(3).forward
+conv3d_backward_data = _Layer(3).backward_data
+conv3d_backward_filter = _Layer(3).backward_filter
 local_conv2d = _Layer(2, local=True).forward
 local_conv2d_backward_data = _Layer(2, local=True).backward_data
 local_conv2d_backward_filter = _Layer(2, local=True).backward_filter
@@ -168,7 +173,7 @@ def conv2d_backward_filter_tiles(
     weight_shape: Shape,
     tile: PerAxis,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
     *,
@@ -204,7 +209,7 @@ class _Transposed:
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
-        """The transpose of a convolution. weight is (c, k / groups, r, s), or lacks r."""
+        """The transpose of a convolution. weight is (c, k / groups) and then the taps."""
         geometry = *self._geometry(stride, padding, output_padding, dilation), groups
         settings = Settings(allow_tf32, allow_winograd)
         if epilogue is None and activation is None:
@@ -287,3 +292,6 @@ conv_transpose1d_backward_filter = _Transposed(1).backward_filter
 conv_transpose2d = _Transposed(2).forward
 conv_transpose2d_backward_data = _Transposed(2).backward_data
 conv_transpose2d_backward_filter = _Transposed(2).backward_filter
+conv_transpose3d = _Transposed(3).forward
+conv_transpose3d_backward_data = _Transposed(3).backward_data
+conv_transpose3d_backward_filter = _Transposed(3).backward_filter

@@ -1,4 +1,4 @@
-"""Convolution, transposed convolution and locally connected layers, in one or two dimensions.
+"""Convolution, transposed convolution and locally connected layers, in one to three dimensions.
 
 stride and dilation hold a number for each spatial axis. padding holds the zeros before each axis,
 then those after each.
@@ -8,14 +8,30 @@ from collections.abc import Sequence
 from typing import Any
 
 from lamina import _core
-from lamina._passes.arguments import as_pair, per_axis, require_integers, require_shape, span
+from lamina._passes.arguments import (
+    PerAxis,
+    as_pair,
+    per_axis,
+    require_integers,
+    require_shape,
+    span,
+)
 from lamina._passes.call import Call
 from lamina._passes.layout import Layout, axis_order
 
 Ints = Sequence[int]
+Padding = int | Sequence[PerAxis] | str
 
 # Each plan for a constant filter holds a copy of it, so a filter keeps few.
 MOST_PACKINGS = 4
+
+
+def sides(padding: Any, axes: int) -> tuple[int, ...]:
+    """The zeros before each axis, then those after. An axis has a number, or a pair of them."""
+    if type(padding) is int:
+        return (padding,) * (2 * axes)
+    pairs = [per_axis(pad, 2, "padding") for pad in per_axis(padding, axes, "padding")]
+    return tuple([pair[side] for side in (0, 1) for pair in pairs])
 
 
 def geometry(
@@ -25,7 +41,7 @@ def geometry(
     stride = per_axis(stride, axes, "stride")
     dilation = per_axis(dilation, axes, "dilation")
     if type(padding) is not str:
-        return stride, per_axis(padding, axes, "padding") * 2, dilation
+        return stride, sides(padding, axes), dilation
     if padding == "valid":
         return stride, (0, 0) * axes, dilation
     if padding != "same":
@@ -48,27 +64,37 @@ def _fields(stride: Ints, padding: Ints, dilation: Ints, groups: int) -> dict[st
     axes = len(stride)
     require_integers("stride", stride, 1)
     require_integers("padding", padding[:axes], 0)
+    require_integers("padding", padding[axes:], 1 - 2**30)  # a transposed layer may crop there
     require_integers("dilation", dilation, 1)
     require_integers("groups", [groups], 1)
-    return {
-        "stride": as_pair(stride, 1),
-        "pad_before": as_pair(padding[:axes], 0),
-        "pad_after": as_pair(padding[axes:], 0),
-        "dilation": as_pair(dilation, 1),
-        "groups": groups,
-    }
+    fields: dict[str, Any] = {"groups": groups}
+    for name, values, neutral in (
+        ("stride", stride, 1),
+        ("pad_before", padding[:axes], 0),
+        ("pad_after", padding[axes:], 0),
+        ("dilation", dilation, 1),
+    ):
+        fields[name] = as_pair(values, neutral)
+        if axes == 3:
+            fields[f"depth_{name}"] = values[0]
+    return fields
 
 
 def _as_filters(weight: Layout, axes: int, local: bool) -> Layout:
     if weight.rank != axes + (4 if local else 2):
-        expected = ("p, q, " if local else "") + "k, c / groups, " + ("r, s" if axes == 2 else "s")
+        expected = ("p, q, " if local else "") + "k, c / groups, " + ", ".join("trs"[-axes:])
         raise ValueError(f"{weight.name}: expected the shape ({expected}), got {weight.shape}")
-    return weight if axes == 2 else weight.with_axis(2)
+    return weight.with_axis(2) if axes == 1 else weight
 
 
 def _reshaped(images: Layout, name: str, channels: int, size: Ints, channels_last: bool) -> Layout:
     """The images on the other side of the layer, batched if these are."""
-    return images.images(name, (*images.shape[: -len(size) - 1], channels, *size), channels_last)
+    shape = (*images.shape[: -len(size) - 1], channels, *size)
+    return images.images(name, shape, channels_last, len(size))
+
+
+def any_channels_last(images: Layout, weight: Layout, axes: int) -> bool:
+    return images.is_channels_last(axes) or weight.is_channels_last(axes)
 
 
 def forward(
@@ -96,7 +122,7 @@ def forward(
                 f"padded to {padded}"
             )
         size.append((padded - window) // stride[axis] + 1)
-    y = _reshaped(input, "output", w.shape[-4], size, input.channels_last or weight.channels_last)
+    y = _reshaped(input, "output", w.shape[-x.rank], size, any_channels_last(input, weight, axes))
     return Call(_core.conv_forward, fields, dict(x=x, w=w, bias=bias, y=y.as_nchw(axes)), (y,))
 
 
@@ -138,7 +164,9 @@ def backward_data(
     axes = len(stride)
     fields = _fields(stride, padding, dilation, groups)
     dy, w = grad_output.as_nchw(axes), _as_filters(weight, axes, local)
-    dx = _reshaped(grad_output, "grad_input", w.shape[-3] * groups, input_size, channels_last)
+    dx = _reshaped(
+        grad_output, "grad_input", weight.shape[-axes - 1] * groups, input_size, channels_last
+    )
     operands = dict(dy=dy, w=w, bias=None, dx=dx.as_nchw(axes))
     return Call(_core.conv_backward_data, fields, operands, (dx,))
 
@@ -219,7 +247,7 @@ def transposed(
         if covered <= 2 * padding[axis]:
             raise ValueError(f"padding: {padding[axis]} leaves nothing of an output of {covered}")
         size.append(covered - 2 * padding[axis])
-    channels_last = input.channels_last or weight.channels_last
+    channels_last = any_channels_last(input, weight, axes)
     y = _reshaped(input, "output", w.shape[1] * groups, size, channels_last)
     operands = dict(dy=dy, w=w, bias=bias, dx=y.as_nchw(axes))
     return Call(_core.conv_backward_data, fields, operands, (y,))

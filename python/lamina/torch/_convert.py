@@ -42,6 +42,8 @@ _MAP_CLASSES = {
 def conv_class(weight_shape: Sequence[int], stride: Sequence[int], groups: int) -> str:
     """The shape class of a convolution, by which the benchmark's wins and losses are summed up."""
     _, group_channels, *taps = weight_shape
+    if len(taps) == 3:
+        return "depthwise_volumes" if groups > 1 and group_channels == 1 else "volumes"
     if groups > 1 and group_channels == 1:
         if groups % 8 != 0:  # channels-last pixels are then not aligned for vector loads
             return "depthwise_unaligned"

@@ -93,6 +93,16 @@ def cacheable_functions() -> dict[str, str]:
 
 tree_leaves = _find("torch.utils._pytree.tree_leaves")
 
+# ---- Which of PyTorch's kernels would take a convolution
+
+_conv_backend = _find("torch._C._select_conv_backend", lambda *_: None)
+
+
+def gets_slow_kernel(*arguments: Any) -> bool:
+    """Whether `torch.convolution` would use no library for these arguments."""
+    return "Slow" in str(_conv_backend(*arguments))
+
+
 # ---- The profiler
 
 is_profiling = _find("torch._C._autograd._profiler_enabled", bool)

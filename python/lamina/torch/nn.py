@@ -24,8 +24,10 @@ __all__ = [
     "ContrastNorm",
     "Conv1d",
     "Conv2d",
+    "Conv3d",
     "ConvTranspose1d",
     "ConvTranspose2d",
+    "ConvTranspose3d",
     "GroupNorm",
     "Hardsigmoid",
     "Hardswish",
@@ -84,10 +86,15 @@ class Conv2d(_Layer, nn.Conv2d):
         return _convolve(self, functional.conv2d, input, weight, bias)
 
 
+class Conv3d(_Layer, nn.Conv3d):
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return _convolve(self, functional.conv3d, input, weight, bias)
+
+
 @one_node
 def _transpose(layer: Any, input: Tensor, output_size: list[int] | None) -> Tensor:
     stride, padding, taps, dilation = layer.stride, layer.padding, layer.kernel_size, layer.dilation
-    function = functional.conv_transpose1d if len(taps) == 1 else functional.conv_transpose2d
+    function = getattr(functional, f"conv_transpose{len(taps)}d")
     extra = layer._output_padding(input, output_size, stride, padding, taps, len(taps), dilation)
     return function(input, layer.weight, layer.bias, stride, padding, extra, layer.groups, dilation)
 
@@ -98,6 +105,11 @@ class ConvTranspose1d(_Layer, nn.ConvTranspose1d):
 
 
 class ConvTranspose2d(_Layer, nn.ConvTranspose2d):
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        return _transpose(self, input, output_size)
+
+
+class ConvTranspose3d(_Layer, nn.ConvTranspose3d):
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         return _transpose(self, input, output_size)
 

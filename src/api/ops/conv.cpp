@@ -11,7 +11,7 @@ inline constexpr size_t lamina::api::first_size<lamina_conv_desc> = offsetof(lam
                                                                              filter_tile);
 
 lamina_status lamina_conv_output_shape(const lamina_conv_desc* desc, const lamina_tensor* x,
-                                       const lamina_tensor* w, int64_t shape[4]) {
+                                       const lamina_tensor* w, int64_t* shape) {
   return guarded([&] {
     non_null(shape, "shape");
     std::ranges::copy(

@@ -6,6 +6,10 @@ using namespace lamina;
 using namespace lamina::api;
 using namespace lamina::ops;
 
+template <>
+inline constexpr size_t lamina::api::first_size<lamina_fused_conv_desc> =
+    offsetof(lamina_fused_conv_desc, depth_stride);
+
 namespace {
 
 // A transposed convolution's passes are a convolution's the other way round.

@@ -2,7 +2,8 @@
 // result or, for the filter's gradient, a share of the boxes, through some bundles of channels. It
 // copies each bundle's source into a slab that stays in cache, whatever the tensor's layout, and
 // prefetches the next bundle's while it computes. Only channels-last tensors under a small filter
-// stream past the kernel where they lie.
+// stream past the kernel where they lie. In a volume, the kernel goes over a box once for each
+// frame of taps.
 #include "cpu/conv/depthwise_filter.hpp"
 #include "cpu/conv/methods.hpp"
 #include "cpu/conv/packed_filter.hpp"
@@ -29,7 +30,7 @@ template <class T>
 bool streams(const ops::Conv& conv, Isa isa) {
   return BoxStage<T>::is_direct(conv.x) && BoxStage<T>::is_direct(conv.y) &&
          conv.y.shape[1] >= bundle_channels<T> &&
-         conv.taps() * conv.group_inputs() <= (isa == Isa::avx512 ? 49 : 25);
+         conv.taps_in_frame() * conv.group_inputs() <= (isa == Isa::avx512 ? 49 : 25);
 }
 
 // Under a dilation, it is results that far apart that share their sources.
@@ -60,8 +61,8 @@ template <class T>
 double depthwise_cycles(const ops::Conv& conv, Isa isa) {
   const ops::Window& columns = conv.columns;
   const int64_t width = columns.output % 7 == 0 ? columns.output : round_up(columns.output, 8);
-  const int64_t vectors =
-      conv.batch() * conv.rows.output * width * ceil_div(conv.y.shape[1], lanes_of<T>(isa));
+  const int64_t vectors = conv.batch() * conv.frames.output * conv.frames.taps * conv.rows.output *
+                          width * ceil_div(conv.y.shape[1], lanes_of<T>(isa));
   const bool slides = columns.stride * interleaving(columns) % columns.dilation == 0;
   const int64_t phases = conv.pass == ops::ConvPass::backward_data ? columns.stride : 1;
   const int64_t runs = slides ? phases * ceil_div(columns.taps, longest_run) : columns.taps;
@@ -88,6 +89,8 @@ class Depthwise final : public Shortcut {
         in_registers_(split_epilogue(conv).first),
         rest_(split_epilogue(conv).second),
         kernels_(kernels_for<DepthwiseKernels<T>>(isa)),
+        frames_(direction_.backward() ? spans_of_inputs(conv.frames)
+                                      : spans_of_outputs(conv.frames)),
         rows_(direction_.backward() ? phases_of_inputs(conv.rows) : phases_of_outputs(conv.rows)),
         columns_(phases_of_columns(direction_)),
         filter_(*this, direction_, columns_),
@@ -119,6 +122,7 @@ class Depthwise final : public Shortcut {
     BundleJob<T> job;
     int64_t row, column;  // of its first result, in the box
     int64_t filter;       // the offset of its first row
+    int64_t row_taps;
   };
 
   bool is_gradient() const { return direction_.conv.pass == ops::ConvPass::backward_filter; }
@@ -130,7 +134,8 @@ class Depthwise final : public Shortcut {
   Scratch<T> reserve_slab(BoxSize size) { return reserve_per_worker<T>(size.pixels() * bundle); }
 
   static Pixels<T> slab_for(const Box& box, T* data) {
-    return {data, box.h.size() * box.w.size() * bundle, box.w.size() * bundle, bundle};
+    const int64_t frame = box.h.size() * box.w.size() * bundle;
+    return {data, box.d.size() * frame, box.w.size() * bundle, bundle, frame};
   }
 
   // Each box has all the channels. One that streams is a strip of whole tiles; any other is high
@@ -149,6 +154,13 @@ class Depthwise final : public Shortcut {
     const int64_t pixels = std::min(fair_share, streams_ ? strip : slab_pixels / shrink);
     const int64_t halo = (direction_.conv.rows.span() - 1) / rows_.source_step;
     const int64_t rows = even_part(whole.h, std::max(pixels / columns, 2 * halo), rows_.step);
+    if (direction_.conv.on_volumes()) {
+      // A slab has a halo along the depth too, while the sums of a strip should stay in cache.
+      const int64_t least = streams_ ? 1 : 2 * (direction_.conv.frames.span() - 1);
+      const int64_t frames =
+          even_part(whole.d, std::max({pixels / (rows * columns), least, int64_t{1}}));
+      return {whole, {1, rows, columns, whole.c, frames}};
+    }
     const int64_t images = rows == whole.h ? even_part(whole.n, pixels / (rows * columns)) : 1;
     return {whole, {images, rows, columns, whole.c}};
   }
@@ -224,18 +236,15 @@ class Depthwise final : public Shortcut {
         job.rows = {row.count, row.source - source.h.begin, rows_.source_step, source.h.size()};
         job.columns = {column.count, column.source - source.w.begin, columns_.source_step,
                        source.w.size()};
-        job.row_taps = row.taps;
         job.row_pace = rows_.source_tap_step;
         job.rows_at_once = even_part(std::max<int64_t>(row.taps, 1), cached_rows);
-        job.images = box.n.size();
         job.group = direction_.sources();
         job.filter_bundle = filter_.size();
         job.filter_plane = filter_.plane_size();
         job.filter_row = rows_.tap_step * filter_.row_size();
-        job.relu = static_cast<bool>(in_registers_.activation);
         job.fetches_results = streams_ && rows_.step > 1;
         *end++ = {job, row.first - box.h.begin, column.first - box.w.begin,
-                  row.tap * filter_.row_size()};
+                  row.tap * filter_.row_size(), row.taps};
       }
     }
     return {phases, end};
@@ -254,6 +263,54 @@ class Depthwise final : public Shortcut {
   void fill(const Call& call, const BoxStage<T>& stage, const Box& box, Pixels<T> slab) const {
     if (box.c.size() % lanes_ != 0) std::fill_n(slab.data, box.n.size() * slab.n, T{0});
     stage.read(call, box, slab);
+  }
+
+  // One frame of taps, for frames or images that lie evenly in both tensors.
+  struct Turn {
+    Pixels<T> source, result;
+    int64_t images;
+    T* filter;
+    bool reaches = true;  // false if the taps meet only padding
+    bool first = true, last = true;
+  };
+
+  void run_turn(const Call& call, std::span<Phase> phases, Range channels, const Turn& turn) const {
+    const Pixels<T>& result = turn.result;
+    for (auto& [job, row, column, first_row, row_taps] : phases) {
+      job.images = turn.images;
+      job.channels = channels.size();
+      job.source = turn.source;
+      job.result = {result.data + row * result.h + column * result.w, result.n,
+                    result.h * rows_.step, result.w * columns_.step};
+      job.filter = turn.filter + first_row;
+      job.row_taps = turn.reaches ? row_taps : 0;
+      job.bias = in_registers_.shift ? bias_.in(call) + channels.begin : nullptr;
+      job.continues = !turn.first;
+      job.relu = turn.last && in_registers_.activation;
+      (is_gradient() ? kernels_.add_gradient : kernels_.apply)(job);
+    }
+  }
+
+  // A box of a volume keeps to one image.
+  void run_turns(const Call& call, std::span<Phase> phases, const Box& box, const Box& source_box,
+                 Pixels<T> source, Pixels<T> result, T* filter) const {
+    if (!direction_.conv.on_volumes())
+      return run_turn(call, phases, box.c, {source, result, box.n.size(), filter});
+    for_each_span(frames_, box.d, [&](const Span& span) {
+      Turn turn{source, result, span.count, filter, span.taps > 0};
+      turn.source.n = frames_.source_step * source.d;
+      turn.result.n = frames_.step * result.d;
+      turn.result.data += (span.first - box.d.begin) * result.d;
+      if (!turn.reaches) return run_turn(call, phases, box.c, turn);
+      for (int64_t t = 0; t < span.taps; ++t) {
+        const int64_t frame = span.source + t * frames_.source_tap_step - source_box.d.begin;
+        turn.source.data = source.data + frame * source.d;
+        turn.filter = filter + (span.tap + t * frames_.tap_step) * filter_.frame_size();
+        turn.first = t == 0;
+        turn.last = t + 1 == span.taps;
+        run_turn(call, phases, box.c, turn);
+      }
+    });
   }
 
   // Takes one box through a block of bundles. filters has every bundle's weights or sums.
@@ -293,15 +350,7 @@ class Depthwise final : public Shortcut {
       phases.back().job.upcoming[1] =
           in_place || is_gradient() ? upcoming(call, direction_.result(), box, next, index, block)
                                     : pieces_of(call, direction_.result(), box);
-      for (auto& [job, row, column, first_row] : phases) {
-        job.channels = box.c.size();
-        job.source = source_pixels;
-        job.result = {result.data + row * result.h + column * result.w, result.n,
-                      result.h * rows_.step, result.w * columns_.step};
-        job.filter = filter + first_row;
-        job.bias = in_registers_.shift ? bias_.in(call) + box.c.begin : nullptr;
-        (is_gradient() ? kernels_.add_gradient : kernels_.apply)(job);
-      }
+      run_turns(call, phases, box, source, source_pixels, result, filter);
       finisher_.apply(call, box, result);
       if (!is_gradient() && !in_place) result_.write(call, result, box, scale_of(call));
     }
@@ -312,6 +361,7 @@ class Depthwise final : public Shortcut {
   DepthwiseKernels<T> kernels_;
   Transfer<T> transfer_{isa()};
   int64_t lanes_ = lanes_of<T>(isa());
+  Spans frames_;
   Spans rows_;
   Spans columns_;
   BundledFilter<T> filter_;

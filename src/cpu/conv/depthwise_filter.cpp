@@ -88,6 +88,7 @@ void BundledFilter<T>::pack(const Call& call, int worker, Range channels, T* pac
                  {{channels.size() / group, direction_.filter_group_stride(), group},
                   {group, direction_.filter_result_stride(), 1},
                   {group, direction_.filter_source_stride(), plane_size()},
+                  {conv.frames.taps, conv.filter_strides().t, frame_size()},
                   {conv.rows.taps, conv.filter_strides().r, row_size()},
                   {conv.columns.taps, conv.filter_strides().s, bundle_channels<T>}},
                  flat);
@@ -105,6 +106,7 @@ void BundledFilter<T>::unpack(const Call& call, int worker, Range channels, T* p
   transfer_.write(flat,
                   {{channels.size(), strides.k, 1},
                    {conv.group_inputs(), strides.c, plane_size()},
+                   {conv.frames.taps, strides.t, frame_size()},
                    {conv.rows.taps, strides.r, row_size()},
                    {conv.columns.taps, strides.s, bundle_channels<T>}},
                   origin(call, channels), scale_of(call));

@@ -15,6 +15,7 @@ class BundledFilter {
 
   const std::vector<ColumnRun>& runs_of(size_t phase) const { return runs_[phase]; }
   int64_t row_size() const { return direction_.conv.columns.taps * bundle_channels<T>; }
+  int64_t frame_size() const { return direction_.conv.rows.taps * row_size(); }
   int64_t plane_size() const { return direction_.conv.taps() * bundle_channels<T>; }
   // Of one bundle.
   int64_t size() const { return direction_.sources() * plane_size(); }
@@ -33,7 +34,7 @@ class BundledFilter {
   int64_t lanes_;
   std::vector<std::vector<ColumnRun>> runs_;
   std::vector<int64_t> columns_;  // of the filter, for each place in a packed row
-  Scratch<T> flat_;               // (source channel, r, s, result channel)
+  Scratch<T> flat_;               // (source channel, t, r, s, result channel)
 };
 
 }  // namespace lamina::cpu

@@ -253,7 +253,7 @@ void sweep(const BundleJob<T>& job) {
                      .loads = live ? (1U << end) - (1U << begin) : 0,
                      .results = count,
                      .tiles = tiles,
-                     .starts = run == job.runs && chunk == 0,
+                     .starts = run == job.runs && chunk == 0 && !job.continues,
                      .applies_relu =
                          job.relu && run + 1 == job.runs + job.run_count && chunk + 1 == chunks,
                      .prefetchers = job.upcoming[0].count + job.upcoming[1].count > 0 ? prefetchers

@@ -45,6 +45,7 @@ struct BundleJob {
   T* filter;         // (bundle, turn and source vector of the group, row, tap, channel)
   int64_t filter_bundle, filter_plane, filter_row;  // strides
   const T* bias;
+  bool continues;  // adds to the result, which has the bias already
   bool relu;
   bool fetches_results;  // a row ahead, since processors do not follow a stream that has gaps
   Pieces upcoming[2];

@@ -7,13 +7,23 @@ Box Direction::source_of(const Box& box) const {
   return {box.n,
           reach(conv.rows, box.h),
           reach(conv.columns, box.w),
-          {box.c.begin / results() * sources(), ceil_div(box.c.end, results()) * sources()}};
+          {box.c.begin / results() * sources(), ceil_div(box.c.end, results()) * sources()},
+          reach(conv.frames, box.d)};
 }
 
 BoxSize Direction::most_source_of(BoxSize size) const {
   const auto reach = backward() ? most_outputs_of : most_inputs_of;
   return {size.n, reach(conv.rows, size.h), reach(conv.columns, size.w),
-          most_source_channels(size.c)};
+          most_source_channels(size.c), reach(conv.frames, size.d)};
+}
+
+BoxSize Direction::compact_box(BoxSize whole, int64_t pixels, int64_t row_unit) const {
+  const int64_t frames = even_part(whole.d, pixels >= 1024 ? 4 : 2);
+  if (conv.frames.span() <= conv.frames.stride || frames * whole.h * whole.w <= pixels)
+    return box_of_pixels(whole, pixels, whole.c, row_unit);
+  BoxSize box = box_of_pixels({1, whole.h, whole.w, whole.c}, pixels / frames, whole.c, 4);
+  box.d = frames;
+  return box;
 }
 
 int64_t Direction::most_source_channels(int64_t result_channels) const {

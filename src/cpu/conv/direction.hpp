@@ -22,6 +22,8 @@ class Direction {
   Box source_of(const Box& box) const;
   BoxSize most_source_of(BoxSize size) const;
   int64_t most_source_channels(int64_t result_channels) const;
+  // As box_of_pixels, but with several frames where they share their sources.
+  BoxSize compact_box(BoxSize whole, int64_t pixels, int64_t row_unit) const;
 
   // The filter's strides along those channels, and from one group to the next.
   int64_t filter_source_stride() const { return conv.w.strides[backward() ? 2 : 3]; }

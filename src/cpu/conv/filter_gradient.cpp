@@ -18,8 +18,7 @@ constexpr int64_t rows_worth_packing = 64;
 constexpr int64_t crowded_stride = 128;
 
 double filter_gradient_cycles(const ops::Conv& conv, Isa isa, double pace) {
-  const double reduction = static_cast<double>(conv.batch() * conv.positions()) *
-                           live_share(conv.rows) * live_share(conv.columns);
+  const double reduction = static_cast<double>(conv.batch() * conv.positions()) * live_share(conv);
   // Each group's dy is packed a pixel at a time, slowly if that is not whole vectors.
   const double packing = static_cast<double>(conv.batch() * conv.positions() * conv.groups) *
                          (conv.group_outputs() % 8 == 0 ? 6 : 20);
@@ -43,6 +42,7 @@ class FilterGradient final : public Method {
         direction_(conv),
         multiplier_(multiplier),
         scratch_(reserve_per_worker<T>(multiplier.scratch_size)),
+        frames_(spans_of_taps(conv.frames)),
         rows_(spans_for(conv.rows, conv.group_inputs())),
         columns_(spans_for(conv.columns, conv.group_inputs())),
         boxes_(cut_boxes()),
@@ -52,7 +52,8 @@ class FilterGradient final : public Method {
            packs_x() ? Access::read_copy : Access::read),
         dy_(*this, conv.y, with_channels(boxes_.box_size(), sums_.panels().width()),
             packs_dy() ? Access::read_copy : Access::read),
-        product_rows_(reserve_per_worker<ProductRow>(conv.taps() * sums_.most_channels())) {}
+        product_rows_(
+            reserve_per_worker<ProductRow>(conv.taps_in_frame() * sums_.most_channels())) {}
 
   void run(const Call& call) const override {
     for_each_task(sums_.tasks(), [&](int64_t task, int worker) {
@@ -70,7 +71,8 @@ class FilterGradient final : public Method {
   // Each step of the reduction moves on by a pixel, and these would all fall in a few cache sets.
   bool packs_x() const {
     const ops::Conv& conv = direction_.conv;
-    return conv.x.strides[1] == 1 && conv.x.strides[3] * conv.columns.stride % crowded_stride == 0;
+    return conv.x.strides[1] == 1 &&
+           ops::strides_of(conv.x).w * conv.columns.stride % crowded_stride == 0;
   }
 
   bool packs_dy() const {
@@ -83,7 +85,7 @@ class FilterGradient final : public Method {
     const BoxSize whole = extent_of(direction_.result());
     const int64_t pixels =
         direction_.sources() >= many_channels ? box_pixels : box_pixels_with_few_channels;
-    return {whole, box_of_pixels(whole, pixels, whole.c, 1)};
+    return {whole, direction_.compact_box(whole, pixels, 1)};
   }
 
   BlockCosts block_costs() const {
@@ -118,31 +120,37 @@ class FilterGradient final : public Method {
       const Pixels<T> dy = dy_.input(call, worker, box);
       const T* group_x =
           x.data + (panel.group * direction_.sources() + block.channels.begin - x_box.c.begin);
-      for_each_region(rows_, columns_, box, [&](const Span& row, const Span& column) {
+      const auto add = [&](const Span& frame, const Span& row, const Span& column) {
         if (row.taps == 0 || column.taps == 0) return;
-
-        multiplier_.multiply(
-            {.a = group_x + (row.source - x_box.h.begin) * x.h +
-                  (column.source - x_box.w.begin) * x.w,
-             .b = dy.data + (row.first - box.h.begin) * dy.h + (column.first - box.w.begin) * dy.w,
-             .c = sums + row.tap * in_panel.r + column.tap * in_panel.s,
-             .rows = tap_rows.data(),
-             .row_count = tap_rows.list(row.taps, column.taps),
-             .columns = panel.channels.size(),
-             .reduction = {{box.n.size(), x.n, dy.n},
-                           {row.count, rows_.source_step * x.h, dy.h},
-                           {column.count, columns_.source_step * x.w, dy.w}},
-             .accumulate = true,
-             .scratch = scratch_.in(call, worker)});
-      });
+        // A product has a loop for the images or for the frames, and the other is made here.
+        ReductionLoop inner{box.n.size(), x.n, dy.n};
+        ReductionLoop outer{frame.count, frames_.source_step * x.d, dy.d};
+        if (outer.count > inner.count) std::swap(inner, outer);
+        for (int64_t i = 0; i < outer.count; ++i) {
+          multiplier_.multiply(
+              {.a = group_x + i * outer.a_step + (frame.source - x_box.d.begin) * x.d +
+                    (row.source - x_box.h.begin) * x.h + (column.source - x_box.w.begin) * x.w,
+               .b = dy.data + i * outer.b_step + (frame.first - box.d.begin) * dy.d +
+                    (row.first - box.h.begin) * dy.h + (column.first - box.w.begin) * dy.w,
+               .c = sums + frame.tap * in_panel.t + row.tap * in_panel.r + column.tap * in_panel.s,
+               .rows = tap_rows.data(),
+               .row_count = tap_rows.list(row.taps, column.taps),
+               .columns = panel.channels.size(),
+               .reduction = {inner,
+                             {row.count, rows_.source_step * x.h, dy.h},
+                             {column.count, columns_.source_step * x.w, dy.w}},
+               .accumulate = true,
+               .scratch = scratch_.in(call, worker)});
+        }
+      };
+      for_each_region(frames_, rows_, columns_, box, add);
     }
   }
 
   Direction direction_;
   Multiplier<T> multiplier_;
   Scratch<T> scratch_;
-  Spans rows_;
-  Spans columns_;
+  Spans frames_, rows_, columns_;
   BoxTiling boxes_;
   FilterSums<T> sums_;
   BoxStage<T> x_;

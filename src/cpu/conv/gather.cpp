@@ -4,10 +4,10 @@
 // A task takes a box of a few hundred pixels, whose source stays in the second-level cache, through
 // each of its panels in turn. The filter is packed beforehand or, when one box holds all the
 // pixels and the filter is not constant, a panel at a time by the task that uses it. The epilogue
-// follows each panel, whose products have fetched what it reads.
+// follows each panel, whose products have fetched what it reads. In a volume, each frame of taps is
+// a product of its own, unless the whole panel is small.
 #include <numeric>
 
-#include "core/steps.hpp"
 #include "cpu/conv/methods.hpp"
 #include "cpu/conv/packed_filter.hpp"
 #include "cpu/conv/panels.hpp"
@@ -39,8 +39,7 @@ std::pair<ops::Epilogue, ops::Epilogue> split_epilogue(const ops::Conv& conv) {
                              : Operand{};
   auto [first, rest] = whole.split(true, whole.activation.function == LAMINA_RELU);
   first.residual = addend;
-  if (first.scale)
-    first.scale = viewed_as(first.scale, conv.result().shape, {0, first.scale.strides[0], 0, 0});
+  first.scale = ops::along_channels(first.scale, conv.result());
   return {first, rest};
 }
 
@@ -49,8 +48,7 @@ double gather_cycles(const Direction& direction, Isa isa, double pace) {
   const ops::Conv& conv = direction.conv;
   const auto pixels = static_cast<double>(extent_of(direction.result()).pixels());
   const double live_taps = static_cast<double>(conv.batch() * conv.positions()) *
-                           static_cast<double>(conv.taps()) * live_share(conv.rows) *
-                           live_share(conv.columns) / pixels;
+                           static_cast<double>(conv.taps()) * live_share(conv) / pixels;
   const double reduction = live_taps * static_cast<double>(direction.sources());
   return pace * product_cycles(isa, conv.dtype(), pixels * static_cast<double>(conv.groups),
                                direction.results(), reduction, reduction) +
@@ -69,15 +67,16 @@ class Gather final : public Method {
         rest_(split_epilogue<T>(conv).second),
         multiplier_(multiplier),
         scratch_(reserve_per_worker<T>(multiplier.scratch_size)),
-        rows_(direction_.backward() ? spans_of_inputs(conv.rows) : spans_of_outputs(conv.rows)),
-        columns_(direction_.backward() ? spans_of_inputs(conv.columns)
-                                       : spans_of_outputs(conv.columns)),
+        frames_(spans_of(conv.frames)),
+        rows_(spans_of(conv.rows)),
+        columns_(spans_of(conv.columns)),
         one_box_(extent_of(direction_.result()).pixels() <= most_pixels_in_one_box),
         tasks_pack_(one_box_ && !conv.constant_filter),
         panels_(direction_, isa, tasks_pack_ ? PanelOrder::like_filter : PanelOrder::taps_first,
                 one_box_ ? narrow_panel() : any_width),
-        chunk_(even_part(direction_.sources(), chunk_bytes / (panels_.size(1) * int64_t{sizeof(T)}),
-                         16)),
+        chunk_(even_part(
+            direction_.sources(),
+            chunk_bytes / (conv.taps_in_frame() * panels_.width() * int64_t{sizeof(T)}), 16)),
         tasks_(cut_tasks()),
         source_(*this, direction_.source(), direction_.most_source_of(box_size()), Access::read),
         result_(*this, direction_.result(), box_size(), Access::write),
@@ -89,9 +88,9 @@ class Gather final : public Method {
         filter_(*this, conv, tasks_pack_ ? 0 : panels_.count() * panels_.size()),
         own_panel_(reserve_per_worker<T>(tasks_pack_ ? panels_.size() : 0)),
         product_rows_(reserve_per_worker<ProductRow>(box_size().pixels())),
-        products_(
-            reserve_per_worker<Product<T>>(std::min(std::ssize(rows_.list), box_size().h) *
-                                           std::min(std::ssize(columns_.list), box_size().w))) {}
+        regions_(reserve_per_worker<Region>(std::min(std::ssize(frames_.list), box_size().d) *
+                                            std::min(std::ssize(rows_.list), box_size().h) *
+                                            std::min(std::ssize(columns_.list), box_size().w))) {}
 
   void run(const Call& call) const override {
     if (!tasks_pack_) filter_.update(call, [&](T* packed) { pack_filter(call, packed); });
@@ -102,6 +101,15 @@ class Gather final : public Method {
   }
 
  private:
+  struct Region {
+    Product<T> product;
+    int64_t turns;  // each with the next frame of taps
+  };
+
+  Spans spans_of(const ops::Window& window) const {
+    return direction_.backward() ? spans_of_inputs(window) : spans_of_outputs(window);
+  }
+
   // The finisher's tensors that a product's offsets in the result also fit.
   std::array<Operand, 2> laid_out_like_result() const {
     const auto if_alike = [&](const Operand& images) {
@@ -150,7 +158,9 @@ class Gather final : public Method {
                                     ? std::max<int64_t>(1, most_grouped_channels / panels_.width())
                                     : panels_.count();
     const int64_t shrink =
-        direction_.backward() ? 1 : std::min<int64_t>(16, conv.rows.stride * conv.columns.stride);
+        direction_.backward()
+            ? 1
+            : std::min<int64_t>(16, conv.frames.stride * conv.rows.stride * conv.columns.stride);
     const int64_t pixel_bytes =
         (direction_.sources() * shrink + std::min(whole.c, most_panels * panels_.width())) *
         int64_t{sizeof(T)};
@@ -160,12 +170,13 @@ class Gather final : public Method {
                               fewest_pixels, most_pixels);
 
     whole.c = panels_.count();
-    BoxSize box = box_of_pixels(whole, pixels, whole.c, 2);
-    const int64_t regions = std::ssize(rows_.list) * std::ssize(columns_.list);
-    if (box.n < std::min(whole.n, tile_rows) && regions * tile_rows > whole.h * whole.w) {
+    BoxSize box = direction_.compact_box(whole, pixels, 2);
+    const int64_t regions =
+        std::ssize(frames_.list) * std::ssize(rows_.list) * std::ssize(columns_.list);
+    if (box.n < std::min(whole.n, tile_rows) && regions * tile_rows > whole.d * whole.h * whole.w) {
       // Most regions are then a pixel or two of each image, so only more images fill the tiles.
       const int64_t images = whole.n < 2 * tile_rows ? whole.n : tile_rows;
-      box = box_of_pixels({1, whole.h, whole.w, whole.c}, pixels / images, whole.c, 1);
+      box = box_of_pixels({1, whole.h, whole.w, whole.c, whole.d}, pixels / images, whole.c, 1);
       box.n = images;
     }
     const int64_t boxes = BoxTiling(whole, box).count();
@@ -178,46 +189,66 @@ class Gather final : public Method {
     return with_channels(tasks_.box_size(), panels_.most_channels(tasks_.box_size().c));
   }
 
-  // Each region's product, for the box's first panel and all of its reduction.
-  std::span<const Product<T>> list_products(const Call& call, int worker, const Box& box,
-                                            const Box& source_box, Pixels<T> source,
-                                            Pixels<T> result, Pixels<T> addend) const {
-    Product<T>* const products = products_.in(call, worker);
-    Product<T>* products_end = products;
+  // Each region's product, for the box's first panel and all of its source channels.
+  std::span<const Region> list_regions(const Call& call, int worker, const Box& box,
+                                       const Box& source_box, Pixels<T> source, Pixels<T> result,
+                                       Pixels<T> addend) const {
+    Region* const regions = regions_.in(call, worker);
+    Region* end = regions;
     ProductRow* rows = product_rows_.in(call, worker);
     const T* const filter = tasks_pack_ ? own_panel_.in(call, worker) : filter_.in(call);
     const PanelStrides in_panel = panels_.strides();
-    for_each_region(rows_, columns_, box, [&](const Span& row, const Span& column) {
-      const bool live = row.taps > 0 && column.taps > 0;
-      const int64_t corner = (row.source - source_box.h.begin) * source.h +
+    const int64_t sources = direction_.sources();
+    const auto add = [&](const Span& frame, const Span& row, const Span& column) {
+      const bool live = frame.taps > 0 && row.taps > 0 && column.taps > 0;
+      const int64_t corner = (frame.source - source_box.d.begin) * source.d +
+                             (row.source - source_box.h.begin) * source.h +
                              (column.source - source_box.w.begin) * source.w;
-      *products_end++ = {
-          .a = source.data + (live ? corner : 0),
-          .b = filter + (live ? row.tap * in_panel.r + column.tap * in_panel.s : 0),
-          .c = result.data,
-          .rows = rows,
-          .row_count = box.n.size() * row.count * column.count,
-          .columns = 0,
-          .reduction = {{row.taps, rows_.source_tap_step * source.h, rows_.tap_step * in_panel.r},
-                        {column.taps, columns_.source_tap_step * source.w,
-                         columns_.tap_step * in_panel.s},
-                        {direction_.sources(), 1, in_panel.c}},
-          .accumulate = false,
-          .scratch = scratch_.in(call, worker)};
+      const int64_t tap = frame.tap * in_panel.t + row.tap * in_panel.r + column.tap * in_panel.s;
+      const ReductionLoop down{live ? row.taps : 0, rows_.source_tap_step * source.h,
+                               rows_.tap_step * in_panel.r};
+      const ReductionLoop across{column.taps, columns_.source_tap_step * source.w,
+                                 columns_.tap_step * in_panel.s};
+      Region& region = *end++;
+      region = {{.a = source.data + (live ? corner : 0),
+                 .b = filter + (live ? tap : 0),
+                 .c = result.data,
+                 .rows = rows,
+                 .row_count = box.n.size() * frame.count * row.count * column.count,
+                 .columns = 0,
+                 .reduction = {down, across, {sources, 1, in_panel.c}},
+                 .accumulate = false,
+                 .scratch = scratch_.in(call, worker)},
+                live ? frame.taps : 1};
+      if (region.turns > 1 && panels_.size() * int64_t{sizeof(T)} <= chunk_bytes &&
+          across.a_step == sources && across.b_step == sources * in_panel.c) {
+        // A row of taps is one run, which leaves a loop for the frames.
+        region.product.reduction[0] = {std::exchange(region.turns, 1),
+                                       frames_.source_tap_step * source.d,
+                                       frames_.tap_step * in_panel.t};
+        region.product.reduction[1] = down;
+        region.product.reduction[2].count *= column.taps;
+      }
       for (int64_t n = 0; n < box.n.size(); ++n) {
-        for (int64_t i = 0; i < row.count; ++i) {
-          const int64_t h = row.first - box.h.begin + i * rows_.step;
-          for (int64_t j = 0; j < column.count; ++j) {
-            const int64_t w = column.first - box.w.begin + j * columns_.step;
-            *rows++ = {n * source.n + i * rows_.source_step * source.h +
-                           j * columns_.source_step * source.w,
-                       n * result.n + h * result.h + w * result.w,
-                       n * addend.n + h * addend.h + w * addend.w};
+        for (int64_t f = 0; f < frame.count; ++f) {
+          const int64_t d = frame.first - box.d.begin + f * frames_.step;
+          const ProductRow start{n * source.n + f * frames_.source_step * source.d,
+                                 n * result.n + d * result.d, n * addend.n + d * addend.d};
+          for (int64_t i = 0; i < row.count; ++i) {
+            const int64_t h = row.first - box.h.begin + i * rows_.step;
+            for (int64_t j = 0; j < column.count; ++j) {
+              const int64_t w = column.first - box.w.begin + j * columns_.step;
+              *rows++ = {
+                  start.a + i * rows_.source_step * source.h + j * columns_.source_step * source.w,
+                  start.c + h * result.h + w * result.w,
+                  start.addend + h * addend.h + w * addend.w};
+            }
           }
         }
       }
-    });
-    return {products, products_end};
+    };
+    for_each_region(frames_, rows_, columns_, box, add);
+    return {regions, end};
   }
 
   void run_box(const Call& call, int worker, Box box) const {
@@ -228,8 +259,9 @@ class Gather final : public Method {
     const Pixels<T> addend = addend_.input(call, worker, box);
     const T* const scale = scale_.input(call, worker, box).data;
     const T* const shift = shift_.input(call, worker, box).data;
-    const auto products = list_products(call, worker, box, source_box, source, result, addend);
+    const auto regions = list_regions(call, worker, box, source_box, source, result, addend);
 
+    const PanelStrides strides = panels_.strides();
     Box unfinished = box;
     for (int64_t index = panels.begin; index < panels.end; ++index) {
       const Panel panel = panels_[index];
@@ -237,22 +269,29 @@ class Gather final : public Method {
       const auto in_panel = [&](const T* data) { return data != nullptr ? data + channel : data; };
       if (tasks_pack_)
         panels_.pack(call, panel, {0, direction_.sources()}, own_panel_.in(call, worker));
+      const auto multiply = [&](Product<T> product, int64_t first, int64_t turn, bool last_turn) {
+        const int64_t count = std::min(chunk_, direction_.sources() - first);
+        product.a += panel.group * direction_.sources() - source_box.c.begin + first +
+                     turn * frames_.source_tap_step * source.d;
+        product.b += (tasks_pack_ ? 0 : index * panels_.size()) + first * strides.c +
+                     turn * frames_.tap_step * strides.t;
+        product.c += channel;
+        product.columns = panel.channels.size();
+        if (count < direction_.sources()) product.reduction[2].count = count;
+        product.accumulate = first + turn > 0;
+        if (last_turn && first + count == direction_.sources()) {
+          product.ending = {in_panel(scale), in_panel(shift), in_panel(addend.data),
+                            static_cast<bool>(in_registers_.activation)};
+          for (const int i : {0, 1})
+            product.alongside[i] = in_panel(start_of(call, alongside_[i], box));
+        }
+        multiplier_.multiply(product);
+      };
       for (int64_t first = 0; first < direction_.sources(); first += chunk_) {
-        const bool last = first + chunk_ >= direction_.sources();
-        for (Product<T> product : products) {
-          product.a += panel.group * direction_.sources() - source_box.c.begin + first;
-          product.b += (tasks_pack_ ? 0 : index * panels_.size()) + first * panels_.strides().c;
-          product.c += channel;
-          product.columns = panel.channels.size();
-          product.reduction[2].count = last ? direction_.sources() - first : chunk_;
-          product.accumulate = first > 0;
-          if (last) {
-            product.ending = {in_panel(scale), in_panel(shift), in_panel(addend.data),
-                              static_cast<bool>(in_registers_.activation)};
-            for (const int i : {0, 1})
-              product.alongside[i] = in_panel(start_of(call, alongside_[i], box));
+        for (int64_t turn = 0; turn < direction_.conv.frames.taps; ++turn) {
+          for (const auto& [product, turns] : regions) {
+            if (turn < turns) multiply(product, first, turn, turn + 1 == turns);
           }
-          multiplier_.multiply(product);
         }
       }
       unfinished.c.end = panel.channels.end;
@@ -260,7 +299,7 @@ class Gather final : public Method {
       if (index + 1 < panels.end && (waiting < finished_channels || waiting % 8 != 0)) continue;
       finisher_.apply(
           call, unfinished,
-          {result.data + unfinished.c.begin - box.c.begin, result.n, result.h, result.w});
+          {result.data + unfinished.c.begin - box.c.begin, result.n, result.h, result.w, result.d});
       unfinished.c.begin = unfinished.c.end;
     }
     result_.commit(call, result, box, scale_of(call));
@@ -270,8 +309,7 @@ class Gather final : public Method {
   ops::Epilogue in_registers_, rest_;
   Multiplier<T> multiplier_;
   Scratch<T> scratch_;
-  Spans rows_;
-  Spans columns_;
+  Spans frames_, rows_, columns_;
   bool one_box_;
   bool tasks_pack_;
   Panels<T> panels_;
@@ -285,7 +323,7 @@ class Gather final : public Method {
   PackedFilter<T> filter_;
   Scratch<T> own_panel_;
   Scratch<ProductRow> product_rows_;
-  Scratch<Product<T>> products_;
+  Scratch<Region> regions_;
 };
 
 }  // namespace

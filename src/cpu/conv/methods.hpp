@@ -27,7 +27,7 @@ MethodPointer make_local(const ops::Conv& conv, Isa isa);
 // backward_filter for each tile of positions.
 MethodPointer make_tile_sums(const ops::Conv& conv, Isa isa);
 
-// These serve some shapes faster, and refuse the rest.
+// These serve some shapes faster, and refuse the rest. The last three are never given volumes.
 void offer_depthwise(Candidates& candidates, const ops::Conv& conv);
 void offer_dot(Candidates& candidates, const ops::Conv& conv);
 void offer_planes(Candidates& candidates, const ops::Conv& conv);

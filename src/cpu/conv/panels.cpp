@@ -20,7 +20,8 @@ template <class T>
 PanelStrides Panels<T>::strides(int64_t sources) const {
   const ops::Conv& conv = direction_.conv;
   const int64_t tap = channels_first_ ? width_ : sources * width_;
-  return {conv.columns.taps * tap, tap, channels_first_ ? conv.taps() * width_ : width_};
+  return {conv.columns.taps * tap, tap, channels_first_ ? conv.taps() * width_ : width_,
+          conv.taps_in_frame() * tap};
 }
 
 template <class T>
@@ -57,7 +58,8 @@ void Panels<T>::pack(const Call& call, const Panel& panel, Range sources, PanelS
       std::fill_n(packed + run * in_panel.s, size(sources.size()) / runs, T{0});
   }
   transfer_.read(origin(call, panel, sources.begin),
-                 {{conv.rows.taps, conv.filter_strides().r, in_panel.r},
+                 {{conv.frames.taps, conv.filter_strides().t, in_panel.t},
+                  {conv.rows.taps, conv.filter_strides().r, in_panel.r},
                   {conv.columns.taps, conv.filter_strides().s, in_panel.s},
                   {sources.size(), direction_.filter_source_stride(), in_panel.c},
                   {panel.channels.size(), direction_.filter_result_stride(), 1}},
@@ -69,7 +71,8 @@ void Panels<T>::unpack(const Call& call, const Panel& panel, Range sources, T* p
   const ops::Conv& conv = direction_.conv;
   const PanelStrides in_panel = strides(sources.size());
   transfer_.write(packed,
-                  {{conv.rows.taps, conv.filter_strides().r, in_panel.r},
+                  {{conv.frames.taps, conv.filter_strides().t, in_panel.t},
+                   {conv.rows.taps, conv.filter_strides().r, in_panel.r},
                    {conv.columns.taps, conv.filter_strides().s, in_panel.s},
                    {sources.size(), direction_.filter_source_stride(), in_panel.c},
                    {panel.channels.size(), direction_.filter_result_stride(), 1}},

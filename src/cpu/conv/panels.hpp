@@ -14,11 +14,12 @@ struct Panel {
 
 struct PanelStrides {
   int64_t r, s, c;
+  int64_t t = 0;
 };
 
 enum class PanelOrder {
-  taps_first,   // (r, s, source channel), which products read fastest
-  like_filter,  // (source channel, r, s) if the filter is, so that packing is one transposition
+  taps_first,   // (t, r, s, source channel), which products read fastest
+  like_filter,  // (source channel, t, r, s) if the filter is, so packing is one transposition
 };
 
 inline constexpr int64_t any_width = max_elements;

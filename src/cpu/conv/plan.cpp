@@ -31,6 +31,7 @@ static void offer_local(Candidates& all, const ops::Conv& conv) {
 }
 
 Candidates candidates(const ops::Conv& problem) {
+  if (const std::optional<ops::Conv> flat = problem.on_images()) return candidates(*flat);
   Candidates all;
   if (problem.local()) {
     offer_with_second_pass(all, problem, false, offer_local);
@@ -38,9 +39,10 @@ Candidates candidates(const ops::Conv& problem) {
   }
   offer(all, "gemm", [&](Isa isa) { return make_gemm(problem, isa); });
   offer_dot(all, problem);
+  offer_depthwise(all, problem);
+  if (problem.on_volumes()) return all;
   offer_unpacked(all, problem);
   offer_with_second_pass(all, problem, true, offer_winograd);
-  offer_depthwise(all, problem);
   offer_with_second_pass(all, problem, false, offer_planes);
   return all;
 }

@@ -1,11 +1,12 @@
 // Padding is never multiplied. Along each image axis, the pairs of a result position and a tap that
 // really meet an input are listed as spans: evenly spaced positions that all use the same taps. A
-// span of rows and one of columns make a region of pixels, which is one dense matrix product.
+// span of each axis makes a region of pixels, which is one dense matrix product.
 #pragma once
 
 #include <vector>
 
 #include "cpu/lib/images.hpp"
+#include "ops/conv.hpp"
 
 namespace lamina::cpu {
 
@@ -41,17 +42,27 @@ Spans spans_of_taps(const ops::Window& window);
 // The share of all pairs of an output and a tap that meet an input.
 double live_share(const ops::Window& window);
 
-// Calls body(row span, column span) on each region of the box that has pixels.
+inline double live_share(const ops::Conv& conv) {
+  return live_share(conv.frames) * live_share(conv.rows) * live_share(conv.columns);
+}
+
+// Calls body(span) on the part of each span that lies in the range, unless that is empty.
 template <class Body>
-void for_each_region(const Spans& rows, const Spans& columns, const Box& box, const Body& body) {
-  for (const Span& whole_row : rows.list) {
-    const Span row = rows.within(whole_row, box.h);
-    if (row.count == 0) continue;
-    for (const Span& whole_column : columns.list) {
-      const Span column = columns.within(whole_column, box.w);
-      if (column.count > 0) body(row, column);
-    }
+void for_each_span(const Spans& spans, Range range, const Body& body) {
+  for (const Span& whole : spans.list) {
+    if (const Span span = spans.within(whole, range); span.count > 0) body(span);
   }
+}
+
+// Calls body(frame span, row span, column span) on each region of the box that has pixels.
+template <class Body>
+void for_each_region(const Spans& frames, const Spans& rows, const Spans& columns, const Box& box,
+                     const Body& body) {
+  for_each_span(frames, box.d, [&](const Span& frame) {
+    for_each_span(rows, box.h, [&](const Span& row) {
+      for_each_span(columns, box.w, [&](const Span& column) { body(frame, row, column); });
+    });
+  });
 }
 
 }  // namespace lamina::cpu

@@ -54,6 +54,7 @@ void StencilPhases::deal_columns(int64_t plane_stride) {
 }
 
 Pieces pieces_of(const Call& call, const Operand& images, const Box& box) {
+  if (ops::is_volume(images)) return {};
   const Dims& strides = images.strides;
   const bool gapless = box.h.size() == 1 || strides[2] == box.w.size() * strides[3];
   if (!gapless || images.bytes() < bytes_worth_prefetching) return {};
@@ -70,7 +71,7 @@ Pieces pieces_of(const Call& call, const Operand& images, const Box& box) {
 
 const char* stencil_refusal(const ops::Conv& conv) {
   if (conv.has_bias_per_position()) return "the bias differs between positions";
-  for (const ops::Window& window : {conv.rows, conv.columns}) {
+  for (const ops::Window& window : conv.windows()) {
     if (window.stride > longest_stride || window.span() > longest_span)
       return "the stride or the window is too long";
   }

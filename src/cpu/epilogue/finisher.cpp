@@ -1,7 +1,5 @@
 #include "cpu/epilogue/finisher.hpp"
 
-#include <numeric>
-
 namespace lamina::cpu {
 namespace {
 
@@ -17,9 +15,11 @@ int64_t count_line_sets(const Operand& result, const ops::Epilogue& epilogue) {
   return epilogue.scale || epilogue.shift || epilogue.norm.x ? 1 : 0;
 }
 
+using Axis = int64_t ops::Axes::*;
+
 // One axis of a box's pixels.
 struct PixelAxis {
-  int index;  // in a tensor
+  Axis name;
   int64_t count, sums_stride;
 };
 
@@ -28,25 +28,27 @@ struct PixelAxis {
 // A tile: some channels of pixels that lie evenly along an axis, and perhaps on past its end.
 template <class T>
 struct Finisher<T>::Run {
-  std::array<int64_t, 4> corner;
-  int axis;
+  ops::Axes corner;
+  Axis axis;
   ChannelBlock block;
 
   int64_t offset_in(const Operand& images) const {
-    return std::inner_product(corner.begin(), corner.end(), images.strides.begin(), int64_t{0});
+    const auto [n, c, d, h, w] = ops::strides_of(images);
+    return corner.n * n + corner.c * c + corner.d * d + corner.h * h + corner.w * w;
   }
   Block in(const Call& call, const Operand& images) const {
+    const ops::Axes strides = ops::strides_of(images);
     return {place_in(call, images, offset_in(images)).data,
             images.dtype,
             block.rows,
             block.columns,
-            images.strides[block.columns_are_channels ? axis : 1],
-            images.strides[block.columns_are_channels ? 1 : axis]};
+            block.columns_are_channels ? strides.*axis : strides.c,
+            block.columns_are_channels ? strides.c : strides.*axis};
   }
   MaskBytes in_mask(const Call& call, const Operand& mask) const {
     Run bytes = *this;
-    bytes.corner[1] /= 8;
-    return {pointer_to<uint8_t>(call[mask]) + bytes.offset_in(mask), mask.strides[axis],
+    bytes.corner.c /= 8;
+    return {pointer_to<uint8_t>(call[mask]) + bytes.offset_in(mask), ops::strides_of(mask).*axis,
             mask.strides[1]};
   }
 };
@@ -139,8 +141,8 @@ void Finisher<T>::run_box(const Call& call, const Box& box, Pixels<T> sums,
     for (int64_t c = box.c.begin; c < box.c.end; c += channels) {
       Pixels<T> own = sums;
       if (sums.data != nullptr) own.data += (n - box.n.begin) * sums.n + c - box.c.begin;
-      run_part(call, {{n, n + images}, box.h, box.w, {c, std::min(c + channels, box.c.end)}}, own,
-               interleaved);
+      run_part(call, {{n, n + images}, box.h, box.w, {c, std::min(c + channels, box.c.end)}, box.d},
+               own, interleaved);
     }
   }
 }
@@ -150,16 +152,21 @@ void Finisher<T>::run_part(const Call& call, const Box& box, Pixels<T> sums,
                            bool interleaved) const {
   // Tiles lie along the result's finest axis, which takes in those that continue it everywhere.
   const BoxSize size = box.size();
-  std::array<PixelAxis, 3> axes{{{3, size.w, sums.w}, {2, size.h, sums.h}, {0, size.n, sums.n}}};
+  const ops::Axes strides = ops::strides_of(result_);
+  std::array<PixelAxis, 4> axes{{{&ops::Axes::w, size.w, sums.w},
+                                 {&ops::Axes::h, size.h, sums.h},
+                                 {&ops::Axes::d, size.d, sums.d},
+                                 {&ops::Axes::n, size.n, sums.n}}};
   std::ranges::sort(axes, {}, [&](const PixelAxis& axis) {
-    return std::pair(axis.count == 1, std::abs(result_.strides[axis.index]));
+    return std::pair(axis.count == 1, std::abs(strides.*axis.name));
   });
-  auto& [inner, middle, outer] = axes;
-  for (PixelAxis* next : {&middle, &outer}) {
+  auto& [inner, middle, outer, outermost] = axes;
+  for (PixelAxis* next : {&middle, &outer, &outermost}) {
     const auto continues = [&, along = inner](const Operand& images) {
-      return images.strides[next->index] == along.count * images.strides[along.index];
+      const ops::Axes own = ops::strides_of(images);
+      return own.*next->name == along.count * own.*along.name;
     };
-    if (std::ranges::all_of(images_, continues) &&
+    if (next->count > 1 && std::ranges::all_of(images_, continues) &&
         (sums.data == nullptr ? continues(result_)
                               : next->sums_stride == inner.count * inner.sums_stride))
       inner.count *= std::exchange(next->count, 1);
@@ -168,23 +175,25 @@ void Finisher<T>::run_part(const Call& call, const Box& box, Pixels<T> sums,
   const PartSums<T> part = epilogue_.totals ? totals_.start_part(call, box) : PartSums<T>{};
   const int64_t most_pixels = even_part(inner.count, tile_elements<T> / size.c);
   // Only prefetching needs this, so the result's strides may stand for everyone's.
-  const int64_t step = result_.strides[inner.index];
+  const int64_t step = strides.*inner.name;
   const bool goes_down = most_pixels == inner.count && middle.count > 1 && step != 0;
-  const int64_t next_tile = goes_down ? result_.strides[middle.index] / step : most_pixels;
-  for (int64_t i = 0; i < outer.count; ++i) {
+  const int64_t next_tile = goes_down ? strides.*middle.name / step : most_pixels;
+  for (int64_t plane = 0; plane < outermost.count * outer.count; ++plane) {
+    const int64_t stack = plane / outer.count, i = plane % outer.count;
     for (int64_t j = 0; j < middle.count; ++j) {
       for (int64_t k = 0; k < inner.count; k += most_pixels) {
         const int64_t pixels = std::min(most_pixels, inner.count - k);
         Run run{
-            {box.n.begin, box.c.begin, box.h.begin, box.w.begin},
-            inner.index,
+            {box.n.begin, box.c.begin, box.d.begin, box.h.begin, box.w.begin},
+            inner.name,
             {interleaved ? pixels : size.c, interleaved ? size.c : pixels, interleaved, next_tile}};
-        run.corner[outer.index] += i;
-        run.corner[middle.index] += j;
-        run.corner[inner.index] += k;
-        const int64_t offset =
-            i * outer.sums_stride + j * middle.sums_stride + k * inner.sums_stride;
-        run_tile(call, run, {sums.data + offset, inner.sums_stride}, part, i + j + k == 0);
+        run.corner.*outermost.name += stack;
+        run.corner.*outer.name += i;
+        run.corner.*middle.name += j;
+        run.corner.*inner.name += k;
+        const int64_t offset = stack * outermost.sums_stride + i * outer.sums_stride +
+                               j * middle.sums_stride + k * inner.sums_stride;
+        run_tile(call, run, {sums.data + offset, inner.sums_stride}, part, plane + j + k == 0);
       }
     }
   }
@@ -201,7 +210,7 @@ void Finisher<T>::run_tile(const Call& call, const Run& run, Matrix<T> sums, Par
   const bool saves = epilogue_.saved && !epilogue_.has_mask() && !epilogue_.mirrored;
   EpilogueTile<T> tile{.block = run.block,
                        .values = stored ? input(result_, own) : sums,
-                       .lines = lines_of(call, run.corner[0], run.corner[1]),
+                       .lines = lines_of(call, run.corner.n, run.corner.c),
                        .residual = input(epilogue_.residual, residual),
                        .saved = {},
                        .norm_x = input(epilogue_.norm.x, norm_x),

@@ -15,7 +15,7 @@ Totals<T>::Totals(Method& method, const Operand& result, const ops::Epilogue& ep
       has_second_(moments_ || epilogue.norm.x),
       whole_(extent_of(result)) {
   if (!totals_) return;
-  boxes_ = BoxTiling(whole_, {epilogue.by_image() ? 1 : box.n, box.h, box.w, whole_.c});
+  boxes_ = BoxTiling(whole_, {epilogue.by_image() ? 1 : box.n, box.h, box.w, whole_.c, box.d});
   parts_ = method.reserve_shared<T>(3 * whole_.c, boxes_.count());
 }
 
@@ -28,7 +28,8 @@ PartSums<T> Totals<T>::part(const Call& call, int64_t index, int64_t channel) co
 template <class T>
 PartSums<T> Totals<T>::start_part(const Call& call, const Box& box) const {
   const BoxSize size = boxes_.box_size();
-  const int64_t row = box.n.begin / size.n * ceil_div(whole_.h, size.h) + box.h.begin / size.h;
+  const int64_t frame = box.n.begin / size.n * ceil_div(whole_.d, size.d) + box.d.begin / size.d;
+  const int64_t row = frame * ceil_div(whole_.h, size.h) + box.h.begin / size.h;
   const PartSums<T> sums =
       part(call, row * ceil_div(whole_.w, size.w) + box.w.begin / size.w, box.c.begin);
   for (T* array : {sums.centre, sums.first, sums.second}) std::fill_n(array, box.c.size(), T{0});

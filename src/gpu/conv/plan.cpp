@@ -25,6 +25,7 @@ std::string tensor_core_refusal(const ops::Conv& conv, const Capabilities& devic
 }
 
 Candidates candidates(const ops::Conv& problem, Accelerator& device) {
+  if (const std::optional<ops::Conv> flat = problem.on_images()) return candidates(*flat, device);
   Candidates all;
   if (const ops::Epilogue whole = problem.epilogue(); !whole.is_simple()) {
     // Only these can fuse it all. Any kernel may take the simple part, and a pass the rest.

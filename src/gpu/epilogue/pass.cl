@@ -11,15 +11,16 @@
 #define WIDTH (CHANNELS * RUN)
 
 typedef struct {
-  int n, c, h, w;
+  int n, c, d, h, w;
 } Place;
 
 #define OFFSET_OF(place, strides)                                        \
   ((index_t)(place).n * (strides).n + (index_t)(place).c * (strides).c + \
-   (index_t)(place).h * (strides).h + (index_t)(place).w * (strides).w)
+   (index_t)(place).d * (strides).d + (index_t)(place).h * (strides).h + \
+   (index_t)(place).w * (strides).w)
 
 typedef struct {
-  index_t n, c, h, w;
+  index_t n, c, d, h, w;
 } ResultStrides;
 
 FUNCTION void load_values(real* values, GLOBAL const T* source, index_t channel_stride) {
@@ -106,7 +107,7 @@ FUNCTION void store_parts(GLOBAL Sums* parts, const Sums* totals, real count, Te
 KERNEL void epilogue_pass(IN_PLACE(T, result), ResultStrides to, real alpha, real beta,
                           int channels, index_t segment_steps, index_t share_steps, int team_log2,
                           DIVISOR(sets), DIVISOR(shares), DIVISOR(row_steps), DIVISOR(rows),
-                          EPILOGUE_PARAMETERS(AWAITED)) {
+                          DIVISOR(frames), EPILOGUE_PARAMETERS(AWAITED)) {
   LOCATE(result);
   BEGIN_EPILOGUE;
   SHARED real scratch[HAS_TOTALS ? 2 * CHANNELS * (GROUP_SIZE + 1) : 1];
@@ -139,9 +140,10 @@ KERNEL void epilogue_pass(IN_PLACE(T, result), ResultStrides to, real alpha, rea
     UNROLL for (int b = 0; b < BURST; ++b) {
       const index_t step = first + b * team.size < end ? first + b * team.size : first;
       const index_t row = DIVIDE(step, row_steps);
-      const index_t image = DIVIDE(row, rows);
-      const Place place = {(int)image, channel, (int)(row - image * rows),
-                           (int)(step - row * row_steps) * RUN};
+      const index_t frame = DIVIDE(row, rows);
+      const index_t image = SEVERAL_FRAMES ? DIVIDE(frame, frames) : frame;
+      const Place place = {(int)image, channel, SEVERAL_FRAMES ? (int)(frame - image * frames) : 0,
+                           (int)(row - frame * rows), (int)(step - row * row_steps) * RUN};
       places[b] = place;
       load_values(values[b], result + OFFSET_OF(place, to), to.c);
       load_streams(streams[b], epilogue, place);

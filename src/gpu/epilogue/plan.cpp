@@ -1,6 +1,7 @@
 #include "gpu/candidates.hpp"
 #include "gpu/lib/epilogue.hpp"
 #include "gpu/lib/streaming.hpp"
+#include "ops/axes.hpp"
 
 namespace lamina::gpu {
 namespace {
@@ -39,7 +40,7 @@ Cut cut_for(const ops::EpiloguePass& pass, const Accelerator& device) {
     // The norm and the totals of eight channels would take the registers of too many work-items.
     cut.channels = std::min(pack_width(views, 1, result.dtype), pass.epilogue.norm.x ? 4 : 8);
   } else {
-    cut.run = pack_width(views, 3, result.dtype);
+    cut.run = pack_width(views, result.rank() - 1, result.dtype);
   }
   cut.burst = cut.channels * cut.run * std::ssize(views) > 8 ? 2 : 4;
   // The totals of eight channels in float64 would overfill a small local memory.
@@ -73,7 +74,9 @@ Executor prepare(const ops::EpiloguePass& pass, const Cut& cut, Accelerator& dev
   if (pass.epilogue.has_mask()) views.push_back(pass.epilogue.saved);
   StreamingKernel kernel(device, "gpu/epilogue/pass.cl", "epilogue_pass", result.dtype,
                          need_wide_indices(views), cut.group_size);
+  const ops::Axes size = ops::sizes_of(result);
   kernel.program.define("T", result.dtype)
+      .define("SEVERAL_FRAMES", size.d > 1)
       .define("INTERLEAVED", pass.interleaved())
       .define("CHANNELS", cut.channels)
       .define("RUN", cut.run)
@@ -82,9 +85,10 @@ Executor prepare(const ops::EpiloguePass& pass, const Cut& cut, Accelerator& dev
       .define("CHANGES_RESULTS", pass.changes_results());
   kernel.arguments.integer(result.shape[1]).index(cut.segment_steps).index(cut.share_steps);
   kernel.arguments.integer(log2_of(cut.team_size)).divisor(cut.sets).divisor(cut.shares());
-  kernel.arguments.divisor(result.shape[3] / cut.run).divisor(result.shape[2]);
+  kernel.arguments.divisor(size.w / cut.run).divisor(size.h).divisor(size.d);
   IndexFields strides(kernel.wide);
-  for (const int64_t stride : result.strides) strides.add({stride});
+  const auto [n, c, d, h, w] = ops::strides_of(result);
+  strides.add({n, c, d, h, w});
   const Grid grid{.groups = pass.segments() * cut.shares() * cut.sets,
                   .group_size = cut.group_size,
                   .starts_early = device.capabilities().can_start_early()};

@@ -12,7 +12,7 @@ typedef int epilogue_index_t;
 #endif
 
 typedef struct {
-  epilogue_index_t n, c, h, w;
+  epilogue_index_t n, c, d, h, w;
 } Strides;
 
 typedef struct {

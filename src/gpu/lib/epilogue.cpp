@@ -2,6 +2,7 @@
 
 #include "core/steps.hpp"
 #include "gpu/lib/streaming.hpp"
+#include "ops/axes.hpp"
 
 namespace lamina::gpu {
 namespace {
@@ -14,8 +15,10 @@ bool needs_wide_indices(const ops::Epilogue& epilogue) {
 IndexFields strides_of(const ops::Epilogue& epilogue) {
   const ops::EarlierNorm& norm = epilogue.norm;
   IndexFields fields(needs_wide_indices(epilogue));
-  for (const Operand* images : {&epilogue.shift, &epilogue.residual, &epilogue.saved, &norm.x})
-    fields.add({images->strides[0], images->strides[1], images->strides[2], images->strides[3]});
+  for (const Operand* images : {&epilogue.shift, &epilogue.residual, &epilogue.saved, &norm.x}) {
+    const auto [n, c, d, h, w] = ops::strides_of(*images);
+    fields.add({n, c, d, h, w});
+  }
   for (const Operand* vector : {&epilogue.scale, &norm.scale, &norm.bias})
     fields.add({vector->strides[0]});
   for (const Operand* statistic : {&norm.mean, &norm.inverse_std})
@@ -36,7 +39,7 @@ Program& define_epilogue(Program& program, const ops::Epilogue& epilogue, DType 
   return program.define("WIDE_EPILOGUE", needs_wide_indices(epilogue))
       .define("SIMPLE_EPILOGUE", epilogue.is_simple())
       .define("STREAM_TYPE", dtype)
-      .define("SHIFT_IS_VECTOR", epilogue.shift.strides == Dims{0, 1, 0, 0})
+      .define("SHIFT_IS_VECTOR", ops::strides_of(epilogue.shift) == ops::Axes{0, 1, 0, 0, 0})
       .define("ACTIVATION", epilogue.activation.function)
       .define("MIRRORED", epilogue.mirrored)
       .define("HAS_RESIDUAL", static_cast<bool>(epilogue.residual))

@@ -19,7 +19,8 @@ Geometry = Sequence[Any]  # stride, padding, dilation, groups, local
 
 def data_gradient(dy: Tensor, w: Tensor, like: Tensor, geometry: Geometry) -> Tensor:
     size = like.shape[-len(geometry[0]) :]
-    return backward_data(dy, w, size, is_channels_last(like.shape, like.stride()), *geometry)
+    channels_last = is_channels_last(like.shape, like.stride(), max(len(size), 2) + 2)
+    return backward_data(dy, w, size, channels_last, *geometry)
 
 
 def filter_gradient(x: Tensor, dy: Tensor, like: Tensor, geometry: Geometry) -> Tensor:

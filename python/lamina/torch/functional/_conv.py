@@ -8,14 +8,19 @@ import torch
 from torch import Tensor, is_grad_enabled
 from torch.nn import functional as stock
 
-from lamina._passes.arguments import PerAxis, per_axis
-from lamina._passes.conv import geometry, is_relu, tiling
+from lamina._passes.arguments import PerAxis, per_axis, span
+from lamina._passes.conv import Padding, geometry, is_relu, sides, tiling
 from lamina._passes.elementwise import named_activation
 from lamina.torch._autocast import autocast
 from lamina.torch._fx import one_node
 from lamina.torch._operators import conv, fused_conv
 from lamina.torch._operators.activation import has_two_slopes
-from lamina.torch._private import is_any_autocast_enabled, is_cudnn_enabled, is_transformed
+from lamina.torch._private import (
+    gets_slow_kernel,
+    is_any_autocast_enabled,
+    is_cudnn_enabled,
+    is_transformed,
+)
 from lamina.torch._stand_in import stands_in_for
 from lamina.torch._tensors import require_tensor
 from lamina.torch.functional._epilogue import Scaled, then_scaled
@@ -49,6 +54,50 @@ def _as_pytorchs(output: Tensor, suits_cudnn: bool = True) -> Tensor:
     return output if by_cudnn else output.contiguous()
 
 
+def _as_pytorchs_volume(
+    output: Tensor,
+    input: Tensor,
+    weight: Tensor,
+    stride: PerAxis,
+    dilation: PerAxis,
+    groups: int,
+    output_padding: PerAxis | None = None,
+) -> Tensor:
+    """On the CPU only oneDNN gives channels-last volumes. It leaves some small layers alone."""
+    if output.is_cuda or output.is_contiguous():
+        return output
+    transposed = output_padding is not None
+    steps, gaps, extras = (per_axis(one, 3, "") for one in (stride, dilation, output_padding or 0))
+    # Any padding will do that the filter fits.
+    padding = [0 if transposed else span(weight.shape[2 + i], gaps[i]) for i in range(3)]
+    tensors = [output.new_empty(()).expand(one.shape) for one in (input, weight)]
+    layer = steps, padding, gaps, transposed, extras, groups
+    return output.contiguous() if gets_slow_kernel(*tensors, None, *layer) else output
+
+
+def _stock(layer: Callable[..., Tensor], axes: int) -> Callable[..., Tensor]:
+    """PyTorch's convolution, with an epilogue and with padding that may differ on each side."""
+
+    def call(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: PerAxis = 1,
+        padding: Padding = 0,
+        *arguments: Any,
+        **options: Any,
+    ) -> Tensor:
+        if isinstance(padding, (tuple, list)) and any(
+            isinstance(p, (tuple, list)) for p in padding
+        ):
+            zeros = sides(padding, axes)
+            last_first = [pad for axis in reversed(range(axes)) for pad in zeros[axis::axes]]
+            input, padding = stock.pad(input, last_first), 0
+        return layer(input, weight, bias, stride, padding, *arguments, **options)
+
+    return then_scaled(call, axes)
+
+
 def _convolve(
     axes: int,
     local: bool,
@@ -56,7 +105,7 @@ def _convolve(
     weight: Tensor,
     bias: Tensor | None,
     stride: PerAxis,
-    padding: PerAxis | str,
+    padding: Padding,
     dilation: PerAxis,
     groups: int,
     activation: str | None,
@@ -91,13 +140,13 @@ def linear(
     return _fused(fused_conv.linear, input, weight, bias, (), activation, **epilogue)
 
 
-@stands_in_for(then_scaled(torch.conv1d, 1))
+@stands_in_for(_stock(torch.conv1d, 1))
 def conv1d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
     *,
@@ -109,13 +158,13 @@ def conv1d(
     return _convolve(1, False, input, weight, bias, *window, activation, epilogue)
 
 
-@stands_in_for(then_scaled(torch.conv2d, 2))
+@stands_in_for(_stock(torch.conv2d, 2))
 def conv2d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
     *,
@@ -127,13 +176,32 @@ def conv2d(
     return _as_pytorchs(_convolve(2, False, input, weight, bias, *window, activation, epilogue))
 
 
+@stands_in_for(_stock(torch.conv3d, 3))
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    activation: str | None = None,
+    **epilogue: Unpack[Scaled],
+) -> Tensor:
+    """As `torch.nn.functional.conv3d`, with activation(scale * sums + bias + residual) fused."""
+    window = stride, padding, dilation, groups
+    output = _as_pytorchs(_convolve(3, False, input, weight, bias, *window, activation, epilogue))
+    return _as_pytorchs_volume(output, input, weight, stride, dilation, groups)
+
+
 @one_node
 def local_conv2d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
     *,
@@ -155,7 +223,7 @@ def conv2d_backward_filter_tiles(
     weight_shape: Sequence[int],
     tile: PerAxis,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
@@ -229,3 +297,23 @@ def conv_transpose2d(
     """As `torch.nn.functional.conv_transpose2d`, with the epilogue of `conv2d`."""
     window = stride, padding, output_padding, groups, dilation
     return _transpose(2, input, weight, bias, *window, activation, epilogue)
+
+
+@stands_in_for(then_scaled(torch.conv_transpose3d, 3))
+def conv_transpose3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    activation: str | None = None,
+    **epilogue: Unpack[Scaled],
+) -> Tensor:
+    """As `torch.nn.functional.conv_transpose3d`, with the epilogue of `conv3d`."""
+    window = stride, padding, output_padding, groups, dilation
+    output = _transpose(3, input, weight, bias, *window, activation, epilogue)
+    return _as_pytorchs_volume(output, input, weight, stride, dilation, groups, output_padding)

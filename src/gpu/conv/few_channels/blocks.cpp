@@ -5,9 +5,7 @@
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/few_channels/rewrites.hpp"
 #include "gpu/conv/layer_constants.hpp"
-#include "gpu/lib/arguments.hpp"
 #include "gpu/lib/epilogue.hpp"
-#include "gpu/lib/program.hpp"
 
 namespace lamina::gpu {
 namespace {
@@ -43,26 +41,31 @@ BlockAxis block_axis(const ops::Window& window, int64_t step) {
 }
 
 struct Blocks {
-  BlockAxis h, w;
+  BlockAxis d, h, w;
 
-  int64_t values(const ops::Conv& conv) const { return h.size * w.size * conv.group_inputs(); }
+  int64_t values(const ops::Conv& conv) const {
+    return d.size * h.size * w.size * conv.group_inputs();
+  }
 };
 
 // The blocks that leave the least arithmetic, in tiles of this many channels.
 Blocks choose_blocks(const ops::Conv& conv, int64_t tile) {
-  const auto blocks_of = [&](int64_t step_h, int64_t step_w) {
-    return Blocks{block_axis(conv.rows, step_h), block_axis(conv.columns, step_w)};
+  const auto blocks_of = [&](int64_t step_d, int64_t step_h, int64_t step_w) {
+    return Blocks{block_axis(conv.frames, step_d), block_axis(conv.rows, step_h),
+                  block_axis(conv.columns, step_w)};
   };
   const auto work = [&](const Blocks& blocks) {
-    return static_cast<double>(round_up(blocks.values(conv), tile)) * blocks.h.work() *
-           blocks.w.work();
+    return static_cast<double>(round_up(blocks.values(conv), tile)) * blocks.d.work() *
+           blocks.h.work() * blocks.w.work();
   };
-  Blocks best = blocks_of(1, 1);
-  for (int64_t step_h = 1; step_h <= max_step; ++step_h) {
-    for (int64_t step_w = 1; step_w <= max_step; ++step_w) {
-      const Blocks blocks = blocks_of(step_h, step_w);
-      // Whole vectors of results are worth a few more multiplications.
-      if (blocks.values(conv) % 8 == 0 && work(blocks) < work(best)) best = blocks;
+  Blocks best = blocks_of(1, 1, 1);
+  for (int64_t step_d = 1; step_d <= std::min(max_step, conv.frames.output); ++step_d) {
+    for (int64_t step_h = 1; step_h <= max_step; ++step_h) {
+      for (int64_t step_w = 1; step_w <= max_step; ++step_w) {
+        const Blocks blocks = blocks_of(step_d, step_h, step_w);
+        // Whole vectors of results are worth a few more multiplications.
+        if (blocks.values(conv) % 8 == 0 && work(blocks) < work(best)) best = blocks;
+      }
     }
   }
   return best;
@@ -77,16 +80,21 @@ Program program_for(const ops::Conv& conv, const ops::Conv& forward, const Block
       .define("STAGED", forward.y.dtype)
       .define("PADDED_FILTERS",
               round_up(forward.group_inputs(), max_alignment / size_of(conv.dtype())))
+      .define("BLOCK_D", blocks.d.size)
       .define("BLOCK_H", blocks.h.size)
       .define("BLOCK_W", blocks.w.size)
+      .define("TAPS_D", blocks.d.window.taps)
       .define("TAPS_H", blocks.h.window.taps)
       .define("TAPS_W", blocks.w.window.taps)
+      .define("LOWEST_D", -blocks.d.window.pad)
       .define("LOWEST_H", -blocks.h.window.pad)
       .define("LOWEST_W", -blocks.w.window.pad)
+      .define("SHIFT_D", blocks.d.shift)
       .define("SHIFT_H", blocks.h.shift)
       .define("SHIFT_W", blocks.w.shift)
       .define("BATCH_FASTEST", batch_is_innermost(conv.x))
       .define("STAGED_PLANES", forward.y.strides[1] != 1)
+      .define("PAD_D", conv.frames.pad)
       .define("PAD_H", conv.rows.pad)
       .define("PAD_W", conv.columns.pad);
 }
@@ -99,8 +107,7 @@ Executor block_filter(const ops::Conv& conv, const ops::Conv& forward, const Blo
   const auto kernel = program.wide_indices(wide).compile();
   const int64_t count = forward.w.reach().highest + 1;
   Arguments arguments(conv.dtype(), wide);
-  arguments.integer(count);
-  for (int axis = 2; axis < 6; ++axis) arguments.index(conv.w.strides[axis]);
+  add_filter_strides(arguments.integer(count), conv);
   const Grid grid{ceil_div(count, group_size(device)), group_size(device)};
   return [=, w = conv.w, blocked = forward.w](Stream& stream, const Call& call) {
     arguments.launch(*kernel, stream, grid, {call[w], call[blocked]}, 1, 0);
@@ -117,13 +124,12 @@ Executor unblock(const ops::Conv& conv, const ops::Conv& forward, const Blocks& 
   const EpilogueKernel kernel(program.wide_indices(wide), conv.epilogue(), conv.dtype());
   Arguments arguments(conv.dtype(), wide);
   arguments.index(pixels);
-  batch_is_innermost(conv.x) ? arguments.divisor(conv.batch()).divisor(conv.columns.input)
-                             : arguments.divisor(conv.columns.input).divisor(conv.rows.input);
-  arguments.integer(conv.rows.output).integer(conv.columns.output);
-  for (const int64_t stride : forward.y.strides) arguments.index(stride);
-  for (const int64_t stride : conv.x.strides) arguments.index(stride);
-  for (const int64_t stride : conv.y.strides) arguments.index(stride);
-  for (int axis = 2; axis < 6; ++axis) arguments.index(conv.w.strides[axis]);
+  if (batch_is_innermost(conv.x)) arguments.divisor(conv.batch());
+  arguments.divisor(conv.columns.input).divisor(conv.rows.input);
+  if (!batch_is_innermost(conv.x)) arguments.divisor(conv.frames.input);
+  for (const ops::Window& window : conv.windows()) arguments.integer(window.output);
+  for (const Operand* images : {&forward.y, &conv.x, &conv.y}) add_strides(arguments, *images);
+  add_filter_strides(arguments, conv);
   const Grid grid{ceil_div(pixels, group_size(device)), group_size(device)};
   return [=, sums = forward.y](Stream& stream, const Call& call) {
     arguments.launch(kernel.in(call), stream, grid,
@@ -134,28 +140,31 @@ Executor unblock(const ops::Conv& conv, const ops::Conv& forward, const Blocks& 
 Candidates with_blocks(const ops::Conv& conv, const Blocks& blocks, DType staged,
                        Accelerator& device, ConvFamily family) {
   const int64_t rows = blocks.values(conv);
-  if (rows * blocks.h.window.taps * blocks.w.window.taps * conv.group_outputs() >
+  if (rows * blocks.d.window.taps * blocks.h.window.taps * blocks.w.window.taps *
+          conv.group_outputs() >
       ops::max_extent / 8) {
     return {Candidate::refused("blocks", "the blocked filter would be too large")};
   }
 
   // Tensor cores store fastest with the channels innermost.
-  const Dims staged_order =
-      family == fma_candidates && batch_is_innermost(conv.x) ? Dims{1, 2, 3, 0} : Dims{0, 2, 3, 1};
+  const Dims staged_order = family == fma_candidates && batch_is_innermost(conv.x)
+                                ? ops::batch_last(conv.x)
+                                : ops::channels_last(conv.x);
   Steps steps = steps_for(conv, device);
+  const ops::Window &d = blocks.d.window, &h = blocks.h.window, &w = blocks.w.window;
+  const Dims filter_shape =
+      conv.filter_dims(1, {rows, conv.group_outputs(), d.taps, h.taps, w.taps});
   const ops::Conv forward{
       .pass = ops::ConvPass::forward,
       .x = conv.y,
-      .w = steps.temporary(
-          conv.dtype(),
-          {1, 1, rows, conv.group_outputs(), blocks.h.window.taps, blocks.w.window.taps},
-          {0, 1, 2, 4, 5, 3}),
-      .y = steps.temporary(staged,
-                           {conv.batch(), rows, blocks.h.window.output, blocks.w.window.output},
-                           staged_order),
+      .w = steps.temporary(conv.dtype(), filter_shape, conv.filter_order({0, 1, 2, 4, 5, 3})),
+      .y = steps.temporary(
+          staged, ops::dims_like(conv.x, {conv.batch(), rows, d.output, h.output, w.output}),
+          staged_order),
       .bias = {},
-      .rows = blocks.h.window,
-      .columns = blocks.w.window,
+      .frames = d,
+      .rows = h,
+      .columns = w,
       .groups = 1,
       .relu = false,
       .allow_tf32 = conv.allow_tf32};

@@ -16,7 +16,7 @@ Candidates few_channel_candidates(const ops::Conv& conv, Accelerator& device) {
     return refuse("needs one group of under 8 channels, and a shared filter larger than 1 x 1");
   }
   // Both rewrites write out what a long stride or a wide dilation would skip.
-  for (const ops::Window& window : {conv.rows, conv.columns}) {
+  for (const ops::Window& window : conv.windows()) {
     if (window.stride > 2 * window.taps || window.span() > 64)
       return refuse("needs a compact window");
   }

@@ -2,7 +2,6 @@
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/layer_constants.hpp"
-#include "gpu/lib/arguments.hpp"
 #include "gpu/lib/epilogue.hpp"
 
 namespace lamina::gpu {
@@ -23,19 +22,22 @@ struct Stem {
         filters(round_up(conv.group_outputs(), 32)),
         across(ceil_div(conv.columns.output, tile)),
         down(ceil_div(conv.rows.output, tile)),
-        tiles(conv.batch() * across * down) {}
+        frames(conv.frames.taps),
+        tiles(conv.batch() * conv.frames.output * across * down) {}
 
   // Half a row of banks apart, so that a step's taps in two rows seldom collide.
   int64_t patch_pitch() const { return round_up(patch_w - 8, 16) + 8; }
   int64_t shared_bytes() const {
-    return (4 * steps * filters + patch_h * patch_pitch()) * pixel_bytes +
+    return (4 * steps * filters + frames * patch_h * patch_pitch()) * pixel_bytes +
            epilogue_terms_bytes * filters;
   }
 
   int64_t patch_h, patch_w;
   int64_t steps;
   int64_t filters;  // padded
-  int64_t across, down, tiles;
+  int64_t across, down;
+  int64_t frames;  // of a patch, one for each of the filter's
+  int64_t tiles;
 };
 
 std::string refusal(const ops::Conv& conv, const Capabilities& device) {
@@ -46,8 +48,9 @@ std::string refusal(const ops::Conv& conv, const Capabilities& device) {
     return "needs a 16-bit result with whole vectors of channels";
   if (conv.epilogue().varies_by_position()) return "needs one bias per channel";
   const Stem stem(conv);
-  if (std::max(stem.patch_h, stem.patch_w) > most_patch_pixels ||
-      stem.patch_h * stem.patch_w > most_patch_pixels || stem.shared_bytes() > most_shared_bytes)
+  if (std::max({stem.frames, stem.patch_h, stem.patch_w}) > most_patch_pixels ||
+      stem.frames * stem.patch_h * stem.patch_w > most_patch_pixels ||
+      stem.shared_bytes() > most_shared_bytes)
     return "the filter or the stride is too large";
   if (stem.tiles > ops::max_extent) return "numbers tiles in 32 bits";
   return tensor_core_refusal(conv, device);
@@ -69,14 +72,13 @@ Executor prepare(const ops::Conv& conv, Accelerator& device) {
       .define("PADDED_FILTERS", stem.filters);
 
   Arguments arguments(conv.dtype(), wide);
-  arguments.integer(stem.tiles).divisor(stem.across).divisor(stem.down);
-  for (const int64_t value : {conv.rows.input, conv.columns.input, conv.rows.output,
-                              conv.columns.output, conv.rows.pad, conv.columns.pad}) {
-    arguments.integer(value);
-  }
-  for (const int64_t stride : conv.x.strides) arguments.index(stride);
-  for (const int axis : {0, 2, 3}) arguments.index(conv.y.strides[axis]);
-  for (int axis = 2; axis < 6; ++axis) arguments.index(conv.w.strides[axis]);
+  arguments.integer(stem.tiles).divisor(stem.across).divisor(stem.down).divisor(conv.frames.output);
+  for (const ops::Window& window : conv.windows())
+    arguments.integer(window.input).integer(window.pad);
+  arguments.integer(conv.rows.output).integer(conv.columns.output);
+  add_strides(arguments, conv.x);
+  add_strides(arguments, conv.y);
+  add_filter_strides(arguments, conv);
 
   const Grid grid{
       std::min<int64_t>(stem.tiles, int64_t{resident} * device.capabilities().compute_units),

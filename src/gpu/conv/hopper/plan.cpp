@@ -7,6 +7,7 @@ namespace {
 
 std::string refusal(const ops::Conv& conv, const Capabilities& device) {
   if (device.compute_capability != 90) return "needs CUDA on Hopper";
+  if (conv.on_volumes()) return "takes no volumes";
   if (conv.local()) return "needs filters that all positions share";
   if (conv.group_inputs() < 8) return "needs 8 input channels";
   if (conv.epilogue().varies_by_position()) return "needs one bias per channel";

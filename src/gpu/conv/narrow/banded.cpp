@@ -13,6 +13,7 @@ namespace {
 std::string refusal(const Sweep& sweep) {
   std::string reason = tensor_core_refusal(sweep.conv, sweep.device->capabilities());
   if (!reason.empty()) return reason;
+  if (sweep.conv.on_volumes()) return "takes no volumes";
   if (!is_16_bit(sweep.conv.dtype())) return "needs a 16-bit type";
   if (sweep.source_group() > 1 || sweep.target_group() > 1)
     return "needs one channel in each group";

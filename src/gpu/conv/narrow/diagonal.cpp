@@ -45,6 +45,7 @@ std::string fusion_refusal(const ops::Epilogue& epilogue, const Operand& result)
 std::string refusal(const Sweep& sweep) {
   std::string reason = tensor_core_refusal(sweep.conv, sweep.device->capabilities());
   if (!reason.empty()) return reason;
+  if (sweep.conv.on_volumes()) return "takes no volumes";
 
   const int64_t width = sweep.source_group();
   if (width != sweep.target_group() || (8 % width != 0 && width % 8 != 0)) {

@@ -4,6 +4,7 @@
 // reads the source one column at a time, and uses each column for all the taps that meet it.
 // Neighbouring work-items are neighbours in memory, so the cache serves their overlap. With many
 // source channels innermost, that makes them a team, which shares out those channels.
+// Each frame of a volume's taps counts as one more source channel.
 // Limit: memory for small filters, and multiply-adds from about 7 x 7.
 #include "gpu/conv/narrow/shares.cl"
 #include "gpu/lib/pack.cl"
@@ -87,11 +88,17 @@ KERNEL void narrow_direct(CORRELATE_PARAMETERS) {
   UNROLL for (int j = 0; j < RESULTS; ++j) sums[j] = 0;
   NO_UNROLL for (int i = team.member; exists && i < SOURCE_GROUP; i += TEAM_SIZE) {
     const int source_channel = place.channel / TARGET_GROUP * SOURCE_GROUP + i;
-    correlate(sums, source, from, PIXEL_OFFSET(from, corner.image, source_channel, 0, 0), corner,
-              filter + FILTER_OFFSET(place.channel, i, 0, 0));
+    NO_UNROLL for (int t = 0; t < FRAME_TAPS; ++t) {
+      const int frame = source_frame(from, corner.frame, t);
+      if (frame < 0) continue;
+      correlate(sums, source, from,
+                frame * from.d + PIXEL_OFFSET(from, corner.image, source_channel, 0, 0), corner,
+                filter + t * FILTER_FRAME + FILTER_OFFSET(place.channel, i, 0, 0));
+    }
   }
 
-  target += PIXEL_OFFSET(to, corner.image, place.channel, corner.row, corner.column);
+  target += corner.frame * to.d +
+            PIXEL_OFFSET(to, corner.image, place.channel, corner.row, corner.column);
   UNROLL for (int first = 0; first < RESULTS; first += DEALT) {
     const int count = MIN(DEALT, RESULTS - first);
     const real sum = TEAM_SIZE == 1 ? sums[first] : deal_totals(team, sums + first, count, scratch);
@@ -118,7 +125,10 @@ KERNEL void narrow_direct_gradient(GRADIENT_PARAMETERS) {
 
   FOR_EACH_TILE(tile, share) {
     const Corner corner = CORNER_OF(tile);
-    const index_t top = PIXEL_OFFSET(to, corner.image, share.channel, corner.row, corner.column);
+    const int frame = source_frame(from, corner.frame, share.first_frame);
+    if (frame < 0) continue;
+    const index_t top = corner.frame * to.d +
+                        PIXEL_OFFSET(to, corner.image, share.channel, corner.row, corner.column);
     real gradients[TILE_CHANNELS][TILE_COLUMNS][TILE_ROWS];
     UNROLL
     for (int j = 0; j < TILE_CHANNELS * TILE_COLUMNS * TILE_ROWS; ++j) {
@@ -130,7 +140,7 @@ KERNEL void narrow_direct_gradient(GRADIENT_PARAMETERS) {
       gradients[k][q][p] = TO_REAL(ELEMENT, element);
     }
     const int source_channel = share.channel / TARGET_GROUP * SOURCE_GROUP + share.i;
-    const index_t plane = PIXEL_OFFSET(from, corner.image, source_channel, 0, 0);
+    const index_t plane = frame * from.d + PIXEL_OFFSET(from, corner.image, source_channel, 0, 0);
     UNROLL
     for (int column = 0;
          column <= (TILE_COLUMNS - 1) * COLUMN_DOWN + (TAP_COLUMNS - 1) * COLUMN_STEP;

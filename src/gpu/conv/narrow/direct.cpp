@@ -24,7 +24,7 @@ Program direct_program(const Shares& shares, const char* entry) {
   const Sweep& sweep = shares.sweep;
   // A constant stride saves working out each address, which takes a fifth of an RGB layer's time.
   return shares.program("gpu/conv/narrow/direct.cl", entry)
-      .define("SOURCE_ROW", sweep.few_targets() ? sweep.source().strides[2] : 0)
+      .define("SOURCE_ROW", sweep.few_targets() ? ops::strides_of(sweep.source()).h : 0)
       .define("ROW_GAP", gap(sweep.rows, shares.size.rows))
       .define("COLUMN_GAP", gap(sweep.columns, shares.size.columns));
 }
@@ -38,7 +38,7 @@ int team_size(const Sweep& sweep) {
 // Of the packs that hold a column of the filter. Only a copy has room after the column's last tap.
 int64_t filter_width(const Sweep& sweep) {
   const Operand& w = sweep.conv.w;
-  return sweep.few_targets() && team_size(sweep) == 1 && w.strides[4] == 1
+  return sweep.few_targets() && team_size(sweep) == 1 && sweep.conv.filter_strides().r == 1
              ? max_alignment / size_of(w.dtype)
              : 1;
 }
@@ -81,7 +81,7 @@ double few_target_seconds(const Shares& shares, const Counts& counts) {
   // The cache lines that a warp's load meets.
   const int64_t advance = shares.size.columns / sweep.columns.up * sweep.columns.down;
   const int64_t spread =
-      sweep.source().strides[3] == 1 ? ceil_div(advance, 2) : 32 / shares.team_size;
+      ops::strides_of(sweep.source()).w == 1 ? ceil_div(advance, 2) : 32 / shares.team_size;
   const int64_t cache_cycles = counts.source_loads * spread + counts.filter_loads * 4 / 3;
   const double cycles = 1.1 * (shares.warps() + 2) * std::hypot(instructions / 4, cache_cycles);
   return ramp_seconds + overlapped(cycles / cycles_per_second,
@@ -90,7 +90,7 @@ double few_target_seconds(const Shares& shares, const Counts& counts) {
 
 std::optional<Candidate> correlation(const Sweep& sweep, const TileSize& size) {
   const int64_t results = size.channels * size.rows * size.columns;
-  const int64_t products = results * sweep.conv.taps() / sweep.rows.up / sweep.columns.up;
+  const int64_t products = results * sweep.conv.taps_in_frame() / sweep.rows.up / sweep.columns.up;
   const int64_t column = loads(sweep.rows, size.rows);
   const int64_t window = column * loads(sweep.columns, size.columns);
   const bool unrolled = std::max(products, 4 * window) <= longest_body(sweep);
@@ -98,7 +98,8 @@ std::optional<Candidate> correlation(const Sweep& sweep, const TileSize& size) {
   // The compiler moves an unrolled body's loads ahead of its arithmetic.
   const int64_t early_loads = sweep.few_targets() ? window - column : weights * size.columns;
   const Shares shares = Shares::of_correlation(sweep, size, team_size(sweep));
-  const int64_t channels = ceil_div(sweep.source_group(), shares.team_size);
+  const int64_t channels = ceil_div(sweep.source_group(), shares.team_size) *
+                           ceil_div(sweep.frames.taps, sweep.frames.up);
   const Counts counts{
       .products = channels * products,
       .source_loads = channels * window,
@@ -140,7 +141,7 @@ std::optional<Candidate> gradient(const Sweep& sweep, const TileSize& size) {
     return std::nullopt;
   }
 
-  const Shares shares = Shares::of_gradient(sweep, size, columns.taps);
+  const Shares shares = Shares::of_gradient(sweep, size, 1, columns.taps);
   const auto prepare = [=] {
     return shares.executor(direct_program(shares, "narrow_direct_gradient"));
   };

@@ -17,28 +17,29 @@ typedef struct {
 } Place;
 
 // Tiles are numbered in the order of the target's memory.
-FUNCTION Place find_place(index_t number, DIVISOR(tiles_across), DIVISOR(tiles_down)) {
+FUNCTION Place find_place(index_t number, TILING(DIVISOR)) {
   Place place;
   place.corner = CORNER_OF(CHANNELS_FASTEST ? number / CHANNEL_TILES : number);
   place.channel = (CHANNELS_FASTEST ? number : place.corner.image) % CHANNEL_TILES * TILE_CHANNELS;
   if (!CHANNELS_FASTEST) place.corner.image /= CHANNEL_TILES;
   return place;
 }
-#define PLACE_OF(number) find_place(number, PASS_DIVISOR(tiles_across), PASS_DIVISOR(tiles_down))
+#define PLACE_OF(number) find_place(number, TILING(PASS_DIVISOR))
 
 #else
 
-// A team works on TAP_COLUMNS columns of the filters between TILE_CHANNELS target channels and one
-// source channel. Neighbouring teams have neighbouring filters.
+// A team works on TAP_COLUMNS columns in TAP_FRAMES frames of the filters between TILE_CHANNELS
+// target channels and one source channel. Neighbouring teams have neighbouring filters.
 #define FILTERS (CHANNEL_TILES * SOURCE_GROUP)
 #define FILTER_BLOCKS CEIL_DIV(FILTERS, TEAMS)
-#define TAP_BLOCKS CEIL_DIV(COLUMN_TAPS, TAP_COLUMNS)
-#define SHARE_SUMS (TILE_CHANNELS * TAP_COLUMNS * ROW_TAPS)
+#define COLUMN_BLOCKS CEIL_DIV(COLUMN_TAPS, TAP_COLUMNS)
+#define TAP_BLOCKS (FRAME_TAPS / TAP_FRAMES * COLUMN_BLOCKS)
+#define SHARE_SUMS (TILE_CHANNELS * TAP_FRAMES * TAP_COLUMNS * ROW_TAPS)
 
 typedef struct {
   Team team;
   bool exists;
-  int channel, i, first_tap;
+  int channel, i, first_frame, first_tap;
   int split;
 } Share;
 
@@ -49,7 +50,8 @@ FUNCTION Share find_share(void) {
   share.exists = number < FILTERS;
   share.channel = number / SOURCE_GROUP * TILE_CHANNELS;
   share.i = number % SOURCE_GROUP;
-  share.first_tap = group_id() % TAP_BLOCKS * TAP_COLUMNS;
+  share.first_frame = group_id() / COLUMN_BLOCKS % (FRAME_TAPS / TAP_FRAMES) * TAP_FRAMES;
+  share.first_tap = group_id() % COLUMN_BLOCKS * TAP_COLUMNS;
   share.split = group_id() / TAP_BLOCKS / FILTER_BLOCKS;
   return share;
 }
@@ -58,17 +60,19 @@ FUNCTION Share find_share(void) {
   NO_UNROLL for (index_t tile = (index_t)share.split * TEAM_SIZE + share.team.member; \
                  share.exists && tile < tiles; tile += splits * TEAM_SIZE)
 
-// sums is laid out (target, s, r). The whole group calls it.
+// sums is laid out (target, t, s, r). The whole group calls it.
 FUNCTION void store_share(Share share, const real* sums, GLOBAL real* partials,
                           LOCAL real* scratch) {
   UNROLL for (int first = 0; first < SHARE_SUMS; first += DEALT) {
     const int count = MIN(DEALT, SHARE_SUMS - first);
     const real total = deal_totals(share.team, sums + first, count, scratch);
     const int j = first + share.team.member;
-    const int channel = share.channel + j / ROW_TAPS / TAP_COLUMNS;
+    const int channel = share.channel + j / ROW_TAPS / TAP_COLUMNS / TAP_FRAMES;
+    const int t = share.first_frame + j / ROW_TAPS / TAP_COLUMNS % TAP_FRAMES;
     const int s = share.first_tap + j / ROW_TAPS % TAP_COLUMNS;
     if (share.exists && share.team.member < count && s < COLUMN_TAPS)
-      partials[PARTIAL_OFFSET(share.split, channel, share.i, j % ROW_TAPS, s)] = total;
+      partials[PARTIAL_OFFSET(share.split, channel, share.i, t * ROW_TAPS + j % ROW_TAPS, s)] =
+          total;
   }
 }
 

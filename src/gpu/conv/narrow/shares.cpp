@@ -17,24 +17,27 @@ int group_size(const Sweep& sweep) {
 }  // namespace
 
 bool channels_fastest(const Sweep& sweep) {
-  const Dims& strides = sweep.target().strides;
-  return strides[3] == 0 ? std::abs(strides[1]) <= std::abs(strides[2])
-                         : std::abs(strides[1]) < std::abs(strides[3]);
+  const ops::Axes strides = ops::strides_of(sweep.target());
+  return strides.w == 0 ? std::abs(strides.c) <= std::abs(strides.h)
+                        : std::abs(strides.c) < std::abs(strides.w);
 }
 
 double ragged_store_seconds(const Sweep& sweep) {
   constexpr int64_t sector_bytes = 32;
   const Operand& target = sweep.target();
-  const int64_t row_bytes = target.shape[3] * size_of(target.dtype);
+  const int64_t row_bytes = sweep.columns.target * size_of(target.dtype);
   if (sweep.gradient() || channels_fastest(sweep) || row_bytes % sector_bytes == 0) return 0;
   const int64_t row_cycles = std::min<int64_t>(18, 9 + row_bytes / 7);  // on an H100
-  const int64_t cycles = target.count() / target.shape[3] * row_cycles;
+  const int64_t cycles = target.count() / sweep.columns.target * row_cycles;
   return static_cast<double>(cycles) / cycles_per_second /
          sweep.device->capabilities().compute_units;
 }
 
 bool fits_registers(const Sweep& sweep, int64_t values) {
-  return values * size_of(accumulator_of(sweep.conv.dtype())) <= 4 * 140;
+  // A volume's filter is worth all the registers that CUDA has.
+  const bool lavish =
+      sweep.conv.on_volumes() && sweep.device->capabilities().compute_capability > 0;
+  return values * size_of(accumulator_of(sweep.conv.dtype())) <= 4 * (lavish ? 216 : 140);
 }
 
 Shares Shares::of_correlation(const Sweep& sweep, const TileSize& size, int team_size) {
@@ -42,13 +45,14 @@ Shares Shares::of_correlation(const Sweep& sweep, const TileSize& size, int team
   return {sweep, size, team_size, {ceil_div(items, group_size(sweep)), group_size(sweep)}};
 }
 
-Shares Shares::of_gradient(const Sweep& sweep, const TileSize& size, int64_t tap_columns) {
+Shares Shares::of_gradient(const Sweep& sweep, const TileSize& size, int64_t tap_frames,
+                           int64_t tap_columns) {
   const int64_t filters = sweep.channels() / size.channels * sweep.source_group();
   int teams = channels_fastest(sweep) ? std::min<int>(32, std::bit_ceil<uint64_t>(filters)) : 1;
   if (round_up(filters, 16) < round_up(filters, teams)) teams = 16;
   const int team_size = group_size(sweep) / teams;
-  const int64_t groups_per_split =
-      ceil_div(filters, teams) * ceil_div(sweep.columns.taps, tap_columns);
+  const int64_t groups_per_split = ceil_div(filters, teams) * (sweep.frames.taps / tap_frames) *
+                                   ceil_div(sweep.columns.taps, tap_columns);
 
   // Enough groups to even out the load, but enough pixels each to pay for adding up their sums.
   constexpr int64_t least_pixels = 48;
@@ -58,15 +62,16 @@ Shares Shares::of_gradient(const Sweep& sweep, const TileSize& size, int64_t tap
   const int64_t turns =
       std::min(rounds, std::max(least_turns, ceil_div(rounds, ceil_div(groups, groups_per_split))));
   const int64_t splits = ceil_div(rounds, turns);
-  return {sweep,       size,   team_size, {groups_per_split * splits, group_size(sweep)},
-          tap_columns, splits, turns};
+  return {sweep,      size,        team_size, {groups_per_split * splits, group_size(sweep)},
+          tap_frames, tap_columns, splits,    turns};
 }
 
 Program Shares::program(const char* path, const char* entry, int64_t lead) const {
   Program program = sweep.program(path, entry, grid.group_size, size, lead);
   return program.define("CHANNELS_FASTEST", channels_fastest(sweep))
-      .define("SOURCE_COLUMN", sweep.source().strides[3])
+      .define("SOURCE_COLUMN", ops::strides_of(sweep.source()).w)
       .define("TEAM_LOG2", std::countr_zero<unsigned>(team_size))
+      .define("TAP_FRAMES", tap_frames)
       .define("TAP_COLUMNS", tap_columns);
 }
 
@@ -83,7 +88,7 @@ Candidates with_filter_copy(const Sweep& sweep, const Dims& order,
                             Candidates (*tilings)(const Sweep&)) {
   Steps steps = steps_for(sweep.conv, *sweep.device);
   Sweep repacked = sweep;
-  repacked.conv.w = steps.copy_of(sweep.conv.w, order);
+  repacked.conv.w = steps.copy_of(sweep.conv.w, sweep.conv.filter_order(order));
   return steps.ending_with("", tilings(repacked));
 }
 

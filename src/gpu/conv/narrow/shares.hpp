@@ -15,8 +15,9 @@ bool fits_registers(const Sweep& sweep, int64_t values);
 struct Shares {
   // A team for each tile of results.
   static Shares of_correlation(const Sweep& sweep, const TileSize& size, int team_size);
-  // Teams for each filter and block of tap_columns, which split the tiles.
-  static Shares of_gradient(const Sweep& sweep, const TileSize& size, int64_t tap_columns);
+  // Teams for each filter and block of its taps, which split the tiles.
+  static Shares of_gradient(const Sweep& sweep, const TileSize& size, int64_t tap_frames,
+                            int64_t tap_columns);
 
   // With the constants of shares.cl.
   Program program(const char* path, const char* entry, int64_t lead = 0) const;
@@ -28,7 +29,7 @@ struct Shares {
   TileSize size;
   int team_size;
   Grid grid;
-  int64_t tap_columns = 0;
+  int64_t tap_frames = 1, tap_columns = 0;
   int64_t splits = 1;
   int64_t turns = 1;  // tiles for each work-item
 };

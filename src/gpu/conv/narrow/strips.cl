@@ -2,10 +2,11 @@
 //
 // Tiling: a work-item walks down a strip of TILE_COLUMNS x TILE_ROWS target pixels of one channel.
 // Each step reads ROW_DOWN source rows, once, for all the target rows that meet them. Those wait in
-// a queue of registers, which ROW_UP rows enter and leave in each step.
-// Local memory: if STAGED, a group has whole planes of a packed target. It collects their short
-// rows, which would each fill only parts of their sectors, and stores them as one run.
-// Limit: memory, and from about 7 x 7 also instruction issue.
+// a queue of registers, which ROW_UP rows enter and leave in each step. In a volume, it reads such
+// rows from the frame of each tap, one frame after another. Local memory: if STAGED, a group has
+// whole planes of a packed target. It collects their short rows, which would each fill only parts
+// of their sectors, and stores them as one run. Limit: memory, and from about 7 x 7 also
+// instruction issue.
 #include "gpu/conv/narrow/shares.cl"
 #include "gpu/lib/pack.cl"
 
@@ -26,13 +27,15 @@ typedef struct {
   int bottom, width;  // where it or the image ends
 } Strip;
 
-FUNCTION Strip make_strip(Images images, int image, int channel, int row, int column, int rows) {
+// It is empty in the frame -1.
+FUNCTION Strip make_strip(Images images, int image, int channel, int frame, int row, int column,
+                          int rows) {
   Strip strip;
-  strip.offset = PIXEL_OFFSET(images, image, channel, row, column);
+  strip.offset = MAX(frame, 0) * images.d + PIXEL_OFFSET(images, image, channel, row, column);
   strip.row_stride = images.h;
   strip.row = row;
   strip.column = column;
-  strip.bottom = MAX(0, MIN(images.height, row + rows));
+  strip.bottom = frame < 0 ? 0 : MAX(0, MIN(images.height, row + rows));
   strip.width = images.width;
   return strip;
 }
@@ -54,18 +57,18 @@ FUNCTION bool in_strip(Strip strip, int row, int column) {
 #define VALUE(TENSOR, packs, column) \
   UNPACK(ELEMENT, packs[(column) / TENSOR##_WIDTH], (column) % TENSOR##_WIDTH)
 
-// What one step reads.
+// What one step reads from a frame. Only the first has the target's rows.
 typedef struct {
   u32 source[ROW_DOWN][SOURCE_PACKS][PACK_WORDS(ELEMENT, SOURCE_WIDTH)];
   u32 target[ROW_UP][TARGET_PACKS][PACK_WORDS(ELEMENT, TARGET_WIDTH)];
 } Rows;
 
 FUNCTION void fetch(Rows* rows, GLOBAL const ELEMENT* source, Strip from, GLOBAL Target* target,
-                    Strip to, int step) {
+                    Strip to, int step, int t) {
   UNROLL for (int row = 0; row < ROW_DOWN; ++row) {
     FETCH_ROW(SOURCE, rows->source[row], source, from, step * ROW_DOWN + row);
   }
-  if (GRADIENT) FETCH_ROW(TARGET, rows->target[0], target, to, step);
+  if (GRADIENT && t == 0) FETCH_ROW(TARGET, rows->target[0], target, to, step);
 }
 
 // Large filters leave too few work-items to keep the memory busy, unless they ask AHEAD steps
@@ -82,7 +85,7 @@ FUNCTION void look_ahead(GLOBAL const ELEMENT* source, Strip from, GLOBAL Target
     prefetch_to_l2(PIXEL(TARGET, target, to, step, lane % TILE_COLUMNS));
 }
 
-// taps is laid out (s, r): the filter, or the sums of its gradient.
+// taps is laid out (s, r): a frame of the filter, or the sums of its gradient.
 FUNCTION void multiply(real* taps, real queue[][TILE_COLUMNS], const Rows* rows) {
   UNROLL for (int tap = 0; tap < TAPS; ++tap) {
     UNROLL for (int pixel = 0; pixel < ROW_UP * TILE_COLUMNS; ++pixel) {
@@ -101,36 +104,50 @@ FUNCTION void multiply(real* taps, real queue[][TILE_COLUMNS], const Rows* rows)
   }
 }
 
+FUNCTION void advance(real queue[][TILE_COLUMNS], const Rows* rows, Terms terms) {
+  UNROLL for (int i = 0; i < QUEUE_ROWS * TILE_COLUMNS; ++i) {
+    const int p = i / TILE_COLUMNS, q = i % TILE_COLUMNS;
+    queue[p][q] = p + ROW_UP < QUEUE_ROWS ? queue[p + ROW_UP][q]
+                  : GRADIENT              ? VALUE(TARGET, rows->target[0], q)
+                                          : start_of_sum(terms);
+  }
+}
+
 FUNCTION void walk(real* taps, GLOBAL const ELEMENT* source, Images sources, GLOBAL Target* target,
                    Images targets, Corner corner, int channel, Terms terms, real alpha, real beta,
                    LOCAL real* plane) {
-  const Strip to = make_strip(targets, corner.image, channel, corner.row, corner.column, TILE_ROWS);
+  const Strip to = make_strip(targets, corner.image, channel, corner.frame, corner.row,
+                              corner.column, TILE_ROWS);
   const int steps = CEIL_DIV(to.bottom - to.row, ROW_UP) + LAG;
-  const Strip from =
-      make_strip(sources, corner.image, channel / TARGET_GROUP, SOURCE_START(ROW, corner.row),
-                 SOURCE_START(COLUMN, corner.column), steps * ROW_DOWN);
+  Strip from[FRAME_TAPS];
+  UNROLL for (int t = 0; t < FRAME_TAPS; ++t) {
+    from[t] = make_strip(sources, corner.image, channel / TARGET_GROUP,
+                         source_frame(sources, corner.frame, t), SOURCE_START(ROW, corner.row),
+                         SOURCE_START(COLUMN, corner.column), steps * ROW_DOWN);
+  }
+  const Strip newest = from[FRAME_STEP > 0 ? FRAME_TAPS - 1 : 0];  // earlier strips read the others
 
   real queue[QUEUE_ROWS][TILE_COLUMNS];
   UNROLL for (int i = 0; i < QUEUE_ROWS * TILE_COLUMNS; ++i) {
     queue[i / TILE_COLUMNS][i % TILE_COLUMNS] = start_of_sum(terms);
   }
-  Rows next;
-  fetch(&next, source, from, target, to, 0);
-  UNROLL for (int step = 1; step < AHEAD; ++step) look_ahead(source, from, target, to, step);
+  Rows next[FRAME_TAPS];
+  UNROLL for (int t = 0; t < FRAME_TAPS; ++t) fetch(&next[t], source, from[t], target, to, 0, t);
+  UNROLL for (int step = 1; step < AHEAD; ++step) look_ahead(source, newest, target, to, step);
 
   NO_UNROLL for (int step = 0; step < steps; ++step) {
-    const Rows rows = next;
-    fetch(&next, source, from, target, to, step + 1);
-    if (AHEAD) look_ahead(source, from, target, to, step + AHEAD);
-    UNROLL for (int i = 0; i < QUEUE_ROWS * TILE_COLUMNS; ++i) {
-      const int p = i / TILE_COLUMNS, q = i % TILE_COLUMNS;
-      queue[p][q] = p + ROW_UP < QUEUE_ROWS ? queue[p + ROW_UP][q]
-                    : GRADIENT              ? VALUE(TARGET, rows.target[0], q)
-                                            : start_of_sum(terms);
+    UNROLL for (int t = 0; t < FRAME_TAPS; ++t) {
+      const Rows rows = next[t];
+      fetch(&next[t], source, from[t], target, to, step + 1, t);
+      if (AHEAD && t == 0) look_ahead(source, newest, target, to, step + AHEAD);
+      if (t == 0) advance(queue, &rows, terms);
+      // Without a branch round them, a correlation's multiply-adds also move the queue, for
+      // nothing.
+      const int top = from[t].row + step * ROW_DOWN;
+      const bool meets =
+          GRADIENT ? top > -ROW_DOWN && top < from[t].bottom : FRAME_UP == 1 || from[t].bottom > 0;
+      if (meets) multiply(taps + t * TAPS, queue, &rows);
     }
-    // Without a branch round them, a correlation's multiply-adds also move the queue, for nothing.
-    const int top = from.row + step * ROW_DOWN;
-    if (!GRADIENT || (top > -ROW_DOWN && top < from.bottom)) multiply(taps, queue, &rows);
 #if !GRADIENT
     UNROLL for (int i = 0; i < ROW_UP * TARGET_PACKS; ++i) {
       const int p = i / TARGET_PACKS, q = i % TARGET_PACKS * TARGET_WIDTH;
@@ -165,9 +182,10 @@ KERNEL void narrow_strips(CORRELATE_PARAMETERS) {
   if (local_id() < planes * plane_tiles && number < tiles * TARGET_CHANNELS) {
     const Place place = PLACE_OF(number);
     filter += FILTER_OFFSET(place.channel, 0, 0, 0);
-    real taps[TAPS];
-    UNROLL for (int i = 0; i < TAPS; ++i) {
-      taps[i] = TO_REAL(ELEMENT, filter[FILTER_OFFSET(0, 0, i % ROW_TAPS, i / ROW_TAPS)]);
+    real taps[FRAME_TAPS * TAPS];
+    UNROLL for (int i = 0; i < FRAME_TAPS * TAPS; ++i) {
+      const int offset = FILTER_OFFSET(0, 0, i % ROW_TAPS, i % TAPS / ROW_TAPS);
+      taps[i] = TO_REAL(ELEMENT, filter[i / TAPS * FILTER_FRAME + offset]);
     }
     walk(taps, source, from, target, to, place.corner, place.channel,
          terms_of(epilogue, place.channel), alpha, beta,
@@ -176,7 +194,7 @@ KERNEL void narrow_strips(CORRELATE_PARAMETERS) {
 #if STAGED
   group_barrier();
   const index_t first_plane = (index_t)group_id() * planes;
-  const int count = MIN(planes, batch * TARGET_CHANNELS - first_plane) * plane_size;
+  const int count = MIN(planes, batch * TARGET_CHANNELS * to.depth - first_plane) * plane_size;
   target += first_plane * plane_size;
   _Pragma("unroll 4") for (int i = local_id(); i < count; i += GROUP_SIZE) {
     STORE_SCALED(ELEMENT, target + i, staged[i], alpha, beta);
@@ -191,8 +209,8 @@ KERNEL void narrow_strips_gradient(GRADIENT_PARAMETERS) {
   BEGIN_SWEEP;
   LOCATE(partials);
   const Share share = find_share();
-  real sums[TAPS];
-  UNROLL for (int i = 0; i < TAPS; ++i) sums[i] = 0;
+  real sums[SHARE_SUMS];
+  UNROLL for (int i = 0; i < SHARE_SUMS; ++i) sums[i] = 0;
   FOR_EACH_TILE(tile, share) {
     walk(sums, source, from, target, to, CORNER_OF(tile), share.channel, no_terms(), 1, 0, scratch);
   }

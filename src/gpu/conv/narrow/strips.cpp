@@ -12,7 +12,7 @@ namespace {
 
 // The widest aligned pack along a row, for strips that start at multiples of `columns`.
 int64_t pack_width(const Layout& images, int64_t columns) {
-  return std::gcd(columns, images.vector_width(3));
+  return std::gcd(columns, images.vector_width(images.rank() - 1));
 }
 
 // The target planes that a group collects in local memory, where that helps and they fit; or 0.
@@ -20,7 +20,8 @@ int64_t staged_planes(const Shares& shares) {
   const Sweep& sweep = shares.sweep;
   const int64_t bytes = shares.grid.group_size * shares.size.rows * shares.size.columns *
                         size_of(accumulator_of(sweep.conv.dtype()));
-  const int64_t planes = shares.grid.group_size / (sweep.tiles(shares.size) / sweep.conv.batch());
+  const int64_t planes = shares.grid.group_size /
+                         (sweep.tiles(shares.size) / sweep.conv.batch() / sweep.frames.target);
   const bool fits =
       bytes < std::min<int64_t>(32 << 10, sweep.device->capabilities().local_memory_bytes);
   return fits && planes >= 4 && ragged_store_seconds(sweep) > 0 && sweep.target().is_packed()
@@ -70,18 +71,21 @@ std::optional<Candidate> tiling(const Sweep& sweep, const TileSize& size) {
 
   const int64_t values = rows.down * round_up(lead + columns.span(size.columns), source_width);
   const int64_t pixels = rows.up * size.columns;
-  if (!fits_registers(sweep, sweep.conv.taps() + (lag + 1) * pixels + 2 * values))
+  const int64_t frames = sweep.frames.taps;
+  if (!fits_registers(sweep, sweep.conv.taps() + (lag + 1) * pixels + (frames + 1) * values))
     return std::nullopt;
-  Shares shares = sweep.gradient() ? Shares::of_gradient(sweep, size, columns.taps)
+  Shares shares = sweep.gradient() ? Shares::of_gradient(sweep, size, frames, columns.taps)
                                    : Shares::of_correlation(sweep, size, 1);
   const int64_t planes = staged_planes(shares);
-  if (planes > 0) shares.grid.groups = ceil_div(sweep.conv.batch() * sweep.channels(), planes);
+  if (planes > 0)
+    shares.grid.groups =
+        ceil_div(sweep.conv.batch() * sweep.channels() * sweep.frames.target, planes);
   if (shares.grid.groups > INT32_MAX) return std::nullopt;
 
-  const Step step{.products = size.columns / columns.up * sweep.conv.taps(),
-                  .values = values,
+  const Step step{.products = size.columns / columns.up * sweep.conv.taps() / sweep.frames.up,
+                  .values = frames * values,
                   .pixels = pixels,
-                  .source_packs = values / source_width,
+                  .source_packs = frames * values / source_width,
                   .target_packs = pixels / target_width};
   const int64_t steps = ceil_div(std::min(size.rows, rows.target), rows.up) + lag;
   // With less arithmetic for each new pixel, the memory is busy anyway, and asking early slows it.
@@ -92,7 +96,7 @@ std::optional<Candidate> tiling(const Sweep& sweep, const TileSize& size) {
                        sweep.gradient() ? "narrow_strips_gradient" : "narrow_strips", lead);
     program.define("LAG", lag).define("AHEAD", looks_ahead ? 4 : 0).define("STAGED", planes > 0);
     program.define("SOURCE_WIDTH", source_width).define("TARGET_WIDTH", target_width);
-    return shares.executor(program.define("TARGET_COLUMN", sweep.target().strides[3]));
+    return shares.executor(program.define("TARGET_COLUMN", ops::strides_of(sweep.target()).w));
   };
   return sweep.candidate(concat("narrow_strips_", size), seconds(shares, step, steps, planes > 0),
                          shares.splits, prepare);
@@ -100,7 +104,8 @@ std::optional<Candidate> tiling(const Sweep& sweep, const TileSize& size) {
 
 Candidates tilings(const Sweep& sweep) {
   Candidates all;
-  for (const int64_t columns : {1, 2, 4, 7, 8}) {
+  for (const int64_t columns : {1, 2, 4, 6, 7, 8}) {
+    if (columns == 6 && !sweep.conv.on_volumes()) continue;  // all that 5 x 5 x 5 leaves room for
     if (columns % sweep.columns.up != 0) continue;
     if (columns == 8 && !is_16_bit(sweep.conv.dtype())) continue;  // it pays only as one pack
     for (const int64_t rows : {7, 14, 28, 56}) {

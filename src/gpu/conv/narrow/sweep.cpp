@@ -3,7 +3,7 @@
 #include "core/error.hpp"
 #include "core/steps.hpp"
 #include "gpu/conv/cost.hpp"
-#include "gpu/lib/arguments.hpp"
+#include "gpu/conv/layer_constants.hpp"
 #include "gpu/lib/epilogue.hpp"
 
 namespace lamina::gpu::narrow {
@@ -24,8 +24,9 @@ Axis axis_of(const ops::Window& window, ops::ConvPass pass) {
 
 bool needs_wide_indices(const Layout& images) {
   double reach = 0;
-  for (int axis = 0; axis < 4; ++axis) {
-    const int64_t extra = axis == 0 ? 4 : axis == 1 ? 256 : overhang;
+  for (int axis = 0; axis < images.rank(); ++axis) {
+    const bool depth = axis == 2 && ops::is_volume(images);  // frames outside are never located
+    const int64_t extra = depth ? 0 : axis == 0 ? 4 : axis == 1 ? 256 : overhang;
     reach += static_cast<double>(images.shape[axis] + extra) *
              static_cast<double>(std::abs(images.strides[axis]));
   }
@@ -40,11 +41,11 @@ Executor launcher(const Sweep& sweep, const Launch& launch, const TileSize& tile
   Arguments arguments(sweep.conv.dtype(), needs_wide_indices(sweep));
   arguments.integer(sweep.conv.batch());
   for (const Operand* images : {&sweep.source(), &sweep.target()}) {
-    arguments.integer(images->shape[2]).integer(images->shape[3]);
-    for (const int64_t stride : images->strides) arguments.index(stride);
+    const ops::Axes size = ops::sizes_of(*images);
+    add_strides(arguments.integer(size.d).integer(size.h).integer(size.w), *images);
   }
   arguments.divisor(ceil_div(sweep.columns.target, tile.columns));
-  arguments.divisor(ceil_div(sweep.rows.target, tile.rows));
+  arguments.divisor(ceil_div(sweep.rows.target, tile.rows)).divisor(sweep.frames.target);
   arguments.index(launch.tiles).integer(launch.splits);
   const EpilogueKernel kernel(launch.program, sweep.conv.epilogue(), sweep.conv.dtype());
   return [sweep, arguments, grid = launch.grid, kernel](Stream& stream, const Call& call) {
@@ -82,6 +83,7 @@ std::string to_string(const TileSize& tile) {
 Sweep::Sweep(const ops::Conv& conv, Accelerator& device)
     : conv(conv),
       device(&device),
+      frames(axis_of(conv.frames, conv.pass)),
       rows(axis_of(conv.rows, conv.pass)),
       columns(axis_of(conv.columns, conv.pass)) {}
 
@@ -92,7 +94,7 @@ std::string Sweep::refusal() const {
     return concat("needs several groups of at most ", widest_group,
                   " channels, or a result with at most 4");
   }
-  for (const ops::Window& window : {conv.rows, conv.columns}) {
+  for (const ops::Window& window : conv.windows()) {
     if (window.stride > 4 || std::max(window.span(), std::abs(window.pad)) > longest_window) {
       return concat("needs strides up to 4, and a filter and padding up to ", longest_window);
     }
@@ -100,14 +102,15 @@ std::string Sweep::refusal() const {
   if (conv.epilogue().varies_by_position()) return "needs a bias that depends on the channel alone";
   const Reach filter = conv.w.reach();
   if (std::max({filter.highest - filter.lowest, conv.w.count(), conv.batch() * channels()}) >
-      1 << 28) {
-    return "has too many channels";
+          1 << 28 ||
+      frames.target > (1 << 28) / (conv.batch() * channels())) {
+    return "has too many channels or frames";
   }
   return "";
 }
 
 int64_t Sweep::tiles(const TileSize& tile) const {
-  return ceil_div(conv.batch(), tile.images) * ceil_div(rows.target, tile.rows) *
+  return ceil_div(conv.batch(), tile.images) * frames.target * ceil_div(rows.target, tile.rows) *
          ceil_div(columns.target, tile.columns);
 }
 
@@ -115,7 +118,9 @@ Program Sweep::program(const char* path, const char* entry, int64_t group_size,
                        const TileSize& tile, int64_t lead) const {
   Program program(*device, path, entry, static_cast<int>(group_size));
   program.compute_as(conv.dtype()).wide_indices(needs_wide_indices(*this));
-  program.define("ELEMENT", conv.dtype()).define("GRADIENT", gradient());
+  program.define("ELEMENT", conv.dtype())
+      .define("GRADIENT", gradient())
+      .define("VOLUMES", conv.on_volumes());
   program.define("GROUPS", conv.groups)
       .define("SOURCE_GROUP", source_group())
       .define("TARGET_GROUP", target_group());
@@ -131,6 +136,7 @@ Program Sweep::program(const char* path, const char* entry, int64_t group_size,
     program.define(name + "_LOWEST", axis.lowest() - before)
         .define(name + "_SPAN", axis.span(count) + before);
   };
+  define_axis("FRAME", frames, 1, 0);
   define_axis("ROW", rows, tile.rows, 0);
   define_axis("COLUMN", columns, tile.columns, lead);
 
@@ -139,6 +145,7 @@ Program Sweep::program(const char* path, const char* entry, int64_t group_size,
   program.define("FILTER_GROUP", conv.group_outputs() * strides.k);
   program.define("FILTER_TARGET", transposed ? strides.c : strides.k);
   program.define("FILTER_SOURCE", transposed ? strides.k : strides.c);
+  program.define("FILTER_FRAME", strides.t);
   program.define("FILTER_ROW", strides.r).define("FILTER_COLUMN", strides.s);
   return program;
 }

@@ -27,7 +27,7 @@ struct Axis {
   }
 };
 
-// Of the target. Rows and columns are multiples of their axis's `up`.
+// Of the target, within one frame. Rows and columns are multiples of their axis's `up`.
 struct TileSize {
   int64_t images, channels, rows, columns;
 };
@@ -73,7 +73,7 @@ struct Sweep {
 
   ops::Conv conv;
   Accelerator* device;
-  Axis rows, columns;
+  Axis frames, rows, columns;
 };
 
 }  // namespace lamina::gpu::narrow

@@ -89,7 +89,7 @@ KERNEL void conv_fma(PRODUCT_PARAMETERS) {
     UNROLL for (int i = 0; i < ROUNDS(A); ++i) {
       const Site row = a_rows[i];
       CLEAR_PACK(a_next[i]);
-      if (fetching && IN_TILE(A, i) && in_a(&g, row.h + a_at.h, row.w + a_at.w))
+      if (fetching && IN_TILE(A, i) && in_a(&g, row, a_at))
         LOAD_PACK(a_next[i], a + (row.offset + a_at.offset), A_WIDTH);
     }
     UNROLL for (int i = 0; i < ROUNDS(B); ++i) {

@@ -35,7 +35,8 @@ int64_t registers(const Product& product, const Tiling& tiling) {
   const int64_t words = size_of(accumulator_of(product.conv.dtype())) / 4;
   const int a_values = tiling.rows * tiling.reduction / tiling.group_size();
   const int b_values = tiling.columns * tiling.reduction / tiling.group_size();
-  const int64_t site_words = product.wide_indices(1) ? 4 : 3;
+  const int64_t site_words =
+      (product.wide_indices(1) ? 4 : 3) + (product.conv.on_volumes() ? 1 : 0);
   return words * (tiling.item_rows * tiling.item_columns + a_values + b_values +
                   2 * (tiling.item_rows + tiling.item_columns)) +
          site_words * a_values / width_of(product.a) + b_values / width_of(product.b);

@@ -91,7 +91,9 @@ Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerat
                                 .resident_groups = resident,
                                 .step_cycles = step_cycles(product, tiling, ring.reduction),
                                 .step_latency = 500});
-  schedule.grid.dynamic_shared_bytes = ring.shared_bytes;
+  // A wide offset doubles the size of a site.
+  const int more_sites = product.wide_indices(schedule.splits) ? tiling.rows + tiling.columns : 0;
+  schedule.grid.dynamic_shared_bytes = ring.shared_bytes + more_sites * site_bytes;
   const auto prepare = [=, &device] {
     Program program = product.program(device, "gpu/conv/product/mma.cu", "conv_mma", schedule);
     program.define("FORMAT", tensor_core_format(product.conv.dtype()))

@@ -193,7 +193,7 @@ KERNEL void conv_mma(PRODUCT_PARAMETERS) {
       const index_t reduction = tile.first_term + index_t{fetched} * STEP_LENGTH;
       APanel::fetch(
           stage, a, row_sites, [&](int d) { return a_term(&g, product, reduction + d); },
-          [&](Site row, Site d) { return in_a(&g, row.h + d.h, row.w + d.w); });
+          [&](Site row, Site d) { return in_a(&g, row, d); });
       BPanel::fetch(
           stage + APanel::bytes, b, column_sites,
           [&](int d) { return b_term(&g, product, reduction + d); },

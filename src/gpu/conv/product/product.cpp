@@ -70,18 +70,19 @@ Product::Product(const ops::Conv& problem) : conv(problem) {
   int64_t taps = 1;
   double inside = 1;       // the share of products that clip_taps leaves
   double most_inside = 1;  // the same for the pixel that keeps the most
-  for (int axis = 0; axis < 2; ++axis) {
-    const ops::Window& window = axis == 0 ? conv.rows : conv.columns;
+  for (int axis = 0; axis < 3; ++axis) {
+    const ops::Window window = conv.windows()[axis];
+    const int64_t tile = axis == 0 ? 1 : conv.filter_tile[axis - 1];
     const int64_t size = data ? window.input : window.output;
     const int64_t phases = data ? std::min(window.stride, size) : 1;
     tap_steps_[axis] = data ? window.stride / std::gcd(window.stride, window.dilation) : 1;
-    positions_[axis] = conv.local() ? ceil_div(size, conv.filter_tile[axis]) : phases;
-    grid_[axis] = conv.local() ? conv.filter_tile[axis] : ceil_div(size, phases);
+    positions_[axis] = conv.local() ? ceil_div(size, tile) : phases;
+    grid_[axis] = conv.local() ? tile : ceil_div(size, phases);
     const int64_t axis_taps = ceil_div(window.taps, tap_steps_[axis]);
     taps *= axis_taps;
     // With a small batch, a tile spans much of a row.
-    if (!filter && conv.taps() <= most_clipped_taps &&
-        (axis == 0 || conv.local() || conv.batch() >= 32)) {
+    if (!filter && !conv.on_volumes() && conv.taps() <= most_clipped_taps &&
+        (axis == 1 || conv.local() || conv.batch() >= 32)) {
       inside *= static_cast<double>(pairs_inside(window)) / static_cast<double>(size * axis_taps);
       const int64_t reach = std::min(axis_taps, data ? window.output : window.input);
       most_inside *= static_cast<double>(reach) / static_cast<double>(axis_taps);
@@ -89,11 +90,10 @@ Product::Product(const ops::Conv& problem) : conv(problem) {
   }
   const Layout& images = data ? conv.y : conv.x;
   const int64_t tap_channels = data ? conv.group_outputs() : conv.group_inputs();
-  const int64_t pixels = conv.batch() * grid_[0] * grid_[1];
-  count = conv.groups * positions_[0] * positions_[1];
-  rows = filter ? taps * tap_channels : pixels;
+  count = conv.groups * positions_[0] * positions_[1] * positions_[2];
+  rows = filter ? taps * tap_channels : pixels();
   columns = data ? conv.group_inputs() : conv.group_outputs();
-  reduction = filter ? pixels : taps * tap_channels;
+  reduction = filter ? pixels() : taps * tap_channels;
 
   // With the channels innermost, the pixels may come in any order.
   const bool any_order = conv.x.strides[1] == 1 && conv.y.strides[1] == 1 && conv.batch() >= 8;
@@ -116,8 +116,7 @@ Product::Product(const ops::Conv& problem) : conv(problem) {
     const Walk walk = walk_flat(layout, 2, whole_planes);
     return whole_planes ? walk : Walk{walk.stride, 1};
   };
-  const Walk image_pixels =
-      pixels_of(images, is_pointwise(conv.rows) && is_pointwise(conv.columns));
+  const Walk image_pixels = pixels_of(images, conv.is_pointwise());
   const Walk image_taps =
       channels_fastest_ ? channels : Walk{walk_flat(images, 2, false).stride + 1, 1};
   const Walk filter_taps = channels_fastest_ ? filter_channels : filter_flat;
@@ -173,8 +172,11 @@ Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile
 bool Product::wide_indices(int64_t splits) const {
   // Sites are also worked out in the padding, and tiles overhang their indices.
   int64_t longest = std::max({rows, reduction, splits > 1 ? splits * results() : 0});
-  for (const auto& [window, axis] : {std::pair(conv.rows, 2), std::pair(conv.columns, 3)}) {
-    const int64_t stride = std::max(std::abs(conv.x.strides[axis]), std::abs(conv.y.strides[axis]));
+  const ops::Axes x = ops::strides_of(conv.x), y = ops::strides_of(conv.y);
+  for (const auto& [window, axis] :
+       {std::pair(conv.frames, &ops::Axes::d), std::pair(conv.rows, &ops::Axes::h),
+        std::pair(conv.columns, &ops::Axes::w)}) {
+    const int64_t stride = std::max(std::abs(x.*axis), std::abs(y.*axis));
     if (stride > ops::max_extent) return true;
     longest = std::max(longest, 4 * (std::abs(window.pad) + window.span()) * stride);
   }
@@ -196,8 +198,9 @@ Program Product::geometry(Program program, int64_t splits) const {
       .define("FILTER_TILE_H", conv.filter_tile[0])
       .define("FILTER_TILE_W", conv.filter_tile[1])
       .define("CLIP_TAPS", clips_taps())
-      .define("TAP_STEP_H", tap_steps_[0])
-      .define("TAP_STEP_W", tap_steps_[1])
+      .define("TAP_STEP_D", tap_steps_[0])
+      .define("TAP_STEP_H", tap_steps_[1])
+      .define("TAP_STEP_W", tap_steps_[2])
       .define("BATCH_FASTEST", batch_fastest_)
       .define("CHANNELS_FASTEST", channels_fastest_)
       .define("A_ALONG_REDUCTION", a.along_first)
@@ -209,19 +212,16 @@ Program Product::geometry(Program program, int64_t splits) const {
 
 Arguments Product::arguments(int64_t splits) const {
   Arguments arguments(conv.dtype(), wide_indices(splits));
-  for (const int64_t value : {conv.rows.input, conv.columns.input, conv.rows.output,
-                              conv.columns.output, conv.rows.pad, conv.columns.pad}) {
-    arguments.index(value);
+  for (const auto field : {&ops::Window::input, &ops::Window::output, &ops::Window::pad}) {
+    for (const ops::Window& window : conv.windows()) arguments.index(window.*field);
   }
-  for (const Layout* layout : {&conv.x, &conv.y, &conv.w}) {
-    for (const int64_t stride : layout->strides) arguments.index(stride);
-  }
-  arguments.index(conv.batch() * grid_[0] * grid_[1])
-      .index(positions_[1])
-      .index(count)
-      .index(splits);
-  return batch_fastest_ ? arguments.divisor(conv.batch()).divisor(grid_[1])
-                        : arguments.divisor(grid_[1]).divisor(grid_[0]);
+  add_strides(arguments, conv.x);
+  add_strides(arguments, conv.y);
+  arguments.index(conv.filter_strides().p).index(conv.filter_strides().q);
+  add_filter_strides(arguments, conv);
+  arguments.index(pixels()).index(positions_[1]).index(positions_[2]).index(count).index(splits);
+  if (batch_fastest_) return arguments.divisor(conv.batch()).divisor(grid_[2]).divisor(grid_[1]);
+  return arguments.divisor(grid_[2]).divisor(grid_[1]).divisor(grid_[0]);
 }
 
 Executor Product::launcher(const Program& program, const Grid& grid, int64_t splits) const {

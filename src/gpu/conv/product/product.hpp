@@ -14,11 +14,6 @@ struct Access {
   bool contiguous;   // false when every element is in a memory sector of its own
 };
 
-// Whether output i reads input i alone.
-inline bool is_pointwise(const ops::Window& window) {
-  return window.taps == 1 && window.stride == 1 && window.pad == 0 && window.input == window.output;
-}
-
 struct Product {
   explicit Product(const ops::Conv& conv);
 
@@ -65,6 +60,7 @@ struct Product {
   double sum_splits_seconds(const Capabilities& device, int64_t splits) const;
 
  private:
+  int64_t pixels() const { return conv.batch() * grid_[0] * grid_[1] * grid_[2]; }
   Program geometry(Program program, int64_t splits) const;
   Arguments arguments(int64_t splits) const;
   Executor launcher(const Program& program, const Grid& grid, int64_t splits) const;
@@ -72,9 +68,10 @@ struct Product {
   bool batch_fastest_;
   bool channels_fastest_;
   double most_kept_ = 1;  // share_kept, for the deepest tile
-  std::array<int64_t, 2> tap_steps_;
-  std::array<int64_t, 2> grid_;       // pixels of one image in one product
-  std::array<int64_t, 2> positions_;  // products of one group
+  // For the depth, the height and the width.
+  std::array<int64_t, 3> tap_steps_;
+  std::array<int64_t, 3> grid_;       // pixels of one image in one product
+  std::array<int64_t, 3> positions_;  // products of one group
 };
 
 }  // namespace lamina::gpu

@@ -17,8 +17,9 @@ Candidates with_copies(const ops::Conv& conv, Accelerator& device, ConvFamily fa
   const auto narrow = [&](const Access& access) {
     return access.width * size_of(conv.dtype()) < 8;
   };
-  const Dims image_order = conv.local() ? Dims{1, 2, 3, 0} : Dims{0, 2, 3, 1};
-  const Dims filter_order = data ? Dims{0, 1, 4, 5, 3, 2} : Dims{0, 1, 2, 4, 5, 3};
+  const Dims image_order = conv.local() ? ops::batch_last(conv.x) : ops::channels_last(conv.x);
+  const Dims filter_order =
+      conv.filter_order(data ? Dims{0, 1, 4, 5, 3, 2} : Dims{0, 1, 2, 4, 5, 3});
 
   Steps steps = steps_for(conv, device);
   ops::Conv repacked = conv;
