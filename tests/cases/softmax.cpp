@@ -65,6 +65,8 @@ Problem backward(const Layer& layer, const Variant& variant) {
           }};
 }
 
+Layout unmixed() { return {"unmixed", mixed().outputs, mixed().inputs}; }
+
 void add(CaseList& list, const std::string& name, const Layer& layer, const Variants& variants) {
   list.add(name, variants,
            {{"forward", std::bind_front(forward, layer)},
@@ -83,6 +85,8 @@ void add_softmax_cases(CaseList list) {
        {f64, planar},
        {f16, planar},
        {bf16, strided}});
+  add(list, "transposing", {{2, 96, 5, 7}, {.axis = 1}},
+      {{bf16, mixed, Tier::quick}, {f32, mixed}, {bf16, unmixed}, {f64, unmixed}});
   add(list, "odd_width", {{3, 601}}, {{f32, misaligned, Tier::smoke}, {f16, misaligned}});
   add(list, "one_row", {{257}}, {{f32, planar}});
   add(list, "length1", {{5, 1}, log}, {{f32, planar}});

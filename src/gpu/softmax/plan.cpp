@@ -46,15 +46,23 @@ Executor prepare(const ops::Softmax& problem, Accelerator& device) {
                          need_wide_indices(views));
   const Loops rows(simplify_loops(without_axis(views, axis)), kernel.wide);
   const int64_t length = result.shape[axis];
-  const int width = pack_width(views, axis, result.dtype);
+  // The work-items are arranged for the stores. Any tensor that lies in packs moves in them.
+  int width = 1, packed = 0;
+  for (size_t i = 0; i < views.size(); ++i) {
+    const int own_width = pack_width({views[i]}, axis, result.dtype);
+    width = std::max(width, own_width);
+    if (own_width > 1) packed |= 1 << i;
+  }
   const bool along_rows = finest_axis(result) == axis;
   const auto [team_size, held] =
-      share_row(length, rows.count(), along_rows, width, result.dtype, kernel.group_size);
+      share_row(length, rows.count(), along_rows, packed % 2 == 1 ? width : 1, result.dtype,
+                kernel.group_size);
   const int64_t chunks = ceil_div(length, team_size * held);
   kernel.program.define("T", result.dtype)
       .define("FORWARD", forward)
       .define("LOG", problem.log)
       .define("WIDTH", width)
+      .define("PACKED", packed)
       .define("PACKS", held / width)
       .define("WHOLE_CHUNKS", length == chunks * team_size * held)
       .define("LONG_ROWS", chunks > 1);

@@ -4,18 +4,20 @@
 //
 // T             element type
 // WIDTH         elements in a pack, along the row
+// PACKED        a bit for each view in which those elements are neighbours, and aligned
 // WHOLE_CHUNKS  the row fills every pack of every chunk
 // LOG           log-softmax
 #define LOOP_VIEWS 3
 #include "gpu/lib/loops.cl"
-#include "gpu/lib/pack.cl"
 #include "gpu/lib/real_math.cl"
+#include "gpu/lib/strided_pack.cl"
 #include "gpu/lib/team.cl"
 
 #define WORDS PACK_WORDS(T, WIDTH)
 #define HELD (PACKS * WIDTH)
 
 enum { result_view, input_view, dy_view };
+#define IS_PACKED(view) (PACKED >> (view)&1)
 
 typedef struct {
   index_t length;
@@ -33,6 +35,7 @@ typedef struct {
   index_t step;
   index_t chunks;
   index_t starts[LOOP_VIEWS];
+  index_t strides[LOOP_VIEWS];
   index_t jumps[LOOP_VIEWS];
 } Share;
 
@@ -49,6 +52,7 @@ FUNCTION Share take_share(Loops rows, Row row) {
   UNROLL
   for (int view = 0; view < LOOP_VIEWS; ++view) {
     share.starts[view] = at.of[view] + first * row.strides[view];
+    share.strides[view] = row.strides[view];
     share.jumps[view] = row.step * row.strides[view];
   }
   return share;
@@ -73,10 +77,9 @@ FUNCTION void load_chunk(u32 packs[PACKS][WORDS], GLOBAL const T* tensor, int vi
   UNROLL
   for (int pack = 0; pack < PACKS; ++pack) {
     const bool exists = has_pack(share, chunk * PACKS + pack);
-    LOAD_PACK(
-        packs[pack],
-        tensor + (share.starts[view] + (exists ? (chunk * PACKS + pack) * share.jumps[view] : 0)),
-        WIDTH);
+    const index_t offset =
+        share.starts[view] + (exists ? (chunk * PACKS + pack) * share.jumps[view] : 0);
+    LOAD_STRIDED(IS_PACKED(view), packs[pack], tensor + offset, share.strides[view], WIDTH);
     UNROLL
     for (int i = 0; i < WORDS; ++i) packs[pack][i] = exists ? packs[pack][i] : padding_pack[i];
   }
@@ -93,7 +96,8 @@ FUNCTION void store_chunk(GLOBAL T* tensor, Share share, index_t chunk, const re
     if (!has_pack(share, chunk * PACKS + pack)) break;
     GLOBAL T* const destination =
         tensor + (share.starts[result_view] + (chunk * PACKS + pack) * share.jumps[result_view]);
-    STORE_SCALED_VALUES(T, destination, values + pack * WIDTH, WIDTH, alpha, beta);
+    STORE_STRIDED(IS_PACKED(result_view), T, destination, share.strides[result_view],
+                  values + pack * WIDTH, WIDTH, alpha, beta);
   }
 }
 
