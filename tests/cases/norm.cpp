@@ -135,6 +135,8 @@ void add_instance_and_group_norms(CaseList& list) {
       realistic());
 
   add(list, "group", {{3, 24, 6, 10}, group(4, LAMINA_SILU)}, every_standard_variant());
+  add(list, "group_volume", {{2, 16, 3, 4, 6}, group(4, LAMINA_SILU)},
+      {{f32, planar}, {bf16, interleaved}});
   add(list, "group_small", {{2, 8, 5, 4}, group(2, LAMINA_SILU)}, {{f32, planar, Tier::smoke}});
   add(list, "group_shares", {{1, 32, 60, 64}, group(8, LAMINA_RELU), {}, {}, true},
       {{bf16, interleaved}, {f32, planar}});
@@ -157,6 +159,11 @@ void add_layer_and_rms_norms(CaseList& list) {
       {{f32, planar, Tier::quick}, {bf16, planar}});
   add(list, "layer_odd", {{300, 1031}, layer()}, {{f32, planar}, {f16, batch_last}});
   add(list, "layer_of_channels", {{900, 96}, layer()}, {{bf16, batch_last}, {f64, batch_last}});
+  add(list, "layer_across_rows",
+      {{264, 96}, layer(1, LAMINA_GELU), {"residual", "dresidual"}, {}, true},
+      {{bf16, batch_last, Tier::quick}, {f32, batch_last}});
+  add(list, "layer_across_long_rows", {{24, 3001}, layer(), {}, unsaved()}, {{f16, batch_last}});
+  add(list, "rms_across_rows", {{2, 40, 6, 10}, rms()}, {{bf16, interleaved}, {f32, mixed}});
   add(list, "layer_long", {{3, 20000}, layer(1, LAMINA_GELU), {"residual", "dresidual"}},
       {{f32, planar}, {bf16, planar}});
   add(list, "layer_axes", {{4, 6, 5, 8}, layer(3, LAMINA_RELU), {"residual", "y", "dresidual"}},

@@ -3,8 +3,9 @@
 //
 // A work-group takes one share of the values of a set of units. Its work-items stand in columns,
 // each for one unit or a pack of neighbouring ones, and load bursts that keep many bytes in flight.
-// Memory bandwidth is the limit. The last step walks backwards, to meet what is still cached, and
-// starts from a burst that is loaded before the units are finished.
+// Memory bandwidth is the limit. The last step goes backwards, within a share and from share to
+// share, to meet what is still cached. It starts from a burst that is loaded before the units are
+// finished.
 //
 // TRAINING                     the statistics are those of x
 // MEASURES, FINISHES, APPLIES  the steps
@@ -88,8 +89,10 @@ KERNEL void channels(TENSOR_PARAMETERS, IN_PLACE(u8, mask), EACH_VECTOR(VECTOR_P
                      Loops packs, Strides strides, Vectors vectors, real alpha, real beta,
                      real activation_parameter, real epsilon, real per_value, real momentum,
                      real unbiased_momentum, real retention, index_t units, index_t row_length,
-                     DIVISOR(channel_count), DIVISOR(members), DIVISOR(sets), DIVISOR(columns),
-                     int walkers, int owners_log2, int joiners_log2, int shares, index_t gathered) {
+                     DIVISOR(channel_count), DIVISOR(members), DIVISOR(inner_count),
+                     int sets_are_inner, DIVISOR(columns), int walkers, int owners_log2,
+                     int joiners_log2, index_t gathered, index_t share_step, index_t share_span,
+                     index_t period) {
   BEGIN_TENSORS;
   LOCATE(mask);
   EACH_VECTOR(LOCATE);
@@ -97,8 +100,10 @@ KERNEL void channels(TENSOR_PARAMETERS, IN_PLACE(u8, mask), EACH_VECTOR(VECTOR_P
   LOCATE(parts);
   LOCATE(new_parts);
   SHARED real scratch[SCRATCH_REALS];
-  const int share = (int)DIVIDE(group_id(), sets);
-  const index_t set_start = (group_id() - share * sets) * columns * CHANNELS;
+  const index_t task = APPLIES ? group_count() - 1 - group_id() : group_id();
+  const index_t outer = DIVIDE(task, inner_count), inner = task - outer * inner_count;
+  const index_t share = sets_are_inner ? outer : inner;
+  const index_t set_start = (sets_are_inner ? inner : outer) * columns * CHANNELS;
   const int set_size = (int)MIN(columns * CHANNELS, units - set_start);
 
   // Between the passes over the values, each unit has a team of owners, of whom one leads.
@@ -127,9 +132,9 @@ KERNEL void channels(TENSOR_PARAMETERS, IN_PLACE(u8, mask), EACH_VECTOR(VECTOR_P
   walk.packs = packs;
   walk.packs.inner_loops = DEPTH;
   walk.spacing = walkers;
-  walk.first = (index_t)share * walkers * BURST + walker;
-  walk.period = (index_t)shares * walkers * BURST;
-  walk.end = packs.count;
+  walk.first = share * share_step + walker;
+  walk.period = period;
+  walk.end = share * share_step + MIN(share_span, packs.count - share * share_step);
   walk.row_length = row_length;
   // The elements of a ragged row's first pack that belong to the channel before.
   const int lead = RAGGED ? (int)(channel * row_length % WIDTH) : 0;

@@ -88,11 +88,22 @@ Executor prepare_launch(const Norm& p, const Cut& cut, const Launch& steps, Acce
   kernel.arguments.real(p.epsilon).real(1 / static_cast<double>(p.values() * p.members));
   kernel.arguments.real(p.momentum).real(p.momentum * p.unbiasing()).real(1 - p.momentum);
   kernel.arguments.index(p.units()).index(p.x.shape[p.channel_axis() - 1]).divisor(p.channels());
-  kernel.arguments.divisor(p.members).divisor(sets_of(p, cut)).divisor(cut.columns);
+  // Neighbouring work-groups take what lies nearest in memory.
+  const int64_t sets = sets_of(p, cut), shares = steps.measures || applies ? cut.shares : 1;
+  const bool sets_are_inner = p.kind == LAMINA_BATCH_NORM || (cut.interleaved && p.samples == 1);
+  kernel.arguments.divisor(p.members)
+      .divisor(sets_are_inner ? sets : shares)
+      .integer(sets_are_inner)
+      .divisor(cut.columns);
   kernel.arguments.integer(cut.walkers).integer(log2_of(cut.owners()));
-  kernel.arguments.integer(log2_of(joiners)).integer(cut.shares).index(gathered);
-  const int64_t groups = sets_of(p, cut) * (steps.measures || applies ? cut.shares : 1);
-  StreamingLaunch launch = kernel.compile(groups * cut.group_size);
+  kernel.arguments.integer(log2_of(joiners)).index(gathered);
+  const int64_t burst_packs = int64_t{cut.walkers} * cut.burst;
+  if (cut.run > 0) {
+    kernel.arguments.index(cut.run * burst_packs).index(cut.run * burst_packs).index(burst_packs);
+  } else {
+    kernel.arguments.index(burst_packs).index(packs[0].count()).index(cut.shares * burst_packs);
+  }
+  StreamingLaunch launch = kernel.compile(sets * shares * cut.group_size);
   launch.grid.starts_early = device.capabilities().can_start_early();
 
   const auto outputs = channel_outputs_of(p);
@@ -164,7 +175,11 @@ Executor prepare(const Norm& p, const Cut& cut, Accelerator& device) {
       shares = 1;
     }
   }
-  if (finishes(p)) launches.push_back(prepare_launch(p, cut, last, device));
+  if (finishes(p)) {
+    // Short work-groups cannot pay for gathering many parts.
+    const bool is_light = !last.measures && (last.gathered_shares == 1 || !cut.interleaved);
+    launches.push_back(prepare_launch(p, is_light ? in_runs(p, cut, device) : cut, last, device));
+  }
   if (sums_pairs(p)) launches.push_back(prepare_sums(p, pairs, shares, device));
   return [=](Stream& stream, const Call& call) {
     for (const Executor& launch : launches) launch(stream, call);

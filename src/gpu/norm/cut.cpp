@@ -13,6 +13,8 @@ constexpr int64_t burst_bytes = 128;  // what a work-item has in flight
 constexpr int64_t longest_burst = 16;
 constexpr int64_t most_gathered = 12;  // parts that one work-item joins
 constexpr int64_t fewest_walkers = 4;  // along a row, so that they read whole sectors
+constexpr int64_t fewest_waves_of_runs =
+    8;  // of bursts; a smaller tensor gains from starting fewer groups
 constexpr int usual_group_size = 256;
 
 // An H100's figures.
@@ -148,6 +150,17 @@ Cut shared_units(const Norm& p, const Accelerator& device) {
       cut.interleaved && p.measures() ? 1 : std::clamp<int64_t>(sets * bursts / resident / 3, 1, 4);
   cut.shares = ceil_div(bursts, ceil_div(bursts, std::max<int64_t>(1, waves * resident / sets)));
   return cut;
+}
+
+Cut in_runs(const Norm& p, const Cut& cut, const Accelerator& device) {
+  Cut runs = cut;
+  runs.shares = 1;
+  const int64_t bursts = bursts_of(p, runs);
+  if (sets_of(p, cut) * bursts <= fewest_waves_of_runs * resident_groups(device, cut.group_size))
+    return cut;
+  runs.run = p.forward() ? 2 : 3;
+  runs.shares = ceil_div(bursts, runs.run);
+  return runs;
 }
 
 // Narrow sets and large work-groups make up for having only one share.

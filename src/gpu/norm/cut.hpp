@@ -16,6 +16,8 @@ struct Cut {
   int columns = 1;
   int walkers = 1;
   int64_t shares = 1;
+  // The neighbouring bursts that make a share; or 0, if the shares take turns.
+  int64_t run = 0;
 
   int set_size() const { return columns * (interleaved ? width : 1); }
   int owners() const;
@@ -28,6 +30,10 @@ inline bool is_spread(const Norm& p) { return p.kind == LAMINA_BATCH_NORM && p.m
 
 // Enough shares for a wave of work-groups, or a few, which then cross the tensor together.
 Cut shared_units(const Norm& p, const Accelerator& device);
+// For a launch that only applies, on a large tensor: short runs, so that the work-groups cross it
+// in order. They start with what the last kernel left in the cache, and end with what the next one
+// wants.
+Cut in_runs(const Norm& p, const Cut& cut, const Accelerator& device);
 // One share, so that one launch takes every step and its second pass finds the values cached.
 Cut fused_units(const Norm& p, const Accelerator& device);
 double seconds_for(const Norm& p, const Cut& cut, const Accelerator& device);

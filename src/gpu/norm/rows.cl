@@ -6,7 +6,8 @@
 // parameters' gradients, and its work-groups take a slice of the features each.
 //
 // TEAM_LOG2    the size of a team
-// NEIGHBOURS   the members of a team are neighbours; otherwise the teams are, as are their rows
+// NEIGHBOURS   packs, and neighbouring work-items, run along a row. Otherwise both run across the
+//              rows, and a team takes as many rows as a pack has elements
 // CENTRED      layer norm
 // SUMS         sums the parameters' gradients
 // DEPTH        the inner loops over the rows
@@ -19,10 +20,15 @@ enum { mean_view = first_own_view, spread_view };
 
 #define TEAM_SIZE (1 << TEAM_LOG2)
 #define TEAMS (GROUP_SIZE / TEAM_SIZE)
-#define OWN (PACKS * WIDTH)  // elements of a work-item
+#define ROWS (NEIGHBOURS ? 1 : WIDTH)  // of a team
+#define SPAN (WIDTH / ROWS)            // features in a pack
+#define OWN (PACKS * SPAN)             // features of a work-item
 #define CHUNK (OWN * TEAM_SIZE)
 #define APPLIES (HAS_RESULT || HAS_DRESIDUAL)
 #define SUMS_AT_ONCE 16
+#define SUMS_PITCH (GROUP_SIZE + TEAMS % 32)  // which keeps the banks apart
+#define SCRATCH_REALS \
+  MAX((SUMS ? SUMS_AT_ONCE : 2) * (GROUP_SIZE + 1), ROWS > 1 ? 2 * ROWS * (SUMS_PITCH + TEAMS) : 0)
 
 typedef struct {
   Tensors tensors;
@@ -31,12 +37,14 @@ typedef struct {
   index_t scale_step, bias_step;
   index_t features;
   Offsets start;
-  real mean, inverse_std;
+  Offsets feature_steps;
+  real mean[ROWS], inverse_std[ROWS];
 } Row;
 
 FUNCTION Offsets offsets_in(Row row, index_t feature) {
   Offsets at = row.start;
-#define ADVANCE(T, view) at.of[view] += T##_PACKED ? feature : feature * row.tensors.steps.of[view]
+#define ADVANCE(T, view) \
+  at.of[view] += NEIGHBOURS && T##_PACKED ? feature : feature * row.feature_steps.of[view]
   ADVANCE(RESULT, result_view);
   ADVANCE(X, x_view);
   ADVANCE(DY, dy_view);
@@ -49,19 +57,19 @@ FUNCTION Offsets offsets_in(Row row, index_t feature) {
 FUNCTION void load_chunk(Packs* packs, Row row, index_t first) {
   UNROLL
   for (int i = 0; i < PACKS; ++i) {
-    const index_t feature = MIN(first + i * TEAM_SIZE * WIDTH, row.features - WIDTH);
+    const index_t feature = MIN(first + i * TEAM_SIZE * SPAN, row.features - SPAN);
     load_packs(packs + i, row.tensors, offsets_in(row, feature));
   }
 }
 
 // Of the row at this index, if there is one.
 FUNCTION void prefetch_row(Row row, Loops all_rows, index_t index, index_t first) {
-  if (!NEIGHBOURS || index < 0) return;
+  if (index < 0) return;
   row.start = offsets_at(all_rows, index);
   UNROLL
   for (int i = 0; i < PACKS; ++i)
     prefetch_packs(row.tensors,
-                   offsets_in(row, MIN(first + i * TEAM_SIZE * WIDTH, row.features - WIDTH)));
+                   offsets_in(row, MIN(first + i * TEAM_SIZE * SPAN, row.features - SPAN)));
 }
 
 // The elements of one pack on their way through the formula.
@@ -73,22 +81,19 @@ typedef struct {
 
 // scale and bias are read again for each row, from the first-level cache, to save registers.
 FUNCTION Elements elements_of(const Packs* packs, Row row, index_t feature) {
-  u32 scales[PACK_WORDS(SCALE, WIDTH)], biases[PACK_WORDS(BIAS, WIDTH)];
-  if (HAS_SCALE) {
-    LOAD_ANY(SCALE, scales, row.scale + feature * (SCALE_PACKED ? 1 : row.scale_step),
-             row.scale_step);
-  }
-  if (HAS_BIAS) {
-    LOAD_ANY(BIAS, biases, row.bias + feature * (BIAS_PACKED ? 1 : row.bias_step), row.bias_step);
-  }
+  u32 scales[PACK_WORDS(SCALE, SPAN)], biases[PACK_WORDS(BIAS, SPAN)];
+#define LOAD_PARAMETERS(T, words, start, step) \
+  if (HAS_##T)                                 \
+  LOAD_STRIDED(T##_PACKED, words, (start) + feature * (T##_PACKED ? 1 : (step)), step, SPAN)
+  LOAD_PARAMETERS(SCALE, scales, row.scale, row.scale_step);
+  LOAD_PARAMETERS(BIAS, biases, row.bias, row.bias_step);
   Elements e;
   UNROLL
   for (int j = 0; j < WIDTH; ++j) {
-    const real deviation = UNPACK(X, packs->x, j) - row.mean;
-    e.standard[j] = deviation * row.inverse_std;
-    e.scale[j] = HAS_SCALE ? UNPACK(SCALE, scales, j) : 1;
-    const real gain = row.inverse_std * e.scale[j];
-    const real z = HAS_BIAS ? deviation * gain + UNPACK(BIAS, biases, j) : deviation * gain;
+    const real deviation = UNPACK(X, packs->x, j) - row.mean[j % ROWS];
+    e.standard[j] = deviation * row.inverse_std[j % ROWS];
+    e.scale[j] = HAS_SCALE ? UNPACK(SCALE, scales, j % SPAN) : 1;
+    const real z = e.standard[j] * e.scale[j] + (HAS_BIAS ? UNPACK(BIAS, biases, j % SPAN) : 0);
     e.outcome[j] = FORWARD ? activate(ACTIVATION, activation_input(packs, j, z),
                                       row.tensors.activation_parameter)
                            : gated_dy(row.tensors, packs, j, z);
@@ -99,7 +104,7 @@ FUNCTION Elements elements_of(const Packs* packs, Row row, index_t feature) {
 // Runs the statement that follows on each of this work-item's packs, packs[i] at feature.
 #define FOR_EACH_PACK_FROM(first)                      \
   UNROLL for (int i = 0, feature = (first); i < PACKS; \
-              ++i, feature += TEAM_SIZE * WIDTH) if (feature < features)
+              ++i, feature += TEAM_SIZE * SPAN) if (feature < features)
 #if CHUNKED
 #define FOR_EACH_PACK                                                                        \
   for (index_t first = own_start; first < features && (load_chunk(packs, row, first), true); \
@@ -108,6 +113,33 @@ FUNCTION Elements elements_of(const Packs* packs, Row row, index_t feature) {
 #else
 #define FOR_EACH_PACK FOR_EACH_PACK_FROM(own_start)
 #endif
+
+// Gives every member the team's totals of `count` sums for each row. The whole group calls it.
+FUNCTION void sum_rows(Team team, real* sums, int count, LOCAL real* scratch) {
+  if (ROWS == 1) {
+    if (count == 1) sums[0] = sum_in_team(team, sums[0], scratch);
+    if (count == 2) sum_pair_in_team(team, sums, scratch);
+    return;
+  }
+  // With so many sums, a butterfly costs more than having one work-item make each total.
+  LOCAL real* const totals = scratch + 2 * ROWS * SUMS_PITCH;
+  UNROLL
+  for (int i = 0; i < 2 * ROWS; ++i) {
+    if (i < count * ROWS) scratch[i * SUMS_PITCH + local_id()] = sums[i];
+  }
+  group_barrier();
+  for (int i = team.member; i < count * ROWS; i += TEAM_SIZE) {
+    real total = 0;
+    _Pragma("unroll 16") for (int member = 0; member < TEAM_SIZE; ++member) total +=
+        scratch[i * SUMS_PITCH + member * TEAMS + team.in_group];
+    totals[i * TEAMS + team.in_group] = total;
+  }
+  group_barrier();
+  UNROLL
+  for (int i = 0; i < 2 * ROWS; ++i) {
+    if (i < count * ROWS) sums[i] = totals[i * TEAMS + team.in_group];
+  }
+}
 
 // Adds up the teams' sums, which alternate between dbias and dscale. The whole group calls it.
 FUNCTION void leave_pairs(GLOBAL real* pairs, const real* sums, index_t first, index_t features,
@@ -128,37 +160,37 @@ FUNCTION void leave_pairs(GLOBAL real* pairs, const real* sums, index_t first, i
                          (NEIGHBOURS ? team * TEAM_SIZE + member : member * TEAMS + team)];
       }
       const int own = (start + i) / 2;
-      const index_t feature = first + (own / WIDTH * TEAM_SIZE + member) * WIDTH + own % WIDTH;
+      const index_t feature = first + (own / SPAN * TEAM_SIZE + member) * SPAN + own % SPAN;
       if (feature < features) pairs[2 * feature + i % 2] = total;
     }
     group_barrier();
   }
 }
 
-// The statistics' offsets come from `all_rows`, so their Vectors give only their formats.
+// The statistics' offsets come from `all_rows`. Their strides are those between a team's rows.
 typedef struct {
   Vector mean, spread;
 } Statistics;
 
 KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), IN_PLACE(u16, mean),
-                 IN_PLACE(u16, spread), OUTPUT(real, pairs), Loops loops, Statistics statistics,
-                 real alpha, real beta, real activation_parameter, real epsilon, real per_feature,
-                 index_t features, index_t scale_step, index_t bias_step, DIVISOR(slices),
-                 index_t shares) {
+                 IN_PLACE(u16, spread), OUTPUT(real, pairs), Loops loops, Offsets feature_steps,
+                 Statistics statistics, real alpha, real beta, real activation_parameter,
+                 real epsilon, real per_feature, index_t features, index_t scale_step,
+                 index_t bias_step, DIVISOR(slices), index_t shares) {
   BEGIN_TENSORS;
   LOCATE(scale);
   LOCATE(bias);
   LOCATE(mean);
   LOCATE(spread);
   LOCATE(pairs);
-  SHARED real scratch[(SUMS ? SUMS_AT_ONCE : 2) * (GROUP_SIZE + 1)];
+  SHARED real scratch[SCRATCH_REALS];
   const Team team = join_team(TEAM_LOG2, NEIGHBOURS);
   const index_t share = SUMS ? DIVIDE(group_id(), slices) : group_id();
   const index_t slice_start = SUMS ? (group_id() - share * slices) * CHUNK : 0;
-  const index_t own_start = slice_start + team.member * WIDTH;
+  const index_t own_start = slice_start + team.member * SPAN;
   Loops all_rows = loops;
   all_rows.inner_loops = DEPTH;
-  Row row = {tensors, scale, bias, scale_step, bias_step, features, steps, 0, 0};
+  Row row = {tensors, scale, bias, scale_step, bias_step, features, steps, feature_steps, {0}, {0}};
   real parameter_sums[2 * OWN];
   UNROLL
   for (int i = 0; i < 2 * OWN; ++i) parameter_sums[i] = 0;
@@ -173,49 +205,70 @@ KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), 
     row.start = offsets_at(all_rows, MAX(index, 0));
     Packs packs[PACKS];
     if (!CHUNKED) load_chunk(packs, row, own_start);
-    real sums[2] = {0, 0};
+    // For each row: the sum of the squares or the products, and then the plain one.
+    real sums[2 * ROWS];
+    UNROLL
+    for (int i = 0; i < 2 * ROWS; ++i) sums[i] = 0;
+    real* const products = sums;
+    real* const plain = sums + ROWS;
+#define STATISTIC_AT(name, r) (row.start.of[name##_view] + (r)*statistics.name.stride)
 
 #if FORWARD
-    real centre = 0;
+    real centre[ROWS];
+    UNROLL
+    for (int r = 0; r < ROWS; ++r) centre[r] = 0;
     if (CENTRED) {
-      FOR_EACH_PACK { UNROLL for (int j = 0; j < WIDTH; ++j) centre += UNPACK(X, packs[i].x, j); }
-      centre = sum_in_team(team, centre, scratch) * per_feature;
+      FOR_EACH_PACK {
+        UNROLL for (int j = 0; j < WIDTH; ++j) centre[j % ROWS] += UNPACK(X, packs[i].x, j);
+      }
+      sum_rows(team, centre, 1, scratch);
+      UNROLL
+      for (int r = 0; r < ROWS; ++r) centre[r] *= per_feature;
     }
-    // The first sum finds what rounding the centre lost.
+    // The plain sum finds what rounding the centre lost.
     FOR_EACH_PACK {
       UNROLL
       for (int j = 0; j < WIDTH; ++j) {
-        const real deviation = UNPACK(X, packs[i].x, j) - centre;
-        if (CENTRED) sums[0] += deviation;
-        sums[1] += deviation * deviation;
+        const real deviation = UNPACK(X, packs[i].x, j) - centre[j % ROWS];
+        if (CENTRED) plain[j % ROWS] += deviation;
+        products[j % ROWS] += deviation * deviation;
       }
     }
-    sum_pair_in_team(team, sums, scratch);
-    const real shift = CENTRED ? sums[0] * per_feature : 0;
-    const real variance = sums[1] * per_feature - shift * shift;
-    row.mean = centre + shift;
-    row.inverse_std = 1 / sqrt((variance < 0 ? 0 : variance) + epsilon);
+    sum_rows(team, sums, 1 + CENTRED, scratch);
+    UNROLL
+    for (int r = 0; r < ROWS; ++r) {
+      const real shift = plain[r] * per_feature;
+      const real variance = products[r] * per_feature - shift * shift;
+      row.mean[r] = centre[r] + shift;
+      row.inverse_std[r] = rsqrt((variance < 0 ? 0 : variance) + epsilon);
+    }
     if (exists && team.member == 0) {
-      write_vector(mean, statistics.mean, row.start.of[mean_view], row.mean, 0, 0);
-      write_vector(spread, statistics.spread, row.start.of[spread_view], row.inverse_std, 0, 0);
+      UNROLL
+      for (int r = 0; r < ROWS; ++r) {
+        write_vector(mean, statistics.mean, STATISTIC_AT(mean, r), row.mean[r], 0, 0);
+        write_vector(spread, statistics.spread, STATISTIC_AT(spread, r), row.inverse_std[r], 0, 0);
+      }
     }
 #else
-    row.mean = CENTRED ? read_vector(mean, statistics.mean, row.start.of[mean_view], 0) : 0;
-    row.inverse_std = read_vector(spread, statistics.spread, row.start.of[spread_view], 0);
+    UNROLL
+    for (int r = 0; r < ROWS; ++r) {
+      row.mean[r] = CENTRED ? read_vector(mean, statistics.mean, STATISTIC_AT(mean, r), 0) : 0;
+      row.inverse_std[r] = read_vector(spread, statistics.spread, STATISTIC_AT(spread, r), 0);
+    }
     if (SUMS) prefetch_row(row, all_rows, index - shares * TEAMS, own_start);
     FOR_EACH_PACK {
       const Elements e = elements_of(packs + i, row, feature);
       UNROLL
       for (int j = 0; j < WIDTH; ++j) {
         if (SUMS && exists) {
-          parameter_sums[2 * (i * WIDTH + j)] += e.outcome[j];
-          parameter_sums[2 * (i * WIDTH + j) + 1] += e.outcome[j] * e.standard[j];
+          parameter_sums[2 * (i * SPAN + j % SPAN)] += e.outcome[j];
+          parameter_sums[2 * (i * SPAN + j % SPAN) + 1] += e.outcome[j] * e.standard[j];
         }
-        if (CENTRED) sums[0] += e.outcome[j] * e.scale[j];
-        sums[1] += e.outcome[j] * e.scale[j] * e.standard[j];
+        if (CENTRED) plain[j % ROWS] += e.outcome[j] * e.scale[j];
+        products[j % ROWS] += e.outcome[j] * e.scale[j] * e.standard[j];
       }
     }
-    if (HAS_RESULT) sum_pair_in_team(team, sums, scratch);
+    if (HAS_RESULT) sum_rows(team, sums, 1 + CENTRED, scratch);
 #endif
 
     if (APPLIES && exists) {
@@ -224,14 +277,16 @@ KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), 
         real results[WIDTH];
         UNROLL
         for (int j = 0; j < WIDTH; ++j) {
-          const real means = sums[0] * per_feature + e.standard[j] * (sums[1] * per_feature);
+          const int r = j % ROWS;
+          const real means = plain[r] * per_feature + e.standard[j] * (products[r] * per_feature);
           results[j] =
-              FORWARD ? e.outcome[j] : row.inverse_std * (e.outcome[j] * e.scale[j] - means);
+              FORWARD ? e.outcome[j] : row.inverse_std[r] * (e.outcome[j] * e.scale[j] - means);
         }
         store_packs(tensors, offsets_in(row, feature), results, e.outcome, 0, WIDTH);
       }
     }
   }
+  if (SUMS && ROWS > 1) group_barrier();
   if (SUMS)
     leave_pairs(pairs + share * 2 * features, parameter_sums, slice_start, features, scratch);
 }

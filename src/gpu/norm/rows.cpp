@@ -9,8 +9,9 @@ namespace {
 // What a work-item holds of a row. Backward also keeps two sums for each element, and an element
 // that is loaded alone takes a register and an address to itself.
 constexpr int64_t forward_elements = 32, backward_elements = 24, lone_elements = 12;
-constexpr int64_t fewest_members = 4;  // that are neighbours, so that they read whole sectors
-constexpr int64_t fewest_teams = 16;   // that are neighbours, likewise
+constexpr int64_t elements_across = 48;  // of several rows, whose features need fewer sums
+constexpr int64_t fewest_members = 4;    // that are neighbours, so that they read whole sectors
+constexpr int64_t fewest_teams = 16;     // that are neighbours, likewise
 constexpr int64_t warp_size = 32;
 constexpr int64_t sums_at_once = 16;  // as in the kernel
 
@@ -25,44 +26,50 @@ struct RowCut {
   int64_t summing_shares = 0;
 
   int64_t teams() const { return group_size / team_size; }
+  int rows() const { return neighbours ? 1 : width; }
+  int span() const { return width / rows(); }
 };
 
 bool sums_parameters(const Norm& p) { return p.dscale || p.dbias; }
 
 // The work-items that a compute unit has registers for.
 int resident_items(const Norm& p, const RowCut& cut) {
-  return p.forward() && !cut.neighbours ? 2 * held_items : held_items;
+  return p.forward() && !cut.neighbours && cut.width == 1 ? 2 * held_items : held_items;
 }
+
+int pack_axis(const Norm& p, bool neighbours) { return p.channel_axis() - (neighbours ? 0 : 1); }
 
 RowCut cut_rows(const Norm& p, const Accelerator& device) {
   RowCut cut{.neighbours = p.interleaved(), .group_size = streaming_group_size(device)};
-  if (cut.neighbours) cut.width = pack_along(p, p.channel_axis());
+  cut.width = pack_along(p, pack_axis(p, cut.neighbours));
   const int64_t real_bytes = size_of(accumulator_of(p.x.dtype));
-  const int64_t packs = p.channels() / cut.width;
-  const int64_t elements = cut.width == 1 ? lone_elements
-                           : p.forward()  ? forward_elements
-                                          : backward_elements;
-  const int64_t most = std::max<int64_t>(1, elements * 4 / real_bytes / cut.width);
+  const int64_t packs = p.channels() / cut.span();
+  const int64_t elements = cut.width == 1    ? lone_elements
+                           : !cut.neighbours ? elements_across
+                           : p.forward()     ? forward_elements
+                                             : backward_elements;
+  const int64_t most = std::clamp<int64_t>(elements * 4 / real_bytes / cut.width, 1, lone_elements);
   // Fewer packs leave room for more work-groups, which pays while a team needs no barriers.
-  const int64_t spread = cut.width == 1 ? 1 : std::min(ceil_div(packs, elements / 8), warp_size);
+  const int64_t spread = cut.span() == 1 ? 1 : std::min(ceil_div(packs, elements / 8), warp_size);
   const int64_t wanted = power_of_two_above(std::max(
       {ceil_div(packs, most), spread, cut.neighbours ? std::min(packs, fewest_members) : 1}));
-  const int64_t teams = cut.neighbours ? 1 : fewest_teams;
+  const int64_t teams = cut.neighbours ? 1 : fewest_teams / cut.width;
   if (p.x.dtype != DType::float64) {
     cut.group_size = static_cast<int>(
         std::clamp<int64_t>(wanted * teams, cut.group_size, resident_items(p, cut)));
   }
-  cut.group_size =
-      fitting_group_size(device, cut.group_size, (p.forward() ? 2 : sums_at_once) * real_bytes);
+  const int64_t reals =
+      std::max(p.forward() ? 2 : sums_at_once, cut.rows() > 1 ? 4 * int64_t{cut.rows()} + 1 : 0);
+  cut.group_size = fitting_group_size(device, cut.group_size, reals * real_bytes);
   cut.team_size = std::min(wanted, cut.group_size / teams);
   cut.chunks = ceil_div(packs, cut.team_size * most);
   cut.packs = ceil_div(packs, cut.team_size * cut.chunks);
   if (!sums_parameters(p)) return cut;
 
   // One wave of work-groups, with an equal number of rounds each.
-  const int64_t rounds = ceil_div(p.values(), cut.teams());
+  const int64_t rounds = ceil_div(p.values(), cut.teams() * cut.rows());
   const int64_t resident =
-      int64_t{held_items} * device.capabilities().compute_units / cut.group_size;
+      int64_t{resident_items(p, cut)} * device.capabilities().compute_units / cut.group_size;
   cut.summing_shares =
       ceil_div(rounds, ceil_div(rounds, std::max<int64_t>(1, resident / cut.chunks)));
   return cut;
@@ -76,19 +83,22 @@ Layout pairs_of(const Norm& p, const RowCut& cut) {
 Executor prepare_launch(const Norm& p, const RowCut& cut, bool sums, Accelerator& device) {
   StreamingKernel kernel(device, "gpu/norm/rows.cl", "rows", p.x.dtype,
                          needs_wide_indices(p, pairs_of(p, cut).bytes()), cut.group_size);
-  const IndexFields steps = define_tensors(kernel, p, p.channel_axis(), cut.width);
+  const int row_axis = p.channel_axis() - 1;
+  const IndexFields steps = define_tensors(kernel, p, pack_axis(p, cut.neighbours), cut.width);
   const auto step_of = [](const Operand& vector) { return vector ? vector.strides[0] : 0; };
   for (const auto& [name, vector] : {std::pair{"SCALE", p.scale}, {"BIAS", p.bias}}) {
     define_tensor(kernel.program, name, vector,
-                  step_of(vector) == 1 && lie_in_packs({vector}, 0, cut.width));
+                  step_of(vector) == 1 && lie_in_packs({vector}, 0, cut.span()));
   }
   Views rows = views_of(p);
   IndexFields statistics(kernel.wide);
   for (const Operand& statistic : {p.saved_mean, p.saved_inverse_std}) {
     rows.push_back(statistic ? statistic : p.x);
-    add_vector(statistics, statistic);
+    add_vector(statistics, statistic, row_axis);
   }
+  IndexFields feature_steps(kernel.wide);
   for (Layout& view : rows) {
+    feature_steps.add({view.strides[p.channel_axis()]});
     view = {view.dtype,
             {view.shape.begin(), view.shape.end() - 1},
             {view.strides.begin(), view.strides.end() - 1}};
@@ -105,16 +115,18 @@ Executor prepare_launch(const Norm& p, const RowCut& cut, bool sums, Accelerator
   const int64_t slices = sums ? cut.chunks : 1;
   // More rows than a grid has work-groups take several rounds.
   const int64_t shares =
-      sums ? cut.summing_shares : std::min<int64_t>(ceil_div(p.values(), cut.teams()), 1 << 20);
+      sums ? cut.summing_shares
+           : std::min<int64_t>(ceil_div(p.values(), cut.teams() * cut.rows()), 1 << 20);
   kernel.arguments.real(p.epsilon).real(1 / static_cast<double>(p.channels())).index(p.channels());
   kernel.arguments.index(step_of(p.scale)).index(step_of(p.bias)).divisor(slices).index(shares);
   StreamingLaunch launch = kernel.compile(shares * slices * cut.group_size);
   launch.grid.starts_early = device.capabilities().can_start_early();
-  return [=, loops = Loops(rows, kernel.wide)](Stream& stream, const Call& call) {
+  return [=, loops = Loops(stepped(rows, row_axis, cut.rows()), kernel.wide)](Stream& stream,
+                                                                              const Call& call) {
     launch(stream,
            {call[p.output], call[p.dresidual], call[p.x], call[p.dy], call[extra_of(p)], steps,
             call[p.scale], call[p.bias], call[p.saved_mean], call[p.saved_inverse_std],
-            sums ? call.workspace : Address{}, loops, statistics},
+            sums ? call.workspace : Address{}, loops, feature_steps, statistics},
            call.alpha, call.beta);
   };
 }

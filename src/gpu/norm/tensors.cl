@@ -10,7 +10,7 @@
 #define LOOP_VIEWS 7
 #include "gpu/lib/activations.cl"
 #include "gpu/lib/loops.cl"
-#include "gpu/lib/pack.cl"
+#include "gpu/lib/strided_pack.cl"
 
 // Each kernel has two more views of its own.
 enum { result_view, x_view, dy_view, extra_view, dresidual_view, first_own_view };
@@ -37,36 +37,19 @@ typedef struct {
   const Tensors tensors = {result, dresidual,           x, dy, extra, steps, alpha, \
                            beta,   activation_parameter}
 
-// Makes a pack of elements that lie step apart. bytes is the size of one.
-FUNCTION void gather_words(u32* words, GLOBAL const u16* source, index_t step, int bytes) {
-  UNROLL
-  for (int j = 0; j < WIDTH; ++j) {
-    u32 one[2];
-    load_words(one, source + (i64)(j * step) * (bytes / 2), bytes);
-    if (bytes == 2) words[j / 2] = j % 2 == 0 ? one[0] : words[j / 2] | one[0] << 16;
-    if (bytes >= 4) words[j * bytes / 4] = one[0];
-    if (bytes == 8) words[j * bytes / 4 + 1] = one[1];
-  }
-}
-
 // The macros take the name of a type, such as X.
-#define LOAD_ANY(T, words, pointer, step) \
-  if (T##_PACKED) {                       \
-    LOAD_PACK(words, pointer, WIDTH);     \
-  } else                                  \
-    gather_words(words, (GLOBAL const u16*)(pointer), step, (int)sizeof(T))
+#define LOAD_ANY(T, words, pointer, step) LOAD_STRIDED(T##_PACKED, words, pointer, step, WIDTH)
 
-// Stores values[first] to values[end - 1].
-#define STORE_ANY(T, t, pointer, step, values, first, end)                   \
-  if (T##_PACKED && (first) <= 0 && (end) >= WIDTH) {                        \
-    STORE_SCALED_VALUES(T, pointer, values, WIDTH, (t).alpha, (t).beta);     \
-  } else {                                                                   \
-    UNROLL                                                                   \
-    for (int j_ = 0; j_ < WIDTH; ++j_) {                                     \
-      if (j_ < (first) || j_ >= (end)) continue;                             \
-      GLOBAL T* const element_ = (pointer) + j_ * (T##_PACKED ? 1 : (step)); \
-      STORE_SCALED(T, element_, (values)[j_], (t).alpha, (t).beta);          \
-    }                                                                        \
+// Stores values[first] to values[end - 1]. Only packed tensors have a part of a pack stored.
+#define STORE_ANY(T, t, pointer, step, values, first, end)                           \
+  if ((first) <= 0 && (end) >= WIDTH) {                                              \
+    STORE_STRIDED(T##_PACKED, T, pointer, step, values, WIDTH, (t).alpha, (t).beta); \
+  } else {                                                                           \
+    UNROLL                                                                           \
+    for (int j_ = 0; j_ < WIDTH; ++j_) {                                             \
+      if (j_ >= (first) && j_ < (end))                                               \
+        STORE_SCALED(T, (pointer) + j_, (values)[j_], (t).alpha, (t).beta);          \
+    }                                                                                \
   }
 
 // One pack of each input.

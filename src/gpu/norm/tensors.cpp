@@ -86,7 +86,7 @@ IndexFields define_tensors(StreamingKernel& kernel, const Norm& p, int axis, int
   return steps.add({0, 0});
 }
 
-void add_vector(IndexFields& fields, const Operand& vector) {
+void add_vector(IndexFields& fields, const Operand& vector, std::optional<int> axis) {
   enum { absent, holds_reals, holds_float16, holds_bfloat16 };
   if (!vector) {
     fields.add({absent, 0, 0});
@@ -95,8 +95,8 @@ void add_vector(IndexFields& fields, const Operand& vector) {
   const int format = vector.dtype == DType::float16    ? holds_float16
                      : vector.dtype == DType::bfloat16 ? holds_bfloat16
                                                        : holds_reals;
-  fields.add(
-      {format, vector.rank() > 1 ? vector.strides[0] : 0, vector.strides[vector.rank() - 1]});
+  fields.add({format, vector.rank() > 1 ? vector.strides[0] : 0,
+              vector.strides[axis.value_or(vector.rank() - 1)]});
 }
 
 std::array<Operand, 2> channel_outputs_of(const Norm& p) {

@@ -1,6 +1,8 @@
 // The host's half of tensors.cl, vectors.cl and sum_pairs.cl, which both kinds of kernel share.
 #pragma once
 
+#include <optional>
+
 #include "gpu/lib/streaming.hpp"
 #include "ops/norm.hpp"
 
@@ -38,8 +40,9 @@ void define_tensor(Program& program, const std::string& name, const Operand& ten
 IndexFields define_tensors(StreamingKernel& kernel, const Norm& p, int axis, int width,
                            bool ragged = false);
 
-// Appends a Vector: of shape (c), or (samples, groups).
-void add_vector(IndexFields& fields, const Operand& vector);
+// Appends a Vector: of shape (c), or (samples, groups). Its stride is along its last axis, or this
+// one.
+void add_vector(IndexFields& fields, const Operand& vector, std::optional<int> axis = {});
 // The outputs of shape (c): the running mean and variance, or dbias and dscale.
 std::array<Operand, 2> channel_outputs_of(const Norm& p);
 

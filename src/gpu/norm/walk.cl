@@ -153,7 +153,7 @@ FUNCTION void apply(Burst* burst, const Line* lines, Walk walk) {
       if (HAS_MASK && FORWARD) walk.mask[at.of[mask_view]] = (u8)gates;
     }
     first -= walk.period;
-    if (first < 0) return;
+    if (first < walk.first) return;
     load_burst(burst, walk, first);
   }
 }
