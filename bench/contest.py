@@ -49,6 +49,8 @@ class Case:
 
     def random(self, *shape: int) -> Tensor:
         layout = LAYOUTS[self.layout] if len(shape) == 4 else torch.contiguous_format
+        if len(shape) == 5 and self.layout == "nhwc":
+            layout = torch.channels_last_3d
         options: dict[str, Any] = {"device": self.device, "dtype": DTYPES[self.type]}
         tensor = torch.empty(shape, memory_format=layout, **options)
         tensor.as_strided([tensor.numel()], [1]).normal_()  # a CPU fills flat tensors much faster

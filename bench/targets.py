@@ -147,6 +147,26 @@ _GPU_NORMS = [
         is_cost=True,
     ),
 ]
+_VOLUME_MAPS = Target("Pooling, resizing and norms of volumes", "volume_maps", "", "", 18)
+_GPU_VOLUME_MAPS = [
+    target._replace(type="bf16", layout=layout)
+    for target in (
+        _VOLUME_MAPS,
+        Target(
+            "The same, both passes, time over the floor",
+            "volume_maps",
+            "",
+            "",
+            9,
+            1.3,
+            None,
+            _maps("backward"),
+            _over_floor,
+            True,
+        ),
+    )
+    for layout in ("nhwc", "nchw")
+]
 
 _OPENCL = [
     target._replace(layout=layout, score=_over_floor, is_cost=True)
@@ -215,6 +235,7 @@ _CPU_BOTH_LAYOUTS = [
     _NORMS._replace(
         label="Norms, against eager PyTorch", type="fp32", mean=2, score=_against_eager
     ),
+    _VOLUME_MAPS._replace(type="fp32"),
 ]
 _LOCAL_MEMORY = Target(
     "Locally connected, peak memory over operands and results",
@@ -258,6 +279,7 @@ TARGETS = {
         _CLBLAST,
         *_GPU_MAPS,
         *_GPU_NORMS,
+        *_GPU_VOLUME_MAPS,
         *_ffts(0.97, 3, 2.2, 2.2),
         Target(_SAMPLE, "sample", "fp16", "nhwc", 36),
         Target(_NETWORKS, "networks", "bf16", "nhwc", 7, 2, None, _op("step")),

@@ -1,7 +1,19 @@
 """The suites, and the order in which a run takes them."""
 
 from bench.contest import Suite
-from bench.suites import calls, conv, conv_blocks, epoch, fft2, local, maps, networks, norms, opencl
+from bench.suites import (
+    calls,
+    conv,
+    conv_blocks,
+    epoch,
+    fft2,
+    local,
+    maps,
+    networks,
+    norms,
+    opencl,
+    volume_maps,
+)
 
 SUITES: dict[str, Suite] = {
     "conv_dense": conv.DENSE,
@@ -19,6 +31,7 @@ SUITES: dict[str, Suite] = {
     "maps_scaling": maps.SCALING,
     "norms": norms.SUITE,
     "norms_opencl": opencl.NORMS,
+    "volume_maps": volume_maps.SUITE,
     "fft2": fft2.SUITE,
     "sample": conv.SAMPLE,
     "networks": networks.COMPILED,
@@ -48,6 +61,8 @@ GPU_ORDER = [
     ("local", "tf32", "nchw"),
     ("maps", "fp32", "nchw"),
     ("norms", "bf16", "nchw"),
+    ("volume_maps", "bf16", "nhwc"),
+    ("volume_maps", "bf16", "nchw"),
     ("epoch", "tf32", "nchw"),
     ("conv_dense", "tf32", "nchw"),
     ("conv_grouped", "tf32", "nchw"),
@@ -69,7 +84,7 @@ CPU_ORDER = [
     ("calls", "fp32", "nchw"),
     *[
         (suite, "fp32", layout)
-        for suite in ("conv_dense", "conv_grouped", "maps", "norms", "networks")
+        for suite in ("conv_dense", "conv_grouped", "maps", "norms", "volume_maps", "networks")
         for layout in ("nchw", "nhwc")
     ],
     ("local", "fp32", "nchw"),

@@ -113,9 +113,8 @@ def _gradient_error(case: Case, inputs: list[Tensor]) -> float:
     )
 
 
-def _contests(case: Case) -> Iterator[Contest]:
-    row, x = case.row, case.random(*shape_of(case))
-    inputs = [x, *parameters(x)]
+def contests_on(case: Case, x: Tensor) -> Iterator[Contest]:
+    row, inputs = case.row, [x, *parameters(x)]
     contests = layer_contests(
         case, "", partial(_ours, row), {"pytorch": _peer(row)}, inputs, x.shape
     )
@@ -124,6 +123,10 @@ def _contests(case: Case) -> Iterator[Contest]:
     for contest, size in zip(contests, floor_bytes(row, x), strict=True):
         contest.bytes, contest.kernel = size, kernel
     yield from contests
+
+
+def _contests(case: Case) -> Iterator[Contest]:
+    return contests_on(case, case.random(*shape_of(case)))
 
 
 SUITE = Suite(lambda _: WORKLOADS["norms"], _contests, compiles_peers=True)

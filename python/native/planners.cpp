@@ -103,6 +103,11 @@ lamina_pool_desc pool_desc(Fields& fields) {
   fields.read("ties", desc.ties);
   fields.read("lowest", desc.lowest);
   fields.read("divisor", desc.divisor);
+  fields.read("depth_window", desc.depth_window);
+  fields.read("depth_stride", desc.depth_stride);
+  fields.read("depth_pad_before", desc.depth_pad_before);
+  fields.read("depth_pad_after", desc.depth_pad_after);
+  fields.read("depth_dilation", desc.depth_dilation);
   return desc;
 }
 
@@ -111,6 +116,7 @@ lamina_resize_desc resize_desc(Fields& fields) {
   fields.read("mode", desc.mode);
   fields.read("grid", desc.grid);
   fields.read("step", desc.step);
+  fields.read("depth_step", desc.depth_step);
   return desc;
 }
 

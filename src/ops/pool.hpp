@@ -1,6 +1,6 @@
-// Pooling. Every problem is brought to one form: windows slide over the last two of four axes, and
-// the second axis is the finer of the others. So CHWN looks like NHWC, and pooling across channels
-// has windows of one tap along one axis.
+// Pooling. Every problem is brought to the form of planes.hpp, with windows that slide over the
+// last three of five axes. So CHWN looks like NHWC, an image has one frame, and pooling across
+// channels has windows of one tap along two axes.
 #pragma once
 
 #include <lamina/c/pool.h>
@@ -17,14 +17,21 @@ struct PoolAxis : Window {
   // Window o is [floor(o * input / output), ceil((o + 1) * input / output)), and taps and stride
   // only estimate it.
   bool adaptive = false;
-  // What one tap adds to a uint8 index, and one pixel to any other.
+  // Whether indices count along this axis. If so, and there are any, index_step is what one tap
+  // adds to a uint8 index, and one pixel to any other.
+  bool numbered = false;
   int64_t index_step = 0;
-  // The divisor of an average is a product of both axes' extents. An extent is fixed_extent unless
+  // The divisor of an average is a product of all axes' extents. An extent is fixed_extent unless
   // that is 0, and otherwise counts the taps from counted_begin to before counted_end.
   int64_t fixed_extent = 0;
   int64_t counted_begin = 0;
   int64_t counted_end = 0;
 
+  // Each pixel is its own window.
+  static PoolAxis unpooled(int64_t size) { return {{size, size, 1, 1, 1, 0}, false, false, 0, 1}; }
+
+  // Whether it has one pixel, and one window that is just that pixel.
+  bool is_trivial() const { return input == 1 && output == 1 && taps == 1 && pad == 0; }
   // Whether no window leaves the image.
   bool has_whole_windows() const {
     return !adaptive && pad <= 0 && (output - 1) * stride - pad + span() <= input;
@@ -53,6 +60,7 @@ struct Pool {
   Operand indices;   // shaped like y
   Operand x_values;  // for to_equals
   Operand y_values;
+  PoolAxis frames{};
   PoolAxis rows{};
   PoolAxis columns{};
   bool nan_wins = true;  // a maximum, and equals NaN
@@ -60,6 +68,10 @@ struct Pool {
   bool divide_empty = false;
   bool first_equal_only = false;  // to_equals is to be done as find_winners, then to_winners
 
+  std::array<PoolAxis, 3> axes() const { return {frames, rows, columns}; }
+  // The pixels in a window, which may be too many for an integer.
+  double taps() const;
+  bool averages() const { return task == PoolTask::average || task == PoolTask::to_all; }
   bool is_gradient() const { return task >= PoolTask::to_winners; }
   bool indexes_taps() const { return !indices || indices.dtype == DType::uint8; }
   int64_t first_index() const { return indices && indices.dtype == DType::float32 ? 1 : 0; }

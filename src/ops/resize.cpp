@@ -11,7 +11,7 @@ namespace {
 template <class Real>
 ResizeAxis place_outputs(const lamina_resize_desc& desc, double given_step, int64_t input,
                          int64_t output) {
-  const bool bilinear = desc.mode == LAMINA_RESIZE_BILINEAR;
+  const bool linear = desc.mode == LAMINA_RESIZE_BILINEAR;
   const auto ratio = [](int64_t a, int64_t b) {
     return b > 0 ? static_cast<Real>(a) / static_cast<Real>(b) : 0;
   };
@@ -26,9 +26,9 @@ ResizeAxis place_outputs(const lamina_resize_desc& desc, double given_step, int6
     const double margin = static_cast<double>(input) - static_cast<double>(output) * axis.step;
     axis.offset = static_cast<Real>(margin / 2);
     limit = std::max(0.0, static_cast<double>(input) - 1.01);
-  } else if (bilinear || desc.grid == LAMINA_GRID_EXACT) {
+  } else if (linear || desc.grid == LAMINA_GRID_EXACT) {
     axis.shift = 0.5;
-    axis.offset = bilinear ? -0.5 : 0;
+    axis.offset = linear ? -0.5 : 0;
   }
   // On a long axis, rounding could carry the limit past the last pixel.
   const auto rounded = static_cast<Real>(limit);
@@ -36,9 +36,14 @@ ResizeAxis place_outputs(const lamina_resize_desc& desc, double given_step, int6
       rounded > static_cast<double>(input - 1) ? std::nextafter(rounded, Real{0}) : rounded;
 
   const bool repeats_pixels =
-      bilinear ? output == input && desc.grid != LAMINA_GRID_CENTERED : output % input == 0;
+      linear ? output == input && desc.grid != LAMINA_GRID_CENTERED : output % input == 0;
   if (repeats_pixels && fills_output) axis.factor = output / input;
   return axis;
+}
+
+void check_step(const char* name, double step) {
+  require(step >= 0 && step <= max_extent, name, ": must be from 0 to ", max_extent, ", got ",
+          step);
 }
 
 void check_descriptor(const lamina_resize_desc& desc) {
@@ -47,10 +52,8 @@ void check_descriptor(const lamina_resize_desc& desc) {
   const bool nearest = desc.mode == LAMINA_RESIZE_NEAREST;
   require(desc.grid == LAMINA_GRID_DEFAULT || (desc.grid == LAMINA_GRID_EXACT) == nearest,
           "grid: this one is only for ", nearest ? "bilinear" : "nearest", " resizing");
-  for (const double step : desc.step) {
-    require(step >= 0 && step <= max_extent, "step: must be from 0 to ", max_extent, ", got ",
-            step);
-  }
+  for (const double step : desc.step) check_step("step", step);
+  check_step("depth_step", desc.depth_step);
 }
 
 }  // namespace
@@ -66,21 +69,26 @@ double ResizeAxis::coordinate(int64_t t) const {
 
 Resize describe_resize(Pass pass, const lamina_resize_desc& desc, const Operand& x,
                        const Operand& y) {
-  require_images(x);
+  require_images_or_volumes(x);
   require_type_of(y, x);
-  require_images(y);
-  require_shape(y, {x.shape[0], x.shape[1], y.shape[2], y.shape[3]});
+  require_rank_of(y, x);
+  require_images_or_volumes(y);
+  const Axes from = sizes_of(x), to = sizes_of(y);
+  require_shape(y, dims_like(x, {from.n, from.c, to.d, to.h, to.w}));
   check_descriptor(desc);
 
-  const bool bilinear = desc.mode == LAMINA_RESIZE_BILINEAR;
+  const bool linear = desc.mode == LAMINA_RESIZE_BILINEAR;
   const auto place =
-      bilinear && x.dtype == DType::float64 ? place_outputs<double> : place_outputs<float>;
+      linear && x.dtype == DType::float64 ? place_outputs<double> : place_outputs<float>;
   Resize resize{pass,
                 x,
                 y,
-                bilinear,
-                place(desc, desc.step[0], x.shape[2], y.shape[2]),
-                place(desc, desc.step[1], x.shape[3], y.shape[3])};
+                linear,
+                place(desc, desc.depth_step, from.d, to.d),
+                place(desc, desc.step[0], from.h, to.h),
+                place(desc, desc.step[1], from.w, to.w)};
+  if (!resize.has_frames()) resize.frames.factor = 1;
+  make_volumes({&resize.y, &resize.x});
   make_channels_finer({&resize.y, &resize.x});
   return resize;
 }

@@ -1,4 +1,4 @@
-// Nearest and bilinear resizing. As in pooling, the second axis is the finer of the first two.
+// Nearest and linear resizing, of tensors in the form of planes.hpp.
 #pragma once
 
 #include <lamina/c/resize.h>
@@ -9,7 +9,7 @@
 namespace lamina::ops {
 
 // Output t reads the coordinate (t + shift) * step + offset, rounded once and clamped to
-// [0, limit]. Coordinates never decrease. Nearest takes the pixel at the floor, and bilinear weighs
+// [0, limit]. Coordinates never decrease. Nearest takes the pixel at the floor, and linear weighs
 // each pixel by 1 less its distance, where that is positive.
 struct ResizeAxis {
   int64_t input;
@@ -26,15 +26,19 @@ struct ResizeAxis {
 
 struct Resize {
   Pass pass;
-  Operand x;  // (n, c, h, w); dx in the backward pass
-  Operand y;  // (n, c, p, q); dy in the backward pass
-  bool bilinear;
+  Operand x;  // dx in the backward pass
+  Operand y;  // dy in the backward pass
+  bool linear;
+  ResizeAxis frames;
   ResizeAxis rows;
   ResizeAxis columns;
 
   const Operand& source() const { return pass == Pass::forward ? x : y; }
   const Operand& result() const { return pass == Pass::forward ? y : x; }
-  double flops() const { return static_cast<double>(y.count()) * (bilinear ? 8 : 1); }
+  bool has_frames() const { return frames.input > 1 || frames.output > 1; }
+  double flops() const {
+    return static_cast<double>(y.count()) * (!linear ? 1 : has_frames() ? 16 : 8);
+  }
 };
 
 Resize describe_resize(Pass pass, const lamina_resize_desc& desc, const Operand& x,

@@ -159,6 +159,9 @@ TEST_F(CInterface, TheFirstReleasesStructsStillWork) {
   lamina_pool_desc pool = PoolDesc{.axes = -1}.to_c();
   pool.struct_size = 96;
   EXPECT_NO_THROW(Plan(device, {lamina_plan_pool_forward, pool, x, x, OptionalTensor()}));
+  lamina_resize_desc resize = ResizeDesc{.depth_step = -1}.to_c();
+  resize.struct_size = 32;
+  EXPECT_NO_THROW(Plan(device, {lamina_plan_resize_forward, resize, x, x}));
   const lamina_reduce_desc reduce = {16, LAMINA_REDUCE_NORM, 0, std::nan("")};
   EXPECT_NO_THROW(Plan(device, {lamina_plan_reduce, reduce, x, x}));
 }

@@ -48,6 +48,24 @@ TEST(PoolOptions, AreChecked) {
                   "y", LAMINA_INVALID_TYPE));
 }
 
+TEST(PoolOptions, OfVolumesAreChecked) {
+  const Tensor x = shaped({1, 2, 6, 4, 4}), y = shaped({1, 2, 3, 2, 2});
+  EXPECT_EQ(pool_output_shape({.window = 2}, x), y.shape());
+  EXPECT_EQ(pool_output_shape({.window = {2, 4}}, x), (Shape{1, 2, 6, 2, 1}));
+  EXPECT_TRUE(unplannable(pool_forward({.window = {7, 2, 2}}, x, y), "depth_window"));
+  EXPECT_TRUE(unplannable(pool_forward({.window = {-1, 2, 2}}, x, y), "depth_window"));
+  EXPECT_TRUE(unplannable(pool_forward({.window = 2}, x, shaped({1, 2, 2, 2})), "y"));
+  EXPECT_TRUE(
+      unplannable(pool_forward({.window = {2, 1}, .axes = LAMINA_POOL_CHANNELS}, x, y), "x"));
+  const PoolDesc adaptive{
+      .padding = {1, 0, 0}, .mode = LAMINA_POOL_AVERAGE, .rounding = LAMINA_ROUND_ADAPTIVE};
+  EXPECT_TRUE(unplannable(pool_forward(adaptive, x, y), "depth_pad_before"));
+  EXPECT_TRUE(
+      unplannable(pool_forward({.window = 7}, shaped({1, 1, 7, 7, 7}), shaped({1, 1, 1, 1, 1}),
+                               shaped({1, 1, 1, 1, 1}, LAMINA_UINT8)),
+                  "indices"));
+}
+
 TEST(PoolReference, HasAnAdjointGradient) {
   Random random("pool");
   const Array x = random.reals({2, 7, 8, 9});
@@ -152,6 +170,35 @@ TEST_P(PoolValues, DISABLED_CountsPast31Bits) {
       EXPECT_EQ(corner(x), (Values{-1, -2, -3, -4, -5, -6, -7, -8, -9}));
     }
   }
+}
+
+// One volume has over 2^31 elements. This too is left to `make check-release`.
+TEST_P(PoolValues, DISABLED_VolumePast31Bits) {
+  const Shape volume{1, 16, 130, 1024, 1024};
+  const AxisOrder ndhwc{0, 2, 3, 4, 1};
+  const PoolDesc maximum{.window = 2};
+  const Tensor x = large_tensor(volume, LAMINA_BFLOAT16, ndhwc);
+  const Tensor y = Tensor::empty(device, pool_output_shape(maximum, x), LAMINA_BFLOAT16, ndhwc);
+  const Tensor indices = Tensor::empty(device, y.shape(), LAMINA_UINT8, ndhwc);
+  // Of the last two frames.
+  const auto corners = [&](const Tensor& source) {
+    const Tensor last = poisoned({1, 1, 2, 1, 1});
+    Tensor view = source.narrow(2, source.size(2) - 2, 2);
+    for (const int axis : {1, 3, 4}) view = view.narrow(axis, view.size(axis) - 2, 1);
+    stream.run(copy(view, last));
+    return values_of(last);
+  };
+  Array frames({1, 1, 130, 1, 1});
+  std::iota(frames.values.begin(), frames.values.end(), 0);
+  stream.run(copy(tensor(frames), x));
+  stream.run(pool_forward(maximum, x, y, indices));
+  EXPECT_EQ(corners(y), (Values{127, 129}));
+  stream.run(pool_backward(maximum, y, indices, x));
+  EXPECT_EQ(corners(x), (Values{0, 129}));
+  stream.run(resize_forward({}, y, x));
+  EXPECT_EQ(corners(x), (Values{129, 129}));
+  stream.run(resize_backward({LAMINA_RESIZE_BILINEAR}, x, y));
+  EXPECT_EQ(corners(y), (Values{1016, 1032}));
 }
 
 RUN_ON_EACH_DEVICE(PoolValues);

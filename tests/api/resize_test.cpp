@@ -27,6 +27,8 @@ TEST(ResizeArguments, AreChecked) {
   for (const Shape& wrong : {Shape{2, 2, 8, 8}, {1, 3, 8, 8}, {1, 2, 0, 8}, {2, 8, 8}})
     EXPECT_TRUE(fails({}, wrong, "y"));
   EXPECT_TRUE(fails({}, y, "y", LAMINA_FLOAT16));
+  EXPECT_TRUE(fails({}, {1, 2, 1, 8, 8}, "y"));
+  EXPECT_TRUE(fails({.depth_step = -1}, y, "depth_step"));
 }
 
 TEST(ResizeReference, HasAnAdjointGradient) {

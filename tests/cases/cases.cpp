@@ -27,6 +27,11 @@ View in_volumes(View view) {
   return view;
 }
 
+Operand spatial(Operand operand) {
+  if (operand.shape.size() == 5) operand.view = in_volumes(operand.view);
+  return operand;
+}
+
 Operand Variant::input(const char* name, const Shape& shape) const {
   return {name, Role::input, shape, type.dtype, layout().inputs};
 }

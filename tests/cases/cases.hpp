@@ -40,6 +40,9 @@ Layout broadcast();  // inputs repeat along axes 0 and 3
 // A view of images as one of (n, c, d, h, w), with the depth just outside the height.
 View in_volumes(View view);
 
+// The operand of an operation on images or volumes, with in_volumes where it has five axes.
+Operand spatial(Operand operand);
+
 struct Variant {
   Type type;
   Layout (*layout)();

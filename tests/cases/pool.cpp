@@ -27,10 +27,14 @@ bool is_average(const Layer& layer) {
 
 // For a sum of the pixels under a window, or of the windows over a pixel.
 double pooling_error(const Layer& layer, const Variant& variant) {
-  const int64_t height = layer.desc.window.height, width = layer.desc.window.width;
-  const int64_t pixels = layer.x[layer.desc.axes == LAMINA_POOL_CHANNELS ? 1 : 2] * layer.x[3];
+  const HeightWidth& window = layer.desc.window;
+  const bool is_volume = layer.x.size() == 5;
+  const int64_t taps =
+      window.height * window.width * (is_volume ? std::max<int64_t>(window.depth, 1) : 1);
+  const int64_t pixels = layer.x[layer.desc.axes == LAMINA_POOL_CHANNELS ? 1 : 2] * layer.x[3] *
+                         (is_volume ? layer.x[4] : 1);
   const bool adaptive = layer.desc.rounding == LAMINA_ROUND_ADAPTIVE;
-  return summation_error(variant.type.dtype, adaptive ? pixels : std::min(height * width, pixels));
+  return summation_error(variant.type.dtype, adaptive ? pixels : std::min(taps, pixels));
 }
 
 void shape_images(const Layer& layer, Array& x, Random& random) {
@@ -40,7 +44,7 @@ void shape_images(const Layer& layer, Array& x, Random& random) {
 }
 
 Problem forward(const Layer& layer, const Variant& variant) {
-  Problem problem{{variant.input("x", layer.x), variant.result("y", layer.y())},
+  Problem problem{{spatial(variant.input("x", layer.x)), spatial(variant.result("y", layer.y()))},
                   [=](const Tensors& t) {
                     return pool_forward(layer.desc, t.at("x"), t.at("y"), if_present(t, "indices"));
                   },
@@ -56,7 +60,7 @@ Problem forward(const Layer& layer, const Variant& variant) {
                   [=](Arrays& in, Random& random) { shape_images(layer, in.at("x"), random); },
                   !is_average(layer)};
   if (layer.index_type && !is_average(layer)) {
-    problem.operands.push_back(variant.side_output("indices", layer.y()));
+    problem.operands.push_back(spatial(variant.side_output("indices", layer.y())));
     problem.operands.back().dtype = layer.indices();
   }
   return problem;
@@ -72,7 +76,7 @@ Expectations expect_gradient(const Layer& layer, const Variant& variant, const A
 
 Problem backward(const Layer& layer, const Variant& variant) {
   Problem problem{
-      {variant.input("dy", layer.y()), variant.result("dx", layer.x)},
+      {spatial(variant.input("dy", layer.y())), spatial(variant.result("dx", layer.x))},
       [=](const Tensors& t) {
         return pool_backward(layer.desc, t.at("dy"), if_present(t, "indices"), t.at("dx"));
       },
@@ -99,7 +103,7 @@ Problem backward(const Layer& layer, const Variant& variant) {
       },
       !is_average(layer)};
   if (!is_average(layer)) {
-    problem.operands.push_back(variant.input("indices", layer.y()));
+    problem.operands.push_back(spatial(variant.input("indices", layer.y())));
     problem.operands.back().dtype = layer.indices();
   }
   return problem;
@@ -107,8 +111,8 @@ Problem backward(const Layer& layer, const Variant& variant) {
 
 Problem by_value(Layer layer, lamina_pool_ties ties, const Variant& variant) {
   layer.desc.ties = ties;
-  return {{variant.input("x", layer.x), variant.input("y", layer.y()),
-           variant.input("dy", layer.y()), variant.result("dx", layer.x)},
+  return {{spatial(variant.input("x", layer.x)), spatial(variant.input("y", layer.y())),
+           spatial(variant.input("dy", layer.y())), spatial(variant.result("dx", layer.x))},
           [=](const Tensors& t) {
             return pool_backward_by_value(layer.desc, t.at("x"), t.at("y"), t.at("dy"), t.at("dx"));
           },
@@ -250,6 +254,63 @@ void add_channel_pools(CaseList& list) {
   add(list, "channels_layer", {{4, 96, 55, 55}, across_channels(4, 2)}, real_layers);
 }
 
+void add_sequences(CaseList& list) {
+  const PoolDesc three{.window = {1, 3}, .stride = HeightWidth{1, 2}, .padding = {0, 1}};
+  add(list, "sequence", {{2, 11, 1, 75}, three}, two_layouts);
+  add(list, "sequence_int64", {{2, 11, 1, 75}, three, LAMINA_INT64}, two_layouts);
+  add(list, "sequence_average", {{2, 11, 1, 76}, in_mode(LAMINA_POOL_AVERAGE, three)}, two_layouts);
+  add(list, "sequence_adaptive", adaptive({2, 11, 1, 75}, {2, 11, 1, 8}), two_layouts);
+  add(list, "sequence_wide",
+      {{1, 3, 1, 70001}, {.window = {1, 31}, .stride = 1, .padding = {0, 15}}}, {{f32, planar}});
+}
+
+void add_volumes(CaseList& list) {
+  const Shape volume = {2, 8, 5, 6, 37};
+  add(list, "volume_2x2x2", {{2, 8, 5, 6, 40}, {.window = 2}}, every_standard_variant());
+  add(list, "volume_small", {{1, 8, 4, 3, 4}, padded}, {{bf16, interleaved, Tier::quick}});
+  add(list, "volume_padded", {volume, padded, LAMINA_INT64}, three_layouts);
+  add(list, "volume_special", {volume, overlapping, LAMINA_UINT8, Values::special}, two_layouts);
+  add(list, "volume_stray", {volume, padded, LAMINA_INT32, Values::stray_indices}, two_layouts);
+  add(list, "volume_frames_kept", {volume, {.window = {2, 3}}, LAMINA_INT32}, two_layouts);
+  add(list, "volume_only_frames", {volume, {.window = {3, 1, 1}, .stride = HeightWidth{2, 1, 1}}},
+      two_layouts);
+  add(list, "volume_of_one_frame", {{2, 8, 1, 6, 7}, padded}, two_layouts);
+  add(list, "volume_dilated",
+      {volume, {.window = 2, .stride = 1, .padding = 1, .dilation = {3, 1, 2}}}, two_layouts);
+  add(list, "volume_empty_windows", {{1, 8, 2, 2, 3}, far_padded, LAMINA_INT32}, two_layouts);
+  add(list, "volume_wide",
+      {{1, 8, 9, 8, 20}, {.window = 7, .stride = 1, .padding = 3}, LAMINA_INT64}, two_layouts);
+  add(list, "volume_many_boxes", {{1, 16, 21, 40, 70}, padded}, two_layouts);
+  add(list, "volume_average",
+      {volume,
+       in_mode(LAMINA_POOL_AVERAGE, {.window = 2, .padding = 1, .rounding = LAMINA_ROUND_CEIL})},
+      three_layouts);
+  add(list, "volume_average_unpadded",
+      {volume, in_mode(LAMINA_POOL_AVERAGE_UNPADDED, {.window = 3, .stride = 1, .padding = 1})},
+      two_layouts);
+  add(list, "volume_divisor", {volume, {.window = 2, .mode = LAMINA_POOL_AVERAGE, .divisor = 5}},
+      two_layouts);
+  add(list, "volume_adaptive", adaptive(volume, {2, 8, 3, 7, 4}),
+      {{f32, planar, Tier::quick}, {bf16, interleaved}});
+  add(list, "volume_global", adaptive(volume, {2, 8, 1, 1, 1}), two_layouts);
+  add(list, "volume_empty_batch", {{0, 4, 4, 6, 6}, padded}, {{f32, planar}});
+  add(list, "volume_layer", {{1, 32, 48, 64, 64}, {.window = 2}}, real_layers);
+  add_by_value(list, "volume_by_value", {{1, 8, 4, 5, 6}, overlapping}, two_layouts);
+  Random random("pool volumes");
+  for (int i = 0; i < 16; ++i) {
+    Layer layer = random_layer(random);
+    if (layer.desc.axes == LAMINA_POOL_CHANNELS) continue;
+    layer.x[0] = random.integer(1, 2);
+    layer.x.insert(layer.x.begin() + 2, random.integer(7, 9));
+    layer.desc.window.depth = random.integer(1, 3);
+    layer.desc.stride.value().depth = random.integer(1, 3);
+    layer.desc.padding.depth = random.integer(-1, 2);
+    layer.desc.pad_after.value().depth = random.integer(-1, 2);
+    layer.desc.dilation.depth = random.one_in(4) ? 2 : 1;
+    add(list, "volume_random" + std::to_string(i), layer, {random_variant(random)});
+  }
+}
+
 // The conventions of Torch7, cuda-convnet2 and Paddle.
 void add_older_maxima(CaseList& list) {
   const PoolDesc of_numbers = in_mode(LAMINA_POOL_MAX_OF_NUMBERS, padded);
@@ -326,6 +387,8 @@ void add_pool_cases(CaseList list) {
       {{f32, planar}});
   add_averages(list);
   add_channel_pools(list);
+  add_sequences(list);
+  add_volumes(list);
   add_older_maxima(list);
   Random random("pool");
   for (int i = 0; i < 40; ++i) {

@@ -11,7 +11,10 @@ struct Resizing {
   ResizeDesc desc{};
   bool special_values = false;
 
-  Shape y() const { return {x[0], x[1], size.height, size.width}; }
+  Shape y() const {
+    if (x.size() == 5) return {x[0], x[1], size.depth, size.height, size.width};
+    return {x[0], x[1], size.height, size.width};
+  }
 };
 
 // Both passes are weighted sums, from one tensor to another.
@@ -21,7 +24,7 @@ Problem resize_pass(bool is_forward, const Resizing& layer, const Variant& varia
   const Shape source = is_forward ? layer.x : layer.y(), result = is_forward ? layer.y() : layer.x;
   const bool nearest = layer.desc.mode == LAMINA_RESIZE_NEAREST;
   return {
-      {variant.input(from, source), variant.result(to, result)},
+      {spatial(variant.input(from, source)), spatial(variant.result(to, result))},
       [=](const Tensors& t) {
         return (is_forward ? resize_forward : resize_backward)(layer.desc, t.at(from), t.at(to));
       },
@@ -30,7 +33,9 @@ Problem resize_pass(bool is_forward, const Resizing& layer, const Variant& varia
           return (is_forward ? reference::resize_forward : reference::resize_backward)(
               layer.desc, variant.type.dtype, values, result);
         };
-        const int64_t terms = 4 * (source[2] / result[2] + 1) * (source[3] / result[3] + 1);
+        int64_t terms = 1;
+        for (size_t axis = 2; axis < source.size(); ++axis)
+          terms *= 2 * (source[axis] / result[axis] + 1);
         const double error = nearest && is_forward ? 0 : summation_error(variant.type.dtype, terms);
         return Expectations{{to, {pass(in.at(from)), scaled(error, pass(in.at(from).absolute()))}}};
       },
@@ -61,6 +66,32 @@ Resizing random_resizing(Random& random) {
     if (random.one_in(3)) step = static_cast<double>(random.integer(20, 300)) / 100;
   }
   return layer;
+}
+
+void add_volumes(CaseList& list, const Variants& every, const Variants& both) {
+  add(list, "volume_nearest_x2", {{2, 8, 3, 4, 9}, {6, 8, 18}}, both);
+  add(list, "volume_nearest_frames_kept", {{1, 8, 3, 4, 9}, {3, 8, 18}}, both);
+  add(list, "volume_nearest_exact", {{1, 8, 9, 4, 5}, {4, 7, 19}, nearest_exact}, both);
+  add(list, "volume_linear", {{2, 8, 4, 5, 11}, {7, 8, 17}, bilinear}, every);
+  add(list, "volume_linear_small", {{1, 8, 3, 3, 2}, {5, 2, 5}, bilinear},
+      {{bf16, interleaved, Tier::quick}});
+  add(list, "volume_linear_down", {{1, 8, 23, 5, 40}, {4, 3, 19}, bilinear}, both);
+  add(list, "volume_corners_special", {{1, 8, 5, 5, 19}, {9, 9, 37}, corners, true}, both);
+  add(list, "volume_from_one_frame", {{1, 8, 1, 3, 4}, {9, 3, 4}, bilinear}, both);
+  add(list, "volume_to_one_frame", {{1, 8, 6, 3, 4}, {1, 3, 4}, bilinear}, both);
+  add(list, "volume_many_boxes", {{1, 16, 20, 30, 40}, {37, 60, 50}, bilinear}, both);
+  add(list, "volume_layer", {{1, 32, 24, 32, 32}, {48, 64, 64}, bilinear},
+      {{f32, planar, Tier::full}, {bf16, interleaved, Tier::full}});
+  Random random("resize volumes");
+  for (int i = 0; i < 10; ++i) {
+    Resizing layer = random_resizing(random);
+    layer.x[0] = random.integer(1, 2);
+    layer.x.insert(layer.x.begin() + 2, random.integer(1, 9));
+    layer.size.depth = random.integer(1, 9);
+    if (random.one_in(3))
+      layer.desc.depth_step = static_cast<double>(random.integer(20, 300)) / 100;
+    add(list, "volume_random" + std::to_string(i), layer, {random_variant(random)});
+  }
 }
 
 }  // namespace
@@ -102,6 +133,7 @@ void add_resize_cases(CaseList list) {
   const Variants full = {{f32, planar, Tier::full}, {bf16, interleaved, Tier::full}};
   add(list, "nearest_layer", {{4, 96, 55, 55}, {110, 110}}, full);
   add(list, "bilinear_layer", {{4, 96, 55, 55}, {82, 82}, bilinear}, full);
+  add_volumes(list, every, both);
   Random random("resize");
   for (int i = 0; i < 24; ++i) {
     const Resizing layer = random_resizing(random);

@@ -159,12 +159,22 @@ Operation pool(Arguments& in) {
     choose_steps(in, desc, axes);
     for (int i = 0; i < axes; ++i) x[axes + i] = side_for(in, desc, i, desc.window[i] = in.size(4));
   }
+  if (axes == 2 && in.one_in(3)) {
+    x.insert(x.begin() + 2, in.size());
+    if (desc.rounding != LAMINA_ROUND_ADAPTIVE) {
+      for (int64_t* field : {&desc.depth_window, &desc.depth_stride, &desc.depth_dilation})
+        *field = in.size(3);
+      for (int64_t* field : {&desc.depth_pad_before, &desc.depth_pad_after}) *field = in.padding();
+    }
+  }
   const lamina_dtype type = in.real_type();
   const Tensor images = in.tensor(x, type);
   Shape y = x;
+  y.resize(LAMINA_MAX_RANK);
   if (lamina_pool_output_shape(&desc, &images.view(), y.data()) != LAMINA_OK) {
-    for (int i = 0; i < axes; ++i) y[axes + i] = in.size();
+    for (size_t axis = axes; axis < (axes == 1 ? 2 : x.size()); ++axis) y[axis] = in.size();
   }
+  y.resize(x.size());
 
   const Tensor results = in.tensor(y, type);
   const int32_t pass = in.option(averages ? 1 : 2);
@@ -185,7 +195,11 @@ Operation resize(Arguments& in) {
   desc.mode = in.option(LAMINA_RESIZE_BILINEAR);
   desc.grid = in.option(LAMINA_GRID_CENTERED);
   for (double& step : desc.step) step = in.one_in(8) ? static_cast<double>(in.size()) : in.real(0);
-  const Shape x = in.images(), y{x[0], x[1], in.size(12), in.size(12)};
+  Shape x = in.images(), y{x[0], x[1], in.size(12), in.size(12)};
+  if (in.one_in(3)) {
+    for (Shape* shape : {&x, &y}) shape->insert(shape->begin() + 2, in.size());
+    desc.depth_step = in.real(0);
+  }
   const lamina_dtype type = in.real_type();
   return in.call(in.pick({lamina_plan_resize_forward, lamina_plan_resize_backward}), desc,
                  {in.tensor(x, type), in.tensor(y, type)});

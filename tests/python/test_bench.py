@@ -244,6 +244,16 @@ def test_the_norms_pass_their_checks(suite):
             assert contest.check() <= TOLERANCES["fp32"], (row["kind"], contest.op)
 
 
+def test_the_maps_of_volumes_pass_their_checks():
+    for row in WORKLOADS["volume_maps"]:
+        case = Case(
+            "volume_maps", {**row, "d": 4, "h": 8, "w": 12}, "fp32", "nhwc", "cpu", False, False
+        )
+        errors = [contest.check() for contest in SUITES["volume_maps"].contests(case)]
+        assert len(errors) == 2
+        assert max(errors) <= TOLERANCES["fp32"], row
+
+
 @pytest.mark.parametrize("suite", ["conv_opencl", "conv_clblast"])
 def test_convolutions_through_opencl_pass_their_checks(suite):
     if not any(name.startswith("opencl") for name in lamina.devices()):

@@ -31,6 +31,10 @@ def profiled(function):
     return result, [event.name for event in profile.events()]
 
 
+def on_volumes(layer):
+    return nn.Sequential(nn.Unflatten(3, (2, 3)), layer)
+
+
 LAYERS = {
     "a subclass": (lambda: timm.layers.StdConv2d(4, 6, 3), "conv"),
     "timm's batch norm": (lambda: timm.layers.BatchNormAct2d(4), "normalize_and_update"),
@@ -50,6 +54,18 @@ LAYERS = {
     "adaptive pooling": (lambda: nn.AdaptiveAvgPool2d(1), "adaptive_avg_pool"),
     "nearest": (lambda: nn.Upsample(scale_factor=2), "resize"),
     "bilinear": (lambda: nn.Upsample(9, mode="bilinear", align_corners=True), "resize"),
+    "1-D max pooling": (lambda: nn.Sequential(nn.Flatten(2), nn.MaxPool1d(3, 2)), "max_pool"),
+    "1-D average pooling": (lambda: nn.Sequential(nn.Flatten(2), nn.AvgPool1d(3)), "avg_pool"),
+    "linear resizing": (
+        lambda: nn.Sequential(nn.Flatten(2), nn.Upsample(41, mode="linear")),
+        "resize",
+    ),
+    "3-D max pooling": (lambda: on_volumes(nn.MaxPool3d(2, 1)), "max_pool"),
+    "3-D average pooling": (lambda: on_volumes(nn.AvgPool3d(2, 1)), "avg_pool"),
+    "3-D adaptive pooling": (lambda: on_volumes(nn.AdaptiveAvgPool3d(2)), "adaptive_avg_pool"),
+    "3-D nearest": (lambda: on_volumes(nn.Upsample(scale_factor=2)), "resize"),
+    "trilinear": (lambda: on_volumes(nn.Upsample(7, mode="trilinear")), "resize"),
+    "3-D instance norm": (lambda: on_volumes(nn.InstanceNorm3d(4, affine=True)), "normalize"),
 }
 
 

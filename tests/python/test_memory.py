@@ -20,7 +20,8 @@ from lamina.torch._operators.registry import PASSES
 from support import EXAMPLES, example
 
 # Bytes for each element of the output, which a layer keeps for its gradient or makes on the way.
-EXTRA = {"max_pool2d": 1, "channel_max_pool": 1, "conv2d_relu": 4, "project_modulus2": 4}
+EXTRA = {"conv2d_relu": 4, "project_modulus2": 4}
+EXTRA |= dict.fromkeys(("max_pool1d", "max_pool2d", "max_pool3d", "channel_max_pool"), 1)
 # A float32 mean and deviation for each group or channel of each of the 1,024 images.
 STATISTICS = {"group_norm_of_two": 1024 * 2 * 8, "instance_norm_training": 1024 * 3 * 8}
 SMALL = 4096  # for other statistics, and for CUDA's rounding of each allocation

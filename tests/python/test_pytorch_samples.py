@@ -45,7 +45,7 @@ MODULES = {
     if info.name.removeprefix("nn.") in nn.__all__
 }
 # Lamina has no kernel for these, so PyTorch takes all their samples.
-ALL_HANDED_OVER = ("rounding", "bicubic", "trilinear", "area", "nuc", "complex")
+ALL_HANDED_OVER = ("rounding", "bicubic", "area", "nuc", "complex")
 
 
 def on_the_cpu(stock):
@@ -193,7 +193,8 @@ def are_near(ours, theirs, dtype):
 
 def check_layout(ours, theirs):
     """Only the two usual orders are promised."""
-    if not theirs.is_contiguous() and not theirs.is_contiguous(memory_format=torch.channels_last):
+    orders = torch.contiguous_format, torch.channels_last, torch.channels_last_3d
+    if not any(theirs.is_contiguous(memory_format=order) for order in orders):
         return
     steps = [
         [one.stride(i) for i in range(one.dim()) if one.shape[i] > 1] for one in (ours, theirs)

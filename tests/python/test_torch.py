@@ -28,13 +28,19 @@ def test_signatures_are_pytorchs(name):
     assert defaults(functional) == defaults(torch.nn.functional)
 
 
-@pytest.mark.parametrize("name", sorted(LAYERS.keys() - {"conv1d", "conv3d", "conv_transpose3d"}))
+@pytest.mark.parametrize(
+    "name", sorted(LAYERS.keys() - {"conv1d", "conv_transpose3d", "max_pool1d"})
+)
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_results_and_gradients_keep_the_layout(name, layout, device):
     ours, stock, tensors = example(name, device, torch.float32, requires_grad=True)
-    tensors = [one.contiguous(memory_format=layout) if one.dim() == 4 else one for one in tensors]
+    rank = tensors[0].dim()
+    layout = torch.channels_last_3d if (rank, layout) == (5, torch.channels_last) else layout
+    tensors = [
+        one.contiguous(memory_format=layout) if one.dim() == rank else one for one in tensors
+    ]
     output, gradients = output_and_gradients(ours, tensors)
-    if name in ("softmax", "log_softmax") or "_norm_" in name:
+    if name in ("softmax", "log_softmax", "avg_pool3d") or "_norm_" in name:
         assert output.stride() == stock(*tensors).stride()
     else:
         assert output.is_contiguous(memory_format=layout)

@@ -24,14 +24,13 @@ double source_coordinate(const ResizeDesc& desc, double given_step, int64_t h, i
 
 // For each output of an axis, the pixels that it reads and their weights.
 std::vector<std::vector<std::pair<int64_t, double>>> weights_along(const ResizeDesc& desc,
-                                                                   lamina_dtype dtype, int half,
+                                                                   lamina_dtype dtype, double step,
                                                                    int64_t h, int64_t p) {
   const bool in_double = dtype == LAMINA_FLOAT64 && desc.mode == LAMINA_RESIZE_BILINEAR;
   const auto coordinate = in_double ? source_coordinate<double> : source_coordinate<float>;
   std::vector<std::vector<std::pair<int64_t, double>>> weights(p);
   for (int64_t t = 0; t < p; ++t) {
-    const double u =
-        std::clamp(coordinate(desc, desc.step[half], h, p, t), 0.0, static_cast<double>(h - 1));
+    const double u = std::clamp(coordinate(desc, step, h, p, t), 0.0, static_cast<double>(h - 1));
     const double fraction = u - std::floor(u);
     weights[t].emplace_back(static_cast<int64_t>(u), 1 - fraction);
     if (fraction > 0) weights[t].emplace_back(static_cast<int64_t>(u) + 1, fraction);
@@ -43,13 +42,22 @@ std::vector<std::vector<std::pair<int64_t, double>>> weights_along(const ResizeD
 template <class Visit>
 void for_each_weight(const ResizeDesc& desc, lamina_dtype dtype, const Shape& x, const Shape& y,
                      const Visit& visit) {
-  const auto rows = weights_along(desc, dtype, 0, x[2], y[2]);
-  const auto columns = weights_along(desc, dtype, 1, x[3], y[3]);
+  const auto sizes_of = [](const Shape& shape) {
+    return std::array{shape.size() == 5 ? shape[2] : 1, shape[shape.size() - 2], shape.back()};
+  };
+  const auto [d, h, w] = sizes_of(x);
+  const auto [o, p, q] = sizes_of(y);
+  const auto frames = weights_along(desc, dtype, desc.depth_step, d, o);
+  const auto rows = weights_along(desc, dtype, desc.step[0], h, p);
+  const auto columns = weights_along(desc, dtype, desc.step[1], w, q);
   for (int64_t output = 0; output < count_of(y); ++output) {
-    const int64_t plane = output / (y[2] * y[3]);
-    for (const auto& [row, row_weight] : rows[output / y[3] % y[2]]) {
-      for (const auto& [column, column_weight] : columns[output % y[3]]) {
-        visit(output, (plane * x[2] + row) * x[3] + column, row_weight * column_weight);
+    const int64_t plane = output / (o * p * q);
+    for (const auto& [frame, frame_weight] : frames[output / (p * q) % o]) {
+      for (const auto& [row, row_weight] : rows[output / q % p]) {
+        for (const auto& [column, column_weight] : columns[output % q]) {
+          visit(output, ((plane * d + frame) * h + row) * w + column,
+                frame_weight * row_weight * column_weight);
+        }
       }
     }
   }

@@ -38,13 +38,18 @@ struct PoolDesc {
             ties,
             lowest,
             divisor,
-            divide_empty ? 1 : 0};
+            divide_empty ? 1 : 0,
+            window.depth,
+            step.depth,
+            padding.depth,
+            after.depth,
+            dilation.depth};
   }
 };
 
 inline Shape pool_output_shape(const PoolDesc& desc, const Tensor& x) {
   const lamina_pool_desc c_desc = desc.to_c();
-  Shape shape(4);
+  Shape shape(x.shape().size());
   check(lamina_pool_output_shape(&c_desc, &x.view(), shape.data()));
   return shape;
 }

@@ -1,4 +1,4 @@
-// Nearest and bilinear resizing.
+// Nearest and linear resizing of images and volumes.
 #pragma once
 
 #include <lamina/c/resize.h>
@@ -12,9 +12,10 @@ struct ResizeDesc {
   lamina_resize_mode mode = LAMINA_RESIZE_NEAREST;
   lamina_resize_grid grid = LAMINA_GRID_DEFAULT;
   std::array<double, 2> step{};
+  double depth_step = 0;
 
   lamina_resize_desc to_c() const {
-    return {sizeof(lamina_resize_desc), mode, grid, {step[0], step[1]}};
+    return {sizeof(lamina_resize_desc), mode, grid, {step[0], step[1]}, depth_step};
   }
 };
 

@@ -27,7 +27,7 @@ def gradient(
 
     def describe(dy: Layout, *indices: Layout) -> Call:
         if len(shape) == dy.rank:
-            channels_last = (dy, *indices)[-1].channels_last
+            channels_last = (dy, *indices)[-1].is_channels_last(len(shape[size]))
             call = backward(dy, *indices, shape[size], channels_last, *window)
             if call.outputs[0].shape == shape:
                 return call
@@ -36,7 +36,34 @@ def gradient(
     return run(describe, inputs)
 
 
-_IMAGE, _CHANNELS = slice(-2, None), slice(-3, -2)
+_IMAGE, _VOLUME, _CHANNELS = slice(-2, None), slice(-3, None), slice(-3, -2)
+
+
+def _on_sequences(on_images: Callable[..., Call]) -> Callable[..., Call]:
+    """The pass, for arrays that lack an axis of rows."""
+
+    def as_image(value: Any) -> Any:
+        if not isinstance(value, Layout):
+            return value
+        pool.require_sequences(value.name, value.shape)
+        return value.with_axis(value.rank - 1)
+
+    def describe(*arguments: Any) -> Call:
+        call = on_images(*map(as_image, arguments))
+        outputs = [one.viewed_as((*one.shape[:-2], one.shape[-1])) for one in call.outputs]
+        return call._replace(outputs=tuple(outputs))
+
+    return describe
+
+
+def _sequence_gradient(
+    backward: Callable[..., Call], inputs: dict[str, Any], input_shape: Shape, *window: Any
+) -> Result:
+    def on_one_row(*arguments: Any) -> Call:
+        length, *rest = arguments[len(inputs) :]
+        return backward(*arguments[: len(inputs)], (1, *length), *rest)
+
+    return gradient(_on_sequences(on_one_row), inputs, input_shape, slice(-1, None), *window)
 
 
 def _maximum(input: ArrayLike, return_indices: bool, *window: Any) -> Result:
@@ -101,6 +128,68 @@ def max_pool2d_backward_by_value(
     size = pool.explicit_size(output_size, ceil_mode)
     inputs = {"grad_output": grad_output, "input": input, "output": output}
     return run(pool.backward_by_value, inputs, pool.is_all(ties), *window, size, lowest)
+
+
+def max_pool1d(
+    input: ArrayLike,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Result:
+    """The maximum of each window and, if asked, the position of each winner."""
+    window = pool.window(kernel_size, stride, padding, dilation, ceil_mode, 1)
+    if return_indices:
+        return run(_on_sequences(pool.forward_with_indices), {"input": input}, False, *window)
+    return run(_on_sequences(pool.forward), {"input": input}, *window)
+
+
+def max_pool1d_backward(
+    grad_output: ArrayLike,
+    indices: ArrayLike,
+    input_shape: Shape,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+) -> Result:
+    """The gradient of the input, from the indices that max_pool1d returned."""
+    window = pool.window(kernel_size, stride, padding, dilation, ceil_mode, 1)
+    inputs = {"grad_output": grad_output, "indices": indices}
+    return _sequence_gradient(pool.backward, inputs, input_shape, *window)
+
+
+def max_pool3d(
+    input: ArrayLike,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Result:
+    """The maximum of each window and, if asked, each winner's number in its row-major volume."""
+    window = pool.window(kernel_size, stride, padding, dilation, ceil_mode, 3)
+    return _maximum(input, return_indices, *window)
+
+
+def max_pool3d_backward(
+    grad_output: ArrayLike,
+    indices: ArrayLike,
+    input_shape: Shape,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+) -> Result:
+    """The gradient of the input, from the indices that max_pool3d returned."""
+    window = pool.window(kernel_size, stride, padding, dilation, ceil_mode, 3)
+    inputs = {"grad_output": grad_output, "indices": indices}
+    return gradient(pool.backward, inputs, input_shape, _VOLUME, *window)
 
 
 def channel_max_pool(
@@ -183,11 +272,95 @@ def avg_pool2d_backward(
     )
 
 
+def avg_pool1d(
+    input: ArrayLike,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Result:
+    """The mean of each window."""
+    options = kernel_size, stride, padding, ceil_mode, count_include_pad, None
+    return run(
+        _on_sequences(pool.average), {"input": input}, *pool.average_window(*options, axes=1)
+    )
+
+
+def avg_pool1d_backward(
+    grad_output: ArrayLike,
+    input_shape: Shape,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Result:
+    """The gradient of avg_pool1d's input."""
+    options = kernel_size, stride, padding, ceil_mode, count_include_pad, None
+    inputs, window = {"grad_output": grad_output}, pool.average_window(*options, axes=1)
+    return _sequence_gradient(pool.average_backward, inputs, input_shape, *window)
+
+
+def avg_pool3d(
+    input: ArrayLike,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Result:
+    """The mean of each window."""
+    options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    return run(pool.average, {"input": input}, *pool.average_window(*options, axes=3))
+
+
+def avg_pool3d_backward(
+    grad_output: ArrayLike,
+    input_shape: Shape,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Result:
+    """The gradient of avg_pool3d's input."""
+    options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    inputs, window = {"grad_output": grad_output}, pool.average_window(*options, axes=3)
+    return gradient(pool.average_backward, inputs, input_shape, _VOLUME, *window)
+
+
+def _adaptive(input: Layout, output_size: Any, axes: int) -> Call:
+    return pool.adaptive(input, pool.adaptive_size(input, output_size, axes))
+
+
+def adaptive_avg_pool1d(input: ArrayLike, output_size: Any) -> Result:
+    """The means of windows that cover the sequence."""
+    return run(_on_sequences(_adaptive), {"input": input}, output_size, 1)
+
+
+def adaptive_avg_pool1d_backward(grad_output: ArrayLike, input_shape: Shape) -> Result:
+    """The gradient of adaptive_avg_pool1d's input."""
+    return _sequence_gradient(pool.adaptive_backward, {"grad_output": grad_output}, input_shape, ())
+
+
 def adaptive_avg_pool2d(input: ArrayLike, output_size: Any) -> Result:
     """The means of windows that cover the image. A size of None keeps the input's."""
-    return run(lambda x: pool.adaptive(x, pool.adaptive_size(x, output_size)), {"input": input})
+    return run(_adaptive, {"input": input}, output_size, 2)
 
 
 def adaptive_avg_pool2d_backward(grad_output: ArrayLike, input_shape: Shape) -> Result:
     """The gradient of adaptive_avg_pool2d's input."""
     return gradient(pool.adaptive_backward, {"grad_output": grad_output}, input_shape, _IMAGE, ())
+
+
+def adaptive_avg_pool3d(input: ArrayLike, output_size: Any) -> Result:
+    """The means of windows that cover the volume. A size of None keeps the input's."""
+    return run(_adaptive, {"input": input}, output_size, 3)
+
+
+def adaptive_avg_pool3d_backward(grad_output: ArrayLike, input_shape: Shape) -> Result:
+    """The gradient of adaptive_avg_pool3d's input."""
+    return gradient(pool.adaptive_backward, {"grad_output": grad_output}, input_shape, _VOLUME, ())

@@ -19,7 +19,7 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Result:
-    """Resizes by the mode nearest, nearest-exact, bilinear or, for (n, c, length), linear.
+    """Resizes by the mode nearest, nearest-exact or, by the axes, linear, bilinear or trilinear.
 
     The mode bilinear-centered is cuda-convnet2's, and may have both size and scale_factor.
     """

@@ -1,4 +1,4 @@
-"""Nearest and linear resizing of (n, c, h, w) or (n, c, length).
+"""Nearest and linear resizing of (n, c, length), (n, c, h, w) or (n, c, d, h, w).
 
 A step is the input pixels for each output pixel, and 0 means the ratio of the sizes.
 """
@@ -17,10 +17,11 @@ Ints = Sequence[int]
 CENTERED = "bilinear-centered"  # cuda-convnet2's; the other modes are PyTorch's
 # The numbers of axes that each mode takes here.
 _RANKS = {
-    "nearest": (3, 4),
-    "nearest-exact": (3, 4),
+    "nearest": (3, 4, 5),
+    "nearest-exact": (3, 4, 5),
     "linear": (3,),
     "bilinear": (4,),
+    "trilinear": (5,),
     CENTERED: (4,),
 }
 _GRIDS = {"nearest-exact": _core.GRID_EXACT, CENTERED: _core.GRID_CENTERED}
@@ -46,7 +47,7 @@ def parameters(
     align_corners: bool | None,
     recompute_scale_factor: bool | None,
     antialias: bool,
-) -> tuple[Ints, int, int, float, float]:
+) -> tuple[Ints, int, int, float, float, float]:
     """The arguments of PyTorch's interpolate, in the form that the passes take."""
     if not isinstance(mode, str) or mode not in _RANKS:
         raise ValueError(f"mode: expected one of {', '.join(_RANKS)}, got {mode!r}")
@@ -64,26 +65,34 @@ def parameters(
 
     scaled, steps = ((), ()) if scale_factor is None else _scaled(shape[2:], scale_factor, mode)
     if not steps or recompute_scale_factor or align_corners:
-        steps = (0.0, 0.0)
+        steps = ()
+    frame_step, row_step, column_step = (0.0, 0.0, 0.0, *steps)[-3:]
     return (
         scaled if size is None else per_axis(size, len(shape) - 2, "size"),
         _core.RESIZE_NEAREST if nearest else _core.RESIZE_BILINEAR,
         _core.GRID_ALIGN_CORNERS if align_corners else _GRIDS.get(mode, _core.GRID_DEFAULT),
-        steps[0] if len(steps) == 2 else 0.0,
-        steps[-1],
+        row_step,
+        column_step,
+        frame_step,
     )
 
 
 def _resized(images: Layout, name: str, size: Ints, channels_last: bool) -> Layout:
-    return images.images(name, (*images.shape[: -len(size)], *size), channels_last)
+    return images.images(name, (*images.shape[: -len(size)], *size), channels_last, len(size))
 
 
 def forward(
-    input: Layout, size: Ints, mode: int, grid: int, row_step: float, column_step: float
+    input: Layout,
+    size: Ints,
+    mode: int,
+    grid: int,
+    row_step: float,
+    column_step: float,
+    frame_step: float = 0.0,
 ) -> Call:
     require_integers("size", size, 1)
-    y = _resized(input, "output", size, input.channels_last)
-    fields = {"mode": mode, "grid": grid, "step": (row_step, column_step)}
+    y = _resized(input, "output", size, input.is_channels_last(len(size)))
+    fields = {"mode": mode, "grid": grid, "step": (row_step, column_step), "depth_step": frame_step}
     operands = dict(x=input.as_nchw(len(size)), y=y.as_nchw(len(size)))
     return Call(_core.resize_forward, fields, operands, (y,))
 
@@ -97,8 +106,9 @@ def backward(
     grid: int,
     row_step: float,
     column_step: float,
+    frame_step: float = 0.0,
 ) -> Call:
     dx = _resized(grad_output, "grad_input", input_size, channels_last)
-    fields = {"mode": mode, "grid": grid, "step": (row_step, column_step)}
+    fields = {"mode": mode, "grid": grid, "step": (row_step, column_step), "depth_step": frame_step}
     operands = dict(dy=grad_output.as_nchw(len(size)), dx=dx.as_nchw(len(size)))
     return Call(_core.resize_backward, fields, operands, (dx,))

@@ -24,3 +24,10 @@ def widened_on_cuda(value: Any) -> Any:
     if is_any_autocast_enabled() and isinstance(value, Tensor) and value.is_cuda:
         return autocast(value, torch.float32)
     return value
+
+
+def widened_on_cpu(value: Any) -> Any:
+    """For those that the CPU's autocast does."""
+    if is_any_autocast_enabled() and isinstance(value, Tensor) and value.is_cpu:
+        return autocast(value, torch.float32)
+    return value

@@ -26,12 +26,14 @@ _ORIGINALS = {ours: stock for stock, ours in _REPLACEMENTS.items()}
 _MAP_CLASSES = {
     getattr(torch.nn, layer): shape_class
     for shape_class, layers in {
-        "avg_pool": "AdaptiveAvgPool2d AvgPool2d",
-        "batch_norm": "BatchNorm1d BatchNorm2d GroupNorm InstanceNorm1d InstanceNorm2d",
+        "avg_pool": "AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d "
+        "AvgPool1d AvgPool2d AvgPool3d",
+        "batch_norm": "BatchNorm1d BatchNorm2d BatchNorm3d GroupNorm "
+        "InstanceNorm1d InstanceNorm2d InstanceNorm3d",
         "elu": "ELU GELU Sigmoid SiLU Tanh",
         "layer_norm": "LayerNorm RMSNorm",
         "lrn": "LocalResponseNorm",
-        "max_pool": "MaxPool2d",
+        "max_pool": "MaxPool1d MaxPool2d MaxPool3d",
         "relu": "Hardsigmoid Hardswish LeakyReLU ReLU ReLU6",
         "softmax": "LogSoftmax Softmax",
     }.items()

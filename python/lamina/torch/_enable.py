@@ -49,18 +49,22 @@ def _without_cudnn_flag(name: str) -> Callable[..., Tensor]:
     return lambda *arguments: ours(*arguments[:5])
 
 
+def _interpolation(mode: str) -> Callable[..., Tensor]:
+    ours = without_hand_over("interpolate")
+    return lambda x, size, align_corners, factors: ours(x, size, factors, mode, align_corners)
+
+
 def _operators() -> dict[str, Callable[..., Tensor]]:
-    interpolate = without_hand_over("interpolate")
-    same = ("rms_norm", "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d")
+    pools = [f"{kind}_pool{axes}d" for kind in ("max", "avg", "adaptive_avg") for axes in (1, 2, 3)]
     return {
         "convolution": _convolution,
         **{name: _with_running_statistics(name) for name in ("batch_norm", "instance_norm")},
         **{name: _without_cudnn_flag(name) for name in ("group_norm", "layer_norm")},
-        **{name: without_hand_over(name) for name in same},
-        "upsample_nearest2d.vec": interpolate,
-        "upsample_bilinear2d.vec": lambda x, size, align_corners, factors: interpolate(
-            x, size, factors, "bilinear", align_corners
-        ),
+        **{name: without_hand_over(name) for name in ("rms_norm", *pools)},
+        **{f"upsample_nearest{axes}d.vec": without_hand_over("interpolate") for axes in (1, 2, 3)},
+        "upsample_linear1d.vec": _interpolation("linear"),
+        "upsample_bilinear2d.vec": _interpolation("bilinear"),
+        "upsample_trilinear3d.vec": _interpolation("trilinear"),
     }
 
 

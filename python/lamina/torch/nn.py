@@ -16,10 +16,15 @@ from lamina.torch._fx import one_node
 __all__ = [
     "ELU",
     "GELU",
+    "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AvgPool1d",
     "AvgPool2d",
+    "AvgPool3d",
     "BatchNorm1d",
     "BatchNorm2d",
+    "BatchNorm3d",
     "ChannelMaxPool",
     "ContrastNorm",
     "Conv1d",
@@ -33,13 +38,16 @@ __all__ = [
     "Hardswish",
     "InstanceNorm1d",
     "InstanceNorm2d",
+    "InstanceNorm3d",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LocalResponseNorm",
     "LocallyConnected2d",
     "LogSoftmax",
+    "MaxPool1d",
     "MaxPool2d",
+    "MaxPool3d",
     "RMSNorm",
     "ReLU",
     "ReLU6",
@@ -188,10 +196,22 @@ class LocallyConnected2d(nn.Module):
         return f"{self.in_channels}, {self.out_channels}, {options}, bias={self.bias is not None}"
 
 
+class MaxPool1d(_Layer, nn.MaxPool1d):
+    def forward(self, input: Tensor) -> Any:
+        window = self.kernel_size, self.stride, self.padding, self.dilation
+        return functional.max_pool1d(input, *window, self.ceil_mode, self.return_indices)
+
+
 class MaxPool2d(_Layer, nn.MaxPool2d):
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return functional.max_pool2d(input, *window, self.ceil_mode, self.return_indices)
+
+
+class MaxPool3d(_Layer, nn.MaxPool3d):
+    def forward(self, input: Tensor) -> Any:
+        window = self.kernel_size, self.stride, self.padding, self.dilation
+        return functional.max_pool3d(input, *window, self.ceil_mode, self.return_indices)
 
 
 class ChannelMaxPool(nn.Module):
@@ -209,15 +229,37 @@ class ChannelMaxPool(nn.Module):
         return f"kernel_size={self.kernel_size}, stride={self.stride}"
 
 
+class AvgPool1d(_Layer, nn.AvgPool1d):
+    def forward(self, input: Tensor) -> Tensor:
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        return functional.avg_pool1d(input, *window, self.count_include_pad)
+
+
 class AvgPool2d(_Layer, nn.AvgPool2d):
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
         return functional.avg_pool2d(input, *window, self.count_include_pad, self.divisor_override)
 
 
+class AvgPool3d(_Layer, nn.AvgPool3d):
+    def forward(self, input: Tensor) -> Tensor:
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        return functional.avg_pool3d(input, *window, self.count_include_pad, self.divisor_override)
+
+
+class AdaptiveAvgPool1d(_Layer, nn.AdaptiveAvgPool1d):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.adaptive_avg_pool1d(input, self.output_size)
+
+
 class AdaptiveAvgPool2d(_Layer, nn.AdaptiveAvgPool2d):
     def forward(self, input: Tensor) -> Tensor:
         return functional.adaptive_avg_pool2d(input, self.output_size)
+
+
+class AdaptiveAvgPool3d(_Layer, nn.AdaptiveAvgPool3d):
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.adaptive_avg_pool3d(input, self.output_size)
 
 
 def _upsample(
@@ -259,6 +301,11 @@ class BatchNorm2d(_Layer, nn.BatchNorm2d):
         return _normalise_batch(self, input)
 
 
+class BatchNorm3d(_Layer, nn.BatchNorm3d):
+    def forward(self, input: Tensor) -> Tensor:
+        return _normalise_batch(self, input)
+
+
 @one_node
 def _normalise_instances(layer: Any, input: Tensor) -> Tensor:
     layer._check_input_dim(input)
@@ -275,6 +322,11 @@ class InstanceNorm1d(_Layer, nn.InstanceNorm1d):
 
 
 class InstanceNorm2d(_Layer, nn.InstanceNorm2d):
+    def forward(self, input: Tensor) -> Tensor:
+        return _normalise_instances(self, input)
+
+
+class InstanceNorm3d(_Layer, nn.InstanceNorm3d):
     def forward(self, input: Tensor) -> Tensor:
         return _normalise_instances(self, input)
 

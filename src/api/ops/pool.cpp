@@ -26,7 +26,8 @@ Candidates over_whole_axes(Device& device, const Pool& pool) {
       pool.is_gradient()
           ? candidates_on(device, describe_copy(pool.y, pool.x))
           : candidates_on(device, describe_reduce(LAMINA_REDUCE_DESC_INIT, pool.x, pool.y));
-  const auto divisor = static_cast<double>(pool.rows.fixed_extent * pool.columns.fixed_extent);
+  const auto divisor = static_cast<double>(pool.frames.fixed_extent * pool.rows.fixed_extent *
+                                           pool.columns.fixed_extent);
   for (Candidate& candidate : all) {
     candidate.name = concat("whole_axes+", candidate.name);
     candidate.prepare = [divisor, prepare = candidate.prepare]() -> Executor {
@@ -70,8 +71,7 @@ Candidates through_found_winners(Device& device, const Pool& pool) {
 template <>
 Candidates candidates_on(Device& device, const Pool& problem) {
   if (problem.first_equal_only) return through_found_winners(device, problem);
-  const bool averages = problem.task == PoolTask::average || problem.task == PoolTask::to_all;
-  if (averages && problem.rows.is_all_or_nothing() && problem.columns.is_all_or_nothing()) {
+  if (problem.averages() && std::ranges::all_of(problem.axes(), &PoolAxis::is_all_or_nothing)) {
     return over_whole_axes(device, problem);
   }
   return kernels_on(device, problem);
@@ -80,7 +80,7 @@ Candidates candidates_on(Device& device, const Pool& problem) {
 }  // namespace lamina::api
 
 lamina_status lamina_pool_output_shape(const lamina_pool_desc* desc, const lamina_tensor* x,
-                                       int64_t shape[4]) {
+                                       int64_t* shape) {
   return guarded([&] {
     non_null(shape, "shape");
     std::ranges::copy(pool_output_shape(read_struct(desc, "desc"), read_tensor(x, "x")), shape);

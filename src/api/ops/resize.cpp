@@ -5,6 +5,10 @@
 using namespace lamina::api;
 using namespace lamina::ops;
 
+template <>
+inline constexpr size_t lamina::api::first_size<lamina_resize_desc> = offsetof(lamina_resize_desc,
+                                                                               depth_step);
+
 lamina_status lamina_plan_resize_forward(lamina_device* device, const lamina_resize_desc* desc,
                                          const lamina_tensor* x, const lamina_tensor* y,
                                          const lamina_plan_options* options, lamina_plan** plan) {

@@ -1,5 +1,5 @@
-// What the kernels of pooling and resizing see. Each element of a result is made from a rectangle
-// of its source: a run of rows by a run of columns, which tables give. So gradients gather too.
+// What the kernels of pooling and resizing see. Each element of a result is made from a block of
+// its source: runs of frames, of rows and of columns, which tables give. So gradients gather too.
 #pragma once
 
 #include "cpu/simd/isa.hpp"
@@ -9,8 +9,8 @@ namespace lamina::cpu {
 // A box of a tensor, contiguous along c or along w.
 template <class T>
 struct Planes {
-  T* data;             // null when absent
-  int64_t n, c, h, w;  // strides
+  T* data;                // null when absent
+  int64_t n, c, d, h, w;  // strides
 };
 
 // The taps of one result along one axis.
@@ -35,8 +35,9 @@ struct RunBox {
   using Element = T;
 
   int64_t images, channels;
-  RunAxis<T> rows, columns;
+  RunAxis<T> frames, rows, columns;
   Planes<T> source, result;
+  bool volume;  // else there is one frame, made from one frame with a weight of 1
 };
 
 }  // namespace lamina::cpu

@@ -24,19 +24,25 @@ BoxTiling tile_for_runs(const Layout& result, Along along, int64_t tasks, double
         even_part(whole.c, result.strides[1] == 1 ? std::max<int64_t>(256, under_rows) : 32, 16);
     return {whole, box_of_pixels(whole, elements / channels, channels, row_unit)};
   }
-  // A few planes share the tables of a band of rows.
-  const int64_t band = elements / std::min<int64_t>(whole.c, 4);
-  const int64_t columns =
-      even_part(whole.w, std::max<int64_t>(band / std::min(whole.h, row_unit), 128), 32);
-  const int64_t rows = even_part(whole.h, band / columns, row_unit);
-  const int64_t channels = even_part(whole.c, elements / (rows * columns));
-  return {whole,
-          {even_part(whole.n, elements / (channels * rows * columns)), rows, columns, channels}};
+  // A few planes share the tables of a band of rows. Where rows are cut, each part needs tables of
+  // its own, so more planes share them.
+  const int64_t planes = whole.n * whole.c * whole.d, fewest_rows = std::min(whole.h, row_unit);
+  const int64_t band = elements / std::min<int64_t>(whole.c * whole.d, 4);
+  const int64_t longest = whole.w * fewest_rows <= band
+                              ? whole.w
+                              : elements / (std::min<int64_t>(planes, 32) * fewest_rows);
+  const int64_t columns = even_part(whole.w, std::max<int64_t>(longest, 256), 32);
+  const int64_t rows =
+      even_part(whole.h, columns < whole.w ? fewest_rows : band / columns, row_unit);
+  const int64_t frames = even_part(whole.d, elements / (rows * columns));
+  const int64_t channels = even_part(whole.c, elements / (frames * rows * columns));
+  const int64_t images = even_part(whole.n, elements / (channels * frames * rows * columns));
+  return {whole, {images, rows, columns, channels, frames}};
 }
 
 double cycles_of_runs(Isa isa, Along along, std::initializer_list<Operand> tensors,
                       const Layout& result, double operations) {
-  const int axis = along == Along::channels ? 1 : 3;
+  const int axis = along == Along::channels ? 1 : 4;
   const int64_t lanes = vector_bytes_of(isa) / size_of(accumulator_of(tensors.begin()->dtype));
   double cycles = operations / static_cast<double>(result.shape[axis] >= lanes ? lanes : 1);
   for (const Operand& tensor : tensors) {

@@ -38,7 +38,8 @@ class PlaneStage {
       : turned_(along == Along::columns),
         present_(static_cast<bool>(operand)),
         stage_(method, turned_ && operand ? turn(operand) : operand,
-               turned_ ? BoxSize{largest.n, largest.c, largest.h, largest.w} : largest, access) {}
+               turned_ ? BoxSize{largest.n, largest.d, largest.h, largest.w, largest.c} : largest,
+               access) {}
 
   Planes<T> input(const Call& call, int worker, const Box& box) const {
     return present_ ? planes_of(stage_.input(call, worker, turn(box))) : Planes<T>{};
@@ -48,20 +49,21 @@ class PlaneStage {
   }
   void commit(const Call& call, Planes<T> planes, const Box& box, Scale scale) const {
     if (!present_) return;
-    const Pixels<T> pixels = turned_ ? Pixels<T>{planes.data, planes.n, planes.c, planes.h}
-                                     : Pixels<T>{planes.data, planes.n, planes.h, planes.w};
+    const Pixels<T> pixels = turned_
+                                 ? Pixels<T>{planes.data, planes.n, planes.d, planes.h, planes.c}
+                                 : Pixels<T>{planes.data, planes.n, planes.h, planes.w, planes.d};
     stage_.commit(call, pixels, turn(box), scale);
   }
 
  private:
   // The columns take the place of the channels.
   static Operand turn(const Operand& operand) {
-    return {operand.permuted({0, 3, 1, 2}), operand.name, operand.slot};
+    return {operand.permuted({0, 4, 1, 2, 3}), operand.name, operand.slot};
   }
-  Box turn(const Box& box) const { return turned_ ? Box{box.n, box.c, box.h, box.w} : box; }
+  Box turn(const Box& box) const { return turned_ ? Box{box.n, box.d, box.h, box.w, box.c} : box; }
   Planes<T> planes_of(Pixels<T> pixels) const {
-    return turned_ ? Planes<T>{pixels.data, pixels.n, pixels.h, pixels.w, 1}
-                   : Planes<T>{pixels.data, pixels.n, 1, pixels.h, pixels.w};
+    return turned_ ? Planes<T>{pixels.data, pixels.n, pixels.d, pixels.h, pixels.w, 1}
+                   : Planes<T>{pixels.data, pixels.n, 1, pixels.d, pixels.h, pixels.w};
   }
 
   bool turned_;

@@ -76,11 +76,17 @@ ALWAYS_INLINE auto equals(V a, V b, bool nan_too) {
   return (a == b) | ((a != a) & (partner != partner));
 }
 
+template <class T>
+ALWAYS_INLINE T first_index(const Site& site) {
+  return static_cast<T>(site.frame.index + site.row.index + site.column.index);
+}
+
 // Calls body(tap, key, index) on each tap, with its whole index in every lane.
 template <class V, class T, class Body>
 ALWAYS_INLINE void for_each_numbered_tap(const PoolBox<T>& box, const Site& site,
                                          const Body& body) {
-  V row_index = static_cast<T>(site.row.index + site.column.index) - V{};
+  V frame_index = first_index<T>(site) - V{};
+  V row_index = frame_index;
   V index = row_index;
   const V row_step = static_cast<T>(box.rows.index_step) - V{};
   const V column_step = static_cast<T>(box.columns.index_step) - V{};
@@ -90,7 +96,10 @@ ALWAYS_INLINE void for_each_numbered_tap(const PoolBox<T>& box, const Site& site
         body(tap, key, index);
         index += column_step;
       },
-      [&](int64_t) INLINE_LAMBDA { index = row_index += row_step; });
+      [&](int64_t) INLINE_LAMBDA { index = row_index += row_step; },
+      [&]() INLINE_LAMBDA {
+        index = row_index = frame_index += static_cast<T>(box.frames.index_step);
+      });
 }
 
 // The comparisons ignore NaN. A sum shows whether there may be one, and a second walk finds it.
@@ -99,8 +108,7 @@ struct Maximum {
   template <class T, class Lanes>
   static ALWAYS_INLINE void run(const PoolBox<T>& box, const Site& site, const Lanes& group) {
     using V = typename Lanes::V;
-    const bool first_wins = box.nan_wins && site.row.count > 0 && site.column.count > 0;
-    const T first = first_wins ? static_cast<T>(site.row.index + site.column.index) : box.no_winner;
+    const T first = box.nan_wins && site.has_taps() ? first_index<T>(site) : box.no_winner;
     V best[Lanes::count];
     V winners[Lanes::count];
     V probe{};
@@ -163,11 +171,12 @@ struct Average {
             sums[v] += row_sums[v];
             row_sums[v] = V{};
           }
-        });
+        },
+        []() INLINE_LAMBDA {});
     UNROLL
     for (int v = 0; v < Lanes::count; ++v) {
-      const V divisor =
-          box.rows.weights[site.h] * group.load_weight(box.columns.weights + site.w, v);
+      const V divisor = box.frames.weights[site.d] * box.rows.weights[site.h] *
+                        group.load_weight(box.columns.weights + site.w, v);
       group.store_result(site.in(box.result), v, group.in_order(sums[v]) / divisor);
     }
   }
@@ -252,8 +261,8 @@ ALWAYS_INLINE void run_both_phases(const PoolBox<T>& box, Site site, Run next_co
 }
 
 // A group of columns is taken down a band of rows, which spreads the cost of setting it up.
-template <class T, class Reducer, bool gradient, int stride>
-void walk_columns(const PoolBox<T>& shared) {
+template <class T, class Reducer, bool gradient, int stride, bool volume>
+void walk_columns_of(const PoolBox<T>& shared) {
   constexpr int phases = gradient ? stride : 1;
   constexpr int64_t band_bytes = 8192;
   const PoolBox<T> box = shared;
@@ -264,14 +273,15 @@ void walk_columns(const PoolBox<T>& shared) {
   const int64_t band =
       1 + band_bytes / (box.columns.size * int64_t{sizeof(T)} * new_rows * stride / phases);
 
-  const auto walk_band = [&](int64_t n, int64_t c, int64_t top) INLINE_LAMBDA {
+  const auto walk_band = [&](int64_t n, int64_t c, int64_t d, int64_t top) INLINE_LAMBDA {
     cover_with_lanes<ColumnLanes<T, stride != phases>::template Of, 2, lanes<T>>(
         0, count, [&]<class Lanes>(const Lanes& group, int64_t first) INLINE_LAMBDA {
           constexpr int group_bytes = Lanes::count * vector_bytes;
           const int64_t w = begin + first * phases;
+          const Run frame = frame_run<volume>(box, d);
           const Run columns[2] = {box.columns.runs[w], box.columns.runs[w + phases - 1]};
           for (int64_t h = top; h < lesser(top + band, box.rows.size); ++h) {
-            const Site site{n, c, h, w, box.rows.runs[h], columns[0]};
+            const Site site{n, c, d, h, w, frame, box.rows.runs[h], columns[0]};
             const T* const source = site.first_tap_in(box.source);
             prefetch(site.in(box.result), band_bytes, group_bytes * phases);
             prefetch(source, band_bytes, group_bytes * stride / phases);
@@ -286,11 +296,19 @@ void walk_columns(const PoolBox<T>& shared) {
   };
   for (int64_t n = 0; n < box.images; ++n) {
     for (int64_t c = 0; c < box.channels; ++c) {
-      for (int64_t top = 0; top < box.rows.size; top += band) walk_band(n, c, top);
-      walk_scalars<Reducer>(shared, n, c, 1, 0, begin);
-      walk_scalars<Reducer>(shared, n, c, 1, begin + count * phases, box.columns.size);
+      for (int64_t d = 0; d < frame_count<volume>(box); ++d) {
+        for (int64_t top = 0; top < box.rows.size; top += band) walk_band(n, c, d, top);
+      }
+      walk_scalars<Reducer, volume>(shared, n, c, 1, 0, begin);
+      walk_scalars<Reducer, volume>(shared, n, c, 1, begin + count * phases, box.columns.size);
     }
   }
+}
+
+template <class T, class Reducer, bool gradient, int stride>
+void walk_columns(const PoolBox<T>& box) {
+  box.volume ? walk_columns_of<T, Reducer, gradient, stride, true>(box)
+             : walk_columns_of<T, Reducer, gradient, stride, false>(box);
 }
 
 template <class T, class Reducer, bool gradient>

@@ -1,10 +1,9 @@
 // A task owns a box of the result, and gathers it from the box of the source that bears on it.
-#include <numeric>
-
 #include "cpu/candidates.hpp"
-#include "cpu/lib/runs.hpp"
 #include "cpu/pool/kernel.hpp"
-#include "ops/pool.hpp"
+#include "cpu/pool/scatter.hpp"
+#include "cpu/pool/windows.hpp"
+#include "ops/planes.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -12,105 +11,6 @@ namespace {
 using ops::Pool;
 using ops::PoolAxis;
 using ops::PoolTask;
-
-// One axis of a problem, as runs.
-class Windows {
- public:
-  Windows(const Pool& pool, const PoolAxis& axis, int64_t first_index)
-      : axis_(axis),
-        gradient_(pool.is_gradient()),
-        averages_(pool.task == PoolTask::average || pool.task == PoolTask::to_all),
-        indexes_taps_(pool.indexes_taps()),
-        divide_empty_(pool.divide_empty && !gradient_),
-        first_index_(first_index),
-        common_(std::gcd(axis.stride, axis.dilation)) {}
-
-  int64_t results() const { return gradient_ ? axis_.input : axis_.output; }
-
-  Range sources_of(Range results) const {
-    if (!axis_.adaptive) return gradient_ ? outputs_of(axis_, results) : inputs_of(axis_, results);
-    const int64_t sources = gradient_ ? axis_.output : axis_.input;
-    return {results.begin * sources / this->results(),
-            ceil_div(results.end * sources, this->results())};
-  }
-
-  // The results whose runs are whole.
-  Range regular() const {
-    if (gradient_)
-      return {axis_.span() - axis_.stride - axis_.pad, axis_.output * axis_.stride - axis_.pad};
-    return {ceil_div(axis_.pad, axis_.stride),
-            floor_div(axis_.input + axis_.pad - axis_.span(), axis_.stride) + 1};
-  }
-
-  template <class T>
-  typename RunTable<T>::Entry fill(Range results, Run* runs, T* weights) const {
-    const Range sources = sources_of(results);
-    for (int64_t i = 0; i < results.size(); ++i) {
-      Run& run = runs[i] = gradient_ ? windows_over(results.begin + i) : window(results.begin + i);
-      run.first = run.count > 0 ? run.first - sources.begin : 0;
-      run.index = averages_ ? run.first : run.index * axis_.index_step + first_index_;
-    }
-    const Range outputs = gradient_ ? sources : results;
-    for (int64_t i = 0; averages_ && i < outputs.size(); ++i) {
-      const auto extent = static_cast<T>(extent_of(outputs.begin + i));
-      weights[i] = gradient_ ? 1 / extent : extent;
-    }
-
-    const int64_t step = gradient_ ? axis_.dilation / common_ : axis_.dilation;
-    const int64_t per_tap = indexes_taps_ ? (gradient_ ? -axis_.stride / common_ : 1)
-                                          : (gradient_ ? 0 : axis_.dilation);
-    const int64_t begin = std::clamp(regular().begin, results.begin, results.end);
-    const int64_t end = std::clamp(regular().end, begin, results.end);
-    return {results,
-            sources,
-            {runs, weights, results.size(), step, averages_ ? step : per_tap * axis_.index_step,
-             begin - results.begin, end - results.begin}};
-  }
-
- private:
-  // These two give runs in the whole source, with the first tap's or pixel's number as the index.
-  Run window(int64_t output) const {
-    if (axis_.adaptive) {
-      const Range pixels = sources_of({output, output + 1});
-      return {pixels.begin, pixels.size(), 0};
-    }
-    const Range taps = whole_ ? Range{0, axis_.taps} : taps_within(axis_, output, {0, axis_.input});
-    const int64_t first = output * axis_.stride - axis_.pad + taps.begin * axis_.dilation;
-    return {first, taps.size(), indexes_taps_ ? taps.begin : first};
-  }
-
-  Run windows_over(int64_t input) const {
-    Range outputs = sources_of({input, input + 1});
-    const auto distance = [&] { return input + axis_.pad - outputs.begin * axis_.stride; };
-    if (axis_.dilation == 1)
-      return {outputs.begin, outputs.size(), indexes_taps_ ? distance() : input};
-    while (!outputs.empty() && distance() % axis_.dilation != 0) ++outputs.begin;
-    return {outputs.begin, ceil_div(outputs.size(), axis_.dilation / common_),
-            indexes_taps_ ? distance() / axis_.dilation : input};
-  }
-
-  int64_t extent_of(int64_t output) const {
-    if (axis_.fixed_extent != 0) return axis_.fixed_extent;
-    if (axis_.adaptive) {
-      return ceil_div((output + 1) * axis_.input, axis_.output) -
-             output * axis_.input / axis_.output;
-    }
-    const int64_t start = output * axis_.stride - axis_.pad;
-    const int64_t extent =
-        std::min(axis_.taps, ceil_div(axis_.counted_end - start, axis_.dilation)) -
-        std::max<int64_t>(0, ceil_div(axis_.counted_begin - start, axis_.dilation));
-    return divide_empty_ ? extent : std::max<int64_t>(extent, 1);
-  }
-
-  PoolAxis axis_;
-  bool gradient_;
-  bool averages_;
-  bool indexes_taps_;
-  bool divide_empty_;
-  bool whole_ = axis_.has_whole_windows();
-  int64_t first_index_;
-  int64_t common_;
-};
 
 // The operands, by the part they play in a PoolBox.
 struct Roles {
@@ -140,15 +40,22 @@ typename PoolKernels<T>::Kernel kernel_for(const Pool& pool, Isa isa, Along alon
 double cycles_of(const Pool& pool, Isa isa, Along along) {
   // Only the regular columns count towards a vector, and in a gradient only one of each stride.
   Layout result = pool.result();
+  int64_t& columns = result.shape[ops::column_axis];
   const Range regular = Windows(pool, pool.columns, 0).regular();
-  result.shape[3] = (std::min(regular.end, result.shape[3]) - std::max<int64_t>(regular.begin, 0)) /
-                    (pool.is_gradient() ? pool.columns.stride : 1);
-  const auto taps = [](const PoolAxis& axis) {
-    return static_cast<double>(std::min(axis.taps, axis.input));
-  };
-  const double visits = static_cast<double>(pool.y.count()) * taps(pool.rows) * taps(pool.columns);
+  const int64_t regulars =
+      std::max<int64_t>(std::min(regular.end, columns) - std::max<int64_t>(regular.begin, 0), 0);
+  const double done_singly = along == Along::columns
+                                 ? 1 - static_cast<double>(regulars) / static_cast<double>(columns)
+                                 : 0;
+  columns = regulars / (pool.is_gradient() ? pool.columns.stride : 1);
+  auto visits = static_cast<double>(pool.y.count());
+  for (const PoolAxis& axis : pool.axes())
+    visits *= static_cast<double>(std::min(axis.taps, axis.input));
+  // A result costs about as much as two taps.
+  const double operations = 2 * visits + 4 * static_cast<double>(pool.result().count());
   return cycles_of_runs(isa, along, {pool.x, pool.y, pool.window_keys(), pool.x_values}, result,
-                        2 * visits);
+                        (1 - done_singly) * operations) +
+         done_singly * visits * 2;
 }
 
 BoxTiling tile_result(const Pool& pool, Along along, int64_t tasks) {
@@ -165,6 +72,7 @@ class Pooling final : public Method {
   Pooling(const Pool& pool, Isa isa, Along along) : Pooling(pool, isa, along, roles_in(pool)) {}
 
   void run(const Call& call) const override {
+    frame_table_.forget(call);
     row_table_.forget(call);
     column_table_.forget(call);
     for_each_task(boxes_.count(),
@@ -176,17 +84,21 @@ class Pooling final : public Method {
       : Method(isa, cycles_of(pool, isa, along)),
         kernel_(kernel_for<T>(pool, isa, along)),
         writes_keys_(pool.task == PoolTask::maximum),
+        volume_(!pool.frames.is_trivial()),
+        frames_(pool, pool.frames, 0),
         rows_(pool, pool.rows, pool.first_index()),
         columns_(pool, pool.columns, 0),
         boxes_(tile_result(pool, along, wanted_tasks())),
         result_size_(boxes_.box_size()),
-        source_size_{result_size_.n, longest(rows_, result_size_.h),
-                     longest(columns_, result_size_.w), result_size_.c},
+        source_size_{result_size_.n, rows_.longest(result_size_.h),
+                     columns_.longest(result_size_.w), result_size_.c,
+                     frames_.longest(result_size_.d)},
         source_(*this, along, roles.source, source_size_, Access::read),
         tap_keys_(*this, along, roles.tap_keys, source_size_, Access::read),
         result_(*this, along, roles.result, result_size_, Access::write),
         result_keys_(*this, along, roles.result_keys, result_size_,
                      writes_keys_ ? Access::write : Access::read),
+        frame_table_(*this, result_size_.d, pool.is_gradient() ? source_size_.d : result_size_.d),
         row_table_(*this, result_size_.h, pool.is_gradient() ? source_size_.h : result_size_.h),
         column_table_(*this, result_size_.w, pool.is_gradient() ? source_size_.w : result_size_.w) {
     options_.row_stride = std::min(pool.rows.stride, pool.rows.taps);
@@ -198,27 +110,25 @@ class Pooling final : public Method {
         static_cast<T>(pool.indexes_taps() ? 0 : pool.columns.stride * pool.columns.index_step);
   }
 
-  static int64_t longest(const Windows& windows, int64_t part) {
-    return longest_source(windows.results(), part,
-                          [&](Range results) { return windows.sources_of(results); });
-  }
-
   void run(const Call& call, int worker, const Box& results) const {
     const auto find = [&](const RunTable<T>& table, const Windows& windows, Range range) {
       return table.find(call, worker, range,
                         [&](Run* runs, T* weights) { return windows.fill(range, runs, weights); });
     };
+    const auto frames = find(frame_table_, frames_, results.d);
     const auto rows = find(row_table_, rows_, results.h);
     const auto columns = find(column_table_, columns_, results.w);
-    const Box sources{results.n, rows.sources, columns.sources, results.c};
+    const Box sources{results.n, rows.sources, columns.sources, results.c, frames.sources};
 
     PoolBox<T> box = options_;
     static_cast<RunBox<T>&>(box) = {results.n.size(),
                                     results.c.size(),
+                                    frames.axis,
                                     rows.axis,
                                     columns.axis,
                                     source_.input(call, worker, sources),
-                                    result_.output(call, worker, results, scale_of(call))};
+                                    result_.output(call, worker, results, scale_of(call)),
+                                    volume_};
     box.tap_keys = tap_keys_.input(call, worker, sources);
     box.result_keys = writes_keys_ ? result_keys_.output(call, worker, results, unscaled)
                                    : result_keys_.input(call, worker, results);
@@ -229,7 +139,9 @@ class Pooling final : public Method {
 
   typename PoolKernels<T>::Kernel kernel_;
   bool writes_keys_;
+  bool volume_;
   PoolBox<T> options_{};
+  Windows frames_;
   Windows rows_;
   Windows columns_;
   BoxTiling boxes_;
@@ -239,6 +151,7 @@ class Pooling final : public Method {
   PlaneStage<T> tap_keys_;
   PlaneStage<T> result_;
   PlaneStage<T> result_keys_;
+  RunTable<T> frame_table_;
   RunTable<T> row_table_;
   RunTable<T> column_table_;
 };
@@ -263,6 +176,8 @@ Candidates candidates(const Pool& problem) {
   Candidates all;
   offer(all, "channels", method(Along::channels));
   offer(all, "columns", method(Along::columns), why_not_along_columns(problem));
+  if (problem.task == PoolTask::to_winners)
+    offer(all, "scatter", [&](Isa isa) { return make_scattering(problem, isa, compute); });
   return all;
 }
 

@@ -1,7 +1,7 @@
 // Both passes are weighted sums. Along the channels, each result is summed at once. Along the
-// columns, a plane is resized one axis at a time, within the cache: the columns by permuting
-// vectors, which is the slower step and so is done where there are fewer rows. Memory bandwidth is
-// the limit.
+// columns, a frame is resized one axis at a time, within the cache: first the depth, and the
+// columns by permuting vectors, which is the slower step and so is done where there are fewer rows.
+// Memory bandwidth is the limit.
 #include "cpu/resize/kernel.hpp"
 
 #include "cpu/simd/run_walk.hpp"
@@ -26,14 +26,14 @@ ALWAYS_INLINE Vec<T> permute(Vec<T> value, const std::int32_t* words) {
 #endif
 }
 
-// The next plane's source and result are fetched evenly, half in each of this plane's two steps.
-struct NextPlane {
+// The next frame's source and result are fetched evenly, half in each of this frame's two steps.
+struct NextFrame {
   struct Bytes {
     const void* first;
     int64_t begin, size;
   } source, result;
 
-  NextPlane second_half() const {
+  NextFrame second_half() const {
     return {{source.first, source.size / 2, source.size},
             {result.first, result.size / 2, result.size}};
   }
@@ -53,7 +53,7 @@ struct NextPlane {
 // Several rows share each pick. Rows that are narrower than a vector take the slower moves.
 template <class T, bool narrow>
 __attribute__((noinline)) void resize_columns(ColumnPicks<T> table, int64_t rows, int64_t columns,
-                                              Matrix<T> from, Matrix<T> to, NextPlane next) {
+                                              Matrix<T> from, Matrix<T> to, NextFrame next) {
   constexpr int together = 4;
   const int from_count =
       narrow ? static_cast<int>(lesser(table.source_columns, lanes<T>)) : lanes<T>;
@@ -115,7 +115,7 @@ ALWAYS_INLINE void sum_rows(Matrix<T> from, const T* shared_weights, int64_t cou
 
 template <class T>
 __attribute__((noinline)) void resize_rows(RunAxis<T> rows, int64_t columns, Matrix<T> from,
-                                           Matrix<T> to, NextPlane next) {
+                                           Matrix<T> to, NextFrame next) {
   next.cut(rows.size);
   for (int64_t h = 0; h < rows.size; ++h) {
     const Run run = rows.runs[h];
@@ -142,31 +142,57 @@ __attribute__((noinline)) void resize_rows(RunAxis<T> rows, int64_t columns, Mat
   }
 }
 
+// What one frame of the result is made from: a frame of the source, or a blend of several.
 template <class T>
-void along_columns(const RunBox<T>& box, const ColumnPicks<T>& table) {
+ALWAYS_INLINE Matrix<T> source_frame(const RunBox<T>& box, const ColumnPicks<T>& table,
+                                     const Site& site) {
+  const Matrix<T> first{site.first_tap_in(box.source), box.source.h};
+  const T* const weights = box.frames.weights + site.frame.index;
+  if (site.frame.count == 1 && weights[0] == 1) return first;
+  const Matrix<T> blended{table.blended, table.source_columns};
+  for (int64_t h = 0; h < table.source_rows; ++h) {
+    sum_rows<0>(Matrix<T>{first.data + h * first.stride, box.source.d}, weights, site.frame.count,
+                blended.data + h * blended.stride, table.source_columns);
+  }
+  return blended;
+}
+
+template <class T>
+ALWAYS_INLINE void resize_frame(const RunBox<T>& box, const ColumnPicks<T>& table,
+                                const Site& site) {
   constexpr int64_t bytes = sizeof(T);
   const int64_t columns = box.columns.size;
   const auto columns_step = lesser(table.source_columns, columns) < lanes<T>
                                 ? resize_columns<T, true>
                                 : resize_columns<T, false>;
+  const Matrix<T> source = source_frame(box, table, site);
+  const Matrix<T> result{site.in(box.result), box.result.h};
+  const bool is_last = site.d + 1 == box.frames.size;
+  const Site following =
+      is_last ? Site{site.n, site.c + 1, 0, 0, 0, box.frames.runs[0], {}, {}}
+              : Site{site.n, site.c, site.d + 1, 0, 0, {site.frame.first + site.frame.count, 0, 0},
+                     {},     {}};
+  const NextFrame next{
+      {following.first_tap_in(box.source), 0, table.source_rows * table.source_columns * bytes},
+      {following.in(box.result), 0, box.rows.size * columns * bytes}};
+  if (table.source_rows <= box.rows.size) {
+    const Matrix<T> between{table.between, columns};
+    if (table.source_rows > 0)
+      columns_step(table, table.source_rows, columns, source, between, next);
+    resize_rows(box.rows, columns, between, result, next.second_half());
+  } else {
+    const Matrix<T> between{table.between, table.source_columns};
+    resize_rows(box.rows, table.source_columns, source, between, next);
+    columns_step(table, box.rows.size, columns, between, result, next.second_half());
+  }
+}
+
+template <class T>
+void along_columns(const RunBox<T>& box, const ColumnPicks<T>& table) {
   for (int64_t n = 0; n < box.images; ++n) {
     for (int64_t c = 0; c < box.channels; ++c) {
-      const Site plane{n, c, 0, 0, {}, {}};
-      const Matrix<T> source{plane.in(box.source), box.source.h};
-      const Matrix<T> result{plane.in(box.result), box.result.h};
-      const NextPlane next{
-          {source.data + box.source.c, 0, table.source_rows * table.source_columns * bytes},
-          {result.data + box.result.c, 0, box.rows.size * columns * bytes}};
-      if (table.source_rows <= box.rows.size) {
-        const Matrix<T> between{table.between, columns};
-        if (table.source_rows > 0)
-          columns_step(table, table.source_rows, columns, source, between, next);
-        resize_rows(box.rows, columns, between, result, next.second_half());
-      } else {
-        const Matrix<T> between{table.between, table.source_columns};
-        resize_rows(box.rows, table.source_columns, source, between, next);
-        columns_step(table, box.rows.size, columns, between, result, next.second_half());
-      }
+      for (int64_t d = 0; d < box.frames.size; ++d)
+        resize_frame(box, table, {n, c, d, 0, 0, box.frames.runs[d], {}, {}});
     }
   }
 }

@@ -26,6 +26,7 @@ struct ColumnPicks {
   int64_t count;
   int64_t source_rows, source_columns;
   T* between;  // room for a plane that is resized along one axis only
+  T* blended;  // and for a frame of the source's size, made of several
 };
 
 template <class T>

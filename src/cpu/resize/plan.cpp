@@ -15,7 +15,7 @@ using ops::Resize;
 class Samples {
  public:
   Samples(const Resize& resize, const ops::ResizeAxis& axis)
-      : axis_(axis), bilinear_(resize.bilinear), gradient_(resize.pass == ops::Pass::backward) {}
+      : axis_(axis), linear_(resize.linear), gradient_(resize.pass == ops::Pass::backward) {}
 
   Range sources_of(Range results) const {
     if (!gradient_) return {pixels_of(results.begin).begin, pixels_of(results.end - 1).end};
@@ -28,42 +28,73 @@ class Samples {
   }
   // For a box of these sizes.
   int64_t most_taps(int64_t results, int64_t sources) const {
-    return (bilinear_ ? 2 : 1) * (gradient_ ? sources : results);
+    return (linear_ ? 2 : 1) * (gradient_ ? sources : results);
+  }
+  int64_t most_weights(int64_t results, int64_t sources) const {
+    return most_taps(results, sources) + (gradient_ && linear_ ? sources : 0);
   }
 
+  // Either way, it works out each output's coordinate once.
   template <class T>
   typename RunTable<T>::Entry fill(Range results, Run* runs, T* weights) const {
     const Range sources = sources_of(results);
-    int64_t taps = 0;
-    Range outputs{sources.begin, sources.begin};
-    for (int64_t result = results.begin; result < results.end; ++result) {
-      if (gradient_) {
-        while (outputs.end < sources.end && pixels_of(outputs.end).begin <= result) ++outputs.end;
-        while (!outputs.empty() && pixels_of(outputs.begin).end <= result) ++outputs.begin;
-      }
-      const Range run = gradient_ ? outputs : pixels_of(result);
-      runs[result - results.begin] = {run.empty() ? 0 : run.begin - sources.begin, run.size(),
-                                      taps};
-      for (int64_t source = run.begin; source < run.end; ++source) {
-        weights[taps++] =
-            static_cast<T>(gradient_ ? weight_of(source, result) : weight_of(result, source));
-      }
-    }
+    gradient_ ? fill_gradient(results, sources, runs, weights)
+              : fill_forward(results, sources, runs, weights);
     return {results, sources, {runs, weights, results.size(), 1, 1, 0, 0}};
   }
 
  private:
-  Range pixels_of(int64_t output) const {
+  // An output reads pixel `first`, and the next one if its fraction is not 0.
+  struct Sample {
+    int64_t first;
+    double fraction;
+  };
+
+  Sample sample_of(int64_t output) const {
     const double coordinate = axis_.coordinate(output);
     const auto first = static_cast<int64_t>(coordinate);
-    return {first, first + (bilinear_ && coordinate > static_cast<double>(first) ? 2 : 1)};
+    return {first, linear_ ? coordinate - static_cast<double>(first) : 0};
   }
 
-  double weight_of(int64_t output, int64_t pixel) const {
-    if (!bilinear_) return 1;
-    const double past_pixel = axis_.coordinate(output) - static_cast<double>(pixel);
-    return past_pixel >= 0 ? 1 - past_pixel
-                           : axis_.coordinate(output) - static_cast<double>(pixel - 1);
+  Range pixels_of(int64_t output) const {
+    const auto [first, fraction] = sample_of(output);
+    return {first, first + (fraction > 0 ? 2 : 1)};
+  }
+
+  template <class T>
+  void fill_forward(Range outputs, Range pixels, Run* runs, T* weights) const {
+    int64_t taps = 0;
+    for (int64_t output = outputs.begin; output < outputs.end; ++output) {
+      const auto [first, fraction] = sample_of(output);
+      *runs++ = {first - pixels.begin, fraction > 0 ? 2 : 1, taps};
+      weights[taps++] = static_cast<T>(1 - fraction);
+      if (fraction > 0) weights[taps++] = static_cast<T>(fraction);
+    }
+  }
+
+  // A pixel's run is the outputs that end with it, and then those that start with it.
+  template <class T>
+  void fill_gradient(Range pixels, Range outputs, Run* runs, T* weights) const {
+    const auto sample_or_end = [&](int64_t output) {
+      return output < outputs.end ? sample_of(output) : Sample{pixels.end, 0};
+    };
+    int64_t taps = 0, output = outputs.begin;
+    Sample sample = sample_or_end(output);
+    for (; sample.first < pixels.begin; sample = sample_or_end(++output))
+      weights[taps++] = static_cast<T>(sample.fraction);
+    int64_t ending = taps;
+    for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+      Run run{output - ending - outputs.begin, ending, taps - ending};
+      // The fractions wait at the far end of the table, from where they pass to the next run.
+      ending = 0;
+      for (; sample.first == pixel; sample = sample_or_end(++output), ++run.count) {
+        weights[taps++] = static_cast<T>(1 - sample.fraction);
+        if (sample.fraction > 0)
+          weights[2 * outputs.size() + ending++] = static_cast<T>(sample.fraction);
+      }
+      for (int64_t i = 0; i < ending; ++i) weights[taps++] = weights[2 * outputs.size() + i];
+      *runs++ = run.count > 0 ? run : Run{0, 0, 0};
+    }
   }
 
   // The first output whose pixels pass a test, which those of all later ones pass too.
@@ -78,7 +109,7 @@ class Samples {
   }
 
   ops::ResizeAxis axis_;
-  bool bilinear_;
+  bool linear_;
   bool gradient_;
 };
 
@@ -115,15 +146,24 @@ int64_t schedule(const RunAxis<T>& columns, int64_t sources, int64_t lanes, Pick
   return count;
 }
 
+// On a long row of few planes, the tables cost more than the sums.
+double cycles_of(const Resize& resize, Isa isa, Along along) {
+  const double operations = resize.linear ? (resize.has_frames() ? 8 : 4) : 2;
+  const double cycles_per_entry = along == Along::columns ? 30 : 15;
+  return cycles_of_runs(isa, along, {resize.x, resize.y}, resize.result(),
+                        static_cast<double>(resize.y.count()) * operations) +
+         static_cast<double>(resize.columns.output) * cycles_per_entry;
+}
+
 template <class T>
 class Resizing final : public Method {
  public:
   Resizing(const Resize& resize, Isa isa, Along along)
-      : Method(isa,
-               cycles_of_runs(isa, along, {resize.x, resize.y}, resize.result(),
-                              static_cast<double>(resize.y.count()) * (resize.bilinear ? 4 : 2))),
+      : Method(isa, cycles_of(resize, isa, along)),
         along_(along),
+        volume_(resize.has_frames()),
         kernels_(kernels_for<ResizeKernels<T>>(isa)),
+        frames_(resize, resize.frames),
         rows_(resize, resize.rows),
         columns_(resize, resize.columns),
         boxes_(tile_for_runs(resize.result(), along, wanted_tasks(),
@@ -132,11 +172,14 @@ class Resizing final : public Method {
                              2)),
         result_size_(boxes_.box_size()),
         source_size_{result_size_.n, rows_.longest(result_size_.h),
-                     columns_.longest(result_size_.w), result_size_.c},
+                     columns_.longest(result_size_.w), result_size_.c,
+                     frames_.longest(result_size_.d)},
         source_(*this, along, resize.source(), source_size_, Access::read),
         result_(*this, along, resize.result(), result_size_, Access::write),
-        row_table_(*this, result_size_.h, rows_.most_taps(result_size_.h, source_size_.h)),
-        column_table_(*this, result_size_.w, columns_.most_taps(result_size_.w, source_size_.w)) {
+        frame_table_(*this, result_size_.d, frames_.most_weights(result_size_.d, source_size_.d)),
+        row_table_(*this, result_size_.h, rows_.most_weights(result_size_.h, source_size_.h)),
+        column_table_(*this, result_size_.w,
+                      columns_.most_weights(result_size_.w, source_size_.w)) {
     if (along != Along::columns) return;
     // A pick serves a tap or an empty vector, and only the overlap serves any twice.
     const int64_t picks = 2 * columns_.most_taps(result_size_.w, source_size_.w) + result_size_.w;
@@ -145,9 +188,11 @@ class Resizing final : public Method {
     pick_count_ = reserve_per_worker<int64_t>(1);
     between_ = reserve_per_worker<T>(std::min(source_size_.h, result_size_.h) *
                                      std::max(source_size_.w, result_size_.w));
+    if (volume_) blended_ = reserve_per_worker<T>(source_size_.h * source_size_.w);
   }
 
   void run(const Call& call) const override {
+    frame_table_.forget(call);
     row_table_.forget(call);
     column_table_.forget(call);
     for_each_task(boxes_.count(),
@@ -156,6 +201,9 @@ class Resizing final : public Method {
 
  private:
   void run(const Call& call, int worker, const Box& results) const {
+    const auto& frames = frame_table_.find(call, worker, results.d, [&](Run* runs, T* weights) {
+      return frames_.fill(results.d, runs, weights);
+    });
     const auto& rows = row_table_.find(call, worker, results.h, [&](Run* runs, T* weights) {
       return rows_.fill(results.h, runs, weights);
     });
@@ -168,25 +216,30 @@ class Resizing final : public Method {
       }
       return entry;
     });
-    const Box sources{results.n, rows.sources, columns.sources, results.c};
+    const Box sources{results.n, rows.sources, columns.sources, results.c, frames.sources};
     const RunBox<T> box{results.n.size(),
                         results.c.size(),
+                        frames.axis,
                         rows.axis,
                         columns.axis,
                         source_.input(call, worker, sources),
-                        result_.output(call, worker, results, scale_of(call))};
+                        result_.output(call, worker, results, scale_of(call)),
+                        volume_};
     if (along_ == Along::channels) {
       kernels_.along_channels(box);
     } else {
       kernels_.along_columns(
           box, {picks_.in(call, worker), places_.in(call, worker), *pick_count_.in(call, worker),
-                sources.h.size(), sources.w.size(), between_.in(call, worker)});
+                sources.h.size(), sources.w.size(), between_.in(call, worker),
+                blended_.in(call, worker)});
     }
     result_.commit(call, box.result, results, scale_of(call));
   }
 
   Along along_;
+  bool volume_;
   ResizeKernels<T> kernels_;
+  Samples frames_;
   Samples rows_;
   Samples columns_;
   BoxTiling boxes_;
@@ -194,12 +247,14 @@ class Resizing final : public Method {
   BoxSize source_size_;
   PlaneStage<T> source_;
   PlaneStage<T> result_;
+  RunTable<T> frame_table_;
   RunTable<T> row_table_;
   RunTable<T> column_table_;
   Scratch<Pick<T>> picks_;
   Scratch<PickPlace> places_;
   Scratch<int64_t> pick_count_;
   Scratch<T> between_;
+  Scratch<T> blended_;
 };
 
 }  // namespace
@@ -209,7 +264,8 @@ Candidates candidates(const Resize& problem) {
     return
         [&, along](Isa isa) { return make_method<Resizing>(problem, isa, problem.x.dtype, along); };
   };
-  const bool too_many_picks = problem.source().shape[3] > 64 * problem.result().shape[3];
+  const bool too_many_picks =
+      ops::sizes_of(problem.source()).w > 64 * ops::sizes_of(problem.result()).w;
   Candidates all;
   offer(all, "channels", method(Along::channels));
   offer(all, "columns", method(Along::columns),

@@ -9,10 +9,9 @@ KERNEL void pool_direct(FORWARD_PARAMETERS) {
   LOCATE(x);
   LOCATE(y);
   LOCATE(keys);
-  if (global_id() >= tiles.count) return;
-  const Offsets at = offsets_at(tiles, global_id());
-  pool_directly(x, y, keys, at, rows, columns, at.of[row_view], at.of[column_view], alpha, beta,
-                lowest, WIDTH);
+  BEGIN_TILE;
+  pool_directly(x, y, keys, at, frames, rows, columns, at.of[frame_view], at.of[row_view],
+                at.of[column_view], alpha, beta, lowest, WIDTH);
 }
 
 #else
@@ -48,45 +47,54 @@ KERNEL void pool_direct(GRADIENT_PARAMETERS) {
   LOCATE(dy);
   LOCATE(keys);
   LOCATE(values);
-  if (global_id() >= tiles.count) return;
-  const Offsets at = offsets_at(tiles, global_id());
+  BEGIN_TILE;
+  const index_t d = at.of[frame_view];
   const index_t h = at.of[row_view];
   const index_t w = at.of[column_view];
+  const Range os = outputs_over(frames, d);
   const Range ps = outputs_over(rows, h);
   const Range qs = outputs_over(columns, w);
   u32 own[PACK_WORDS(T, WIDTH)];
-  if (TASK == TO_EQUALS) LOAD_PACK(own, PIXEL(values, values, h, w), WIDTH);
+  if (TASK == TO_EQUALS) LOAD_PACK(own, PIXEL(values, values, d, h, w), WIDTH);
   real sums[WIDTH];
   UNROLL
   for (int i = 0; i < WIDTH; ++i) sums[i] = 0;
 
-  for (index_t p = ps.begin; p < ps.end; ++p) {
+  for (index_t o = os.begin, p = ps.begin; o < os.end && p < ps.end;) {
+    const Window deep = window_of(frames, o);
     const Window down = window_of(rows, p);
+    const index_t t = tap_of(frames, deep, d);
     const index_t r = tap_of(rows, down, h);
     for (index_t q = qs.begin; q < qs.end; ++q) {
       const Window across = window_of(columns, q);
       const index_t s = tap_of(columns, across, w);
-      if (DILATED && (r < 0 || s < 0)) continue;
+      if (DILATED && (t < 0 || r < 0 || s < 0)) continue;
       u32 gradient[PACK_WORDS(T, WIDTH)];
-      LOAD_PACK(gradient, PIXEL(dy, y, p, q), WIDTH);
+      LOAD_PACK(gradient, PIXEL(dy, y, o, p, q), WIDTH);
 #if TASK == TO_ALL
       const real share =
-          real_reciprocal(extent_of(rows, down.start, down.taps, DILATION(rows)) *
-                          extent_of(columns, across.start, across.taps, DILATION(columns)));
+          real_reciprocal(extent_of_window(frames, deep) * extent_of_window(rows, down) *
+                          extent_of_window(columns, across));
       UNROLL
       for (int i = 0; i < WIDTH; ++i) sums[i] += share * UNPACK(T, gradient, i);
 #else
+      const index_t index =
+          index_along(frames, t, d) + index_along(rows, r, h) + index_along(columns, s, w);
       u32 key[PACK_WORDS(KEY, WIDTH)];
-      LOAD_PACK(key, PIXEL(keys, keys, p, q), WIDTH);
+      LOAD_PACK(key, PIXEL(keys, keys, o, p, q), WIDTH);
       UNROLL
       for (int i = 0; i < WIDTH; ++i) {
-        if (RECEIVES(UNPACK(KEY, key, i), index_of(rows, columns, r, s, h, w), UNPACK(T, own, i)))
+        if (RECEIVES(UNPACK(KEY, key, i), index, UNPACK(T, own, i)))
           sums[i] += UNPACK(T, gradient, i);
       }
 #endif
     }
+    if (++p == ps.end && VOLUME) {
+      p = ps.begin;
+      ++o;
+    }
   }
-  STORE_SCALED_VALUES(T, PIXEL(dx, x, h, w), sums, WIDTH, alpha, beta);
+  STORE_SCALED_VALUES(T, PIXEL(dx, x, d, h, w), sums, WIDTH, alpha, beta);
 }
 
 #endif

@@ -2,18 +2,20 @@
 #include "gpu/candidates.hpp"
 #include "gpu/lib/plane_tiles.hpp"
 #include "gpu/lib/streaming.hpp"
+#include "ops/planes.hpp"
 #include "ops/pool.hpp"
 
 namespace lamina::gpu {
 namespace {
 
+using ops::column_axis;
+using ops::frame_axis;
 using ops::Pool;
 using ops::PoolAxis;
 using ops::PoolTask;
+using ops::row_axis;
 
 constexpr int pack_axis = 1;
-constexpr int row_axis = 2;
-constexpr int column_axis = 3;
 // The tiled kernels hold all that they load in registers.
 constexpr int64_t max_tiled_taps = 7;
 constexpr int64_t max_tiled_words = 128;
@@ -38,29 +40,24 @@ Views tensors_of(const Pool& pool) { return present(operands_of(pool)); }
 
 int widest_pack(const Pool& pool) { return pack_width(tensors_of(pool), pack_axis, pool.x.dtype); }
 
+bool is_adaptive(const Pool& pool) { return std::ranges::any_of(pool.axes(), &PoolAxis::adaptive); }
+
 // Whether a pixel of the padding, or of a tile's overhang, could be past 32 bits of offset or
 // index, or the product that places an adaptive window could be.
 bool has_far_pixels(const Pool& pool) {
-  const auto extent = [](const PoolAxis& axis) {
-    const int64_t length =
-        axis.input + std::abs(axis.pad) + axis.span() + (axis.output + 16) * axis.stride;
-    return static_cast<double>(length);
-  };
-  const auto numbered = [&](const PoolAxis& axis) {
-    return axis.index_step != 0 ? extent(axis) : 1;
-  };
-  const auto product = [&](const PoolAxis& axis) {
-    const bool adaptive =
-        (pool.rows.adaptive || pool.columns.adaptive) && axis.input != axis.output;
-    return adaptive ? static_cast<double>(axis.input) * static_cast<double>(axis.output) : 0;
-  };
-  const auto reach = [&](int axis) {
-    return static_cast<double>(std::abs(pool.x.strides[axis]) * max_tiled_stride);
-  };
-  return std::max(
-             {extent(pool.rows), extent(pool.columns), numbered(pool.rows) * numbered(pool.columns),
-              reach(row_axis) + reach(column_axis), product(pool.rows), product(pool.columns)}) >
-         0x1p30;
+  double farthest = 0, index = 1, offset = 0;
+  int axis = frame_axis;
+  for (const PoolAxis& windows : pool.axes()) {
+    const auto extent =
+        static_cast<double>(windows.input + std::abs(windows.pad) + windows.span() +
+                            (windows.is_trivial() ? -1 : (windows.output + 16) * windows.stride));
+    const bool is_placed = is_adaptive(pool) && windows.input != windows.output;
+    farthest = std::max(
+        {farthest, extent, is_placed ? static_cast<double>(windows.input * windows.output) : 0});
+    if (windows.index_step != 0) index *= extent;
+    offset += static_cast<double>(std::abs(pool.x.strides[axis++]) * max_tiled_stride);
+  }
+  return std::max({farthest, index, offset}) > 0x1p30;
 }
 
 // With all that window.cl and search.cl need.
@@ -78,20 +75,23 @@ StreamingKernel start_kernel(const Pool& pool, Accelerator& device, const char* 
       .define("HAS_KEYS", static_cast<bool>(keys))
       .define("FLOAT_INDICES", pool.first_index())
       .define("WIDTH", widest_pack(pool))
-      .define("ADAPTIVE", pool.rows.adaptive || pool.columns.adaptive)
-      .define("DILATED", pool.rows.dilation > 1 || pool.columns.dilation > 1);
+      .define("VOLUME", !pool.frames.is_trivial())
+      .define("ADAPTIVE", is_adaptive(pool))
+      .define("DILATED",
+              pool.frames.dilation > 1 || pool.rows.dilation > 1 || pool.columns.dilation > 1);
   if (!pool.is_gradient()) kernel.arguments.real(pool.lowest);
   return kernel;
 }
 
-// One work-item for each pack of planes in each of down x across tiles.
-Executor over_tiles(const Pool& pool, const StreamingKernel& kernel, int64_t down, int64_t across) {
+// One work-item for each pack of planes in each of deep x down x across tiles.
+Executor over_tiles(const Pool& pool, const StreamingKernel& kernel, int64_t deep, int64_t down,
+                    int64_t across) {
   Views tensors;
   for (const Operand& operand : operands_of(pool)) {
     tensors.push_back(operand ? Layout{operand} : nowhere(pool.x.shape));
   }
   const Loops tiles = plane_tiles(pool.result(), stepped(tensors, pack_axis, widest_pack(pool)),
-                                  down, across, kernel.wide);
+                                  deep, down, across, kernel.wide);
   const auto fields_of = [&](const PoolAxis& windows, int axis) {
     IndexFields fields(kernel.wide);
     fields.add({windows.input, windows.output, windows.taps, windows.stride, windows.dilation,
@@ -100,6 +100,7 @@ Executor over_tiles(const Pool& pool, const StreamingKernel& kernel, int64_t dow
     for (const Layout& tensor : tensors) fields.add({tensor.strides[axis]});
     return fields;
   };
+  const IndexFields frames = fields_of(pool.frames, frame_axis);
   const IndexFields rows = fields_of(pool.rows, row_axis);
   const IndexFields columns = fields_of(pool.columns, column_axis);
   return [=, launch = kernel.compile(tiles.count())](Stream& stream, const Call& call) {
@@ -107,10 +108,10 @@ Executor over_tiles(const Pool& pool, const StreamingKernel& kernel, int64_t dow
     const Address y = call[pool.y];
     const Address keys = call[pool.window_keys()];
     if (pool.is_gradient()) {
-      launch(stream, {x, y, keys, call[pool.x_values], tiles, rows, columns}, call.alpha,
+      launch(stream, {x, y, keys, call[pool.x_values], tiles, frames, rows, columns}, call.alpha,
              call.beta);
     } else {
-      launch(stream, {x, y, keys, tiles, rows, columns}, call.alpha, call.beta);
+      launch(stream, {x, y, keys, tiles, frames, rows, columns}, call.alpha, call.beta);
     }
   };
 }
@@ -118,7 +119,7 @@ Executor over_tiles(const Pool& pool, const StreamingKernel& kernel, int64_t dow
 Executor prepare_direct(const Pool& pool, Accelerator& device) {
   const Dims& shape = pool.result().shape;
   return over_tiles(pool, start_kernel(pool, device, "gpu/pool/direct.cl", "pool_direct"),
-                    shape[row_axis], shape[column_axis]);
+                    shape[frame_axis], shape[row_axis], shape[column_axis]);
 }
 
 // Whether x, and x_values if there are any, lie in aligned runs of this many columns.
@@ -153,12 +154,14 @@ Tile forward_tile(const Pool& pool) {
                         (columns.taps | columns.stride | columns.pad) % 2 == 0;
   // Enough loads in flight to cover the latency of memory, and enough rows to share most of them.
   const int64_t loads = packed ? 8 : is_16_bit(pool.x.dtype) ? 24 : 12;
-  const int64_t wanted_rows =
-      std::max(loads / (rows.stride * columns.taps), rows.taps / rows.stride - (packed ? 1 : 0));
-  return tallest_tile(std::clamp<int64_t>(wanted_rows, 1, 4), [&](int64_t height) {
-    const int64_t pixels = ((height - 1) * rows.stride + rows.taps) * columns.taps;
-    return Tile{height, 1, in_pairs ? 2 : 1, pixels * words_in_pack(pool, pool.x)};
-  });
+  const int64_t wanted_rows = std::max(loads / (pool.frames.taps * rows.stride * columns.taps),
+                                       rows.taps / rows.stride - (packed ? 1 : 0));
+  return tallest_tile(
+      std::clamp<int64_t>(std::min(wanted_rows, rows.output), 1, 4), [&](int64_t height) {
+        const int64_t pixels =
+            pool.frames.taps * ((height - 1) * rows.stride + rows.taps) * columns.taps;
+        return Tile{height, 1, in_pairs ? 2 : 1, pixels * words_in_pack(pool, pool.x)};
+      });
 }
 
 Tile backward_tile(const Pool& pool) {
@@ -169,15 +172,20 @@ Tile backward_tile(const Pool& pool) {
   if (packed || columns.pad % columns.stride != 0) run = 1;
   while (run > 1 && (run % columns.stride != 0 || !lies_in_runs(pool, run))) run /= 2;
   const int64_t width = packed ? columns.stride : run;
-  const int64_t wanted_rows = (packed ? (columns.taps > 1 ? 4 : 8) : 16) / width;
-  return tallest_tile(std::clamp<int64_t>(wanted_rows, 1, 8), [&](int64_t wanted) {
-    const int64_t height = round_up(wanted, rows.stride);
-    const int64_t windows = ceil_div(rows.taps + height - rows.stride, rows.stride) *
-                            ((columns.taps - 1) / columns.stride + ceil_div(width, columns.stride));
-    return Tile{height, width, run,
-                windows * (words_in_pack(pool, pool.y) + words_in_pack(pool, pool.window_keys())) +
-                    height * width * words_in_pack(pool, pool.x_values)};
-  });
+  const int64_t wanted_rows =
+      (packed ? (columns.taps > 1 ? 4 : 8) : 16) / (width * pool.frames.stride);
+  return tallest_tile(
+      std::clamp<int64_t>(std::min(wanted_rows, rows.input), 1, 8), [&](int64_t wanted) {
+        const int64_t height = round_up(wanted, rows.stride);
+        const int64_t windows =
+            ceil_div(pool.frames.taps, pool.frames.stride) *
+            ceil_div(rows.taps + height - rows.stride, rows.stride) *
+            ((columns.taps - 1) / columns.stride + ceil_div(width, columns.stride));
+        return Tile{
+            height, width, run,
+            windows * (words_in_pack(pool, pool.y) + words_in_pack(pool, pool.window_keys())) +
+                pool.frames.stride * height * width * words_in_pack(pool, pool.x_values)};
+      });
 }
 
 Executor prepare_tiled_forward(const Pool& pool, Accelerator& device) {
@@ -185,23 +193,29 @@ Executor prepare_tiled_forward(const Pool& pool, Accelerator& device) {
   const PoolAxis& columns = pool.columns;
   const Tile tile = forward_tile(pool);
   StreamingKernel kernel = start_kernel(pool, device, "gpu/pool/tiled_forward.cl", "pool_tiled");
-  kernel.program.define("ROW_TAPS", rows.taps)
+  kernel.program.define("FRAME_TAPS", pool.frames.taps)
+      .define("ROW_TAPS", rows.taps)
       .define("COLUMN_TAPS", columns.taps)
       .define("ROW_STRIDE", rows.stride)
+      .define("WHOLE_FRAMES", pool.frames.has_whole_windows())
       .define("WHOLE_ROWS", rows.has_whole_windows())
       .define("WHOLE_COLUMNS", columns.has_whole_windows())
       .define("RUN", tile.run)
       .define("TILE_ROWS", tile.rows);
-  return over_tiles(pool, kernel, ceil_div(rows.output, tile.rows), columns.output);
+  return over_tiles(pool, kernel, pool.frames.output, ceil_div(rows.output, tile.rows),
+                    columns.output);
 }
 
 Executor prepare_tiled_backward(const Pool& pool, Accelerator& device) {
+  const PoolAxis& frames = pool.frames;
   const PoolAxis& rows = pool.rows;
   const PoolAxis& columns = pool.columns;
   const Tile tile = backward_tile(pool);
   StreamingKernel kernel = start_kernel(pool, device, "gpu/pool/tiled_backward.cl", "pool_tiled");
-  kernel.program.define("ROW_TAPS", rows.taps)
+  kernel.program.define("FRAME_TAPS", pool.frames.taps)
+      .define("ROW_TAPS", rows.taps)
       .define("COLUMN_TAPS", columns.taps)
+      .define("FRAME_STRIDE", frames.stride)
       .define("ROW_STRIDE", rows.stride)
       .define("COLUMN_STRIDE", columns.stride)
       .define("RUN", tile.run)
@@ -209,19 +223,22 @@ Executor prepare_tiled_backward(const Pool& pool, Accelerator& device) {
       .define("TILE_COLUMNS", tile.columns);
 
   // The image starts this far into a stride. Tiles of one column can start there too.
+  const int64_t frame_phase = floor_mod(frames.pad, frames.stride);
   const int64_t row_phase = floor_mod(rows.pad, rows.stride);
   const int64_t column_phase = floor_mod(columns.pad, columns.stride);
   const int64_t origin_phase = tile.columns > 1 ? 0 : column_phase;
-  kernel.arguments.index(floor_div(rows.pad, rows.stride))
+  kernel.arguments.index(floor_div(frames.pad, frames.stride))
+      .index(floor_div(rows.pad, rows.stride))
       .index(floor_div(columns.pad, columns.stride))
       .index(origin_phase);
-  return over_tiles(pool, kernel, ceil_div(row_phase + rows.input, tile.rows),
+  return over_tiles(pool, kernel, ceil_div(frame_phase + frames.input, frames.stride),
+                    ceil_div(row_phase + rows.input, tile.rows),
                     ceil_div(column_phase - origin_phase + columns.input, tile.columns));
 }
 
 std::string why_not_tiled(const Pool& pool) {
   if (pool.task == PoolTask::find_winners) return "does not search by value";
-  for (const PoolAxis& axis : {pool.rows, pool.columns}) {
+  for (const PoolAxis& axis : pool.axes()) {
     if (axis.adaptive) return "takes no windows of different sizes";
     if (axis.dilation > 1 && axis.taps > 1) return "takes no dilation";
     const int64_t last_start = (axis.output - 1) * axis.stride - axis.pad;
@@ -237,9 +254,22 @@ std::string why_not_tiled(const Pool& pool) {
   return tile.words > max_tiled_words ? "has too few registers for this window" : "";
 }
 
+// A tile runs down the rows, so where each plane is one row, the planes take their place.
+Pool with_rows(Pool pool) {
+  const Dims& strides = pool.result().strides;
+  if (!pool.frames.is_trivial() || !pool.rows.is_trivial() ||
+      std::abs(strides[pack_axis]) <= std::abs(strides[column_axis]))
+    return pool;
+  ops::permute({&pool.x, &pool.y, &pool.indices, &pool.x_values, &pool.y_values},
+               {0, row_axis, frame_axis, pack_axis, column_axis});
+  pool.rows = PoolAxis::unpooled(pool.x.shape[row_axis]);
+  return pool;
+}
+
 }  // namespace
 
-Candidates candidates(const Pool& problem, Accelerator& device) {
+Candidates candidates(const Pool& given, Accelerator& device) {
+  const Pool problem = with_rows(given);
   int64_t bytes = 0;
   for (const Layout& tensor : tensors_of(problem)) bytes += tensor.bytes();
   const auto prepare_tiled = problem.is_gradient() ? prepare_tiled_backward : prepare_tiled_forward;

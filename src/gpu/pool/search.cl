@@ -31,18 +31,23 @@ FUNCTION Window window_of(Axis axis, index_t output) {
   return window;
 }
 
+FUNCTION real extent_of_window(Axis axis, Window window) {
+  return extent_of(axis, window.start, window.taps, DILATION(axis));
+}
+
 #if TASK < TO_WINNERS
 
-// Finishes output (p, q) for `width` planes, which is 1 or WIDTH. The first of equal values wins,
-// or else the last NaN.
-FUNCTION void pool_directly(GLOBAL const T* x, GLOBAL T* y, GLOBAL KEY* keys, Offsets at, Axis rows,
-                            Axis columns, index_t p, index_t q, real alpha, real beta, real lowest,
-                            const int width) {
+// Finishes output (o, p, q) for `width` planes, which is 1 or WIDTH. The first of equal values
+// wins, or else the last NaN.
+FUNCTION void pool_directly(GLOBAL const T* x, GLOBAL T* y, GLOBAL KEY* keys, Offsets at,
+                            Axis frames, Axis rows, Axis columns, index_t o, index_t p, index_t q,
+                            real alpha, real beta, real lowest, const int width) {
+  const Window deep = window_of(frames, o);
   const Window down = window_of(rows, p);
   const Window across = window_of(columns, q);
   u32 pack[PACK_WORDS(T, WIDTH)];
   CLEAR_PACK(pack);
-  if (TASK == FIND_WINNERS) LOAD_PACK(pack, PIXEL(y, y, p, q), width);
+  if (TASK == FIND_WINNERS) LOAD_PACK(pack, PIXEL(y, y, o, p, q), width);
   real results[WIDTH];
   index_t winners[WIDTH];
   UNROLL
@@ -51,17 +56,20 @@ FUNCTION void pool_directly(GLOBAL const T* x, GLOBAL T* y, GLOBAL KEY* keys, Of
     winners[i] = NO_WINNER;
   }
 
+  // Tap t of the frames and r of the rows.
   NO_UNROLL
-  for (index_t r = down.begin; r < down.end; ++r) {
+  for (index_t t = deep.begin, r = down.begin; t < deep.end && r < down.end;) {
+    const index_t d = deep.start + t * DILATION(frames);
+    const index_t h = down.start + r * DILATION(rows);
+    const index_t row_index = index_along(frames, t, d) + index_along(rows, r, h);
     real row_sums[WIDTH];  // short sums round less
     UNROLL
     for (int i = 0; i < WIDTH; ++i) row_sums[i] = 0;
     SEARCH_LOOP
     for (index_t s = across.begin; s < across.end; ++s) {
-      const index_t h = down.start + r * DILATION(rows);
       const index_t w = across.start + s * DILATION(columns);
-      const index_t index = index_of(rows, columns, r, s, h, w);
-      LOAD_PACK(pack, PIXEL(x, x, h, w), width);
+      const index_t index = row_index + index_along(columns, s, w);
+      LOAD_PACK(pack, PIXEL(x, x, d, h, w), width);
       UNROLL
       for (int i = 0; i < WIDTH; ++i) {
         const real value = UNPACK(T, pack, i);
@@ -77,19 +85,23 @@ FUNCTION void pool_directly(GLOBAL const T* x, GLOBAL T* y, GLOBAL KEY* keys, Of
     UNROLL
     for (int i = 0; i < WIDTH; ++i)
       results[i] = TASK == AVERAGE ? results[i] + row_sums[i] : results[i];
+    if (++r == down.end && VOLUME) {
+      r = down.begin;
+      ++t;
+    }
   }
 
   if (TASK == AVERAGE) {
-    const real divisor = extent_of(rows, down.start, down.taps, DILATION(rows)) *
-                         extent_of(columns, across.start, across.taps, DILATION(columns));
+    const real divisor = extent_of_window(frames, deep) * extent_of_window(rows, down) *
+                         extent_of_window(columns, across);
     const real reciprocal = real_reciprocal(divisor);
     UNROLL
     for (int i = 0; i < WIDTH; ++i) results[i] = quotient(results[i], divisor, reciprocal);
   }
-  if (HAS_KEYS) store_winners(PIXEL(keys, keys, p, q), winners, width);
+  if (HAS_KEYS) store_winners(PIXEL(keys, keys, o, p, q), winners, width);
   if (TASK == FIND_WINNERS) return;
-  if (width == 1) STORE_SCALED_VALUES(T, PIXEL(y, y, p, q), results, 1, alpha, beta);
-  if (width > 1) STORE_SCALED_VALUES(T, PIXEL(y, y, p, q), results, WIDTH, alpha, beta);
+  if (width == 1) STORE_SCALED_VALUES(T, PIXEL(y, y, o, p, q), results, 1, alpha, beta);
+  if (width > 1) STORE_SCALED_VALUES(T, PIXEL(y, y, o, p, q), results, WIDTH, alpha, beta);
 }
 
 #endif

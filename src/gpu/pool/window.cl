@@ -5,7 +5,8 @@
 // TASK, NAN_WINS, DIVIDE_EMPTY  as in ops/pool.hpp
 // HAS_KEYS, FLOAT_INDICES       there are keys; they are indices in float32
 // WIDTH                         planes in a pack
-#define LOOP_VIEWS 6
+// VOLUME                        there is more to the frames than one pixel in one window
+#define LOOP_VIEWS 7
 #include "gpu/lib/loops.cl"
 #include "gpu/lib/pack.cl"
 #include "gpu/lib/real_math.cl"
@@ -18,7 +19,7 @@
 #define TO_ALL 5
 
 // The first four are at the start of the work-item's image plane. values is x under TO_EQUALS.
-enum { x_view, y_view, keys_view, values_view, row_view, column_view };
+enum { x_view, y_view, keys_view, values_view, frame_view, row_view, column_view };
 
 // ops::PoolAxis, with each tensor's stride along it.
 typedef struct {
@@ -38,16 +39,25 @@ typedef struct {
   index_t values_stride;
 } Axis;
 
-#define FORWARD_PARAMETERS                                                                        \
-  INPUT(T, x), OUTPUT(T, y), OUTPUT(KEY, keys), Loops tiles, Axis rows, Axis columns, real alpha, \
-      real beta, real lowest
-#define GRADIENT_PARAMETERS                                                                \
-  OUTPUT(T, dx), INPUT(T, dy), INPUT(KEY, keys), INPUT(T, values), Loops tiles, Axis rows, \
-      Axis columns, real alpha, real beta
+#define FORWARD_PARAMETERS                                                                 \
+  INPUT(T, x), OUTPUT(T, y), OUTPUT(KEY, keys), Loops tiles, Axis given_frames, Axis rows, \
+      Axis columns, real alpha, real beta, real lowest
+#define GRADIENT_PARAMETERS                                                                        \
+  OUTPUT(T, dx), INPUT(T, dy), INPUT(KEY, keys), INPUT(T, values), Loops tiles, Axis given_frames, \
+      Axis rows, Axis columns, real alpha, real beta
 
-// The element of a tensor at a row and column of the work-item's plane.
-#define PIXEL(pointer, view, row, column) \
-  ((pointer) + (at.of[view##_view] + (row)*rows.view##_stride + (column)*columns.view##_stride))
+// Sets `at` and `frames`. In an image both have constants for the frames, which so cost nothing.
+#define BEGIN_TILE                                          \
+  if (global_id() >= tiles.count) return;                   \
+  Offsets at = offsets_at(tiles, global_id());              \
+  Axis frames = {1, 1, 1, 1, 1, 0, 0, 1, 0, 1, 0, 0, 0, 0}; \
+  if (VOLUME) frames = given_frames;                        \
+  if (!VOLUME) at.of[frame_view] = 0
+
+// The element of a tensor at a frame, row and column of the work-item's plane.
+#define PIXEL(pointer, view, frame, row, column)                                               \
+  ((pointer) + (at.of[view##_view] + (frame)*frames.view##_stride + (row)*rows.view##_stride + \
+                (column)*columns.view##_stride))
 
 FUNCTION index_t nearest_within(index_t position, index_t size) {
   return MIN(MAX(position, 0), size - 1);
@@ -58,9 +68,9 @@ FUNCTION index_t nearest_within(index_t position, index_t size) {
 #define INDEXES_TAPS (sizeof(KEY) == 1)
 #define NO_WINNER (-1)  // 255 as uint8
 
-// The winner's number when tap (r, s), which is pixel (h, w), wins.
-FUNCTION index_t index_of(Axis rows, Axis columns, index_t r, index_t s, index_t h, index_t w) {
-  return (INDEXES_TAPS ? r : h) * rows.index_step + (INDEXES_TAPS ? s : w) * columns.index_step;
+// An axis's share of a winner's number.
+FUNCTION index_t index_along(Axis axis, index_t tap, index_t pixel) {
+  return (INDEXES_TAPS ? tap : pixel) * axis.index_step;
 }
 
 // As float32, indices count from 1.

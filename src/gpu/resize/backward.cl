@@ -1,15 +1,15 @@
 // The gradient of resizing, as a gather. A work-item takes a strip of one column of dx, in
 // TILE_PLANES packs of planes, and finds the outputs that read it by the forward pass's own
-// arithmetic. It walks down their rows, sums each across, and shares that sum between the two rows
-// of dx that are open. Memory bandwidth is the limit, once a strip is long enough to repay the
-// search.
+// arithmetic. It walks down their rows, sums each across and over the frames, and shares that sum
+// between the two rows of dx that are open. Memory bandwidth is the limit, once a strip is long
+// enough to repay the search.
 //
 // COLUMN_TAPS  outputs of a row that are loaded at once, which is usually all
 #include "gpu/resize/grid.cl"
 
 #define VALUES (TILE_PLANES * WIDTH)
 
-// Whether output t, and so each later one, reads a pixel from this one on. The bilinear gradient
+// Whether output t, and so each later one, reads a pixel from this one on. The linear gradient
 // also counts those that end with it.
 FUNCTION bool reaches(Grid grid, index_t t, index_t pixel, bool by_either_tap) {
   const Sample sample = sample_of(grid, t);
@@ -32,7 +32,7 @@ FUNCTION index_t first_reaching(Grid grid, Axis axis, index_t pixel, bool by_eit
 }
 
 FUNCTION real weight_of(Grid grid, index_t t, index_t pixel) {
-  if (!BILINEAR) return 1;
+  if (!LINEAR) return 1;
   const Sample sample = sample_of(grid, t);
   return sample.first == pixel ? 1 - sample.fraction : sample.fraction;
 }
@@ -42,12 +42,16 @@ KERNEL void resize(RESIZE_PARAMETERS, index_t strip_rows) {
   LOCATE(result);
   if (global_id() >= tiles.count) return;
   const Offsets at = offsets_at(tiles, global_id());
+  const Grid frame_grid = GRID_OF(frame, FRAME_FACTOR);
   const Grid row_grid = GRID_OF(row, ROW_FACTOR);
   const Grid column_grid = GRID_OF(column, COLUMN_FACTOR);
+  const index_t d = VOLUME ? at.of[frame_view] : 0;
+  const index_t first_o = first_reaching(frame_grid, frames, d, LINEAR);
+  const index_t end_o = first_reaching(frame_grid, frames, d + 1, false);
   const index_t first_h = at.of[row_view] * strip_rows;
   const index_t end_h = MIN(first_h + strip_rows, rows.input);
   const index_t w = at.of[column_view];
-  const index_t first_q = first_reaching(column_grid, columns, w, BILINEAR);
+  const index_t first_q = first_reaching(column_grid, columns, w, LINEAR);
   const index_t width =
       COLUMN_FACTOR ? COLUMN_FACTOR : first_reaching(column_grid, columns, w + 1, false) - first_q;
   real weights[COLUMN_TAPS];
@@ -58,50 +62,56 @@ KERNEL void resize(RESIZE_PARAMETERS, index_t strip_rows) {
   real sums_below[VALUES];
   UNROLL
   for (int i = 0; i < VALUES; ++i) sums[i] = sums_below[i] = 0;
-  index_t p = first_reaching(row_grid, rows, first_h, BILINEAR);
+  index_t p = first_reaching(row_grid, rows, first_h, LINEAR);
   Sample sample = sample_of(row_grid, p);
   NO_UNROLL
-  for (index_t h = BILINEAR ? first_h - 1 : first_h; h < end_h; ++h) {
+  for (index_t h = LINEAR ? first_h - 1 : first_h; h < end_h; ++h) {
     NO_UNROLL
     for (; p < rows.output && sample.first == h; sample = sample_of(row_grid, ++p)) {
-      const index_t start = p * rows.source_stride + first_q * columns.source_stride;
-      u32 packs[TILE_PLANES][COLUMN_TAPS][PACK_WORDS(T, WIDTH)];
-      UNROLL
-      for (int n = 0; n < TILE_PLANES * COLUMN_TAPS; ++n) {
-        const int s = n % COLUMN_TAPS;
-        const index_t pixel = source_plane(at, planes, n / COLUMN_TAPS) + s * columns.source_stride;
-        CLEAR_PACK(packs[n / COLUMN_TAPS][s]);
-        if (s < width) LOAD_PACK(packs[n / COLUMN_TAPS][s], source + (start + pixel), WIDTH);
-      }
-      real across[VALUES];
-      UNROLL
-      for (int n = 0; n < VALUES * COLUMN_TAPS; ++n) {
-        const int i = n / COLUMN_TAPS;
-        const int s = n % COLUMN_TAPS;
-        const real term = weights[s] * UNPACK(T, packs[i / WIDTH][s], i % WIDTH);
-        across[i] = s == 0 ? term : across[i] + term;
-      }
-      NO_UNROLL
-      for (index_t s = COLUMN_TAPS; s < width; ++s) {
-        const real weight = weight_of(column_grid, first_q + s, w);
+      for (index_t o = first_o; o < end_o; ++o) {
+        const index_t start =
+            o * frames.source_stride + p * rows.source_stride + first_q * columns.source_stride;
+        u32 packs[TILE_PLANES][COLUMN_TAPS][PACK_WORDS(T, WIDTH)];
+        UNROLL
+        for (int n = 0; n < TILE_PLANES * COLUMN_TAPS; ++n) {
+          const int s = n % COLUMN_TAPS;
+          const index_t pixel =
+              source_plane(at, planes, n / COLUMN_TAPS) + s * columns.source_stride;
+          CLEAR_PACK(packs[n / COLUMN_TAPS][s]);
+          if (s < width) LOAD_PACK(packs[n / COLUMN_TAPS][s], source + (start + pixel), WIDTH);
+        }
+        real across[VALUES];
+        UNROLL
+        for (int n = 0; n < VALUES * COLUMN_TAPS; ++n) {
+          const int i = n / COLUMN_TAPS;
+          const int s = n % COLUMN_TAPS;
+          const real term = weights[s] * UNPACK(T, packs[i / WIDTH][s], i % WIDTH);
+          across[i] = s == 0 ? term : across[i] + term;
+        }
+        NO_UNROLL
+        for (index_t s = COLUMN_TAPS; s < width; ++s) {
+          const real weight = weight_of(column_grid, first_q + s, w);
+          UNROLL
+          for (int i = 0; i < VALUES; ++i) {
+            const index_t pixel = source_plane(at, planes, i / WIDTH) + s * columns.source_stride;
+            if (i % WIDTH == 0) LOAD_PACK(packs[0][0], source + (start + pixel), WIDTH);
+            across[i] += weight * UNPACK(T, packs[0][0], i % WIDTH);
+          }
+        }
+        const real share = weight_of(frame_grid, o, d);
         UNROLL
         for (int i = 0; i < VALUES; ++i) {
-          const index_t pixel = source_plane(at, planes, i / WIDTH) + s * columns.source_stride;
-          if (i % WIDTH == 0) LOAD_PACK(packs[0][0], source + (start + pixel), WIDTH);
-          across[i] += weight * UNPACK(T, packs[0][0], i % WIDTH);
+          sums[i] += share * (1 - sample.fraction) * across[i];
+          if (sample.fraction > 0) sums_below[i] += share * sample.fraction * across[i];
         }
-      }
-      UNROLL
-      for (int i = 0; i < VALUES; ++i) {
-        sums[i] += (1 - sample.fraction) * across[i];
-        if (sample.fraction > 0) sums_below[i] += sample.fraction * across[i];
       }
     }
 
     UNROLL
     for (int plane = 0; plane < TILE_PLANES; ++plane) {
       if (h < first_h) break;
-      store_pixel(result, at, planes, plane, h * rows.result_stride + w * columns.result_stride,
+      store_pixel(result, at, planes, plane,
+                  d * frames.result_stride + h * rows.result_stride + w * columns.result_stride,
                   sums + plane * WIDTH, alpha, beta);
     }
     UNROLL

@@ -1,17 +1,19 @@
 // What the resizing kernels share: their parameters, and where an output reads.
 //
-// T                          the element type
-// BILINEAR                   else nearest
-// ROW_FACTOR, COLUMN_FACTOR  as in ops::ResizeAxis
-// WIDTH                      planes in a pack
-// TILE_PLANES                packs that a work-item takes, which share its coordinates
-#define LOOP_VIEWS 5
+// T                                        the element type
+// LINEAR                                   else nearest
+// FRAME_FACTOR, ROW_FACTOR, COLUMN_FACTOR  as in ops::ResizeAxis
+// VOLUME                                   either tensor has several frames
+// WIDTH                                    planes in a pack
+// TILE_PLANES                              packs that a work-item takes, which share its
+// coordinates
+#define LOOP_VIEWS 6
 #include "gpu/lib/loops.cl"
 #include "gpu/lib/pack.cl"
 #include "gpu/lib/real_math.cl"
 
 // The first two are at the start of the work-item's first plane, whose number is the third.
-enum { source_view, result_view, plane_view, row_view, column_view };
+enum { source_view, result_view, plane_view, frame_view, row_view, column_view };
 
 // One axis of the tensors.
 typedef struct {
@@ -21,7 +23,7 @@ typedef struct {
   index_t result_stride;
 } Axis;
 
-#if BILINEAR
+#if LINEAR
 typedef real coordinate_t;
 #else
 typedef float coordinate_t;
@@ -43,9 +45,10 @@ typedef struct {
     factor, (coordinate_t)name##_shift, (coordinate_t)name##_step, (coordinate_t)name##_offset, \
         (coordinate_t)name##_limit                                                              \
   }
-#define RESIZE_PARAMETERS                                                                 \
-  INPUT(T, source), OUTPUT(T, result), Loops tiles, Axis planes, Axis rows, Axis columns, \
-      real alpha, real beta, GRID_PARAMETERS(row), GRID_PARAMETERS(column)
+#define RESIZE_PARAMETERS                                                                \
+  INPUT(T, source), OUTPUT(T, result), Loops tiles, Axis planes, Axis frames, Axis rows, \
+      Axis columns, real alpha, real beta, GRID_PARAMETERS(frame), GRID_PARAMETERS(row), \
+      GRID_PARAMETERS(column)
 
 // An output reads pixel `first`, and the next one if its fraction is not 0.
 typedef struct {
@@ -62,7 +65,7 @@ FUNCTION Sample sample_of(Grid grid, index_t t) {
   const coordinate_t unclamped = fma((coordinate_t)t + grid.shift, grid.step, grid.offset);
   const coordinate_t coordinate = fmin(fmax(unclamped, (coordinate_t)0), grid.limit);
   sample.first = (index_t)coordinate;
-  if (BILINEAR) sample.fraction = coordinate - (coordinate_t)sample.first;
+  if (LINEAR) sample.fraction = coordinate - (coordinate_t)sample.first;
   return sample;
 }
 

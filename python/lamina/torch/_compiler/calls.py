@@ -13,7 +13,7 @@ _LAYERS = (
     *_CONVOLUTIONS,
     *_BY_ROWS,
     *("linear", "batch_norm", "instance_norm", "group_norm", "local_response_norm"),
-    *("max_pool2d", "avg_pool2d", "interpolate"),
+    *("max_pool2d", "max_pool3d", "avg_pool2d", "avg_pool3d", "interpolate"),
 )
 _NAMES = {getattr(stock, name): name for name in _LAYERS} | {torch.rms_norm: "rms_norm"}
 _REARRANGEMENTS = ("permute", "transpose", "contiguous", "flatten", "view", "reshape")

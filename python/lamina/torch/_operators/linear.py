@@ -16,9 +16,11 @@ def define_pair(
     name: str,
     forward_pass: Callable[..., Call],
     backward_pass: Callable[..., Call],
-    spatial_axes: Callable[[Any], int] = lambda _: 2,  # from the first parameter
 ) -> Callable[..., Tensor]:
-    """backward_pass takes the input's size and whether it is channels-last, then the parameters."""
+    """backward_pass takes the input's size and whether it is channels-last, then the parameters.
+
+    The first parameter has a number for each spatial axis.
+    """
 
     class Backward(Rules):
         linear_in = (0,)
@@ -29,7 +31,7 @@ def define_pair(
 
         @staticmethod
         def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
-            image_rank = spatial_axes(arguments[1]) + 1
+            image_rank = len(arguments[1]) + 1
             return batching.over_images(operator, size, dims, arguments, 1, image_rank)
 
     class Forward(Backward):
@@ -40,8 +42,9 @@ def define_pair(
         @staticmethod
         def backward(ctx: Any, grad: Tensor) -> tuple[Tensor]:
             (shape, strides), parameters = ctx.input, ctx.parameters
-            size = shape[-spatial_axes(parameters[0]) :]
-            return (backward(grad, size, is_channels_last(shape, strides), *parameters),)
+            axes = len(parameters[0])
+            channels_last = is_channels_last(shape, strides, max(axes, 2) + 2)
+            return (backward(grad, shape[-axes:], channels_last, *parameters),)
 
     forward = define(name, forward_pass, Forward)
     backward = define(f"{name}_backward", backward_pass, Backward)

@@ -17,7 +17,14 @@ class _OverImages(Rules):
     @staticmethod
     def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, int]:
         tensors = sum(isinstance(one, Tensor) for one in arguments)
-        return batching.over_images(operator, size, dims, arguments, tensors, 3)
+        axes = pool.image_axes(next(one for one in arguments if isinstance(one, (list, tuple))))
+        return batching.over_images(operator, size, dims, arguments, tensors, axes + 1)
+
+
+def _to_winners(dy: Tensor, indices: Tensor, shape: Any, strides: Any, window: Any) -> Tensor:
+    """The gradient of an input that has this shape and these strides."""
+    channels_last = is_channels_last(shape, strides, pool.image_axes(window[0]) + 2)
+    return backward(dy, indices, pool.pooled_size(shape, window[0]), channels_last, *window)
 
 
 class _Forward(_OverImages):
@@ -31,10 +38,7 @@ class _Forward(_OverImages):
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor]:
         (x,), window = ctx.saved_tensors, ctx.parameters
         _, indices = forward_with_indices(x.detach(), True, *window)
-        channels_last = is_channels_last(x.shape, x.stride())
-        return (
-            backward(dy, indices, pool.pooled_size(x.shape, window[0]), channels_last, *window),
-        )
+        return (_to_winners(dy, indices, x.shape, x.stride(), window),)
 
 
 class _AllTies(_Forward):
@@ -57,9 +61,8 @@ class _ForwardWithIndices(_Forward):
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor]:
-        (indices,), (shape, strides), window = ctx.saved_tensors, ctx.input, ctx.parameters[1:]
-        size = pool.pooled_size(shape, window[0])
-        return (backward(dy, indices, size, is_channels_last(shape, strides), *window),)
+        (indices,), (shape, strides) = ctx.saved_tensors, ctx.input
+        return (_to_winners(dy, indices, shape, strides, ctx.parameters[1:]),)
 
 
 def _winners(indices: Tensor, size: Any, window: Any) -> tuple[Tensor, Tensor]:
@@ -68,7 +71,7 @@ def _winners(indices: Tensor, size: Any, window: Any) -> tuple[Tensor, Tensor]:
         return indices, indices >= 0
     kernel_size, stride, padding, dilation = window[:4]
     taps, places = indices.long(), torch.zeros_like(indices, dtype=torch.int64)
-    for axis, dim in enumerate((-2, -1) if len(size) == 2 else (-3,)):
+    for axis, dim in enumerate((-3,) if len(size) == 1 else range(-len(size), 0)):
         tap = taps // math.prod(kernel_size[axis + 1 :]) % kernel_size[axis]
         windows = torch.arange(indices.shape[dim], device=indices.device).view(
             -1, *[1] * (-dim - 1)
@@ -91,8 +94,9 @@ class _Backward(_OverImages):
         places = places.where(found, 0)
         if len(size) == 1:
             return (grad.gather(-3, places).where(found, 0),)
-        pixels = grad.reshape(*grad.shape[:-2], math.prod(size))  # batched gradients lack flatten
-        return (pixels.gather(-1, places.flatten(-2)).view_as(places).where(found, 0),)
+        # Batched gradients lack flatten.
+        pixels = grad.reshape(*grad.shape[: -len(size)], math.prod(size))
+        return (pixels.gather(-1, places.flatten(-len(size))).view_as(places).where(found, 0),)
 
 
 forward = define("max_pool", pool.forward, _Forward)

@@ -3,4 +3,4 @@
 from lamina._passes import resize
 from lamina.torch._operators import linear
 
-forward = linear.define_pair("resize", resize.forward, resize.backward, spatial_axes=len)
+forward = linear.define_pair("resize", resize.forward, resize.backward)

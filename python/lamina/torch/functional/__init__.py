@@ -39,18 +39,28 @@ from lamina.torch.functional._norm import (
     rms_norm,
 )
 from lamina.torch.functional._pool import (
+    adaptive_avg_pool1d,
     adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    avg_pool1d,
     avg_pool2d,
+    avg_pool3d,
     channel_max_pool,
     interpolate,
+    max_pool1d,
     max_pool2d,
+    max_pool3d,
 )
 
 __all__ = [
     "abs",
     "abs_",
+    "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "avg_pool1d",
     "avg_pool2d",
+    "avg_pool3d",
     "batch_norm",
     "channel_max_pool",
     "contrast_norm",
@@ -75,7 +85,9 @@ __all__ = [
     "local_conv2d",
     "local_response_norm",
     "log_softmax",
+    "max_pool1d",
     "max_pool2d",
+    "max_pool3d",
     "relu",
     "relu6",
     "relu_",

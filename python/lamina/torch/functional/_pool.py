@@ -3,17 +3,50 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import functional as stock
 
 from lamina._passes import pool as windows
 from lamina._passes.arguments import PerAxis
 from lamina._passes.resize import CENTERED, parameters
-from lamina.torch._autocast import widened_on_cuda
+from lamina.torch._autocast import widened_on_cpu, widened_on_cuda
 from lamina.torch._fx import one_node
-from lamina.torch._operators import pool, resize
+from lamina.torch._operators import elementwise, pool, resize
 from lamina.torch._stand_in import stands_in_for, without
-from lamina.torch._tensors import require_tensor
+from lamina.torch._tensors import dtype_of, require_tensor
+
+
+def _as_images(input: Tensor) -> Tensor:
+    windows.require_sequences("input", require_tensor("input", input).shape)
+    return input.unsqueeze(-2)
+
+
+def _row_major(output: Tensor) -> Tensor:
+    """Some of PyTorch's kernels give no other order. A copy is quicker than a pass between two."""
+    if output.is_contiguous():
+        return output
+    return elementwise.copy(output, dtype_of("output", output), tuple(range(output.dim())))
+
+
+@stands_in_for(stock.max_pool1d)
+def max_pool1d(
+    input: Tensor,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """As `torch.nn.functional.max_pool1d`."""
+    window = windows.window(kernel_size, stride, padding, dilation, ceil_mode, 1)
+    if return_indices:
+        output, indices = pool.forward_with_indices(_as_images(input), False, *window)
+        return output.squeeze(-2), indices.squeeze(-2)
+    output = pool.maximum(_as_images(input), "first", *window).squeeze(-2)
+    is_cpu_inference = input.is_cpu and not (input.requires_grad and torch.is_grad_enabled())
+    return _row_major(output) if is_cpu_inference else output
 
 
 @stands_in_for(without(stock.max_pool2d, output_size=None, lowest=None, ties="first"))
@@ -45,6 +78,23 @@ def max_pool2d(
     return pool.forward_with_indices(input, False, *window)
 
 
+@stands_in_for(stock.max_pool3d)
+def max_pool3d(
+    input: Tensor,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """As `torch.nn.functional.max_pool3d`."""
+    window = windows.window(kernel_size, stride, padding, dilation, ceil_mode, 3)
+    if return_indices:
+        return pool.forward_with_indices(input, False, *window)
+    return pool.maximum(widened_on_cpu(input), "first", *window)
+
+
 @one_node
 def channel_max_pool(
     input: Tensor,
@@ -59,6 +109,20 @@ def channel_max_pool(
     lowest and ties are as in max_pool2d.
     """
     return pool.maximum(input, ties, *windows.channel_window(kernel_size, stride), (), lowest)
+
+
+@stands_in_for(stock.avg_pool1d)
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """As `torch.nn.functional.avg_pool1d`."""
+    options = kernel_size, stride, padding, ceil_mode, count_include_pad, None
+    return pool.average(_as_images(input), *windows.average_window(*options, axes=1)).squeeze(-2)
 
 
 @stands_in_for(without(stock.avg_pool2d, output_size=None))
@@ -78,10 +142,40 @@ def avg_pool2d(
     return pool.average(input, *windows.average_window(*options, output_size))
 
 
+@stands_in_for(stock.avg_pool3d)
+def avg_pool3d(
+    input: Tensor,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """As `torch.nn.functional.avg_pool3d`."""
+    options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    window = windows.average_window(*options, axes=3)
+    return _row_major(pool.average(widened_on_cpu(input), *window))
+
+
+@stands_in_for(stock.adaptive_avg_pool1d)
+def adaptive_avg_pool1d(input: Tensor, output_size: Any) -> Tensor:
+    """As `torch.nn.functional.adaptive_avg_pool1d`."""
+    images = _as_images(input)
+    return pool.adaptive(images, windows.adaptive_size(images, output_size, 1)).squeeze(-2)
+
+
 @stands_in_for(stock.adaptive_avg_pool2d)
 def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
     """As `torch.nn.functional.adaptive_avg_pool2d`."""
     return pool.adaptive(input, windows.adaptive_size(input, output_size))
+
+
+@stands_in_for(stock.adaptive_avg_pool3d)
+def adaptive_avg_pool3d(input: Tensor, output_size: Any) -> Tensor:
+    """As `torch.nn.functional.adaptive_avg_pool3d`."""
+    size = windows.adaptive_size(input, output_size, 3)
+    return _row_major(pool.adaptive(widened_on_cpu(input), size))
 
 
 def _stock_interpolate(*arguments: Any, **options: Any) -> Any:
