@@ -40,6 +40,25 @@ class Function:
     upvalues: list
 
 
+@dataclass(eq=False)
+class Collection:
+    """A tds.Hash, of a dict or of pairs, or a tds.Vec."""
+
+    class_name: str
+    entries: dict | list
+    count: int | None = None  # to state instead of the true one
+
+
+def graph(steps):
+    """An nn.gModule of (module, sources). Source 0 is the input, and i + 1 is step i's output."""
+    data = [{"mapindex": []} for _ in range(len(steps) + 2)]
+    for own, (module, sources) in zip(data[1:], [*steps, (None, [len(steps)])], strict=True):
+        own["mapindex"] += [data[source] for source in sources]
+        own |= {"module": module} if module else {}
+    nodes = [Instance("graph.Node", data=each) for each in data]
+    return Instance("nn.gModule", forwardnodes=nodes, innode=nodes[0], outnode=nodes[-1])
+
+
 def sequential(*modules, **fields):
     return Instance("nn.Sequential", modules=list(modules), **fields)
 
@@ -122,6 +141,12 @@ class Writer:
                 for longs in (value.shape, value.strides, [value.offset + 1]):
                     self.numbers(longs, "i8")
                 self.write(value.storage)
+            case Collection(class_name, entries, count) if self.is_new(4, value):
+                self.name(class_name, "V 0")
+                self.numbers([count or len(entries)], "i8")
+                for entry in entries.items() if isinstance(entries, dict) else entries:
+                    for part in entry if isinstance(entry, tuple) else [entry]:
+                        self.write(part)
             case Instance() if self.is_new(4, value):
                 self.name(value.class_name, value.version)
                 for part in (*value.before, value.fields):

@@ -16,6 +16,7 @@ from support import EXAMPLES, example, output_and_gradients, public
 from test_modules import MODULES, copies
 
 TOOLS = ("allow_winograd", "clear_plan_cache", "convert", "load_t7", "pack_filters", "revert")
+TOOLS += ("read_t7", "T7Object")
 TOOLS += ("disable", "enable", "report")
 FUNCTIONS = {
     name: function

@@ -1,5 +1,6 @@
 """load_t7 on every encoding, and on files that are damaged or hostile."""
 
+import functools
 import gzip
 import os
 import random
@@ -10,8 +11,11 @@ import numpy as np
 import pytest
 import torch
 
-from lamina.torch import load_t7
-from t7_writer import Function, Instance, Storage, View, dumps, sequential, sizes
+from lamina.torch import T7Object, load_t7, read_t7
+from lamina.torch._t7 import builder, objects
+from lamina.torch._t7.encodings import FormatError
+from t7_writer import Collection, Function, Instance, Storage, View, dumps, graph, sequential, sizes
+from test_t7_layers import one_of_each
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "t7"
 WEIGHT = np.float32([[0.1, -2.5e-7, 3], [4, np.inf, -6e20]])
@@ -35,10 +39,10 @@ def cluttered():
 
 @pytest.fixture
 def load(tmp_path):
-    def load(content, **encoding):
+    def load(content, reader=load_t7, **encoding):
         path = tmp_path / "model.t7"
         path.write_bytes(content if isinstance(content, bytes) else dumps(content, **encoding))
-        return load_t7(path)
+        return reader(path)
 
     return load
 
@@ -88,6 +92,112 @@ def test_loading_draws_no_random_numbers():
     assert torch.equal(torch.get_rng_state(), before)
 
 
+# ---- Checkpoints, and classes of the user's own
+
+
+def test_the_only_network_of_a_checkpoint_is_found(load):
+    model = linear()
+    criterion = Instance("nn.MSECriterion", output=0)
+    checkpoint = {"epoch": 3, "loss": criterion, "best": {"model": model}, "last": model}
+    checkpoint["itself"] = checkpoint
+    assert torch.equal(load(checkpoint).weight, torch.tensor(WEIGHT))
+
+
+def test_a_key_chooses_among_networks(load):
+    trainer = Instance("my.Trainer", model=Instance("nn.Abs"))
+    checkpoint = {"G": Instance("nn.Tanh"), "D": [linear()], "trainer": trainer}
+    with pytest.raises(ValueError, match=r"choose one with key: 'G', \('D', 1\)$"):
+        load(checkpoint)
+    for key, kind in [("G", "Tanh"), (("D", 1), "Linear"), (["trainer", "model"], "Abs")]:
+        assert type(load(checkpoint, functools.partial(load_t7, key=key))).__name__ == kind
+    with pytest.raises(ValueError, match=r"key: a table has no 'g', only .*'G'"):
+        load(checkpoint, functools.partial(load_t7, key="g"))
+
+
+def test_a_builder_gets_numbers_parameters_and_modules(load):
+    shared = View(Storage(WEIGHT.ravel()), (2, 3), (3, 1))
+    mine = Instance("my.Gate", size=2, gain=shared, modules=[linear(shared)], tags={"a": "é"})
+    seen = {}
+
+    def gate(fields):
+        assert "absent" not in fields and fields.get("absent") is None
+        seen.update(fields)
+        return fields["modules"][0]
+
+    builders = {"my.Gate": gate, "nn.Tanh": lambda fields: torch.nn.Sigmoid()}
+    model = load(
+        sequential(mine, Instance("nn.Tanh")), functools.partial(load_t7, builders=builders)
+    )
+    assert seen["size"] == 2 and type(seen["size"]) is int and seen["tags"] == {"a": "é"}
+    assert seen["gain"] is model[0].weight and type(model[1]) is torch.nn.Sigmoid
+
+
+@pytest.mark.parametrize(
+    "options",
+    [dict(key=1.5), dict(builders=[]), dict(builders={"a": 1}), dict(builders={"nn.Linear": len})],
+)
+def test_bad_options_are_named(load, options):
+    with pytest.raises(TypeError, match=f"^{next(iter(options))}: "):
+        load(linear(), functools.partial(load_t7, **options))
+
+
+# ---- Plain data
+
+
+def data_set():
+    storage = Storage(np.arange(6, dtype="i2"))
+    views = [
+        View(storage, (2, 3), (3, 1)),
+        View(storage, (2,), (2,), 1),
+        View(storage, (2,), (-2,), 5),
+    ]
+    data = {
+        "views": views,
+        "scalars": [1, 2.5, "naïve", b"\xff", False],
+        "hash": Collection("tds.Hash", {"a": Collection("tds.Vec", [7, np.uint8([1, 2])]), 3: "x"}),
+        "object": Instance("my.Thing", "V 4", empty={}, hook=Function(8, b"\x1bLJ", [])),
+        "keys": {1: "one", Instance("my.Key"): "object", False: "no"},
+    }
+    data["itself"] = data
+    return data
+
+
+@pytest.mark.parametrize(
+    "encoding", [{}, dict(text=True), dict(long="i4"), dict(order=">")], ids=str
+)
+def test_any_file_is_plain_data(load, encoding):
+    data = load(data_set(), read_t7, **encoding)
+    assert data["itself"] is data
+    whole, odd, backwards = data["views"]
+    whole[1, 0] = 30
+    assert whole.dtype == torch.int16 and (odd.tolist(), backwards.tolist()) == ([1, 30], [5, 3])
+    assert data["scalars"] == [1, 2.5, "naïve", "\udcff", False]
+    assert data["hash"][3] == "x" and data["hash"]["a"][1].tolist() == [1, 2]
+    thing = data["object"]
+    assert isinstance(thing, T7Object) and (thing.class_name, thing.version) == ("my.Thing", 4)
+    assert thing.fields["empty"] == {} and thing.fields["hook"].class_name == "function"
+    assert sorted(data["keys"].values()) == ["no", "object", "one"] and data["keys"][False] == "no"
+
+
+def test_keys_that_python_would_confuse_stay_apart(load):
+    keys = load(Collection("tds.Hash", [(1, "one"), (True, "true"), ([5], "table")]), read_t7)
+    assert keys.pop(1) == "one"
+    assert {value: key.fields["value"] for key, value in keys.items()} == dict(true=True, table=[5])
+
+
+def test_plain_data_has_limits_too(load):
+    with pytest.raises(ValueError, match="more than 5 objects"):
+        load([1, 2, 3], functools.partial(read_t7, max_objects=5))
+    assert load(View(ONE, (2**20, 2**20), (0, 0)), read_t7).stride() == (0, 0)
+    with pytest.raises(ValueError, match="over 16 times"):
+        load(View(WIDE, (2**20, 2**20, 2), (0, 0, -1), 1), read_t7)
+    nested = load(b"".join(b"3\n%d\n1\n1\n1\n" % i for i in range(1, 9001)) + b"1\n5\n", read_t7)
+    assert functools.reduce(lambda table, _: table[0], range(9000), nested) == 5
+
+
+# ---- Bad files
+
+
 def cycle():
     inner = sequential()
     outer = sequential(inner)
@@ -110,16 +220,40 @@ def deep_by_reference(levels):
     return sequential(chain[-1], stored_first=chain[::-1])
 
 
+def overwritten_and_read_again(count):
+    """Each of the outputs would need all the later layers applied to it."""
+    return Instance("nn.ConcatTable", modules=[Instance("nn.ReLU", inplace=True)] * count)
+
+
+def graph_within_itself():
+    model = graph([(Instance("nn.Tanh"), [0])])
+    model.fields["forwardnodes"][1].fields["data"]["module"] = model
+    return model
+
+
 ONE = Storage(np.float32([1]))
 WIDE = Storage(np.zeros(4096, "f4"))
 TEXT = dumps(linear(), text=True)
 REFUSALS = {
-    r"model\[1\]\[0\]: unknown layer nn.Maxout": sequential(
-        linear(), sequential(Instance("nn.Maxout"))
+    r"unknown layers: my.A \(at model\[1\]\[0\]\), my.B .*, my.C .*builders": sequential(
+        linear(), Instance("my.B", modules=[Instance("my.A")]), Instance("my.C"), Instance("my.A")
     ),
+    r"forwardnodes\[1\]: the graph has a cycle": graph([(linear(), [0, 2]), (linear(), [1])]),
+    r"forwardnodes\[1\]: a container contains itself": graph_within_itself(),
+    r"innode: expected a table": Instance("nn.gModule", forwardnodes=[]),
+    "ConcatTable: there are more than 10000 layers": overwritten_and_read_again(200),
+    "connTable: names a plane beyond": Instance(
+        "nn.SpatialConvolutionMap",
+        nInputPlane=1,
+        nOutputPlane=1,
+        kH=1,
+        kW=1,
+        connTable=np.float32([[1, 2]]),
+    ),
+    "left for 1099511627776 table entries": Collection("tds.Vec", [], 2**40),
     "unknown class my.Packed": sequential(Instance("my.Packed", before=[1.5])),
-    r"unknown layer \\x1b\[2J": Instance("\x1b[2J"),
-    "holds a table, not a network": {"model": linear()},
+    r"unknown layers: \\x1b\[2J": Instance("\x1b[2J"),
+    "holds a table, not a network; read_t7": {"weight": WEIGHT},
     "holds a function": Function(8, b"\x1bLJ", []),
     r"model\[0\]: expected a layer, found nil": sequential(None),
     "modules: expected a list": Instance("nn.Sequential", modules={2: linear()}),
@@ -144,7 +278,7 @@ REFUSALS = {
     "contains itself": cycle(),
     "more than 10000 layers": doubling(60),
     "containers nest more than 64": deep_by_reference(300),
-    "objects nest more than 200": b"".join(b"3\n%d\n1\n" % index for index in range(1, 5000)),
+    "objects nest more than 10000": b"".join(b"3\n%d\n1\n" % index for index in range(1, 20000)),
     "more than 1000000 objects": b"3\n1\n600000\n" + b"0\n" * 1200000,
     "9 is not the tag": b"6\n0\n9\n",
     "more data after": dumps(linear()) + b"\0",
@@ -229,21 +363,64 @@ def mutated(data, choose):
     return bytes(data)
 
 
-def test_fuzzed_files_load_or_are_refused(load):
-    """`make check-release` sets LAMINA_FUZZ_FILES for a long run."""
-    from test_t7_layers import one_of_each
+FUZZED = int(os.environ.get("LAMINA_FUZZ_FILES", 1500))  # `make check-release` asks for more.
 
+
+def loads_or_is_refused(load, *arguments):
+    try:
+        load(*arguments)
+    except ValueError as error:
+        assert str(error).startswith("path: ") and len(str(error)) < 2000
+        return False
+    return True
+
+
+def test_fuzzed_files_load_or_are_refused(load):
     small = cluttered()
     del small.fields["other"]
-    models = [small, *one_of_each()]
-    seeds = [dumps(model, text=text) for model in models for text in (False, True)]
-    seeds += [path.read_bytes() for path in sorted(GOLDEN.glob("*.t7"))]
+    seeds = [dumps(model, text=text) for model in (small, *one_of_each()) for text in (False, True)]
+    seeds += [(GOLDEN / f"{name}.t7").read_bytes() for name in ("classifier", "local")]
+    seeds += [dumps(data_set(), text=text) for text in (False, True)] * 8
     choose = random.Random(int(os.environ.get("LAMINA_FUZZ_SEED", 0)))
-    count, refused = int(os.environ.get("LAMINA_FUZZ_FILES", 1500)), 0
-    for _ in range(count):
+    loaded = 0
+    for _ in range(FUZZED):
+        reader = choose.choice([load_t7, load_t7, read_t7])
+        loaded += loads_or_is_refused(load, mutated(choose.choice(seeds), choose), reader)
+    assert 0 < loaded < FUZZED / 2
+
+
+def tables_within(stored):
+    tables, left = {}, [stored]
+    while left:
+        value = left.pop()
+        table = value.fields if isinstance(value, objects.Instance) else value
+        if isinstance(table, dict) and table and id(table) not in tables:
+            tables[id(table)] = table
+            left += table.values()
+    return list(tables.values())
+
+
+def test_fuzzed_fields_make_a_layer_or_are_refused():
+    """Damaged bytes seldom get past the parser, so this changes fields after it, in every class."""
+    files = [
+        (GOLDEN / "layers.t7").read_bytes(),
+        dumps([{"layer": each} for each in one_of_each()]),
+    ]
+    layers = [case["layer"] for data in files for case in objects.read(data).values()]
+    odd = [None, True, "b", {}, np.nan, np.inf, 0.5, *map(float, EXTREMES)]
+    odd += [objects.Tensor.of(np.ones(shape, kind)) for shape in ([1], [2, 3]) for kind in "efl"]
+    choose = random.Random(int(os.environ.get("LAMINA_FUZZ_SEED", 0)))
+    refused = 0
+    for _ in range(FUZZED):
+        layer = choose.choice(layers)
+        tables = tables_within(layer) or [{"": None}]
+        table, donor = choose.choice(tables), choose.choice(tables)
+        name = choose.choice(list(table))
+        original = table[name]
+        table[name] = choose.choice(choose.choice([odd, [layer, donor, *donor.values()]]))
         try:
-            assert not load(mutated(choose.choice(seeds), choose)).training
-        except ValueError as error:
-            assert str(error).startswith("path: ") and len(str(error)) < 2000
+            builder.build(layer, 10_000, {})
+        except FormatError:
             refused += 1
-    assert count / 2 < refused < count
+        table[name] = original
+    assert 0 < refused < FUZZED

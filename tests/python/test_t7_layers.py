@@ -4,7 +4,9 @@ import copy
 import itertools
 import json
 import math
+import os
 import pickle
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +14,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lamina.torch import load_t7
-from t7_writer import Instance, dumps, sequential, sizes
+from lamina.torch import load_t7, read_t7
+from lamina.torch._t7 import builder, objects
+from t7_writer import Instance, dumps, graph, sequential, sizes
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 
@@ -70,6 +73,62 @@ def test_the_outputs_of_torch7s_own_layers(load):
         assert_close(input, torch.tensor(inputs["input"]), equal_nan=True)
 
 
+def leaves(value):
+    if isinstance(value, torch.Tensor):
+        return [value]
+    entries = value.values() if isinstance(value, dict) else value
+    return [leaf for entry in entries for leaf in leaves(entry)]
+
+
+def moved(value, device):
+    if isinstance(value, dict):
+        return {key: moved(entry, device) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [moved(entry, device) for entry in value]
+    return value.to(device, copy=True).requires_grad_(value.is_floating_point())
+
+
+def check_cases(path, device):
+    """Of a file that layers.lua wrote. It is parsed once, where load_t7 would for each case."""
+    data, failures = path.read_bytes(), []
+    for stored, case in zip(objects.as_list(objects.read(data)), read_t7(path), strict=True):
+        try:
+            layer = builder.build(stored["layer"], len(data), {}).eval()
+            layer = pickle.loads(pickle.dumps(layer)).to(device)
+            input = moved(case["input"], device)
+            output = layer(input)
+            # Torch7 works out the weights of linear interpolation in float, whatever the type.
+            error = 1e-6 if "UpSampling" in case["layer"].class_name else 1e-9
+            assert_close(output, case["output"], rtol=error, atol=error, check_device=False)
+            assert_close(input, case["input"], rtol=0, atol=0, check_device=False)
+            total = sum(leaf.sum() for leaf in leaves(output))
+            if total.requires_grad:
+                total.backward()
+            assert all(parameter.grad is not None for parameter in layer.parameters())
+        except Exception as failure:
+            failures.append(f"{case['layer'].class_name}: {failure!r}")
+    assert not failures, "\n".join(failures)
+
+
+@pytest.mark.hands_over
+def test_every_layer_of_nn_gives_torch7s_output(device):
+    check_cases(GOLDEN / "t7/layers.t7", device)
+
+
+@pytest.mark.hands_over
+@pytest.mark.skipif("LAMINA_TORCH7" not in os.environ, reason="LAMINA_TORCH7 names no Torch7")
+@pytest.mark.parametrize("seed", range(2, 12))
+def test_other_configurations_against_a_real_torch7(seed, tmp_path):
+    prefix, path = os.environ["LAMINA_TORCH7"], tmp_path / "layers.t7"
+    paths = dict(
+        LUA_PATH=f"{prefix}/share/lua/5.1/?.lua;{prefix}/share/lua/5.1/?/init.lua",
+        LUA_CPATH=f"{prefix}/lib/lua/5.1/?.so",
+    )
+    command = ["luajit", GOLDEN / "t7/layers.lua", path, str(seed)]
+    subprocess.run(command, env=os.environ | paths, check=True)
+    check_cases(path, "cpu")
+
+
 X = torch.arange(24.0, dtype=torch.float64).view(1, 2, 3, 4) - 9
 WINDOW = dict(kW=2, kH=3, dW=2, dH=1)
 MEAN, SCALE = np.float64([1, -2]), np.float64([0.5, 4])
@@ -80,6 +139,27 @@ NN_CASES = [
         Instance("nn.SpatialConvolution", padding=1, **CONV),
         torch.conv2d(X, torch.tensor(CONV["weight"]), None, (1, 2), 1),
     ),
+    (
+        Instance(
+            "nn.SpatialConvolutionMM",
+            nInputPlane=2,
+            nOutputPlane=1,
+            kH=3,
+            kW=2,
+            weight=normal(1, 12),
+        ),
+        torch.conv2d(X, torch.tensor(normal(1, 12)).view(1, 2, 3, 2)),
+    ),
+    (Instance("nn.Mean", dimension=2), X.mean(1)),
+    (
+        Instance(
+            "nn.SpatialSubSampling", nInputPlane=2, weight=normal(2, 3, 2), bias=MEAN, **WINDOW
+        ),
+        torch.conv2d(
+            X, torch.tensor(normal(2, 3, 2))[:, None], torch.tensor(MEAN), (1, 2), groups=2
+        ),
+    ),
+    (graph([(Instance("nn.Abs"), [0]), (Instance("nn.CSubTable"), [1, 0])]), X.abs() - X),
     (Instance("nn.SpatialMaxPooling", **WINDOW), X[:, :, 2:, 1::2]),
     (Instance("nn.SpatialAveragePooling", **WINDOW), X.view(1, 2, 3, 2, 2).sum((2, 4))[:, :, None]),
     (
@@ -107,6 +187,150 @@ NN_CASES = [
 @pytest.mark.parametrize(("stored", "expected"), NN_CASES)
 def test_old_and_optional_fields(load, stored, expected):
     assert_close(load(stored)(X), expected)
+
+
+# ---- Packages that need a GPU or are not part of Torch7, against their formulas
+
+F = torch.nn.functional
+Y = torch.tensor(normal(2, 2, 4, 5))
+GROUPS = dict(nInputPlane=2, nOutputPlane=4, groups=2, weight=normal(4, 1, 3, 2), **WINDOW)
+CUBE = dict(kT=2, kH=2, kW=3, dT=1, dH=2, dW=1, padT=0, padH=0, padW=1)
+NORM = dict(nOutput=2, eps=0.1, weight=SCALE, bias=MEAN)
+TANH, DOUBLE = Instance("nn.Tanh"), Instance("nn.MulConstant", constant_scalar=2)
+BOTH = Instance("nn.ConcatTable", modules=[TANH, DOUBLE])
+
+
+def after_both(stored):
+    return sequential(BOTH, stored)
+
+
+def in_image(stored):
+    """For a layer that takes no batch."""
+    return sequential(Instance("nn.Select", dimension=1, index=1), stored)
+
+
+def locally_normalised(image):
+    centred = image - image.mean(0)
+    deviations = (centred**2).sum(0).sqrt() / 2
+    return centred / deviations.clamp(min=deviations.mean())
+
+
+OVER_PLANES = sequential(Instance("nn.Sum", dimension=1), Instance("nn.Replicate", nfeatures=2))
+OTHER_CASES = [
+    (
+        Instance("cudnn.SpatialConvolution", padW=1, **GROUPS),
+        F.conv2d(Y, torch.tensor(GROUPS["weight"]), None, (1, 2), (0, 1), groups=2),
+    ),
+    (
+        Instance("cudnn.SpatialAveragePooling", ceil_mode=False, padH=1, padW=1, **WINDOW),
+        F.avg_pool2d(Y, (3, 2), (1, 2), 1),
+    ),
+    (
+        Instance("cudnn.SpatialMaxPooling", ceil_mode=True, **WINDOW),
+        F.max_pool2d(Y, (3, 2), (1, 2), ceil_mode=True),
+    ),
+    (
+        Instance("cudnn.VolumetricAveragePooling", **CUBE),
+        F.avg_pool3d(Y, (2, 2, 3), (1, 2, 1), (0, 0, 1)),
+    ),
+    (
+        Instance("cudnn.SpatialCrossMapLRN", size=3, alpha=2, beta=0.5, K=3),
+        F.local_response_norm(Y, 3, 2, 0.5, 3),
+    ),
+    (Instance("cudnn.ReLU", inplace=True), Y.relu()),
+    (Instance("cudnn.ClippedReLU", ceiling=0.5), Y.clamp(0, 0.5)),
+    (Instance("cudnn.SoftMax"), Y.flatten(1).softmax(1).view_as(Y)),
+    (Instance("cudnn.SpatialSoftMax"), Y.softmax(1)),
+    (Instance("cudnn.VolumetricLogSoftMax"), Y.log_softmax(0)),
+    (
+        in_image(
+            Instance(
+                "cudnn.TemporalConvolution",
+                inputFrameSize=5,
+                outputFrameSize=3,
+                kW=5,
+                kH=2,
+                padH=1,
+                weight=normal(3, 10),
+            )
+        ),
+        F.conv2d(Y[0][:, None], torch.tensor(normal(3, 10)).view(3, 1, 2, 5), padding=(1, 0))[
+            ..., 0
+        ].mT,
+    ),
+    (Instance("nn.DataParallelTable", "V 3", before=[[1, 2]], modules=[TANH]), Y.tanh()),
+    (Instance("nn.DataParallelTable", modules=[TANH, TANH]), Y.tanh()),
+    (
+        in_image(
+            Instance(
+                "nn.Inception",
+                modules=[Instance("nn.DepthConcat", dimension=2, modules=[TANH, DOUBLE])],
+            )
+        ),
+        torch.cat([Y[0].tanh(), 2 * Y[0]]),
+    ),
+    (
+        in_image(
+            Instance(
+                "nn.SpatialClassifier",
+                spatialOutput=True,
+                classifier=Instance("nn.Linear", weight=normal(3, 2)),
+            )
+        ),
+        torch.einsum("kc,chw->khw", torch.tensor(normal(3, 2)), Y[0]),
+    ),
+    (
+        in_image(Instance("nn.SpatialNormalization", convo=OVER_PLANES, convostd=OVER_PLANES)),
+        locally_normalised(Y[0]),
+    ),
+    (
+        Instance("nn.SpatialPadding", pad_l=1, pad_r=-1, pad_t=2, pad_b=0, val=3),
+        F.pad(Y, (0, 0, 1, -1, 2, 0), value=3),
+    ),
+    (
+        Instance("nn.InstanceNormalization", **NORM),
+        F.instance_norm(Y, weight=torch.tensor(SCALE), bias=torch.tensor(MEAN), eps=0.1),
+    ),
+    (Instance("nn.InstanceNormalization", disabled=True, **NORM), Y),
+    (
+        after_both(Instance("nn.AdaptiveInstanceNormalization", eps=0.1)),
+        F.instance_norm(Y.tanh(), eps=0.1) * 2 * Y.std((2, 3), correction=0, keepdim=True)
+        + 2 * Y.mean((2, 3), True),
+    ),
+    (Instance("nn.ShaveImage", size=1), Y[..., 1:-1, 1:-1]),
+    (Instance("nn.GramMatrix", normalize=True), torch.einsum("nahw,nbhw->nab", Y, Y) / 40),
+    (
+        Instance("nn.SpatialCircularPadding", pad_l=1, pad_r=0, pad_t=0, pad_b=1),
+        Y[..., [0, 1, 2, 3, 0], :][..., [4, 0, 1, 2, 3, 4]],
+    ),
+    (
+        Instance("nn.NoiseFill", num_noise_channels=1, mult=0),
+        torch.cat([Y[:, :1], 0 * Y[:, 1:]], 1),
+    ),
+    (Instance("nn.GenNoise", num_planes=3, mult=0), Y.new_zeros(2, 3, 4, 5)),
+    (Instance("nn.TotalVariation", strength=1), Y),
+    (Instance("w2nn.LeakyReLU", negative_scale=0.1), F.leaky_relu(Y, 0.1)),
+    (Instance("w2nn.InplaceClip01"), Y.clamp(0, 1)),
+    (after_both(Instance("w2nn.ScaleTable")), Y.tanh() * 2 * Y),
+    (after_both(Instance("w2nn.ShakeShakeTable")), Y.tanh() + 2 * Y),
+    (after_both(Instance("w2nn.AuxiliaryLossTable", i=2)), 2 * Y),
+]
+
+
+@pytest.mark.parametrize(("stored", "expected"), OTHER_CASES)
+def test_layers_of_other_packages(load, stored, expected):
+    assert_close(load(stored)(Y), expected)
+
+
+def test_noise_and_reversed_gradients_in_training(load):
+    ones = torch.ones(4, 50, 2, 3, requires_grad=True)
+    dropped = load(Instance("nn.SpatialDropout", p=0.5)).train()(ones)
+    assert set(dropped.mean((2, 3)).flatten().tolist()) == {0, 1}
+    noise = load(Instance("nn.WhiteNoise", mean=2, std=0.1)).train()(ones)
+    assert abs(noise.mean() - 3) < 0.02 and abs(noise.std() - 0.1) < 0.02
+    assert abs(load(Instance("nn.GenNoise"))(ones).mean() - 0.5) < 0.05
+    load(Instance("nn.GradientReversal", **{"lambda": 2}))(ones).sum().backward()
+    assert (ones.grad == -2).all()
 
 
 def test_an_image_need_not_be_in_a_batch():
@@ -211,7 +435,7 @@ def one_of_each():
     ccn2 = [Instance(f"ccn2.Spatial{name}", **fields) for name, fields, _ in CCN2_CASES]
     ccn2[1].fields.update(oH=1, kH=1, padding=0, weight=normal(6, 4), bias=normal(4))
     return [
-        *(stored for stored, _ in NN_CASES),
+        *(stored for stored, _ in NN_CASES + OTHER_CASES),
         Instance("nn.SpatialConvolutionLocal", **local),
         *ccn2,
     ]

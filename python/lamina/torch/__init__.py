@@ -27,10 +27,12 @@ from lamina.torch._math import (
 from lamina.torch._operators.registry import clear_plan_cache
 from lamina.torch._report import report
 from lamina.torch._settings import allow_winograd
-from lamina.torch._t7 import load_t7
+from lamina.torch._t7 import load_t7, read_t7
+from lamina.torch._t7.plain import T7Object
 from lamina.torch.functional import abs
 
 __all__ = [
+    "T7Object",
     "abs",
     "abs_squared",
     "add",
@@ -56,6 +58,7 @@ __all__ = [
     "pack_filters",
     "polar",
     "power",
+    "read_t7",
     "real",
     "report",
     "revert",

@@ -1,4 +1,4 @@
-"""Modules for the Torch7 layers whose conventions are not PyTorch's."""
+"""PyTorch's modules, changed to Torch7's conventions. Pickled models refer to these names."""
 
 import math
 from typing import Any
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from lamina import _core
+from lamina._passes.arguments import per_axis
 from lamina.torch import functional
 from lamina.torch import nn as lamina_nn
 from lamina.torch._operators import resize
@@ -25,31 +26,50 @@ def _last_starts(pool: Any, input: Tensor) -> list[int]:
 
     Torch7 keeps such a window if there is no padding at all, and PyTorch never does.
     """
+    count = len(pool.kernel_size)
     if not pool.ceil_mode or any(pool.padding):
-        return [-1, -1]
-    axes = zip(input.shape[-2:], pool.kernel_size, pool.stride, strict=True)
+        return [-1] * count
+    dilation = per_axis(getattr(pool, "dilation", 1), count, "dilation")
+    windows = [(taps - 1) * gap + 1 for taps, gap in zip(pool.kernel_size, dilation, strict=True)]
+    axes = zip(input.shape[-count:], windows, pool.stride, strict=True)
     return [_overhang(size, window, stride) - window for size, window, stride in axes]
 
 
-def _append(images: Tensor, row: bool, column: bool, value: float) -> Tensor:
-    return pad(images, (0, int(column), 0, int(row)), value=value) if row or column else images
+def _append(images: Tensor, along: list[bool], value: float) -> Tensor:
+    sides = [side for extra in reversed(along) for side in (0, int(extra))]
+    return pad(images, sides, value=value) if any(along) else images
 
 
 def _lowest_of(input: Tensor, lowest: float) -> float:
     return max(lowest, torch.finfo(input.dtype).min)
 
 
-class MaxPool2d(lamina_nn.MaxPool2d):
+class _MaxPool(nn.Module):
     """Skips NaN. A window with nothing in it gives the lowest number."""
 
     lowest = -math.inf
+    # For an unpooling layer: where the last input's maxima were, and that input's size.
+    is_unpooled = False
+    winners: tuple[Tensor, tuple[int, ...]] | None = None
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self: Any, input: Tensor) -> Tensor:
         lowest = _lowest_of(input, self.lowest)
-        window = self.kernel_size, self.stride, self.padding
-        output = functional.max_pool2d(input, *window, ceil_mode=self.ceil_mode, lowest=lowest)
-        row, column = _last_starts(self, input)
-        return _append(output, row >= 0, column >= 0, lowest)
+        window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        output = self._maxima(input, lowest, *window, self.is_unpooled)
+        if self.is_unpooled:
+            output, indices = output
+            self.winners = indices, tuple(input.shape[-len(self.kernel_size) :])
+        return _append(output, [start >= 0 for start in _last_starts(self, input)], lowest)
+
+
+class MaxPool2d(_MaxPool, lamina_nn.MaxPool2d):
+    def _maxima(self, input: Tensor, lowest: float, *options: Any) -> Any:
+        return functional.max_pool2d(input, *options, lowest=lowest)
+
+
+class MaxPool3d(_MaxPool, nn.MaxPool3d):
+    def _maxima(self, input: Tensor, lowest: float, *options: Any) -> Any:
+        return nn.functional.max_pool3d(input.nan_to_num(lowest, math.inf, lowest), *options)
 
 
 class AvgPool2d(lamina_nn.AvgPool2d):
@@ -59,10 +79,31 @@ class AvgPool2d(lamina_nn.AvgPool2d):
     factor = 1
 
     def forward(self, input: Tensor) -> Tensor:
-        row, column = _last_starts(self, input)
-        output = _append(super().forward(input), row > 0, column > 0, 0)
-        output = _append(output, row == 0, column == 0, self.empty)
+        starts = _last_starts(self, input)
+        output = _append(super().forward(input), [start > 0 for start in starts], 0)
+        output = _append(output, [start == 0 for start in starts], self.empty)
         return output if self.factor == 1 else output * float(self.factor)
+
+
+class _FullConvolution(nn.Module):
+    """The input may be a list, whose second tensor has the size that the output should have."""
+
+    def forward(self: Any, input: Any, output_size: list[int] | None = None) -> Tensor:
+        if not isinstance(input, Tensor):
+            input, target = input
+            count = len(self.stride)
+            sizes = input.shape[-count:], target.shape[-count:]
+            axes = zip(*sizes, self.kernel_size, self.stride, self.padding, strict=True)
+            output_size = [(i - 1) * d - 2 * p + k + (o + 2 * p - k) % d for i, o, k, d, p in axes]
+        return super().forward(input, output_size)
+
+
+class FullConv2d(_FullConvolution, lamina_nn.ConvTranspose2d):
+    pass
+
+
+class FullConv3d(_FullConvolution, lamina_nn.ConvTranspose3d):
+    pass
 
 
 class CrossMapLRN(lamina_nn.LocalResponseNorm):
@@ -160,17 +201,23 @@ class Reshape(nn.Module):
 
 
 class Transpose(nn.Module):
-    def __init__(self, swaps: list[tuple[int, int]]) -> None:
+    """The swaps count within the last input_rank axes."""
+
+    input_rank: int | None = None
+
+    def __init__(self, swaps: list[tuple[int, int]], input_rank: int | None) -> None:
         super().__init__()
         self.swaps = swaps
+        self.input_rank = input_rank
 
     def forward(self, input: Tensor) -> Tensor:
+        leading = 0 if self.input_rank is None else input.dim() - self.input_rank
         for first, second in self.swaps:
-            input = input.transpose(first, second)
+            input = input.transpose(leading + first, leading + second)
         return input
 
     def extra_repr(self) -> str:
-        return str(self.swaps)
+        return f"{self.swaps}, input_rank={self.input_rank}"
 
 
 # ---- cuda-convnet2. BatchLast wraps each of the others.

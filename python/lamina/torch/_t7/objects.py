@@ -1,9 +1,10 @@
-"""The objects of a .t7 file, as plain data.
+"""The objects of a .t7 file, as they are stored.
 
-nil is None, and a table is a dict of its string and number keys. Objects may form cycles.
+nil is None, and a table is a dict. Objects may form cycles. Arrays are views of the file.
 """
 
 import re
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,16 +13,20 @@ import numpy as np
 from lamina.torch._t7 import encodings
 from lamina.torch._t7.encodings import Encoding, FormatError
 
-MAX_NESTING = 200
+# Each node of an nngraph is stored inside its neighbour, several levels down.
+MAX_NESTING = 10_000
 MAX_OBJECTS = 1_000_000
 MAX_RANK = 32
 
 _NIL, _NUMBER, _STRING, _TABLE, _INSTANCE, _BOOLEAN, _UNSHARED_FUNCTION = range(7)
 _FUNCTIONS = (7, 8)
-_ELEMENTS = {"Byte": "u1", "Char": "i1", "Short": "i2", "Int": "i4", "Half": "f2", "Double": "f8"}
-_ARRAY_CLASS = re.compile(
-    r"torch\.(?:(?:Cuda)?(Byte|Char|Short|Int|Long|Half|Double)|Float|Cuda|Cl)(Tensor|Storage)"
-)
+_ELEMENTS = dict(Byte="u1", Char="i1", Short="i2", Int="i4", Half="f2", Double="f8")
+_ELEMENTS |= dict(Float="f4", Cuda="f4", Cl="f4", ZFloat="c8", ZCuda="c8", ZDouble="c16")
+_ARRAY_CLASS = re.compile(rf"torch\.(?:Cuda)?({'|'.join(_ELEMENTS)}|Long)(Tensor|Storage)")
+_GENERATOR_BYTES = 5048
+
+# Reads the body of one object. It yields wherever it needs the next object, and is sent that.
+_Body = Generator[None, Any, Any]
 
 
 class Function:
@@ -32,16 +37,37 @@ class Function:
 class Tensor:
     """A view that is known to lie within its storage. An empty one has no storage."""
 
+    dtype: np.dtype
     storage: np.ndarray | None = None
     offset: int = 0
     shape: tuple[int, ...] = (0,)
     strides: tuple[int, ...] = (1,)
 
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Tensor":
+        packed = np.ascontiguousarray(values)
+        strides = tuple(stride // packed.itemsize for stride in packed.strides)
+        return cls(packed.dtype.newbyteorder("="), packed.reshape(-1), 0, packed.shape, strides)
+
+    def view(self) -> np.ndarray:
+        if self.storage is None:
+            return np.empty(0, self.dtype)
+        strides = [stride * self.storage.itemsize for stride in self.strides]
+        return np.lib.stride_tricks.as_strided(self.storage[self.offset :], self.shape, strides)
+
 
 @dataclass(eq=False)
 class Instance:
     class_name: str
+    version: int = 1
     fields: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+
+@dataclass(eq=False)
+class Key:
+    """A table as a key, which Python cannot hash, or a boolean, which it takes for a number."""
+
+    value: Any = field(repr=False)
 
 
 def describe(value: Any) -> str:
@@ -54,13 +80,20 @@ def describe(value: Any) -> str:
     return "nil" if value is None else kinds.get(type(value), "a storage")
 
 
-def read(data: encodings.Data) -> Any:
+def as_list(table: Any) -> list[Any] | None:
+    """The entries of a table whose keys are 1, 2, 3 and so on, and else None."""
+    if not isinstance(table, dict) or any(i + 1 not in table for i in range(len(table))):
+        return None
+    return [table[i + 1] for i in range(len(table))]
+
+
+def read(data: encodings.Data, max_objects: int = MAX_OBJECTS) -> Any:
     """The one object that a file holds."""
     failures = []
     for source in encodings.candidates(data):
-        reader = _Reader(source)
+        reader = _Reader(source, max_objects)
         try:
-            value = reader.read(0)
+            value = reader.read()
             if not source.at_end():
                 raise source.error("there is more data after the end of the saved object")
             return value
@@ -73,19 +106,40 @@ def read(data: encodings.Data) -> Any:
 
 
 class _Reader:
-    def __init__(self, source: Encoding) -> None:
+    def __init__(self, source: Encoding, max_objects: int) -> None:
         self.source = source
+        self.max_objects = max_objects
         self.seen: dict[int, Any] = {}
         self.count = 0
         self.arrays = 0  # Only these hold a `long`.
 
-    def read(self, depth: int) -> Any:
+    def read(self) -> Any:
+        """Keeps a stack of its own, since objects nest more deeply than Python's calls may."""
+        bodies: list[_Body] = []
+        while True:
+            value = self._begin()
+            if isinstance(value, Generator):
+                if len(bodies) == MAX_NESTING:
+                    raise self.source.error(
+                        f"objects nest more than {MAX_NESTING} deep, which is the limit"
+                    )
+                bodies.append(value)
+                value = None
+            while bodies:
+                try:
+                    bodies[-1].send(value)
+                    break
+                except StopIteration as end:
+                    bodies.pop()
+                    value = end.value
+            else:
+                return value
+
+    def _begin(self) -> Any:
+        """The next object, or what will read its body."""
         source = self.source
+        self._require_room(1)
         self.count += 1
-        if depth > MAX_NESTING:
-            raise source.error(f"objects nest more than {MAX_NESTING} deep, which is the limit")
-        if self.count > MAX_OBJECTS:
-            raise source.error(f"there are more than {MAX_OBJECTS} objects, which is the limit")
 
         tag = source.integer()
         if tag == _NIL:
@@ -93,11 +147,11 @@ class _Reader:
         if tag == _NUMBER:
             return source.number()
         if tag == _STRING:
-            return source.string().decode("latin-1")
+            return source.string().decode(errors="surrogateescape")
         if tag == _BOOLEAN:
             return source.integer() == 1
         if tag == _UNSHARED_FUNCTION:
-            return self._skip_function(None, depth + 1)
+            return self._skip_function(None)
         if tag not in (_TABLE, _INSTANCE, *_FUNCTIONS):
             raise source.error(f"the file is damaged: {tag} is not the tag of an object")
 
@@ -105,73 +159,94 @@ class _Reader:
         if index in self.seen:
             return self.seen[index]
         if tag == _TABLE:
-            return self._table(index, depth + 1)
+            return self._entries(index, source.integer())
         if tag == _INSTANCE:
-            return self._torch_object(index, depth + 1)
-        return self._skip_function(index, depth + 1)
+            return self._torch_object(index)
+        return self._skip_function(index)
 
-    def _skip_function(self, index: int | None, depth: int) -> Function:
+    def _require_room(self, objects: int) -> None:
+        if self.count + objects > self.max_objects:
+            raise self.source.error(
+                f"there are more than {self.max_objects} objects, which is the limit"
+            )
+
+    def _skip_function(self, index: int | None) -> _Body:
         function = Function()
         if index is not None:
             self.seen[index] = function
         self.source.string()
-        self.read(depth)  # Later objects may refer to the upvalues.
+        yield  # Later objects may refer to the upvalues.
         return function
 
-    def _table(self, index: int, depth: int) -> dict[Any, Any]:
+    def _entries(self, index: int, count: int, has_keys: bool = True) -> _Body:
         table: dict[Any, Any] = {}
         self.seen[index] = table
-        pairs = self.source.integer()
-        self.source.require(pairs, 4, "table entries")
-        if self.count + 2 * pairs > MAX_OBJECTS:
-            raise self.source.error(
-                f"there are more than {MAX_OBJECTS} objects, which is the limit"
-            )
-        for _ in range(pairs):
-            key, value = self.read(depth), self.read(depth)
-            if type(key) in (str, float):
-                table[key] = value
+        self.source.require(count, 2 + 2 * has_keys, "table entries")
+        self._require_room(count * (1 + has_keys))
+        for place in range(count):
+            key = (yield) if has_keys else place + 1.0
+            value = yield
+            table[Key(key) if isinstance(key, bool | dict | np.ndarray) else key] = value
         return table
 
-    def _torch_object(self, index: int, depth: int) -> Any:
-        name = self.source.string()
-        if re.fullmatch(rb"V \d+", name):
-            name = self.source.string()
+    def _torch_object(self, index: int) -> Any:
+        name, version = self.source.string(), 0
+        if numbered := re.fullmatch(rb"V (\d{1,9})", name):
+            name, version = self.source.string(), int(numbered[1])
         # The name goes into messages.
         class_name = repr(name[:100])[2:-1]
 
         if array_class := _ARRAY_CLASS.fullmatch(class_name):
             self.arrays += 1
             element, kind = array_class.groups()
-            dtype = (
-                self.source.long if element == "Long" else np.dtype(_ELEMENTS.get(element, "f4"))
-            )
+            dtype = self.source.long if element == "Long" else np.dtype(_ELEMENTS[element])
             if kind == "Tensor":
-                return self._tensor(index, dtype, class_name == "torch.ClTensor", depth)
-            self.seen[index] = self.source.array(dtype, self._longs(1)[0])
+                return self._tensor(index, dtype, has_scalars=element == "Cl")
+            self.seen[index] = self._storage(dtype)
             return self.seen[index]
 
-        instance = self.seen[index] = Instance(class_name)
-        if class_name == "nn.GPU":
-            self.read(depth)  # The tensor class and the device.
+        if class_name in ("tds.Hash", "tds_hash", "tds.Vec", "tds_vec"):
+            self.arrays += 1
+            return self._entries(index, self._longs(1)[0], class_name.lower().endswith("hash"))
+        instance = self.seen[index] = Instance(class_name, version)
+        if class_name == "tds.AtomicCounter":
+            self.arrays += 1
+            instance.fields["value"] = float(self._longs(1)[0])
+        elif class_name == "torch.Generator":
+            instance.fields["state"] = self.source.array(np.dtype("u1"), _GENERATOR_BYTES)
+        elif class_name != "torch.Timer":
+            return self._fields(instance)
+        return instance
+
+    def _fields(self, instance: Instance) -> _Body:
+        name = instance.class_name
+        if name == "nn.GPU" or (name == "nn.DataParallelTable" and instance.version >= 2):
+            yield  # The devices.
         start = self.source.position
         is_table = self.source.integer() == _TABLE
         self.source.position = start
-        fields = self.read(depth) if is_table else None
+        fields = (yield) if is_table else None
         if not isinstance(fields, dict):
-            raise self.source.error(f"unknown class {class_name}, with a format of its own")
+            raise self.source.error(f"unknown class {name}, with a format of its own")
         instance.fields = fields
         return instance
 
-    def _tensor(self, index: int, dtype: np.dtype, has_scalars: bool, depth: int) -> Tensor:
-        tensor = self.seen[index] = Tensor()
+    def _storage(self, dtype: np.dtype) -> np.ndarray:
+        count = self._longs(1)[0]
+        if dtype.kind != "c":
+            return self.source.array(dtype, count)
+        parts = self.source.array(np.dtype(f"f{dtype.itemsize // 2}"), 2 * count)
+        return parts.view(dtype.newbyteorder(parts.dtype.byteorder))
+
+    def _tensor(self, index: int, dtype: np.dtype, has_scalars: bool) -> _Body:
+        tensor = self.seen[index] = Tensor(dtype)
         rank = self.source.integer()
         empty_rank = -1 if has_scalars else 0
         if not empty_rank <= rank <= MAX_RANK:
             raise self.source.error(f"a tensor has {rank} dimensions; the limit is {MAX_RANK}")
         shape, strides = self._longs(max(rank, 0)), self._longs(max(rank, 0))
         offset = self._longs(1)[0] - 1
-        storage = self.read(depth)
+        storage = yield
 
         if storage is not None and not (
             isinstance(storage, np.ndarray) and storage.dtype.newbyteorder("=") == dtype
