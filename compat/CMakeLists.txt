@@ -1,10 +1,11 @@
 # The libraries with the originals' symbols, and the Torch7 tensors that four of them share.
 
-# Makes lib<name>.so of the sources in folder. It exports the symbols that match the patterns after,
-# or those that a VERSION_SCRIPT names.
-function(add_compat_library name folder)
+# Makes lib<name>.so of the sources in a list of folders. It exports the symbols that match the
+# patterns after, or those that a VERSION_SCRIPT names.
+function(add_compat_library name folders)
   cmake_parse_arguments(PARSE_ARGV 2 library "" VERSION_SCRIPT "")
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(TRANSFORM folders APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${folders})
   add_library(${name} SHARED ${sources})
   add_library(lamina::${name} ALIAS ${name})
   target_include_directories(${name}
@@ -24,8 +25,10 @@ function(add_compat_library name folder)
   else()
     file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: extern \"C++\" { ${ARGN}; }; local: *; };\n")
   endif()
+  # Torch7's libTH has many of the same names, and is loaded globally. Symbol versions would not keep
+  # our calls from it, since the loader lets a definition without a version match any.
   target_link_options(${name} PRIVATE -Wl,--version-script=${exports} -Wl,--no-undefined
-                      -Wl,-z,nodelete)
+                      -Wl,-z,nodelete -Wl,-Bsymbolic-functions)
   set_property(TARGET ${name} PROPERTY LINK_DEPENDS ${exports})
   install(TARGETS ${name} EXPORT lamina)
   add_dependencies(compat ${name})
@@ -40,8 +43,9 @@ set_source_files_properties(runtime/exports.cpp thzc/tensor.cpp PROPERTIES
                             COMPILE_OPTIONS "-O0;-Wno-unused-parameter")
 
 add_compat_library(ccn2 ccn2 conv* local* add* gradBias)
-add_compat_library(THCLNN clnn THNN_*)
-add_compat_library(THCUNN cunn THNN_*)
+add_compat_library(THCLNN nn THNN_*)
+target_compile_definitions(THCLNN PRIVATE LAMINA_CL_LAYERS)
+add_compat_library(THCUNN "nn;cunn" THNN_*)
 
 set(header include/lamina/compat/THZC.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})

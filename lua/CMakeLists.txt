@@ -1,5 +1,6 @@
 # The LuaJIT package. Building it needs no Lua.
 set(libraries ccn2 THCLNN THCUNN THZC)
+set(replaced_packages cutorch cunn cltorch clnn ccn2 zcutorch)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/lamina)
 
 add_library(lua_native MODULE native.c)
@@ -26,19 +27,26 @@ file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lamina 
 foreach(entry IN LISTS entries)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/lamina/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
+foreach(name IN LISTS replaced_packages)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/stand_in.lua ${CMAKE_CURRENT_BINARY_DIR}/${name}.lua
+       SYMBOLIC)
+endforeach()
 
 function(install_package scripts module)
-  install(DIRECTORY lamina/ DESTINATION ${scripts} ${ARGN})
-  install(FILES ${package}/headers.lua DESTINATION ${scripts} ${ARGN})
+  install(DIRECTORY lamina DESTINATION ${scripts} ${ARGN})
+  install(FILES ${package}/headers.lua DESTINATION ${scripts}/lamina ${ARGN})
+  foreach(name IN LISTS replaced_packages)
+    install(FILES stand_in.lua RENAME ${name}.lua DESTINATION ${scripts} ${ARGN})
+  endforeach()
   install(TARGETS lua_native DESTINATION ${module} ${ARGN})
 endfunction()
 
-install_package(share/lua/5.1/lamina ${module_dir})
+install_package(share/lua/5.1 ${module_dir})
 
 # The layout that luarocks deploys. A rock cannot hold links, so each library has one name: the
 # soname if others link to it, and else the name that Lua looks for.
 set(rock COMPONENT rock EXCLUDE_FROM_ALL)
-install_package(lua/lamina lib/lamina ${rock})
+install_package(lua lib/lamina ${rock})
 foreach(library IN LISTS libraries)
   install(PROGRAMS $<TARGET_FILE:${library}> RENAME lib${library}.so DESTINATION lib/lamina ${rock})
 endforeach()

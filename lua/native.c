@@ -30,9 +30,10 @@ __attribute__((visibility("default"))) int luaopen_lamina_native(lua_State* stat
   lua_pushcclosure(state, new_box, 0);
   lua_setfield(state, -2, "new_box");
 
-  /* Where the loader found the tensor runtime. The other libraries lie beside it. */
+  /* Where the loader found the tensor runtime, by a name that Torch7's libTH lacks. The other
+   * libraries lie beside it. */
   Dl_info runtime = {0};
-  dladdr((void*)THSetErrorHandler, &runtime);
+  dladdr((void*)THCState_laminaDevice, &runtime);
   lua_pushstring(state, runtime.dli_fname);
   lua_setfield(state, -2, "runtime_path");
   return 1;

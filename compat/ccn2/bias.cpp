@@ -22,9 +22,7 @@ void addBias(THCState* state, THCudaTensor* output, THCudaTensor* bias) {
   guarded([&] {
     Call call(state_of(state));
     const Matrix y(call, NAMED(output));
-    View expanded = one_per_row(call, NAMED(bias), y);
-    expanded.shape[1] = y.columns();
-    expanded.strides[1] = 0;
+    const View expanded = one_per_row(call, NAMED(bias), y).expanded({y.rows(), y.columns()});
     call.map(LAMINA_COPY, {}, {expanded}, y.view, {.beta = 1});
     call.run();
   });

@@ -32,6 +32,20 @@ Scalar fetch(Call& call, DType dtype, const AddStep& add_step) {
   return value.complex;
 }
 
+// Max pooling over the last axis of x, which is (n, c, h, w). A minimum is that of the negatives.
+void add_extreme(Call& call, Extreme extreme, View x, const View& y, Operand indices = nullptr) {
+  const double sign = extreme == Extreme::largest ? 1 : -1;
+  if (sign < 0) {
+    const View negatives = call.temporary(x.dtype, x.shape);
+    call.map(LAMINA_COPY, {}, {x}, negatives, {.alpha = -1});
+    x = negatives;
+  }
+  lamina_pool_desc desc = LAMINA_POOL_DESC_INIT;
+  desc.window[1] = desc.stride[1] = (x.shape[3] - 1) / y.shape[3] + 1;
+  desc.rounding = LAMINA_ROUND_EXPLICIT;
+  call.add(lamina_plan_pool_forward, desc, {.alpha = sign}, x, written(y), indices);
+}
+
 }  // namespace
 
 void map(State& state, lamina_function function, const Tensor& result,
@@ -52,7 +66,7 @@ void divide(State& state, const Tensor& result, const Tensor& a, Scalar divisor)
 }
 
 void reduce_along(State& state, const lamina_reduce_desc& desc, const Tensor& result,
-                  const Tensor& a, long dimension) {
+                  const Tensor& a, long dimension, Scaling scaling) {
   Call call(state);
   const View x = call.view(a);
   const int axis = a.checked_axis(dimension);
@@ -60,16 +74,65 @@ void reduce_along(State& state, const lamina_reduce_desc& desc, const Tensor& re
   shape[axis] = 1;
   const View y = call.resized(result, shape);
   if (x.rank() <= LAMINA_MAX_RANK) {
-    call.add(lamina_plan_reduce, desc, {}, x, written(y));
+    call.add(lamina_plan_reduce, desc, scaling, x, written(y));
   } else {
     const long before = shape.product(0, axis);
     const long after = shape.product(axis, x.rank());
     const View sums = call.temporary(y.dtype, {before, 1, after});
-    call.add(lamina_plan_reduce, desc, {},
+    call.add(lamina_plan_reduce, desc, scaling,
              call.contiguous(x).reshape({before, x.shape[axis], after}), written(sums));
     call.copy(sums, y);
   }
   call.run();
+}
+
+void mean_along(State& state, const Tensor& result, const Tensor& a, long dimension) {
+  const auto terms = static_cast<double>(a.shape()[a.checked_axis(dimension)]);
+  reduce_along(state, summation, result, a, dimension, {.alpha = 1 / terms});
+}
+
+void extreme_along(State& state, Extreme extreme, const Tensor& values, const Tensor& indices,
+                   const Tensor& a, long dimension) {
+  Call call(state);
+  const View x = call.view(a);
+  const int axis = a.checked_axis(dimension);
+  const long length = x.shape[axis];
+  const long most = 1L << (x.dtype == DType::float16 ? 11 : x.dtype == DType::float32 ? 24 : 30);
+  require(length <= most, indices.name(), ": its type counts to ", most, ", and not to ", length);
+  Dims shape = x.shape;
+  shape[axis] = 1;
+  const Dims lines{shape.product(0, axis), shape.product(axis, x.rank()), 1, 1};
+  const View extremes = call.temporary(x.dtype, lines);
+  const View places = call.temporary(DType::int32, lines);
+  add_extreme(call, extreme,
+              call.contiguous(x).reshape({lines[0], length, 1, lines[1]}).permute({0, 3, 2, 1}),
+              extremes, written(places));
+  call.copy(extremes, call.resized(values, shape));
+  const View from_one = call.resized(indices, shape);
+  call.copy(places, from_one);
+  call.map(LAMINA_ADD, 1.0, {from_one}, from_one);
+  call.run();
+}
+
+Scalar mean_of_all(State& state, const Tensor& a) {
+  require_argument(1, a.count() > 0, a.name(), ": must not be empty");
+  return reduce_all(state, summation, a).real / static_cast<double>(a.count());
+}
+
+Scalar extreme_of_all(State& state, Extreme extreme, const Tensor& a) {
+  require_argument(1, a.count() > 0, a.name(), ": must not be empty");
+  Call call(state);
+  View x = call.contiguous(as_terms(call, call.view(a))).reshape({1, 1, 1, a.count()});
+  // One thread walks a window, so a long line is cut down in stages.
+  constexpr long longest_window = 256;
+  while (x.count() > longest_window) {
+    const View fewer = call.temporary(x.dtype, {1, 1, 1, (x.count() - 1) / longest_window + 1});
+    add_extreme(call, extreme, x, fewer);
+    x = fewer;
+  }
+  return fetch(call, x.dtype, [&](const View& y) {
+    add_extreme(call, extreme, x, y.reshape({1, 1, 1, 1}));
+  });
 }
 
 Scalar reduce_all(State& state, const lamina_reduce_desc& desc, const Tensor& a) {

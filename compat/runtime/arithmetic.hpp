@@ -18,8 +18,16 @@ constexpr lamina_reduce_desc p_norm(double p) {
 
 // Resizes result like a, with a size of 1 along dimension.
 void reduce_along(State& state, const lamina_reduce_desc& desc, const Tensor& result,
-                  const Tensor& a, long dimension);
+                  const Tensor& a, long dimension, Scaling scaling = {});
+void mean_along(State& state, const Tensor& result, const Tensor& a, long dimension);
+
+enum class Extreme { largest, smallest };
+void extreme_along(State& state, Extreme extreme, const Tensor& values, const Tensor& indices,
+                   const Tensor& a, long dimension);
+
 // These wait for their results.
+Scalar mean_of_all(State& state, const Tensor& a);
+Scalar extreme_of_all(State& state, Extreme extreme, const Tensor& a);
 Scalar reduce_all(State& state, const lamina_reduce_desc& desc, const Tensor& a);
 Scalar dot(State& state, const Tensor& a, const Tensor& b);
 

@@ -94,8 +94,7 @@ const View& Call::new_temporary(DType dtype, const Dims& shape) {
 
 View Call::temporary(DType dtype, const Dims& shape) { return new_temporary(dtype, shape); }
 
-View Call::contiguous(const View& view) {
-  if (view.is_contiguous()) return view;
+View Call::copied(const View& view) {
   const View packed = temporary(view.dtype, view.shape);
   copy(view, packed);
   return packed;

@@ -41,8 +41,9 @@ class Call {
   // The view that tensor will have once run has resized it.
   View resized(const Tensor& tensor, const Dims& shape);
   View temporary(DType dtype, const Dims& shape);
-  // view itself where it is contiguous, and else a copy.
-  View contiguous(const View& view);
+  // A contiguous copy.
+  View copied(const View& view);
+  View contiguous(const View& view) { return view.is_contiguous() ? view : copied(view); }
 
   // Adds a step. The operands are those of the planner, with the outputs marked.
   template <class Planner, class Descriptor, class... Operands>
@@ -67,7 +68,7 @@ class Call {
   void run();
 
  private:
-  static constexpr size_t max_operands = 5;
+  static constexpr size_t max_operands = 8;
   using Tensors = std::array<lamina_tensor, max_operands>;
   using Addresses = std::array<lamina_address, max_operands>;
 

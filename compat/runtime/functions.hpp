@@ -4,6 +4,7 @@
 #include "runtime/arithmetic.hpp"
 #include "runtime/boundary.hpp"
 #include "runtime/copy.hpp"
+#include "runtime/products.hpp"
 
 #pragma GCC visibility push(default)
 namespace lamina::compat {

@@ -99,6 +99,15 @@ View View::without_axis(int axis) const {
   return result;
 }
 
+View View::expanded(const Dims& new_shape) const {
+  View result = *this;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (shape[axis] == 1) result.strides[axis] = 0;
+  }
+  result.shape = new_shape;
+  return result;
+}
+
 View View::component(Part part) const {
   View result = *this;
   result.dtype = DType::float32;

@@ -74,6 +74,8 @@ struct View {
   View permute(const Dims& order) const;
   View with_unit_axis(int axis) const;
   View without_axis(int axis) const;
+  // Repeats the axes of size 1 to the given sizes.
+  View expanded(const Dims& new_shape) const;
   // Of a complex view.
   View component(Part part) const;
   // The same elements in the same order, on as few axes as can be.

@@ -13,6 +13,24 @@ for _, name in ipairs(deferred) do
   end)
 end
 
+-- Torch7 has defined the host's structs. Its functions for them, which other packages may declare,
+-- do not all have our signatures, and only the copies to and from our types are needed.
+if require('lamina.class').torch7 then
+  local function drop_struct(name)
+    text = text:gsub(('typedef struct %s %%b{} %s;'):format(name, name), '')
+  end
+  drop_struct('THAllocator')
+  drop_struct('THHalf')
+  for _, type_name in ipairs {'Byte', 'Char', 'Short', 'Int', 'Long', 'Float', 'Double'} do
+    for _, struct in ipairs {'TH' .. type_name .. 'Storage', 'TH' .. type_name .. 'Tensor'} do
+      drop_struct(struct)
+      text = text:gsub('\n[^\n;]-%f[%w]' .. struct .. '_(%w+)%s*%b();', function(name)
+        return not (name:find('^copyC[ul]') or name:find('^copyZ')) and '' or nil
+      end)
+    end
+  end
+end
+
 ffi.cdef 'struct float2 { float x, y; };'
 ffi.cdef(text)
 

@@ -24,11 +24,16 @@ local function collect_if_grown()
   end
 end
 
+-- Lets userdata that another library owns be passed as C structs of the given name.
+function memory.borrow(class, struct_name)
+  libraries.box_types[class] = ffi.typeof(struct_name .. '**')
+  return libraries.box_types[class]
+end
+
 -- Makes `class` the metatable of userdata that own a C struct of the given name. Returns
 -- own(pointer), which takes over one reference, and pointer_of(userdata).
 function memory.manage(class, struct_name, free)
-  local box_type = ffi.typeof(struct_name .. '**')
-  libraries.box_types[class] = box_type
+  local box_type = memory.borrow(class, struct_name)
 
   function class.__gc(self)
     free(self)

@@ -2,6 +2,8 @@
 local class = require 'lamina.class'
 local kinds = require 'lamina.tensor'
 
+if class.torch7 then return require 'lamina.torch7.tensors' end
+
 local torch = {
   getmetatable = class.find,
   typename = class.name_of,
@@ -10,8 +12,8 @@ local torch = {
 }
 
 for _, kind in ipairs(kinds.all) do
-  torch[kind.name .. 'Tensor'] = class.constructor(kind.Tensor)
-  torch[kind.name .. 'Storage'] = class.constructor(kind.Storage)
+  torch[kind.name .. 'Tensor'] = kind.Tensor.__constructor
+  torch[kind.name .. 'Storage'] = kind.Storage.__constructor
 end
 
 function torch.setdefaulttensortype(name)

@@ -41,33 +41,43 @@ def prototypes(text):
     return found
 
 
-def runtime_header():
-    """TH.h, with the declarations of every type written out."""
-    text = (HEADERS / "TH.h").read_text()
-    template = (HEADERS / "TH/declarations.h").read_text()
-    for block in (HEADERS / "TH/each_type.h").read_text().split("#include")[:-1]:
-        macros = dict(re.findall(r"#define (\w+) ?(.*)", block))
-        state = macros.get("TH_STATE_TYPE")
-        is_complex = "TH_IS_COMPLEX" in macros
-        macros |= {
-            "TH_STATE": f"{state}* state," if state else "",
-            "TH_ONLY_STATE": f"{state}* state" if state else "void",
-            "TH_NORM": "float" if is_complex else macros.get("TH_SUM"),
-            "TH_ORDER": "float" if is_complex else macros["TH_REAL"],
-        }
-        one = template if "TH_SUM" in macros else template.split("#ifdef TH_SUM")[0]
-        one = re.sub(r"TH_STATE_OR\((\w+)\)", f"{state}* state" if state else r"\1* state", one)
-        one = re.sub(r"(THTensor|THStorage)_\((\w+)\)", r"\1_\2", one)
-        one = re.sub(r"\bTH(Tensor|Storage)", rf"TH{macros['TH_NAME']}\1", one)
-        text += re.sub(r"TH_\w+", lambda macro, known=macros: known[macro[0]], one)
-    return text
+def written_out(template, macros):
+    """What TH/one_type.h makes of a template's declarations."""
+    state = macros.get("TH_STATE_TYPE")
+    is_complex = "TH_IS_COMPLEX" in macros
+    macros = macros | {
+        "TH_STATE": f"{state}* state," if state else "",
+        "TH_ONLY_STATE": f"{state}* state" if state else "void",
+        "TH_NORM": "float" if is_complex else macros.get("TH_SUM"),
+        "TH_ORDER": "float" if is_complex else macros.get("TH_REAL"),
+    }
+    text = (HEADERS / "TH" / template).read_text()
+    if "TH_SUM" not in macros:
+        text = text.split("#ifdef TH_SUM")[0]
+    if is_complex:
+        text = text.split("#if defined(TH_SUM)")[0]
+    text = re.sub(r"/\*.*?\*/|^#[^\n]*", "", text, flags=re.S | re.M)
+    text = re.sub(r"TH_STATE_OR\((\w+)\)", f"{state}* state" if state else r"\1* state", text)
+    text = re.sub(r"(THTensor|THStorage)_\((\w+)\)", r"\1_\2", text)
+    text = re.sub(r"THNN_\((\w+)\)", rf"THNN_{macros['TH_NAME']}\1", text)
+    text = re.sub(r"\bTH(Tensor|Storage)", rf"TH{macros['TH_NAME']}\1", text)
+    return re.sub(r"TH_\w+", lambda macro: macros[macro[0]], text)
+
+
+def macros_of_each_type(header):
+    blocks = (HEADERS / header).read_text().split("#include <lamina/compat/TH/one_type.h>")[:-1]
+    return [dict(re.findall(r"#define (\w+) ?(.*)", block)) for block in blocks]
 
 
 @functools.cache
 def declared(library):
+    header = types = f"{library}.h"
+    template = "layers.h"
     if library == "THlamina":
-        return prototypes(runtime_header())
-    return prototypes((HEADERS / f"{library}.h").read_text())
+        header, types, template = "TH.h", "TH/each_type.h", "declarations.h"
+    text = (HEADERS / header).read_text()
+    text += "".join(written_out(template, macros) for macros in macros_of_each_type(types))
+    return prototypes(text)
 
 
 class Address(c.Structure):

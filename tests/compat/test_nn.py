@@ -181,3 +181,88 @@ def test_tensors_must_be_on_the_device_of_the_state():
         here.THNN_ClAbs_updateOutput(far, near)
     with refused("output: is on", near, far):
         here.THNN_ClAbs_updateOutput(near, far)
+
+
+# ---- The layers that clnn and cunn's LRN did not have, in both libraries
+
+
+@pytest.fixture(params=["Cl", "Cuda"])
+def kind(request):
+    return request.param
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+@pytest.mark.parametrize(("threshold", "val"), [(0, 0), (0.25, 0), (0.25, -np.inf)])
+def test_threshold(torch, random, kind, threshold, val, inplace):
+    x, dy = random(3, 7), random(3, 7)
+    x[0, 0] = threshold
+    input, output, dx = torch.strided(x, kind), torch.empty(kind), torch.empty(kind)
+    options = threshold, val, inplace
+    torch.call(f"THNN_{kind}Threshold_updateOutput", input, output, *options)
+    torch.call(f"THNN_{kind}Threshold_updateGradInput", input, torch.tensor(dy, kind), dx, *options)
+    assert np.array_equal(output.numpy(), np.where(x > threshold, x, val))
+    assert_close(dx, np.where(x > threshold, dy, 0), 0)
+    assert (output.struct.storage == input.struct.storage) == inplace
+
+
+def test_more_activations(torch, random, kind):
+    x, dy = random(3, 7), random(3, 7)
+    input, gradient = torch.strided(x, kind), torch.tensor(dy, kind)
+    y, dx = torch.empty(kind), torch.empty(kind)
+    sigmoid, softmax = 1 / (1 + np.exp(-x)), np.exp(x) / np.exp(x).sum(1, keepdims=True)
+    slopes = np.where(x > 0, 1, 0.1)
+    for name, options, last, wanted, wanted_dx in [
+        ("Sigmoid", [], [y], sigmoid, dy * sigmoid * (1 - sigmoid)),
+        ("LeakyReLU", [0.1, False], [0.1, False], x * slopes, dy * slopes),
+        ("LogSoftMax", [], [y], np.log(softmax), dy - softmax * dy.sum(1, keepdims=True)),
+    ]:
+        torch.call(f"THNN_{kind}{name}_updateOutput", input, y, *options)
+        torch.call(f"THNN_{kind}{name}_updateGradInput", input, gradient, dx, *last)
+        assert_close(y, wanted)
+        assert_close(dx, wanted_dx)
+
+
+@pytest.mark.parametrize("train", [False, True])
+def test_batch_normalization(torch, random, kind, train):
+    x, dy, w, b = random(6, 3), random(6, 3), random(3), random(3)
+    old_mean, old_variance = random(3), random(3) + 2
+    mean, variance = (x.mean(0), x.var(0)) if train else (old_mean, old_variance)
+    spread = np.sqrt(variance + 0.1)
+    normal = (x - mean) / spread
+    input, weight, bias, dw, db = (torch.strided(each, kind) for each in (x, w, b, w, b))
+    state = [torch.strided(old_mean, kind), torch.strided(old_variance, kind)]
+    state += [torch.empty(kind), torch.empty(kind)]
+    y, dx, name = torch.empty(kind), torch.empty(kind), f"THNN_{kind}BatchNormalization"
+    torch.call(f"{name}_updateOutput", input, y, weight, bias, *state, train, 0.25, 0.1)
+    gradient = torch.tensor(dy, kind)
+    torch.call(f"{name}_backward", input, gradient, dx, dw, db, weight, *state, train, 0.5, 0.1)
+    assert_close(y, normal * w + b)
+    assert_close(state[1], old_variance + 0.25 * train * (x.var(0, ddof=1) - old_variance))
+    assert_close(dx, (dy - train * (dy.mean(0) + normal * (dy * normal).mean(0))) * w / spread)
+    assert_close(dw, w + 0.5 * (dy * normal).sum(0))
+    assert_close(db, b + 0.5 * dy.sum(0))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("average", [False, True])
+def test_criteria(torch, random, kind, average, weighted):
+    x, target, classes = random(4, 3), random(4, 3), np.int64([1, 3, -100, 3])
+    w = random(3) + 2 if weighted else np.ones(3, np.float32)
+    input, weights = torch.strided(x, kind), torch.strided(w, kind) if weighted else None
+    loss, total, dx = (torch.empty(kind) for _ in range(3))
+
+    shares = (classes[:, None] == [1, 2, 3]) * w
+    wanted_dx, name = -shares / (shares.sum() if average else 1), f"THNN_{kind}ClassNLLCriterion"
+    for function, result in (("updateOutput", loss), ("updateGradInput", dx)):
+        torch.call(f"{name}_{function}", input, classes, result, average, weights, total, -100)
+    assert_close(loss, [(wanted_dx * x).sum()])
+    assert_close(total, [shares.sum()])
+    assert_close(dx, wanted_dx)
+    with refused("target: -100 is not a class from 1 to 3", loss, total):
+        torch.call(f"{name}_updateOutput", input, classes, loss, average, weights, total, 2)
+
+    count, targets = x.size if average else 1, torch.tensor(target, kind)
+    torch.call(f"THNN_{kind}MSECriterion_updateOutput", input, targets, loss, average)
+    torch.call(f"THNN_{kind}MSECriterion_updateGradInput", input, targets, dx, average)
+    assert_close(loss, [((x - target) ** 2).sum() / count])
+    assert_close(dx, 2 * (x - target) / count)

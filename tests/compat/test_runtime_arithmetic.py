@@ -1,5 +1,7 @@
 """The arithmetic and reductions that libTHlamina has for every floating type."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -87,3 +89,43 @@ def test_random_views_pair_up_in_row_major_order(torch):
         wanted = a.numpy() + 3 * b.numpy().reshape(a.shape)
         result.cadd(a, 3, b)
         assert_close(result, wanted, 0)
+
+
+REAL = [kind for kind in FLOATING if not is_complex(kind)]
+
+
+@pytest.mark.parametrize("kind", REAL)
+def test_functions_and_extremes_of_real_tensors(torch, random, kind):
+    values = random(3, 200, 2).astype(DTYPES[kind])
+    a, tolerance = torch.strided(values, kind), 2e-3 if kind == "CudaHalf" else 1e-5
+    result, places, exact = torch.empty(kind), torch.empty(kind), values.astype(np.float64)
+    functions = dict(abs=np.abs, sign=np.sign, tanh=np.tanh, sigmoid=lambda x: 1 / (1 + np.exp(-x)))
+    for name, function in functions.items():
+        getattr(result, name)(a)
+        assert_close(result, function(exact), tolerance)
+    assert (a.maxall(), a.minall()) == (values.max(), values.min())
+    assert a.meanall() == pytest.approx(exact.mean(), abs=1e-6)
+    for axis in range(3):
+        result.mean(a, axis)
+        assert_close(result, exact.mean(axis, keepdims=True), tolerance)
+        for name in ("max", "min"):
+            getattr(result, name)(places, a, axis)
+            assert_close(result, getattr(values, name)(axis, keepdims=True), 0)
+            assert_close(places, getattr(values, f"arg{name}")(axis, keepdims=True) + 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "a_shape", "b_shape"),
+    [("addmm", (4, 5), (5, 3)), ("addmv", (4, 5), (5,)), ("addr", (4,), (3,))],
+)
+@pytest.mark.parametrize("kind", REAL)
+def test_products_in_every_layout(torch, random, kind, name, a_shape, b_shape):
+    a, b = (random(*shape).astype(DTYPES[kind]) for shape in (a_shape, b_shape))
+    product = (np.outer if name == "addr" else np.matmul)(a.astype(np.float64), b)
+    t, tolerance = random(*product.shape).astype(DTYPES[kind]), 4e-3 if kind == "CudaHalf" else 1e-5
+    for make_a, make_b in itertools.product([torch.tensor, torch.strided], repeat=2):
+        result, factors = torch.empty(kind), (make_a(a, kind), make_b(b, kind))
+        getattr(result, name)(0, None, 2, *factors)
+        assert_close(result, 2 * product, tolerance)
+        getattr(result, name)(0.5, torch.strided(t, kind), -1, *factors)
+        assert_close(result, 0.5 * t - product, tolerance)

@@ -28,7 +28,7 @@ def types_of(prototype):
 
 
 @pytest.mark.parametrize(
-    ("library", "count"), [("ccn2", 28), ("THCLNN", 17), ("THZC", 76), ("THCUNN", 6)]
+    ("library", "count"), [("ccn2", 28), ("THCLNN", 33), ("THZC", 76), ("THCUNN", 37)]
 )
 def test_a_library_exports_its_header_and_no_more(library, count):
     assert exported(library) == libraries.declared(library).keys()
@@ -40,6 +40,13 @@ def test_the_runtime_adds_only_what_the_other_libraries_link_to():
     private = r"(_ZNK?6lamina6compat\w+@@)?LAMINA_PRIVATE_[\d.]+"
     names = {name for name in exported("THlamina") if not re.fullmatch(private, name)}
     assert names == libraries.declared("THlamina").keys()
+
+
+@pytest.mark.parametrize("library", ["THlamina", "ccn2", "THCLNN", "THZC", "THCUNN"])
+def test_the_loader_binds_no_call_that_torch7s_library_could_take(library):
+    command = ["readelf", "--relocs", "--wide", libraries.path_of(library)]
+    bound = set(re.findall(r" (_?TH\w+) \+ ", subprocess.check_output(command, text=True)))
+    assert bound <= {"THC_half2float", "THC_float2half"}
 
 
 def test_paddles_names_are_mangled_for_both_builds():
@@ -74,17 +81,13 @@ def test_a_library_looks_beside_itself(library):
 
 @needs_seeds
 @pytest.mark.parametrize(
-    ("library", "seed", "added"),
-    [
-        ("ccn2", "ccn2_ffi.lua", []),
-        ("THCLNN", "THCLNN.lua", []),
-        ("THZC", "THZCi.lua", ["conj", "fill", "sum", "zero"]),
-    ],
+    ("library", "seed", "count"),
+    [("ccn2", "ccn2_ffi.lua", 28), ("THCLNN", "THCLNN.lua", 17), ("THZC", "THZCi.lua", 72)],
 )
-def test_the_signatures_are_the_originals(library, seed, added):
+def test_the_signatures_are_the_originals(library, seed, count):
     [text] = re.findall(r"\[\[(.*?)\]\]", (SEEDS / seed).read_text(), re.S)
     theirs, ours = libraries.prototypes(text), libraries.declared(library)
-    assert exported(library) == theirs.keys() | {f"THZCudaTensor_{name}" for name in added}
+    assert len(theirs) == count
     for name, prototype in theirs.items():
         assert types_of(ours[name]) == types_of(prototype), name
 

@@ -1,3 +1,4 @@
+local ccn2 = require 'ccn2'
 local test = require 'support'
 local equal, near, refuses, counting = test.equal, test.near, test.refuses, test.counting
 
@@ -34,7 +35,7 @@ local function random(...) return torch.CudaTensor(...):uniform(-1, 1) end
 local function check_gradients(layer, input)
   near(ccn2.Jacobian.testJacobian(layer, input, -1, 1, 1e-2), 0, 1e-3)
   local parameters, gradients = layer:parameters()
-  for i, parameter in ipairs(parameters) do
+  for i, parameter in ipairs(parameters or {}) do
     near(ccn2.Jacobian.testJacobianParameters(layer, input, parameter, gradients[i], -1, 1, 0.5), 0)
   end
 end

@@ -52,6 +52,15 @@ function test.refuses(text, f, ...)
   end
 end
 
+function test.sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
 -- A tensor of 1, 2, 3, ... in row-major order.
 function test.counting(Tensor, ...)
   local count = 0

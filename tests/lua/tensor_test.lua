@@ -186,3 +186,16 @@ test('a view of a storage that has shrunk is refused', function()
     refuses('storage', x.fill, x, 1)
   end
 end)
+
+test('real tensors have products, extremes and a few functions', function()
+  for _, Tensor in ipairs {torch.DoubleTensor, torch.CudaTensor} do
+    local a, v = Tensor {{1, -2}, {4, 3}}, Tensor {1, 2}
+    equal(Tensor():mm(a, a), {{-7, -8}, {16, 1}})
+    equal(a:clone():addmm(2, -1, a, a), {{9, 4}, {-8, 5}})
+    equal({Tensor():mv(a, v), a:clone():addr(v, v)}, {{-3, 10}, {{2, 0}, {6, 7}}})
+    equal({a:max(), a:min(), a:mean(), a:mean(1), {a:max(2)}},
+      {4, -2, 1.5, {{2.5, 0.5}}, {{{1}, {4}}, {{1}, {1}}}})
+    near(a:clone():abs():csub(1):sqrt():neg(), {{0, -1}, {-3 ^ 0.5, -2 ^ 0.5}})
+    equal({a:sub(2, 2):squeeze(), a:sub(1, 1, -1, -1):squeeze()}, {{4, 3}, -2})
+  end
+end)

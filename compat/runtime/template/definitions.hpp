@@ -365,6 +365,76 @@ TH_NORM THTensor_(normall)(TH_STATE THTensor* a, TH_ORDER p) {
 }
 #endif
 
+#if defined(TH_SUM) && !defined(TH_IS_COMPLEX)
+void THTensor_(abs)(TH_STATE THTensor* self, THTensor* a) {
+  guarded([&] { map(STATE, LAMINA_ABS, NAMED(self), {NAMED(a)}); });
+}
+
+void THTensor_(sign)(TH_STATE THTensor* self, THTensor* a) {
+  guarded([&] { map(STATE, LAMINA_SIGN, NAMED(self), {NAMED(a)}); });
+}
+
+void THTensor_(tanh)(TH_STATE THTensor* self, THTensor* a) {
+  guarded([&] { map(STATE, LAMINA_TANH, NAMED(self), {NAMED(a)}); });
+}
+
+void THTensor_(sigmoid)(TH_STATE THTensor* self, THTensor* a) {
+  guarded([&] { map(STATE, LAMINA_SIGMOID, NAMED(self), {NAMED(a)}); });
+}
+
+TH_SUM THTensor_(meanall)(TH_STATE THTensor* a) {
+  return guarded([&] { return mean_of_all(STATE, NAMED(a)).as<TH_SUM>(); });
+}
+
+void THTensor_(mean)(TH_STATE THTensor* self, THTensor* a, long dimension) {
+  guarded([&] { mean_along(STATE, NAMED(self), NAMED(a), dimension); });
+}
+
+TH_SUM THTensor_(maxall)(TH_STATE THTensor* a) {
+  return guarded([&] { return extreme_of_all(STATE, Extreme::largest, NAMED(a)).as<TH_SUM>(); });
+}
+
+void THTensor_(max)(TH_STATE THTensor* self, THTensor* indices, THTensor* a, long dimension) {
+  guarded([&] {
+    extreme_along(STATE, Extreme::largest, NAMED(self), NAMED(indices), NAMED(a), dimension);
+  });
+}
+
+TH_SUM THTensor_(minall)(TH_STATE THTensor* a) {
+  return guarded([&] { return extreme_of_all(STATE, Extreme::smallest, NAMED(a)).as<TH_SUM>(); });
+}
+
+void THTensor_(min)(TH_STATE THTensor* self, THTensor* indices, THTensor* a, long dimension) {
+  guarded([&] {
+    extreme_along(STATE, Extreme::smallest, NAMED(self), NAMED(indices), NAMED(a), dimension);
+  });
+}
+
+void THTensor_(addmm)(TH_STATE THTensor* self, TH_REAL beta, THTensor* t, TH_REAL alpha,
+                      THTensor* a, THTensor* b) {
+  guarded([&] {
+    add_product(STATE, Product::matrices, NAMED(self), beta, Tensor(t != nullptr ? t : self, "t"),
+                alpha, NAMED(a), NAMED(b));
+  });
+}
+
+void THTensor_(addmv)(TH_STATE THTensor* self, TH_REAL beta, THTensor* t, TH_REAL alpha,
+                      THTensor* a, THTensor* b) {
+  guarded([&] {
+    add_product(STATE, Product::matrix_and_vector, NAMED(self), beta,
+                Tensor(t != nullptr ? t : self, "t"), alpha, NAMED(a), NAMED(b));
+  });
+}
+
+void THTensor_(addr)(TH_STATE THTensor* self, TH_REAL beta, THTensor* t, TH_REAL alpha, THTensor* a,
+                     THTensor* b) {
+  guarded([&] {
+    add_product(STATE, Product::outer, NAMED(self), beta, Tensor(t != nullptr ? t : self, "t"),
+                alpha, NAMED(a), NAMED(b));
+  });
+}
+#endif
+
 #undef STATE
 #undef TYPE
 #undef SOURCE_OR_SELF

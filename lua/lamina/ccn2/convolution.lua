@@ -2,6 +2,7 @@
 local C = require('lamina.libraries').by_name.ccn2
 local check = require 'lamina.check'
 local maps = require 'lamina.ccn2.maps'
+local reset_uniformly = require 'lamina.nn.reset'
 local torch = require 'lamina.torch'
 
 local function set_window(self, nInputPlane, nOutputPlane, kH, dH, padding)
@@ -48,7 +49,7 @@ end
 -- prefix starts the C functions' names. weight_arguments gives the last ones of WeightActsSt.
 local function add_passes(Layer, prefix, weight_arguments)
   function Layer:reset(deviation)
-    return self:resetUniformly(deviation, fan_in(self))
+    return reset_uniformly(self, deviation, fan_in(self))
   end
 
   function Layer:updateOutput(input)

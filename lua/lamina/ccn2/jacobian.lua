@@ -35,7 +35,7 @@ end
 
 local function largest_difference(module, input, parameter, gradient, step)
   local numeric = Jacobian.forward(module, input, parameter, step)
-  return numeric:add(-1, Jacobian.backward(module, input, parameter, gradient)):norm(math.huge)
+  return numeric:add(-1, Jacobian.backward(module, input, parameter, gradient)):abs():max()
 end
 
 -- These two draw new values from [low, high], and return the largest error.

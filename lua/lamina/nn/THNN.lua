@@ -1,9 +1,4 @@
 -- The module nn.THNN: for each tensor class, the table of its layers' C functions.
-local declared = require 'lamina.declarations'
-local devices = require 'lamina.devices'
-local kinds = require 'lamina.tensor'
-local libraries = require('lamina.libraries').by_name
-
 local THNN = {kernels = {}}
 
 function THNN.getState() return nil end
@@ -31,15 +26,6 @@ function THNN.runKernel(name, class_name, ...)
   call(...)
 end
 
-local function register(kind, library, names, device)
-  kind.Tensor.THNN = THNN.bind(library, names, kind.name, device.getState)
-  THNN.kernels[kind.Tensor.__typename] = kind.Tensor.THNN
-end
-
-register(kinds.Cl, libraries.THCLNN, declared('THNN_Cl'), devices.cltorch)
-local lrn = {'SpatialCrossMapLRN_updateOutput', 'SpatialCrossMapLRN_updateGradInput'}
-for _, kind in ipairs {kinds.Cuda, kinds.CudaHalf, kinds.CudaDouble} do
-  register(kind, libraries.THCUNN, lrn, devices.cutorch)
-end
+require 'lamina.nn.kernels'(THNN)
 
 return THNN

@@ -1,4 +1,6 @@
 -- The table nn.
+if require('lamina.class').torch7 then return require 'lamina.torch7.nn' end
+
 local nn = {THNN = require 'lamina.nn.THNN'}
 
 require 'lamina.nn.module'(nn)

@@ -1,8 +1,9 @@
--- The layers of libTHCLNN, for ClTensors, and cunn's LRN, for the three real Cuda types.
+-- clnn's layers and cunn's LRN, for use without Torch7.
 local THNN = require 'lamina.nn.THNN'
 local check = require 'lamina.check'
 local class = require 'lamina.class'
 local kinds = require 'lamina.tensor'
+local lrn_scalars = require 'lamina.nn.lrn_scalars'
 local torch = require 'lamina.torch'
 
 -- Calls the function of this name for the input's type, with the input first.
@@ -134,11 +135,6 @@ return function(nn)
   function UpSampling:__init(scale)
     Module.__init(self)
     self.scale_factor = check.int('scale', scale)
-  end
-
-  local function lrn_scalars(self)
-    local to_c = kinds.of(self.output).to_c
-    return self.size, to_c(self.alpha), to_c(self.beta), to_c(self.k)
   end
 
   local LRN = layer('SpatialCrossMapLRN',

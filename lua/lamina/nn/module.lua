@@ -83,14 +83,7 @@ return function(nn)
     end
   end
 
-  -- For a layer's reset: uniform values of the given deviation, or within 1 / sqrt(fan_in) of 0.
-  function Module:resetUniformly(deviation, fan_in)
-    local bound = deviation and deviation * math.sqrt(3) or 1 / math.sqrt(fan_in)
-    for _, parameter in ipairs((self:parameters())) do
-      parameter:uniform(-bound, bound)
-    end
-    return self
-  end
+  Module.resetUniformly = require 'lamina.nn.reset'
 
   ---- Types
 

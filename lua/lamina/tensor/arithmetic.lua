@@ -1,21 +1,11 @@
 -- The arithmetic of the floating-point and complex classes. The result goes to self, which is also
 -- the first operand where that is left out.
 local check = require 'lamina.check'
+local forms = require 'lamina.tensor.forms'
 local kinds = require 'lamina.tensor.kinds'
-local overloaded = require 'lamina.tensor.forms'
 
-local Tensor = {}
-
--- Adds to each form, which starts with a tensor, the one that has self in its place.
-local function method(name, forms)
-  local all = {}
-  for form, call in pairs(forms) do
-    all[form] = call
-    local shorter = form:sub(2)
-    all[shorter] = forms[shorter] or function(kind, self, ...) call(kind, self, self, ...) end
-  end
-  Tensor[name] = overloaded(name, all)
-end
+local group = forms.operations()
+local Tensor, method = group.methods, group.define
 
 method('add', {
   tv = function(kind, self, a, value) kind.tensor.add(self, a, kind.to_c(value)) end,
@@ -45,16 +35,7 @@ for _, name in ipairs {'addcmul', 'addcdiv'} do
   method(name, {tvtt = call, ttt = function(kind, self, t, a, b) call(kind, self, t, 1, a, b) end})
 end
 
-local function sum_along(kind, self, source, d)
-  kind.tensor.sum(self, source, check.integer('dimension', d, 1, source:dim()) - 1)
-  return self
-end
-
-Tensor.sum = overloaded('sum', {
-  [''] = function(kind, self) return kind.tensor.sumall(self) end,
-  v = function(kind, self, d) return sum_along(kind, self.new(), self, d) end,
-  tv = sum_along,
-})
+group.define_sum('sum')
 
 -- The sum of self * conj(other). The C function conjugates its first operand.
 function Tensor:dot(other)
@@ -71,6 +52,8 @@ function Tensor:norm(p, d)
   if d ~= nil then check.fail('dimension', 'none, since this norm is of the whole tensor', d) end
   return Tensor.normall(self, p)
 end
+
+group.functions.dot, group.functions.norm = Tensor.dot, Tensor.norm
 
 ---- Operators, which make a new tensor
 
@@ -97,4 +80,4 @@ end
 function Tensor:__div(value) return Tensor.div(kinds.of(self).Tensor.new(), self, value) end
 function Tensor:__unm() return self * -1 end
 
-return Tensor
+return group

@@ -31,7 +31,7 @@ function Tensor:type(name)
   local kind = kinds.of(self)
   if name == nil then return kind.Tensor.__typename end
   local wanted = kinds.named(name)
-  return wanted == kind and self or wanted.Tensor.new():resizeAs(self):copy(self)
+  return wanted == kind and self or wanted.Tensor.new():resize(self:size()):copy(self)
 end
 
 function Tensor:typeAs(other)
@@ -39,8 +39,7 @@ function Tensor:typeAs(other)
 end
 
 for _, kind in ipairs(kinds.all) do
-  local name = kind.is_complex and kind.name:lower() or kind.name:gsub('^.', string.lower)
-  Tensor[name] = function(self) return self:type(kind.Tensor.__typename) end
+  Tensor[kind.conversion] = function(self) return self:type(kind.Tensor.__typename) end
 end
 
 function Tensor:fill(value)
@@ -58,7 +57,7 @@ end
 
 -- A contiguous copy on the host.
 local function packed(self)
-  return kinds.of(self).host.Tensor.new():resizeAs(self):copy(self)
+  return kinds.of(self).host.Tensor.new():resize(self:size()):copy(self)
 end
 
 -- Replaces each element with what f returns for it, unless that is nil.

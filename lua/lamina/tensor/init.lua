@@ -3,6 +3,7 @@ local kinds = require 'lamina.tensor.kinds'
 local arithmetic = require 'lamina.tensor.arithmetic'
 local elements = require 'lamina.tensor.elements'
 local printing = require 'lamina.tensor.printing'
+local real = require 'lamina.tensor.real'
 local shape = require 'lamina.tensor.shape'
 local storage = require 'lamina.tensor.storage'
 local zcuda = require 'lamina.tensor.zcuda'
@@ -51,14 +52,15 @@ local function include(class, methods)
   end
 end
 
-for _, kind in ipairs(kinds.all) do
+for _, kind in ipairs(kinds.own) do
   include(kind.Storage, storage.methods)
   kind.Storage.__tostring = printing.storage
   function kind.Storage.new(contents) return storage.new(kind, contents) end
 
   include(kind.Tensor, shape)
   include(kind.Tensor, elements)
-  include(kind.Tensor, kind.is_integer and {} or arithmetic)
+  include(kind.Tensor, kind.is_integer and {} or arithmetic.methods)
+  include(kind.Tensor, (kind.is_integer or kind.is_complex) and {} or real.methods)
   include(kind.Tensor, zcuda[kind.name] or {})
   kind.Tensor.__tostring = printing.tensor
   function kind.Tensor.new(...) return new_tensor(kind, ...) end

@@ -1,6 +1,8 @@
 -- What differs between the 13 tensor types. Everything else is written once, over a kind:
 --
 --   name, on_device, is_complex, is_integer
+--   conversion             the method that converts to it, such as cudaHalf
+--   is_foreign             the classes are those of a real Torch7, and have its methods
 --   Tensor, Storage        the two classes
 --   tensor, storage        their C functions, without prefix or state
 --   own_*, *_pointer       a userdata for a new C object, and the way back
@@ -31,6 +33,7 @@ local kinds = {
     {name = 'ZCuda', host = 'ZFloat', is_complex = true},
     {name = 'Cl', host = 'Float'},
   },
+  own = {}, -- Those that are not foreign.
 }
 local of_tensor, of_storage = {}, {}
 
@@ -81,6 +84,9 @@ for _, kind in ipairs(kinds.all) do
   kinds[kind.name] = kind
   kind.on_device = kind.host ~= nil
   kind.host = kinds[kind.host] or kind
+  kind.conversion = kind.is_complex and kind.name:lower() or kind.name:gsub('^.', string.lower)
+  kind.is_foreign = class.torch7 and not kind.on_device and not kind.is_complex
+  kinds.own[#kinds.own + 1] = not kind.is_foreign and kind or nil
 
   kind.to_c, kind.from_c = to_real, tonumber
   if kind.is_integer then
@@ -94,13 +100,20 @@ for _, kind in ipairs(kinds.all) do
 
   for Part, registry in pairs {Tensor = of_tensor, Storage = of_storage} do
     local part, struct = Part:lower(), 'TH' .. kind.name .. Part
-    local methods = class.register('torch.' .. kind.name .. Part, {})
+    local name = 'torch.' .. kind.name .. Part
+    local methods = kind.is_foreign and class.find(name) or class.register(name, {})
     registry[methods] = kind
     kind[Part], kind[part] = methods, c_functions(kind, struct .. '_')
-    kind['own_' .. part], kind[part .. '_pointer'] = memory.manage(methods, struct, function(self)
-      if kind.before_free then kind.before_free() end
-      kind[part].free(self)
-    end)
+    if kind.is_foreign then
+      kind[part .. '_pointer'] = methods.cdata
+      memory.borrow(methods, struct)
+    else
+      methods.__constructor = class.constructor(methods)
+      kind['own_' .. part], kind[part .. '_pointer'] = memory.manage(methods, struct, function(self)
+        if kind.before_free then kind.before_free() end
+        kind[part].free(self)
+      end)
+    end
   end
 end
 

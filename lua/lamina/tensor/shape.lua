@@ -179,8 +179,30 @@ function Tensor:expand(...)
   return restrided(self, sizes, strides)
 end
 
-function Tensor:viewAs(other) return self:view(Tensor.size(other)) end
-function Tensor:expandAs(other) return self:expand(Tensor.size(other)) end
+for _, name in ipairs {'view', 'expand'} do
+  Tensor[name .. 'As'] = function(self, first, second)
+    if second then return self[name](self, first, Tensor.size(second)) end
+    return self[name](self, Tensor.size(first))
+  end
+end
+
+-- Drops dimension d if its size is 1, or all of that size. With no d, one element gives a number.
+function Tensor:squeeze(d)
+  local view = self.new(self)
+  for each = d and dimension(self, d) or self:dim(), d or 1, -1 do
+    if view:dim() > 1 and view:size(each) == 1 then view = view:select(each, 1) end
+  end
+  return not d and view:nElement() == 1 and view[1] or view
+end
+
+-- sub(first, last, ...) narrows each leading dimension.
+function Tensor:sub(...)
+  local bounds, ranges = {...}, {}
+  for i = 1, select('#', ...), 2 do
+    ranges[#ranges + 1] = {check.integer('first', bounds[i]), check.integer('last', bounds[i + 1])}
+  end
+  return self[ranges]
+end
 
 function Tensor:split(size, d)
   d = dimension(self, d or 1)

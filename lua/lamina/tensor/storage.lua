@@ -50,7 +50,7 @@ local function new(kind, contents)
   if type(contents) ~= 'table' then
     return kind.own_storage(kind.storage.newWithSize(check.integer('size', contents or 0, 0)))
   end
-  local host = new(kind.host, table.maxn(contents))
+  local host = kind.host.Storage.new(table.maxn(contents))
   for i = 1, #host do
     host[i] = contents[i]
   end

@@ -3,7 +3,7 @@
 local check = require 'lamina.check'
 local cutorch = require('lamina.devices').cutorch
 local kinds = require 'lamina.tensor.kinds'
-local overloaded = require 'lamina.tensor.forms'
+local overloaded = require('lamina.tensor.forms').method
 
 local Z, to_c = kinds.ZCuda.tensor, kinds.ZCuda.to_c
 local ZCuda, Cuda, ZFloat = {}, {}, {}

@@ -2,6 +2,7 @@
  *
  * Struct layouts, names and signatures are Torch7's, but the tensors are Lamina's own: they cannot
  * be shared with a real cutorch or cltorch. TH/declarations.h lists the functions of each type.
+ * Torch7's libTH may be in the same process: each library's own calls reach its own functions.
  *
  *   on the host    Byte, Char, Short, Int, Long, Float, Double, ZFloat
  *   on a device    Cuda, CudaHalf, CudaDouble, ZCuda (with a THCState), Cl (with a THClState)

@@ -1,8 +1,5 @@
-/* libTHCUNN: cunn's SpatialCrossMapLRN, on images of (c, h, w) or (n, c, h, w).
- *
- * scale = k + alpha / size * (sum of squares over size channels); output = input * scale^-beta. An
- * even window reaches further towards the higher channels. Results are resized like input, and the
- * gradient reads the scale and the output of the forward pass. */
+/* libTHCUNN: nn's layers for CudaTensors, which TH/layers.h lists, and SpatialCrossMapLRN in
+ * double and half precision too. */
 #ifndef LAMINA_COMPAT_THCUNN_H
 #define LAMINA_COMPAT_THCUNN_H
 
@@ -10,13 +7,11 @@
 
 LAMINA_BEGIN_DECLARATIONS
 
-void THNN_CudaSpatialCrossMapLRN_updateOutput(THCState* state, THCudaTensor* input,
-                                              THCudaTensor* output, THCudaTensor* scale, int size,
-                                              float alpha, float beta, float k);
-void THNN_CudaSpatialCrossMapLRN_updateGradInput(THCState* state, THCudaTensor* input,
-                                                 THCudaTensor* gradOutput, THCudaTensor* gradInput,
-                                                 THCudaTensor* scale, THCudaTensor* output,
-                                                 int size, float alpha, float beta, float k);
+#define TH_TEMPLATE <lamina/compat/TH/layers.h>
+#define TH_NAME Cuda
+#define TH_STATE_TYPE THCState
+#include <lamina/compat/TH/one_type.h>
+#undef TH_TEMPLATE
 
 void THNN_CudaDoubleSpatialCrossMapLRN_updateOutput(THCState* state, THCudaDoubleTensor* input,
                                                     THCudaDoubleTensor* output,

@@ -139,3 +139,30 @@ TH_SUM THTensor_(sumall)(TH_STATE THTensor* a);
 TH_SUM THTensor_(dot)(TH_STATE THTensor* a, THTensor* b);
 TH_NORM THTensor_(normall)(TH_STATE THTensor* a, TH_ORDER p);
 #endif
+
+/* ---- More arithmetic, for the real floating-point types -------------------------------------- */
+
+#if defined(TH_SUM) && !defined(TH_IS_COMPLEX)
+void THTensor_(abs)(TH_STATE THTensor* self, THTensor* a);
+void THTensor_(sign)(TH_STATE THTensor* self, THTensor* a);
+void THTensor_(tanh)(TH_STATE THTensor* self, THTensor* a);
+void THTensor_(sigmoid)(TH_STATE THTensor* self, THTensor* a);
+
+/* a must not be empty. Any NaN is the extreme. */
+TH_SUM THTensor_(meanall)(TH_STATE THTensor* a);
+TH_SUM THTensor_(maxall)(TH_STATE THTensor* a);
+TH_SUM THTensor_(minall)(TH_STATE THTensor* a);
+/* Results are resized as by sum. indices, of the same type, counts from 1 as in Lua. */
+void THTensor_(mean)(TH_STATE THTensor* self, THTensor* a, long dimension);
+void THTensor_(max)(TH_STATE THTensor* self, THTensor* indices, THTensor* a, long dimension);
+void THTensor_(min)(TH_STATE THTensor* self, THTensor* indices, THTensor* a, long dimension);
+
+/* beta * t + alpha * (the product of two matrices, of a matrix and a vector, or the outer product
+ * of two vectors). With a beta of 0, t is not read and may be NULL. */
+void THTensor_(addmm)(TH_STATE THTensor* self, TH_REAL beta, THTensor* t, TH_REAL alpha,
+                      THTensor* a, THTensor* b);
+void THTensor_(addmv)(TH_STATE THTensor* self, TH_REAL beta, THTensor* t, TH_REAL alpha,
+                      THTensor* a, THTensor* b);
+void THTensor_(addr)(TH_STATE THTensor* self, TH_REAL beta, THTensor* t, TH_REAL alpha, THTensor* a,
+                     THTensor* b);
+#endif

@@ -12,6 +12,7 @@
 #define THStorage TH_JOIN(TH, TH_NAME, Storage, )
 #define THTensor_(function) TH_JOIN(TH, TH_NAME, Tensor_, function)
 #define THStorage_(function) TH_JOIN(TH, TH_NAME, Storage_, function)
+#define THNN_(function) TH_JOIN(THNN_, TH_NAME, function, )
 
 /* A function takes a state first if one of its tensors lives on a device. */
 #ifdef TH_STATE_TYPE
@@ -41,6 +42,7 @@
 #undef THStorage
 #undef THTensor_
 #undef THStorage_
+#undef THNN_
 #undef TH_STATE
 #undef TH_ONLY_STATE
 #undef TH_STATE_OR

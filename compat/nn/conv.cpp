@@ -1,18 +1,16 @@
 // SpatialConvolutionMM.
-#include <optional>
-
-#include "clnn/window.hpp"
+#include "nn/window.hpp"
 #include "runtime/arithmetic.hpp"
 
 using namespace lamina::compat;
-using namespace lamina::compat::clnn;
+using namespace lamina::compat::nn;
 
 namespace {
 
 // What the passes share. weights and biases are the parameters, or their gradients.
 struct Convolution {
-  Convolution(const Call& call, const Window& window, THClTensor* input, const Tensor& weights,
-              THClTensor* biases, const char* biases_name)
+  Convolution(const Call& call, const Window& window, LayerTensor* input, const Tensor& weights,
+              LayerTensor* biases, const char* biases_name)
       : x(call, NAMED(input)), w(call.view(weights)) {
     const auto [rows, columns] = window.size;
     const Dims filter{x.channels(), rows, columns};
@@ -22,7 +20,7 @@ struct Convolution {
     require_argument(4, w.rank() == 4 && Dims(w.shape.begin() + 1, 3) == filter, weights.name(),
                      ": the size ", w.shape, " does not hold filters of ", filter,
                      ", the input's planes by kH by kW");
-    if (biases != nullptr) bias = call.view({biases, biases_name}, {w.shape[0]});
+    bias = optional_vector(call, biases, biases_name, w.shape[0]);
     y_shape = Window::output_shape(x, w.shape[0], window.count(0, x.height()),
                                    window.count(1, x.width()));
     window.describe(desc);
@@ -37,25 +35,24 @@ struct Convolution {
 
 }  // namespace
 
-void THNN_ClSpatialConvolutionMM_updateOutput(THClState* state, THClTensor* input,
-                                              THClTensor* output, THClTensor* weight,
-                                              THClTensor* bias, THClTensor* /*columns*/,
-                                              THClTensor* /*ones*/, int kW, int kH, int dW, int dH,
+void THNN_(SpatialConvolutionMM_updateOutput)(LayerState* state, LayerTensor* input,
+                                              LayerTensor* output, LayerTensor* weight,
+                                              LayerTensor* bias, LayerTensor* /*columns*/,
+                                              LayerTensor* /*ones*/, int kW, int kH, int dW, int dH,
                                               int padW, int padH) {
   guarded([&] {
     Call call(state_of(state));
     const Convolution layer(call, {kW, kH, dW, dH, padW, padH}, input, NAMED(weight), bias, "bias");
     call.add(lamina_plan_conv_forward, layer.desc, {}, layer.x.batch(), layer.w,
-             layer.bias ? Operand(*layer.bias) : Operand(),
-             written(as_batch(call.resized(NAMED(output), layer.y_shape))));
+             if_present(layer.bias), written(as_batch(call.resized(NAMED(output), layer.y_shape))));
     call.run();
   });
 }
 
-void THNN_ClSpatialConvolutionMM_updateGradInput(THClState* state, THClTensor* input,
-                                                 THClTensor* gradOutput, THClTensor* gradInput,
-                                                 THClTensor* weight, THClTensor* bias,
-                                                 THClTensor* /*columns*/, THClTensor* /*ones*/,
+void THNN_(SpatialConvolutionMM_updateGradInput)(LayerState* state, LayerTensor* input,
+                                                 LayerTensor* gradOutput, LayerTensor* gradInput,
+                                                 LayerTensor* weight, LayerTensor* bias,
+                                                 LayerTensor* /*columns*/, LayerTensor* /*ones*/,
                                                  int kW, int kH, int dW, int dH, int padW,
                                                  int padH) {
   guarded([&] {
@@ -68,10 +65,10 @@ void THNN_ClSpatialConvolutionMM_updateGradInput(THClState* state, THClTensor* i
   });
 }
 
-void THNN_ClSpatialConvolutionMM_accGradParameters(THClState* state, THClTensor* input,
-                                                   THClTensor* gradOutput, THClTensor* gradWeight,
-                                                   THClTensor* gradBias, THClTensor* /*columns*/,
-                                                   THClTensor* /*ones*/, int kW, int kH, int dW,
+void THNN_(SpatialConvolutionMM_accGradParameters)(LayerState* state, LayerTensor* input,
+                                                   LayerTensor* gradOutput, LayerTensor* gradWeight,
+                                                   LayerTensor* gradBias, LayerTensor* /*columns*/,
+                                                   LayerTensor* /*ones*/, int kW, int kH, int dW,
                                                    int dH, int padW, int padH, float scale) {
   guarded([&] {
     Call call(state_of(state));

@@ -1,12 +1,11 @@
 // The sliding window of convolution and pooling.
 #pragma once
 
-#include <lamina/compat/THCLNN.h>
-
+#include "nn/images.hpp"
+#include "nn/type.hpp"
 #include "runtime/boundary.hpp"
-#include "runtime/images.hpp"
 
-namespace lamina::compat::clnn {
+namespace lamina::compat::nn {
 
 // Pairs are {height, width}, as in the engine; Torch7 puts the width first.
 struct Window {
@@ -40,4 +39,4 @@ struct Window {
   std::array<long, 2> padding;
 };
 
-}  // namespace lamina::compat::clnn
+}  // namespace lamina::compat::nn

@@ -1,16 +1,16 @@
 // Pooling and upsampling.
 #include <cfloat>
 
-#include "clnn/window.hpp"
+#include "nn/window.hpp"
 
 using namespace lamina::compat;
-using namespace lamina::compat::clnn;
+using namespace lamina::compat::nn;
 
 namespace {
 
 struct Pooling {
   Pooling(const Call& call, lamina_pool_mode mode, const Window& window, bool ceil_mode,
-          THClTensor* input)
+          LayerTensor* input)
       : x(call, NAMED(input)) {
     const auto [pad_rows, pad_columns] = window.padding;
     require(pad_rows <= window.size[0] / 2 && pad_columns <= window.size[1] / 2,
@@ -39,13 +39,14 @@ struct Pooling {
     return shape;
   }
 
-  void forward(Call& call, THClTensor* output, Operand indices) const {
+  void forward(Call& call, LayerTensor* output, Operand indices) const {
     call.add(lamina_plan_pool_forward, desc, {}, x.batch(),
              written(as_batch(call.resized(NAMED(output), y_shape))), indices);
     call.run();
   }
 
-  void backward(Call& call, THClTensor* gradOutput, Operand indices, THClTensor* gradInput) const {
+  void backward(Call& call, LayerTensor* gradOutput, Operand indices,
+                LayerTensor* gradInput) const {
     call.add(lamina_plan_pool_backward, desc, {}, as_batch(call.view(NAMED(gradOutput), y_shape)),
              indices, written(as_batch(call.resized(NAMED(gradInput), x.shape()))));
     call.run();
@@ -71,8 +72,8 @@ Dims upsampled_shape(const Images& x, int scale_factor) {
 
 }  // namespace
 
-void THNN_ClSpatialAveragePooling_updateOutput(THClState* state, THClTensor* input,
-                                               THClTensor* output, int kW, int kH, int dW, int dH,
+void THNN_(SpatialAveragePooling_updateOutput)(LayerState* state, LayerTensor* input,
+                                               LayerTensor* output, int kW, int kH, int dW, int dH,
                                                int padW, int padH, bool ceil_mode,
                                                bool count_include_pad) {
   guarded([&] {
@@ -83,8 +84,8 @@ void THNN_ClSpatialAveragePooling_updateOutput(THClState* state, THClTensor* inp
   });
 }
 
-void THNN_ClSpatialAveragePooling_updateGradInput(THClState* state, THClTensor* input,
-                                                  THClTensor* gradOutput, THClTensor* gradInput,
+void THNN_(SpatialAveragePooling_updateGradInput)(LayerState* state, LayerTensor* input,
+                                                  LayerTensor* gradOutput, LayerTensor* gradInput,
                                                   int kW, int kH, int dW, int dH, int padW,
                                                   int padH, bool ceil_mode,
                                                   bool count_include_pad) {
@@ -96,9 +97,10 @@ void THNN_ClSpatialAveragePooling_updateGradInput(THClState* state, THClTensor* 
   });
 }
 
-void THNN_ClSpatialMaxPooling_updateOutput(THClState* state, THClTensor* input, THClTensor* output,
-                                           THClTensor* indices, int kW, int kH, int dW, int dH,
-                                           int padW, int padH, bool ceil_mode) {
+void THNN_(SpatialMaxPooling_updateOutput)(LayerState* state, LayerTensor* input,
+                                           LayerTensor* output, LayerTensor* indices, int kW,
+                                           int kH, int dW, int dH, int padW, int padH,
+                                           bool ceil_mode) {
   guarded([&] {
     Call call(state_of(state));
     const Pooling layer(call, LAMINA_POOL_MAX_OF_NUMBERS, {kW, kH, dW, dH, padW, padH}, ceil_mode,
@@ -107,9 +109,9 @@ void THNN_ClSpatialMaxPooling_updateOutput(THClState* state, THClTensor* input, 
   });
 }
 
-void THNN_ClSpatialMaxPooling_updateGradInput(THClState* state, THClTensor* input,
-                                              THClTensor* gradOutput, THClTensor* gradInput,
-                                              THClTensor* indices, int kW, int kH, int dW, int dH,
+void THNN_(SpatialMaxPooling_updateGradInput)(LayerState* state, LayerTensor* input,
+                                              LayerTensor* gradOutput, LayerTensor* gradInput,
+                                              LayerTensor* indices, int kW, int kH, int dW, int dH,
                                               int padW, int padH, bool ceil_mode) {
   guarded([&] {
     Call call(state_of(state));
@@ -121,8 +123,8 @@ void THNN_ClSpatialMaxPooling_updateGradInput(THClState* state, THClTensor* inpu
   });
 }
 
-void THNN_ClSpatialUpSamplingNearest_updateOutput(THClState* state, THClTensor* input,
-                                                  THClTensor* output, int scale_factor) {
+void THNN_(SpatialUpSamplingNearest_updateOutput)(LayerState* state, LayerTensor* input,
+                                                  LayerTensor* output, int scale_factor) {
   guarded([&] {
     Call call(state_of(state));
     const Images x(call, NAMED(input));
@@ -132,9 +134,9 @@ void THNN_ClSpatialUpSamplingNearest_updateOutput(THClState* state, THClTensor* 
   });
 }
 
-void THNN_ClSpatialUpSamplingNearest_updateGradInput(THClState* state, THClTensor* input,
-                                                     THClTensor* gradOutput, THClTensor* gradInput,
-                                                     int scale_factor) {
+void THNN_(SpatialUpSamplingNearest_updateGradInput)(LayerState* state, LayerTensor* input,
+                                                     LayerTensor* gradOutput,
+                                                     LayerTensor* gradInput, int scale_factor) {
   guarded([&] {
     Call call(state_of(state));
     const Images x(call, NAMED(input));
