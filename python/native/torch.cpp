@@ -4,6 +4,7 @@
 #include <nanobind/ndarray.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <unordered_map>
@@ -131,12 +132,18 @@ class Torch {
 struct Recipe {
   Device device;
   SharedPlan plan;
-  // Each is called with the first argument. They make the outputs, then any workspace.
+  // They make the outputs, then any workspace.
   std::vector<nb::object> allocators;
   size_t outputs;
   // For each operand, its place among the arguments followed by the outputs; -1 if absent.
   std::vector<int> sources;
+
+  bool uses(size_t place) const { return std::ranges::count(sources, place) > 0; }
 };
+
+// An operator has a fixed number of results, so it gives empty ones in place of those not asked
+// for.
+enum class Unwanted { empty, none };
 
 int64_t bytes_of(const dltensor& packed) {
   int64_t bytes = packed.dtype.bits / 8;
@@ -240,6 +247,7 @@ class Launcher {
         precision_(std::move(precision)),
         operands_(operands) {}
 
+  template <Unwanted unwanted>
   nb::object launch(const nb::tuple& arguments) {
     Views views;
     size_t place = 0;
@@ -247,7 +255,7 @@ class Launcher {
       if (torch_.is_tensor(argument)) views.at(place) = torch_.view(argument);
       ++place;
     }
-    return run(arguments, views);
+    return run(arguments, views, unwanted);
   }
 
   // The outputs when neither the dispatcher nor autograd is needed, and otherwise the route.
@@ -256,7 +264,7 @@ class Launcher {
     const int route = torch_.route(arguments, views);
     const bool plain =
         route == Torch::direct || (route == Torch::direct_with_grad && !grad_enabled);
-    return plain ? run(arguments, views) : nb::int_(route);
+    return plain ? run(arguments, views, Unwanted::empty) : nb::int_(route);
   }
 
   void forget_recipes() { recipes_.clear(); }
@@ -274,7 +282,7 @@ class Launcher {
   }
 
  private:
-  nb::object run(const nb::tuple& arguments, const Views& views) {
+  nb::object run(const nb::tuple& arguments, const Views& views, Unwanted unwanted) {
     std::array<lamina_address, max_addresses> addresses{};
     size_t count = 0;
     Key key;
@@ -299,7 +307,12 @@ class Launcher {
 
     std::array<nb::object, max_allocations> allocated;
     for (size_t i = 0; i < recipe.allocators.size(); ++i) {
-      allocated.at(i) = recipe.allocators[i](arguments[0]);
+      if (unwanted == Unwanted::none && i < recipe.outputs && !recipe.uses(count)) {
+        allocated.at(i) = nb::none();
+        ++count;
+        continue;
+      }
+      allocated.at(i) = recipe.allocators[i]();
       const dltensor view = torch_.view(allocated[i]);
       // A kept workspace may be far larger than this plan's.
       if (place.device_type == cpu)
@@ -363,7 +376,8 @@ void bind_torch(nb::module_& module) {
       {0, nullptr}};
   nb::class_<Launcher>(module, "Launcher", nb::type_slots(collectable), nb::is_weak_referenceable())
       .def(nb::init<Torch&, nb::callable, nb::callable, size_t>(), nb::keep_alive<1, 2>())
-      .def("launch", &Launcher::launch)
+      .def("launch", &Launcher::launch<Unwanted::empty>)
+      .def("launch_for_graph", &Launcher::launch<Unwanted::none>)
       .def("launch_or_route", &Launcher::launch_or_route)
       .def("forget_recipes", &Launcher::forget_recipes);
 }

@@ -12,7 +12,7 @@ from lamina import _core
 from lamina._devices import get_device
 from lamina._passes.call import Call
 from lamina._passes.layout import Layout
-from lamina.torch._allocators import allocator, quick_allocator, workspace_allocator
+from lamina.torch._allocators import allocator, workspace_allocator
 from lamina.torch._compile_cache import add_build_to_key
 from lamina.torch._held_plans import held_plans
 from lamina.torch._settings import bridge, conv_precision, current_settings
@@ -41,6 +41,7 @@ class Pass:
         launcher = _core.Launcher(bridge, self._prepare, precision, len(self.tensors))
         held_plans.launchers.add(launcher)
         self.launch, self.launch_or_route = launcher.launch, launcher.launch_or_route
+        self.launch_for_graph = launcher.launch_for_graph
 
     def require_readable(self, arguments: tuple[Any, ...]) -> None:
         for name, tensor in zip(self.tensors, arguments, strict=False):
@@ -61,8 +62,10 @@ class Pass:
 
     def fake(self, *arguments: Any) -> Any:
         add_build_to_key()
-        first = arguments[0]
-        outputs = [allocator(out, first)(first) for out in self.describe(*arguments).outputs]
+        outputs = [
+            arguments[0].new_empty_strided(out.shape, out.strides, dtype=getattr(torch, out.dtype))
+            for out in self.describe(*arguments).outputs
+        ]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def plan(self, *arguments: Any) -> _core.Plan:
@@ -96,9 +99,9 @@ class Pass:
         """Runs when the launcher meets new arguments or settings."""
         plan, call, first = self.plan(*arguments), self.describe(*arguments), arguments[0]
         held_plans.make_room(plan)
-        allocators = [quick_allocator(output, first) for output in call.outputs]
+        allocators = [allocator(output, first.device) for output in call.outputs]
         if plan.workspace_bytes:
-            allocators.append(workspace_allocator(plan.workspace_bytes, first))
+            allocators.append(workspace_allocator(plan.workspace_bytes, first.device))
         places = [*list(self.types)[: len(arguments)], *(output.name for output in call.outputs)]
         sources = [places.index(layout.name) if layout else -1 for layout in call.operands.values()]
         device = get_device(str(first.device))

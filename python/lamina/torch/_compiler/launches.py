@@ -73,7 +73,7 @@ def summary(name: str, given: dict[str, Any]) -> str:
 
 def _launcher(name: str) -> Callable[..., Any]:
     launch, count, is_profiling = (
-        PASSES[name].launch,
+        PASSES[name].launch_for_graph,
         len(PASSES[name].tensors),
         _private.is_profiling,
     )
