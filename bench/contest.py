@@ -47,12 +47,14 @@ class Case:
     def batch(self) -> int:
         return self.row["n"] if self.on_gpu else max(self.row["n"] // 16, 1)
 
+    def memory_format(self, rank: int) -> torch.memory_format:
+        if rank == 5 and self.layout == "nhwc":
+            return torch.channels_last_3d
+        return LAYOUTS[self.layout] if rank == 4 else torch.contiguous_format
+
     def random(self, *shape: int) -> Tensor:
-        layout = LAYOUTS[self.layout] if len(shape) == 4 else torch.contiguous_format
-        if len(shape) == 5 and self.layout == "nhwc":
-            layout = torch.channels_last_3d
         options: dict[str, Any] = {"device": self.device, "dtype": DTYPES[self.type]}
-        tensor = torch.empty(shape, memory_format=layout, **options)
+        tensor = torch.empty(shape, memory_format=self.memory_format(len(shape)), **options)
         tensor.as_strided([tensor.numel()], [1]).normal_()  # a CPU fills flat tensors much faster
         return tensor
 

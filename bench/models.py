@@ -12,24 +12,28 @@ from bench.contest import Row
 class UNet(nn.Module):
     """The network of MONAI's DynUNet, which does not import under every PyTorch."""
 
-    def __init__(self, widths: tuple[int, ...] = (32, 64, 128, 256, 320, 320)) -> None:
+    def __init__(
+        self, widths: tuple[int, ...] = (32, 64, 128, 256, 320, 320), axes: int = 2
+    ) -> None:
         super().__init__()
+        self._conv, transposed, self._norm = (
+            getattr(nn, f"{name}{axes}d") for name in ("Conv", "ConvTranspose", "InstanceNorm")
+        )
         sources, finer = (4, *widths[:-1]), widths[-2::-1]
         strides = [1] + [2] * len(finer)
         self.down = nn.ModuleList(map(self._block, sources, widths, strides))
         self.up = nn.ModuleList(self._block(2 * width, width, 1) for width in finer)
         self.enlarge = nn.ModuleList(
-            nn.ConvTranspose2d(coarse, fine, 2, 2, bias=False)
+            transposed(coarse, fine, 2, 2, bias=False)
             for coarse, fine in zip(widths[::-1], finer, strict=False)
         )
-        self.head = nn.Conv2d(widths[0], 3, 1)
+        self.head = self._conv(widths[0], 3, 1)
 
-    @staticmethod
-    def _block(source: int, width: int, stride: int) -> nn.Module:
+    def _block(self, source: int, width: int, stride: int) -> nn.Module:
         layers: list[nn.Module] = []
         for channels, step in [(source, stride), (width, 1)]:
-            layers.append(nn.Conv2d(channels, width, 3, step, 1, bias=False))
-            layers += [nn.InstanceNorm2d(width, affine=True), nn.LeakyReLU(inplace=True)]
+            layers.append(self._conv(channels, width, 3, step, 1, bias=False))
+            layers += [self._norm(width, affine=True), nn.LeakyReLU(inplace=True)]
         return nn.Sequential(*layers)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -52,6 +56,19 @@ def autoencoder(widths: tuple[int, ...] = (128, 256, 512, 512), **options: Any) 
     )
 
 
+class VideoDecoder(nn.Module):
+    """It decodes a frame at a time, and each causal layer keeps its last frames for the next."""
+
+    def __init__(self, **options: Any) -> None:
+        import diffusers
+
+        super().__init__()
+        self.autoencoder = diffusers.AutoencoderKLWan(**options)
+
+    def forward(self, latents: Tensor) -> Tensor:
+        return self.autoencoder.decode(latents).sample
+
+
 def build(source: str) -> nn.Module:
     """source is a library and one of its models, as in timm/resnet18."""
     library, _, name = source.partition("/")
@@ -63,7 +80,9 @@ def build(source: str) -> nn.Module:
         import timm
 
         return timm.create_model(name)
-    return getattr(autoencoder(), name) if library == "diffusers" else UNet()
+    if library == "diffusers":
+        return VideoDecoder() if name == "video" else getattr(autoencoder(), name)
+    return UNet(axes=int(name.removesuffix("d")))
 
 
 @torch.no_grad()
@@ -80,18 +99,21 @@ def expose_layers(network: nn.Module) -> None:
                 setattr(layer, rate, 0.0)
 
 
-def _row(name: str, source: str, training: bool, n: int, c: int = 3, hw: int = 224) -> Row:
-    return dict(name=name, source=source, training=training, n=n, c=c, hw=hw)
+def _row(name: str, source: str, training: bool, n: int, *image: int) -> Row:
+    """image is the channels, and then the size along each axis."""
+    return dict(name=name, source=source, training=training, n=n, image=image or (3, 224, 224))
 
 
 HEADLINE = [
     _row("resnet50-training", "torchvision/resnet50", True, 128),
     _row("convnext_tiny-training", "torchvision/convnext_tiny", True, 128),
     _row("efficientnet_b0-training", "timm/efficientnet_b0", True, 128),
-    _row("unet-training", "unet", True, 16, 4, 512),
+    _row("unet-training", "unet/2d", True, 16, 4, 512, 512),
     _row("resnet50-inference", "torchvision/resnet50", False, 128),
     _row("resnet50-one-image", "torchvision/resnet50", False, 1),
-    _row("decoder-inference", "diffusers/decoder", False, 1, 4, 128),
+    _row("decoder-inference", "diffusers/decoder", False, 1, 4, 128, 128),
+    _row("unet3d-training", "unet/3d", True, 2, 4, 128, 128, 128),
+    _row("video-inference", "diffusers/video", False, 1, 16, 3, 60, 104),
 ]
 ON_A_CPU = [
     _row("resnet18-training", "torchvision/resnet18", True, 128),

@@ -282,14 +282,14 @@ TARGETS = {
         *_GPU_VOLUME_MAPS,
         *_ffts(0.97, 3, 2.2, 2.2),
         Target(_SAMPLE, "sample", "fp16", "nhwc", 36),
-        Target(_NETWORKS, "networks", "bf16", "nhwc", 7, 2, None, _op("step")),
+        Target(_NETWORKS, "networks", "bf16", "nhwc", 9, 2, None, _op("step")),
         Target(
-            "The same without CUDA graphs", "networks", "bf16", "nhwc", 7, 1, 1, _not(_op("step"))
+            "The same without CUDA graphs", "networks", "bf16", "nhwc", 9, 1, 1, _not(_op("step"))
         ),
-        Target(_NETWORKS, "networks", "fp16", "nhwc", 7, 1, 1, _op("step")),
-        Target(_NETWORKS, "networks", "tf32", "nchw", 7, 1, 1, _op("step")),
+        Target(_NETWORKS, "networks", "fp16", "nhwc", 9, 1, 1, _op("step")),
+        Target(_NETWORKS, "networks", "tf32", "nchw", 9, 1, 1, _op("step")),
         Target("Twelve other networks", "networks_sample", "bf16", "nhwc", 12, 1.6, 1, _op("step")),
-        Target("Eager networks with enable()", "networks_eager", "bf16", "nhwc", 7, 1.7, 1.1),
+        Target("Eager networks with enable()", "networks_eager", "bf16", "nhwc", 9, 1.7, 1.1),
         Target(_EPOCH, "epoch", "tf32", "nchw", 1),
     ],
     "cpu": [

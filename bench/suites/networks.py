@@ -13,7 +13,7 @@ from torch.nn import Module
 
 import lamina.torch
 from bench import models
-from bench.contest import DTYPES, LAYOUTS, TOLERANCES, Case, Contest, Row, Suite
+from bench.contest import DTYPES, TOLERANCES, Case, Contest, Row, Suite
 from bench.machine import set_precision
 
 _STEPS_WITHOUT_GRAPHS = 5
@@ -122,8 +122,9 @@ def _network(case: Case) -> tuple[Module, Tensor]:
     with torch.device(case.device):
         network = models.build(row["source"])
     models.expose_layers(network)
-    network.to(memory_format=LAYOUTS[case.layout]).train(row["training"])
-    return network, case.random(case.batch, row["c"], row["hw"], row["hw"])
+    for weight in network.parameters():  # a video decoder has filters of both ranks
+        weight.data = weight.data.to(memory_format=case.memory_format(weight.dim()))
+    return network.train(row["training"]), case.random(case.batch, *row["image"])
 
 
 def _contest(case: Case, op: str, ours: _Job, peers: dict[str, _Job], check: Any) -> Contest:

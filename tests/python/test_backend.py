@@ -122,19 +122,21 @@ FAMILIES = {
     "efficientnet": (efficientnet, (2, 3, 24, 24)),
     "unet": (partial(models.UNet, (8, 16, 16)), (2, 4, 16, 12)),
     "decoder": (decoder, (2, 4, 5, 6)),
+    "unet3d": (partial(models.UNet, (8, 16), 3), (2, 4, 4, 6, 8)),
 }
 # The words in a kernel's summary, and how many such kernels a family has.
 FUSED = {
     ("resnet", True): {"conv + moments": 20, "residual relu": 5, "backward_data sums relu": 14},
     ("resnet", False): {"conv scale shift": 20, "residual relu": 5, "normalize": 0},
-    ("convnext", True): {"linear shift gelu": 3, "linear_backward_data sums gelu": 3},
+    ("convnext", True): {"linear shift gelu": 3, "linear shift residual": 3, "sums gelu": 3},
     ("convnext", False): {"linear shift gelu": 3, "linear scale shift residual": 3},
-    ("efficientnet", True): {"conv + moments": 9, "(batch) moments silu": 3},
+    ("efficientnet", True): {"conv + moments": 9, "(batch) moments silu": 6},
     ("efficientnet", False): {"conv scale shift silu": 6, "normalize": 0},
     ("unet", True): {"(instance) moments leaky_relu": 10, "backward_data sums leaky_relu": 10},
     ("unet", False): {"(instance) moments leaky_relu": 10, "copy": 0},
     ("decoder", True): {"(group) silu": 13, "backward_data sums silu": 13},
     ("decoder", False): {"conv_transpose": 1, "resize": 0, "(group) silu": 13},
+    ("unet3d", True): {"(instance) moments leaky_relu": 6, "backward_data sums leaky_relu": 6},
 }
 
 
@@ -160,6 +162,25 @@ def test_autocast_is_as_accurate_as_pytorchs(family, kernels, device):
     exact, stock = flattened(torch.float64), flattened(torch.float32)
     ours = flattened(torch.float32, partial(torch.compile, backend="lamina", fullgraph=True))
     assert (ours - exact).norm() < 2 * (stock - exact).norm()
+
+
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="Dynamo cannot trace this decoder whole")
+def test_a_video_decoder(kernels, device):
+    small = dict(base_dim=8, z_dim=4, dim_mult=[1, 2], num_res_blocks=1, temperal_downsample=[True])
+    model, x = models.VideoDecoder(**small).eval(), torch.randn(1, 4, 3, 3, 4)
+    check(model, x, training=False, device=device)
+    assert count(kernels, "residual") == 18
+    assert count(kernels, "copy") == 5  # for each causal layer that gets several frames at once
+
+
+def test_doubling_in_float32_still_moves_into_the_layer(kernels):
+    def wiring(m, x):
+        return m.conv(functional.interpolate(x.float(), None, 2, "nearest-exact").type_as(x))
+
+    model, x = Wired(wiring).bfloat16(), torch.randn(2, 8, 5, 6).bfloat16()
+    with torch.no_grad():
+        assert_close(torch.compile(model, backend="lamina")(x), model(x), rtol=0, atol=0.03)
+    assert [*kernels] == ["fused_conv_transpose + shift"]
 
 
 def test_a_step_repeats_bit_for_bit(kernels, device):
@@ -388,15 +409,39 @@ def test_all_norms_are_folded_together(kernels, graphs):
 
 
 @pytest.mark.parametrize("tracked", [True, False])
-def test_a_norm_that_only_inductor_reads_is_not_written(tracked, kernels):
-    def excite(m, x):
-        y = functional.silu(m.bn(m.conv(x)))
-        return m.other(y * y.mean((2, 3), True).sigmoid())
-
-    model = Wired(excite)
+def test_a_norm_that_is_only_concatenated_is_not_written(tracked, kernels):
+    model = Wired(lambda m, x: torch.cat([functional.silu(m.bn(m.conv(x))), m.other(x)], 1))
     model.bn = nn.BatchNorm2d(8, affine=tracked, track_running_stats=tracked)
     check(model, *torch.randn(2, 2, 8, 5, 6))
     assert count(kernels, "normalize") == count(kernels, "normalize_backward", "silu") == 1
+
+
+def test_what_a_squeeze_and_excite_block_scales_is_not_kept():
+    def excite(m, x):
+        y = functional.silu(m.bn(m.conv(x)))
+        return y * y.mean((2, 3), True).sigmoid()
+
+    model, x, kept = Wired(excite), torch.randn(2, 8, 5, 6), []
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda one: kept.append(one) or one, lambda one: one
+    ):
+        torch.compile(model, backend="lamina")(x)
+    assert sum(one.shape == x.shape for one in kept) == 2  # what the layer and the norm read
+    check(model, x)
+
+
+def scaled(m, x, scale):
+    return x + scale * functional.linear(x.permute(0, 2, 3, 1), m.rows, m.bn.bias).permute(
+        0, 3, 1, 2
+    )
+
+
+@pytest.mark.parametrize(("shape", "folds"), [((8, 1, 1), True), ((8, 1), False), ((8,), False)])
+def test_only_a_scale_for_each_channel_moves_into_the_weights(shape, folds, kernels):
+    model = Wired(lambda m, x: scaled(m, x, m.scale))
+    model.rows, model.scale = nn.Parameter(torch.randn(8, 8)), nn.Parameter(torch.randn(shape))
+    check(model, torch.randn(8, 8, 8, 8))
+    assert count(kernels, "linear", "residual") == folds
 
 
 def test_the_default_back_end_can_use_our_direct_calls():
@@ -476,7 +521,8 @@ def test_report(capsys, device):
 @pytest.mark.release
 @pytest.mark.parametrize("row", [*models.HEADLINE, *models.sample()], ids=lambda row: row["name"])
 def test_a_benchmarked_network(row, kernels, device):
-    side = 8 if "decoder" in row["name"] else 64
-    x = torch.randn(2, row["c"], side, side)
+    channels, *size = row["image"]
+    side = 8 if row["name"].startswith(("decoder", "video")) else 64
+    x = torch.randn(2, channels, *[min(one, side) for one in size])
     check(models.build(row["source"]), x, training=row["training"], device=device)
     assert count(kernels, "fused_conv") > 0

@@ -41,6 +41,7 @@ LAYERS = {
     "weight norm": (lambda: nn.utils.parametrizations.weight_norm(nn.Conv2d(4, 6, 3)), "conv"),
     "same padding": (lambda: nn.Conv2d(4, 6, 2, padding="same"), "conv"),
     "one axis": (lambda: nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 6, 3)), "conv"),
+    "three axes": (lambda: nn.Sequential(nn.Unflatten(3, (2, 3)), nn.Conv3d(4, 6, 2)), "conv"),
     "transposed": (lambda: nn.ConvTranspose2d(4, 6, 3, 2, 1, 1), "conv_transpose"),
     "instance norm": (
         lambda: nn.InstanceNorm2d(4, track_running_stats=True),
@@ -96,7 +97,6 @@ def test_a_layer_runs_on_laminas_kernels(name, layout, device):
 def test_what_lamina_lacks_stays_with_pytorch():
     x, w = torch.randn(1, 2, 4, 4, 4), torch.randn(2, 2, 3, 3, 3)
     calls = [
-        lambda: functional.conv3d(x, w),
         lambda: functional.conv2d(x[0].long()[:, :2], w[0].long()[:, :2]),
         lambda: functional.conv2d(x[0].cfloat()[:, :2], w[0].cfloat()[:, :2]),
         lambda: functional.max_pool2d(x[0].to("meta"), 2).shape,

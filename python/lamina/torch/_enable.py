@@ -29,7 +29,7 @@ def _convolution(
     groups: int,
 ) -> Tensor:
     axes = weight.dim() - 2
-    if axes != 2 and (axes != 1 or not weight.is_contiguous()):
+    if axes not in (2, 3) and (axes != 1 or not weight.is_contiguous()):
         raise ValueError("weight: has too many axes, or gives the result a layout of PyTorch's own")
     if transposed:
         function = without_hand_over(f"conv_transpose{axes}d")

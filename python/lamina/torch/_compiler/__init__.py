@@ -5,9 +5,11 @@ constant. Autograd then traces the forward and backward passes into one graph wi
 in which a fusion is only a rewrite:
 
     lowering    gives each layer its fused operator, with nothing fused yet
+    frames      spares a video decoder the copies around the frames that it keeps
     rewrites    replace padding and enlargement by the convolution's own
     forward     moves what follows a layer or a norm into it
     backward    does the same for their gradients
+    unwritten   lets Inductor's kernels apply the batch norms that only they read
     leftovers   return to Inductor what found nothing to fuse with
     small_work  gathers the casts of all weights, and the like, into a few kernels
     layouts     keeps images channels-last from end to end
@@ -29,6 +31,7 @@ from lamina.torch._compiler import (
     backward,
     calls,
     forward,
+    frames,
     freezing,
     launches,
     layouts,
@@ -36,6 +39,7 @@ from lamina.torch._compiler import (
     lowering,
     rewrites,
     small_work,
+    unwritten,
 )
 from lamina.torch._compiler.graphs import apply_rules, fake_execution, kernels_of
 
@@ -54,9 +58,11 @@ class Fusion(_private.CustomGraphPass):
         with fake_execution(graph):
             layouts.remember(graph)
             apply_rules(graph, lowering.RULES)
+            apply_rules(graph, frames.RULES)
             apply_rules(graph, rewrites.RULES)
             apply_rules(graph, forward.RULES)
             apply_rules(graph, backward.RULES)
+            apply_rules(graph, unwritten.RULES)
             apply_rules(graph, leftovers.RULES)
             if not self._frozen:  # or Inductor does that work once, while it compiles
                 small_work.gather(graph)

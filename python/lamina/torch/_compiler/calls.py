@@ -5,9 +5,10 @@ from torch.fx import GraphModule, Node
 from torch.nn import functional as stock
 
 from lamina.torch import functional
+from lamina.torch._compiler import layer_scales
 from lamina.torch._stand_in import admit_to_graphs, call_by_name, call_stock_by_name, log_hand_over
 
-_CONVOLUTIONS = ("conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d")
+_CONVOLUTIONS = [f"{name}{axes}d" for name in ("conv", "conv_transpose") for axes in (1, 2, 3)]
 _BY_ROWS = ("layer_norm", "rms_norm")
 _LAYERS = (
     *_CONVOLUTIONS,
@@ -47,6 +48,7 @@ def swap(module: GraphModule) -> None:
     for part in module.modules():
         if not isinstance(part, GraphModule):
             continue
+        layer_scales.fold(part.graph)
         for node in part.graph.nodes:
             name = _name_of(node)
             if name is None:

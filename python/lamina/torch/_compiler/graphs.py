@@ -43,6 +43,10 @@ def is_call(node: Any, *targets: Any) -> bool:
     return isinstance(node, Node) and node.op == "call_function" and node.target in targets
 
 
+def is_backward(node: Node) -> bool:
+    return node.meta.get("partitioner_tag") == "is_backward"
+
+
 def is_pointwise(node: Node) -> bool:
     return torch.Tag.pointwise in getattr(node.target, "tags", ()) and not node.is_impure()
 
@@ -183,11 +187,15 @@ class Kernel:
 
     def written(self) -> dict[str, tuple[Node, int]]:
         """Of a wrapped call: each running statistic, and the place of its new value among the
-        results. If the call updates a view, the node is the whole tensor."""
+        results. For a view it gives the whole tensor."""
         bases: Any = self.node.kwargs.get("_all_bases", ())
         first = len(value(self.node)) - len(bases)
         places: Any = {name: self.node.kwargs.get(f"_{name}_base_index") for name in _RUNNING}
         return {name: (bases[i], first + i) for name, i in places.items() if i is not None}
+
+    def writes_to_a_view(self) -> bool:
+        keys = [f"_{name}_{key}" for name in _RUNNING for key in ("size", "slice_dim")]
+        return any(key in self.node.kwargs for key in keys)
 
     def is_batched(self) -> bool:
         """Of a convolution, which may also take a single image."""

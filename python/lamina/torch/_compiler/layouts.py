@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
-from lamina._passes.layout import NHWC, axis_order
+from lamina._passes.layout import NDHWC, NHWC, Layout, axis_order
 from lamina._passes.norm import BY_ROWS
 from lamina.torch._compiler.graphs import (
     CAST,
@@ -28,6 +28,8 @@ from lamina.torch._compiler.graphs import (
     value,
 )
 from lamina.torch._tensors import hints
+
+CHANNELS_LAST = {4: NHWC, 5: NDHWC}  # by rank
 
 _RESHAPES = (aten.view.default, aten._unsafe_view.default)
 _VIEWS = {
@@ -82,7 +84,11 @@ def bypass_copy(copy: Node) -> bool:
     source = copy.all_input_nodes[0]
     if shares_an_input(source):
         return False
-    copy.replace_all_uses_with(source, lambda user: _TRACED not in user.meta and not _is_view(user))
+
+    def takes_any(user: Node) -> bool:  # a reshape gets a new copy if it turns out to need one
+        return _TRACED not in user.meta and (user.target in _RESHAPES or not _is_view(user))
+
+    copy.replace_all_uses_with(source, takes_any)
     erase_if_unused(copy)
     return True
 
@@ -159,20 +165,22 @@ class _Chooser:
                 rank = value(source).dim() if isinstance(value(source), Tensor) else 0
                 if by_rows and rank > 1:
                     changes[name] = self._in_order(source, range(rank))
-                elif rank == 4:
-                    changes[name] = self._in_order(source, NHWC)
+                elif rank in CHANNELS_LAST:
+                    changes[name] = self._in_order(source, CHANNELS_LAST[rank])
             if "channels_last" in arguments:
                 changes["channels_last"] = True
-            if len(arguments.get("weight_strides", ())) == 4:
-                changes["weight_strides"] = [4, 1, 3, 2]  # only their order counts
+            if order := CHANNELS_LAST.get(len(arguments.get("weight_strides", ()))):
+                any_filter = Layout.packed("", "", [2] * len(order), order)
+                changes["weight_strides"] = list(any_filter.strides)  # only their order counts
         kernel.update(**changes)
 
     def _follow(self, node: Node) -> None:
         if is_pointwise(node) or node.target is aten.cat.default:
             images = [one for one in node.all_input_nodes if _is_whole_image(value(one))]
-            if any(_has_order(value(one), NHWC) for one in images):
-                for one in images:
-                    node.replace_input_with(one, self._in_order(one, NHWC))
+            orders = {one: CHANNELS_LAST[value(one).dim()] for one in images}
+            if any(_has_order(value(one), order) for one, order in orders.items()):
+                for one, order in orders.items():
+                    node.replace_input_with(one, self._in_order(one, order))
         try:
             refresh(node)
         except (RuntimeError, ValueError):
@@ -185,10 +193,10 @@ class _Chooser:
 
 def _is_whole_image(tensor: Any) -> bool:
     """Of several channels and pixels, none of them repeats."""
-    if not isinstance(tensor, Tensor) or tensor.dim() != 4:
+    if not isinstance(tensor, Tensor) or tensor.dim() not in CHANNELS_LAST:
         return False
-    (_, channels, height, width), steps = hints(tensor.shape), hints(tensor.stride())
-    return channels > 1 and height * width > 1 and 0 not in steps
+    (_, channels, *size), steps = hints(tensor.shape), hints(tensor.stride())
+    return channels > 1 and max(size) > 1 and 0 not in steps
 
 
 def choose(graph: Graph) -> None:

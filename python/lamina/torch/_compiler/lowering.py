@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from lamina.torch._compiler.graphs import Kernel, Rules, aten, insert, replace, value
+from lamina.torch._compiler.graphs import Kernel, Rules, aten, insert, is_backward, replace, value
 from lamina.torch._compiler.layouts import bypass_copy
 from lamina.torch._operators.registry import PASSES
 
@@ -37,7 +37,7 @@ def _convolution(conv: Kernel) -> bool:
     axes = len(conv["stride"])
     before, after = conv["padding"][:axes], conv["padding"][axes:]
     numbers = all(isinstance(one, int) for one in (*before, *after))
-    if conv.node.meta.get("partitioner_tag") == "is_backward" and conv["bias"] is None and numbers:
+    if is_backward(conv.node) and conv["bias"] is None and numbers:
         extra = [first - last for first, last in zip(before, after, strict=True)]
         if min(extra) >= 0:  # it is the gradient of a transposed convolution
             changes = dict(grad_output=conv["input"], padding=before, output_padding=extra)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.fx import Node
 from torch.nn.functional import pad
 
 from lamina import _core
 from lamina.torch._compiler.graphs import (
+    CAST,
     Kernel,
     Rules,
     are_equal,
@@ -69,6 +71,20 @@ def _spread_over_doubled_pixels(weight: Tensor) -> Tensor:
     return (rows[..., :-1] + rows[..., 1:]).to(weight.dtype)
 
 
+def _enlarge_without_widening(narrowing: Node) -> bool:
+    """Some models cast to float32 and back around it, though it only copies pixels."""
+    resize = sole_source(narrowing.args[0], narrowing, "resize")
+    if not resize or resize["mode"] != _core.RESIZE_NEAREST or not is_call(resize["input"], CAST):
+        return False
+    source, dtype = resize["input"].args[:2]
+    if dtype != torch.float32 or value(source).dtype != value(narrowing).dtype:
+        return False
+    if value(source).dtype not in (torch.float16, torch.bfloat16):
+        return False
+    resize.update(input=source)
+    return replace(narrowing, resize.result())
+
+
 def _enlarge_in_convolution(conv: Kernel) -> bool:
     """Doubling the pixels before a 3x3 filter is a 4x4 transposed one, at 4/9 of the products."""
     resize = sole_source(conv["input"], conv.node, "resize")
@@ -91,5 +107,6 @@ def _enlarge_in_convolution(conv: Kernel) -> bool:
 RULES: Rules = {
     "fused_conv": [_pad_in_convolution, _enlarge_in_convolution],
     "conv_backward_filter": [_pad_in_convolution],
+    CAST: [_enlarge_without_widening],
     aten.constant_pad_nd.default: [_crop_in_gradient],
 }

@@ -13,8 +13,18 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
-from lamina._passes.layout import NHWC, Layout
-from lamina.torch._compiler.graphs import CAST, are_equal, aten, inline, is_call, replace, value
+from lamina._passes.layout import Layout
+from lamina.torch._compiler.graphs import (
+    CAST,
+    are_equal,
+    aten,
+    inline,
+    is_backward,
+    is_call,
+    replace,
+    value,
+)
+from lamina.torch._compiler.layouts import CHANNELS_LAST
 
 _MOST_ELEMENTS = 1 << 22  # a larger tensor hides its launch
 _ON_LISTS = {
@@ -44,7 +54,7 @@ def _copies(models: list[Tensor], strides: list[Any], *sources: Tensor) -> Any:
 
 
 def _strides_for_kernels(tensor: Tensor) -> Any:
-    return Layout.packed("", "", tensor.shape, NHWC if tensor.dim() == 4 else None).strides
+    return Layout.packed("", "", tensor.shape, CHANNELS_LAST.get(tensor.dim())).strides
 
 
 def _cast_together(place: Node, casts: list[Node], strides: Callable[[Tensor], Any]) -> Any:
@@ -91,7 +101,7 @@ def _work_on_inputs(graph: Graph) -> list[list[Node]]:
     lists = defaultdict(list)
     for node in graph.nodes:
         sources = [depths.get(one, -1) for one in node.all_input_nodes]
-        if not sources or min(sources) < 0 or node.meta.get("partitioner_tag") == "is_backward":
+        if not sources or min(sources) < 0 or is_backward(node):
             continue
         is_cast = is_call(node, CAST) and sources == [0]
         if (is_cast or _is_vector_arithmetic(node)) and _is_small(node):
@@ -105,7 +115,7 @@ def _casts_of_gradients(graph: Graph) -> list[list[Node]]:
     lists = defaultdict(list)
     for cast in graph.find_nodes(op="call_function", target=CAST):
         is_result = all(user.op == "output" for user in cast.users)
-        if is_result and cast.meta.get("partitioner_tag") == "is_backward" and _is_small(cast):
+        if is_result and is_backward(cast) and _is_small(cast):
             lists[value(cast).device].append(cast)
     return [*lists.values()]
 

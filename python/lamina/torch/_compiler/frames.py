@@ -1,0 +1,60 @@
+"""The frames that a causal video layer keeps from one chunk for the next.
+
+The layer reads cat([kept, x]), and keeps a copy of the last frames of x. If that copy is taken from
+the concatenation, x has no other reader, and Inductor computes it straight into its slice. The copy
+is our own kernel, since Inductor would drop it and hold on to the whole chunk.
+"""
+
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from lamina._passes.layout import NDHWC
+from lamina.torch._compiler.graphs import (
+    Rules,
+    aten,
+    erase_if_unused,
+    insert,
+    is_backward,
+    is_call,
+    value,
+)
+from lamina.torch._tensors import dtype_of
+
+_TIME = 2
+
+
+def _takes_last_frames(node: Any) -> bool:
+    if not is_call(node, aten.slice.Tensor) or len(node.args) != 4:
+        return False
+    whole, axis, _, end = node.args
+    frames = value(whole).shape[axis]
+    return axis == _TIME and isinstance(end, int) and isinstance(frames, int) and end >= frames
+
+
+def _last_part(cat: Any) -> Node | None:
+    joins_frames = is_call(cat, aten.cat.default) and cat.args[1:] == (_TIME,)
+    return cat.args[0][-1] if joins_frames and value(cat).dim() == 5 else None
+
+
+def _keep_from_earlier_concatenation(cat: Node) -> bool:
+    if _last_part(cat) is None or is_backward(cat):
+        return False
+    kept: Any = cat.args[0][0]  # type: ignore[index]
+    chunk = kept.args[0] if _takes_last_frames(kept) else kept
+    earlier = next((one for one in chunk.users if one < cat and _last_part(one) is chunk), None)
+    if earlier is None or value(earlier).dtype != value(kept).dtype or value(kept).dim() != 5:
+        return False
+    frames = value(kept).shape[_TIME]
+    if not isinstance(frames, int) or frames == 0 or not value(kept).is_floating_point():
+        return False
+    place, dtype = earlier.next, dtype_of("frames", value(kept))
+    last = insert(place, aten.slice.Tensor, earlier, _TIME, -frames, like=earlier)
+    copy = insert(place, torch.ops.lamina.copy.default, last, dtype, list(NDHWC), like=earlier)
+    cat.replace_input_with(kept, copy)
+    erase_if_unused(kept)
+    return True
+
+
+RULES: Rules = {aten.cat.default: [_keep_from_earlier_concatenation]}
