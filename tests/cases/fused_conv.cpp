@@ -113,6 +113,16 @@ Array activation_errors(const Array& factor, const Array& argument, lamina_dtype
   return errors;
 }
 
+// GELU's tail is far smaller than that, and must still be right to a fraction of a 16-bit rounding.
+Array with_tight_tail(Array errors, const Fusion& fusion, const Array& argument,
+                      const Array& result) {
+  for (int64_t i = 0; i < errors.count(); ++i) {
+    if (fusion.activation == LAMINA_GELU && argument[i] < -2)
+      errors[i] = std::min(errors[i], std::abs(result[i]) * 0x1p-13);
+  }
+  return errors;
+}
+
 double value_or(const Arrays& inputs, const char* name, int64_t index, double absent) {
   const auto found = inputs.find(name);
   return found != inputs.end() ? found->second[index] : absent;
@@ -158,9 +168,10 @@ Expectations expect_forward(const Site& site, const Fusion& fusion, const Arrays
                       value_or(in, "shift", at.channel, 0) + value_or(in, "residual", at.index, 0);
   });
   const Array ones(value.shape, 1);
+  const Array activated =
+      reference::elementwise({fusion.activation, fusion.parameter}, {value}, value.shape);
   const Expected y{
-      reference::elementwise({fusion.activation, fusion.parameter}, {value}, value.shape),
-      activation_errors(ones, value, dtype)};
+      activated, with_tight_tail(activation_errors(ones, value, dtype), fusion, value, activated)};
   Expectations expected{{"result", y}, {"saved", {value}}};
   if (fusion.saved == Saved::mask) {
     Array& mask = expected["saved"].values = Array(site.mask());
@@ -197,7 +208,7 @@ Expectations expect_mirror(const Site& site, const Fusion& fusion, const Arrays&
           ? value
           : reference::elementwise({LAMINA_BACKWARD + fusion.activation, fusion.parameter},
                                    {value, z}, value.shape);
-  const Array errors = activation_errors(value, z, dtype);
+  const Array errors = with_tight_tail(activation_errors(value, z, dtype), fusion, z, dx);
   Expectations expected{{"result", {dx, errors}}};
   if (fusion.totals == Totals::none) return expected;
 

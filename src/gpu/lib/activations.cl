@@ -78,6 +78,52 @@ FUNCTION real normal_below(real x, real bell_of_x) {
 }
 #endif
 
+#if SHORT_RESULTS
+// A convolution has less time to spare than a pass over memory. Its 16-bit results take these,
+// which fit the logarithm of the tail. They err by under 1e-6 * (1 + |x|), and by under a twentieth
+// of the spacing of either 16-bit type, however small the result.
+FUNCTION real gelu(real x) {
+  const real a = fabs(x);
+  real p = -1.0157778e-09f;
+  p = p * a + 7.41342134e-08f;
+  p = p * a - 2.36825986e-06f;
+  p = p * a + 4.38610186e-05f;
+  p = p * a - 0.000528049772f;
+  p = p * a + 0.00442205695f;
+  p = p * a - 0.0272296164f;
+  p = p * a - 0.229032442f;
+  p = p * a - 0.575703263f;
+  p = p * a - 0.499987513f;
+  const real tail = power_of_four(p);
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
+FUNCTION real gelu_slope(real x) {
+  const real a = fabs(x);
+  real p = -3.65829866e-11f;
+  p = p * a + 2.89778446e-09f;
+  p = p * a - 1.00952363e-07f;
+  p = p * a + 2.04325192e-06f;
+  p = p * a - 2.68003168e-05f;
+  p = p * a + 0.00024154922f;
+  p = p * a - 0.00155717938f;
+  p = p * a + 0.00744226994f;
+  p = p * a - 0.0273758434f;
+  p = p * a - 0.280383766f;
+  p = p * a - 0.191585883f;
+  p = p * a - 0.294202566f;
+  const real tail = (0.751791525f - a) * power_of_four(p);
+  return x < 0 ? tail : 1 - tail;
+}
+#else
+FUNCTION real gelu(real x) { return x * normal_below(x, bell(x)); }
+
+FUNCTION real gelu_slope(real x) {
+  const real height = bell(x);
+  return normal_below(x, height) + x * height * LITERAL(0.3989422804014327);
+}
+#endif
+
 // A probability and 1 less it, each accurate however small it is.
 typedef struct {
   real below, above;
@@ -112,7 +158,7 @@ FUNCTION real activate(int id, real x, real parameter) {
     case silu_id:
       return x * logistic(x).below;
     case gelu_id:
-      return x * normal_below(x, bell(x));
+      return gelu(x);
     case gelu_tanh_id:
       return x * logistic(x * (GELU_LINEAR + GELU_CUBIC * gelu_square(x))).below;
     case sigmoid_id:
@@ -145,10 +191,8 @@ FUNCTION real activation_gradient(int id, real dy, real x, real parameter) {
       const Odds odds = logistic(x);
       return dy * (odds.below * (1 + x * odds.above));
     }
-    case gelu_id: {
-      const real height = bell(x);
-      return dy * (normal_below(x, height) + x * height * LITERAL(0.3989422804014327));
-    }
+    case gelu_id:
+      return dy * gelu_slope(x);
     case gelu_tanh_id: {
       const real square = gelu_square(x);
       const Odds odds = logistic(x * (GELU_LINEAR + GELU_CUBIC * square));

@@ -39,6 +39,7 @@ Program& define_epilogue(Program& program, const ops::Epilogue& epilogue, DType 
   return program.define("WIDE_EPILOGUE", needs_wide_indices(epilogue))
       .define("SIMPLE_EPILOGUE", epilogue.is_simple())
       .define("STREAM_TYPE", dtype)
+      .define("SHORT_RESULTS", is_16_bit(dtype))
       .define("SHIFT_IS_VECTOR", ops::strides_of(epilogue.shift) == ops::Axes{0, 1, 0, 0, 0})
       .define("ACTIVATION", epilogue.activation.function)
       .define("MIRRORED", epilogue.mirrored)
@@ -57,12 +58,10 @@ Executor prepare_join(const ops::Epilogue& epilogue, int64_t parts, Accelerator&
   const int64_t channels = totals.shape[2];
   const int64_t count = totals.shape[1] * channels;
   StreamingKernel kernel(device, "gpu/lib/join_totals.cl", "join_totals", totals.dtype,
-                         need_wide_indices({totals}) || count * parts > INT32_MAX / 4);
-  // The launch is short, so each work-item loads only a few parts.
-  const int64_t team =
-      std::min<int64_t>(power_of_two_above(ceil_div(parts, 8)), kernel.group_size / 4);
-  kernel.program.define("MIRRORED", epilogue.mirrored);
-  kernel.arguments.index(count).divisor(channels).index(parts).integer(log2_of(team));
+                         need_wide_indices({totals}) || count * parts > INT32_MAX / 4, 64);
+  const int64_t team = parts <= 8 ? 1 : 32;
+  kernel.program.define("MIRRORED", epilogue.mirrored).define("TEAM_LOG2", log2_of(team));
+  kernel.arguments.index(count).divisor(channels).index(parts);
   for (const int64_t stride : totals.strides) kernel.arguments.index(stride);
   StreamingLaunch launch = kernel.compile(count * team);
   launch.grid.starts_early = device.capabilities().can_start_early();

@@ -1,46 +1,59 @@
 // Joins the parts of an epilogue's totals, always in the same order.
 //
-// Tiling: a team for each channel of each image. Neighbouring teams read neighbouring parts.
-// Limit: the latency of a launch and of a few loads.
+// Tiling: a team of neighbours, at most a warp, for each channel of each image.
+// Limit: the latency of a launch, of one burst of loads, and of fetching this code, which is short.
 #include "gpu/lib/sums.cl"
 #include "gpu/lib/team.cl"
 
-#define BURST 8
-#if MIRRORED
-#define JOINED joined_sums
-#else
-#define JOINED joined_moments
-#endif
+#define BURST 9
+
+// Moments add once they have one centre, and cancel nothing if that is their mean. The scale keeps
+// its sum finite.
+FUNCTION void centre_together(Sums* sums, Team team, LOCAL real* scratch) {
+  const real scale = (real)1 / 65536 / 65536;
+  real weighted[2] = {0, 0};
+  UNROLL for (int i = 0; i <= BURST; ++i) {
+    weighted[0] += sums[i].count * scale * sums[i].centre + sums[i].first * scale;
+    weighted[1] += sums[i].count;
+  }
+  sum_pair_in_team(team, weighted, scratch);
+  const real mean = weighted[0] * real_reciprocal(MAX(weighted[1], 1) * scale);
+  UNROLL for (int i = 0; i <= BURST; ++i) sums[i] = centred_at(sums[i], mean);
+}
 
 KERNEL void join_totals(AWAITED(real, workspace), OUTPUT(real, totals), real alpha, real beta,
-                        index_t count, DIVISOR(channels), index_t parts, int team_log2,
-                        index_t kind_stride, index_t image_stride, index_t channel_stride) {
+                        index_t count, DIVISOR(channels), index_t parts, index_t kind_stride,
+                        index_t image_stride, index_t channel_stride) {
   LOCATE(workspace);
   LOCATE(totals);
-  SHARED Sums scratch[GROUP_SIZE];
-  const Team team = join_team(team_log2, false);
-  const index_t number = (index_t)group_id() * (GROUP_SIZE >> team_log2) + team.in_group;
+  SHARED real scratch[2 * GROUP_SIZE];
+  const Team team = join_team(TEAM_LOG2, true);
+  const index_t number = (index_t)group_id() * (GROUP_SIZE >> TEAM_LOG2) + team.in_group;
   const index_t image = DIVIDE(number, channels);
   const index_t channel = number - image * channels;
   GLOBAL const Sums* const own = (GLOBAL const Sums*)workspace + image * parts * channels + channel;
   await_earlier_kernels();
 
-  Sums total[1] = {no_sums()};
-  for (index_t first = team.member; first < parts && number < count; first += BURST * team.size) {
-    Sums loaded[BURST];
+  Sums total = no_sums();
+  NO_UNROLL for (index_t first = 0; first < parts; first += BURST * team.size) {
+    Sums sums[BURST + 1];
     UNROLL for (int i = 0; i < BURST; ++i) {
-      const index_t part = first + i * team.size;
-      loaded[i] = part < parts ? own[part * channels] : no_sums();
+      const index_t part = first + i * team.size + team.member;
+      sums[i] = part < parts && number < count ? own[part * channels] : no_sums();
     }
-    UNROLL for (int step = 1; step < BURST; step *= 2) {
-      UNROLL for (int i = 0; i < BURST; i += 2 * step) loaded[i] =
-          JOINED(loaded[i], loaded[i + step]);
+    sums[BURST] = total;
+    if (!MIRRORED) centre_together(sums, team, scratch);
+    total = sums[BURST];
+    UNROLL for (int i = 0; i < BURST; ++i) {
+      total = joined_sums(total, sums[i]);
+      total.count += sums[i].count;
     }
-    total[0] = JOINED(total[0], loaded[0]);
   }
-  COMBINE_IN_TEAM(JOINED, team, total, 1, scratch);
+  total.first = sum_in_team(team, total.first, scratch);
+  total.second = sum_in_team(team, total.second, scratch);
+  if (!MIRRORED) total.count = sum_in_team(team, total.count, scratch);
   if (team.member > 0 || number >= count) return;
   totals += image * image_stride + channel * channel_stride;
-  totals[0] = MIRRORED ? total[0].first : mean_of(total[0]);
-  totals[kind_stride] = MIRRORED ? total[0].second : variance_of(total[0]);
+  totals[0] = MIRRORED ? total.first : mean_of(total);
+  totals[kind_stride] = MIRRORED ? total.second : variance_of(total);
 }
