@@ -24,6 +24,10 @@ void add_convolutions(CaseList& list) {
   add(list, "odd_counts", {{3, 5, 9, 11}, 7, {3, 2}, {.stride = {2, 1}, .padding = {1, 0}}},
       {{f32, planar, quick}, {f32, interleaved}, {tf32, planar}, {f16, interleaved}});
   add(list, "one_element", {{1, 1, 1, 1}, 1, 1}, {{f32, planar}, {f16, planar}});
+  // On Hopper, a cluster of blocks shares these reductions.
+  add(list, "long_reduction", {{1, 256, 5, 4}, 40, 3, {.padding = 1, .activation = relu}},
+      {{bf16, interleaved, quick}, {tf32, planar}});
+  add(list, "long_ragged_reduction", {{2, 24, 3, 4}, 504, 1}, {{f16, interleaved}});
   add(list, "1x1", {{2, 40, 5, 7}, 24, 1, {}, Bias::none}, common);
   add(list, "1x1_one_pixel", {{1, 176, 1, 1}, 301, 1, {.activation = relu}}, {{f32, planar}});
   add(list, "1x1_few_pixels", {{2, 48, 2, 3}, 37, 1},
@@ -179,6 +183,8 @@ void add_realistic_layers(CaseList& list) {
       {{f16, interleaved, full}, {tf32, interleaved, full}, {f16, planar, full}});
   add(list, "layer_1x1_many_tiles", {{33, 48, 56, 56}, 64, 1, {}, Bias::none},
       {{f16, interleaved, full}, {bf16, planar, full}, {tf32, planar, full}});
+  add(list, "layer_1x1_tall_tiles", {{40, 96, 56, 56}, 384, 1, {}, Bias::none},
+      {{bf16, interleaved, full}, {tf32, interleaved, full}});
   add(list, "layer_1x1_deep", {{16, 1024, 7, 7}, 520, 1},
       {{bf16, interleaved, full}, {f16, planar, full}});
   add(list, "layer_groups32", {{8, 128, 28, 28}, 128, 3, {.padding = 1, .groups = 32}, Bias::none},

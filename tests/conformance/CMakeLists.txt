@@ -75,7 +75,7 @@ if(TARGET simulator)
   set(simulated LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator LAMINA_CACHE_DIR=/dev/null)
   # Between them, these reach each convolution kernel.
   set_filter(covering */conv. wide_bf16* wide_tf32* 1x1_float_planes* odd_counts_f32* patches_f16* rgb_stride2_f16*
-             narrow_16_tf32* narrow_1_13x13_f16* local_5x5_bf16* local_rgb_tf32*)
+             long_reduction_bf16* narrow_16_tf32* narrow_1_13x13_f16* local_5x5_bf16* local_rgb_tf32*)
   set_filter(fused */fused_conv. pointwise_bf16* patches_f16* depthwise_bf16* linear_bf16*)
   string(APPEND covering :${fused})
   # Only convolution and FFT have kernels for CUDA alone. PoCL runs the very kernels of the others.

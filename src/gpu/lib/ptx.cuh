@@ -250,6 +250,15 @@ PTX_FUNCTION void fence_async_proxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+// True in one lane of the warp. Unlike a test of the lane's number, it lets the compiler keep what
+// follows in the uniform registers, from which TMA takes its operands.
+PTX_FUNCTION bool elect_one() {
+  u32 elected;
+  asm volatile("{ .reg .pred one;\nelect.sync _|one, 0xffffffff;\nselp.u32 %0, 1, 0, one; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
 // Every thread of a warpgroup gives up, or waits for, registers.
 template <int count>
 PTX_FUNCTION void shrink_registers() {
@@ -366,6 +375,11 @@ PTX_FUNCTION void await_stores() {
 // A hint that the map will soon be used.
 PTX_FUNCTION void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+// Likewise for global memory. The address and the size are multiples of 16.
+PTX_FUNCTION void prefetch_range_to_l2(const void* address, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes) : "memory");
 }
 
 // ---- Hopper: warpgroup-wide asynchronous products

@@ -88,6 +88,7 @@ void store_matrices(u32 row, const u32 (&m)[count]) {
 }
 
 inline void fence_async_proxy() {}
+inline bool elect_one() { return threadIdx.x % 32 == 0; }
 
 template <int count>
 void shrink_registers() {
@@ -147,6 +148,7 @@ void store_whole(Value* target, const Value& value) {
 }
 
 inline void prefetch_map(const TensorMap& /*map*/) {}
+inline void prefetch_range_to_l2(const void* /*address*/, int /*bytes*/) {}
 
 inline void wgmma_fence() {}
 using sim::wgmma_commit;

@@ -19,6 +19,15 @@ const Dims pixels_innermost = {3, 1, 2, 0};
 const Dims c_innermost = {3, 2, 5, 4};
 const Dims k_innermost = {2, 3, 5, 4};
 
+// bench/survey/fit.py fits these to an H100's times. The cycles are for a column of 64 rows.
+constexpr double sent_byte_cycles = 2.5;
+constexpr double drained_byte_cycles = 4;
+constexpr double drained_vector_cycles = 12;
+constexpr double instruction_cycles = 1.4;
+constexpr double shared_pixel_penalty = 0.15;
+constexpr double shared_line_penalty = 0.5;
+constexpr double three_blocks_slowness = 1.04;
+
 constexpr int panel_pixels = 64;  // of a line of 128 bytes, in a source read as planes
 
 // Laid out like the struct in correlate.cu.
@@ -29,6 +38,7 @@ struct Parameters {
   int64_t result_n, result_c, result_h, result_w;
   int32_t pixels;
   Divisor segment_spots, period;
+  int32_t filter_share;
 };
 
 using Map = std::variant<cuda::TiledMap, cuda::Im2colMap>;
@@ -157,8 +167,25 @@ std::optional<Map> map_stream(const Problem& problem, const Operand& stream, int
       tensor, {2 * columns, width * w.step, columns / width * h.step, 1}, {1, w.step, h.step, 1}};
 }
 
+bool saves_values(const ops::Epilogue& epilogue) {
+  return epilogue.saved && !epilogue.mirrored && !epilogue.has_mask();
+}
+
 // The registers that a thread can give to its sums, beside those that the epilogue needs.
 int most_sums_beside(const ops::Epilogue& epilogue) { return epilogue.mirrored ? 160 : 192; }
+
+// As many of the stores' chunks as fit the instruction cache: all, or a whole fraction of a
+// block's.
+int unrolled_chunks(const ops::Conv& conv, const TileShape& shape) {
+  constexpr double most_instructions = 1600;
+  const auto columns = static_cast<int>(64 / size_of(conv.result().dtype));
+  const double each = (4 + epilogue_instructions(conv.epilogue())) * columns / 2;
+  const int per_block = shape.columns / columns;
+  if (shape.row_blocks * per_block * each <= most_instructions) return shape.row_blocks * per_block;
+  int count = per_block;
+  while (count > 1 && (per_block % count != 0 || count * each > most_instructions)) --count;
+  return count;
+}
 
 // Whether the tiling can take the rest of the epilogue. A spot has `lefts` tiles.
 bool add_epilogue(Tiling& tiling, const Problem& problem, int64_t lefts,
@@ -166,10 +193,12 @@ bool add_epilogue(Tiling& tiling, const Problem& problem, int64_t lefts,
   const ops::Epilogue epilogue = problem.conv.epilogue();
   const TileShape& shape = tiling.pipeline.shape;
   const int parts = tiling.patches ? shape.parts : 0;
+  if (shape.cluster > 1) return epilogue.is_simple();
   tiling.result_map = map_result(problem, parts);
-  tiling.pipeline.stores_by_tma = tiling.result_map.has_value();
-  // Unrolled, a heavy epilogue would not fit the instruction cache.
-  tiling.pipeline.unrolls_stores = tiling.result_map && epilogue_instructions(epilogue) < 12;
+  if (tiling.result_map) {
+    tiling.pipeline.sent_results = saves_values(epilogue) ? 2 : 1;
+    tiling.pipeline.unrolled_chunks = unrolled_chunks(problem.conv, shape);
+  }
   for (const Operand& stream : epilogue.streams()) {
     const std::optional<Map> map = map_stream(problem, stream, parts);
     if (!map) return false;
@@ -189,6 +218,13 @@ bool add_epilogue(Tiling& tiling, const Problem& problem, int64_t lefts,
   return true;
 }
 
+// Clusters of more than two blocks need neighbouring multiprocessors. Past half of the device they
+// are seldom free while the kernel before still runs.
+bool clusters_fit(int64_t blocks, int cluster, const Capabilities& device) {
+  return blocks * (cluster > 2 ? 2 : 1) <= device.compute_units &&
+         cluster <= device.max_cluster_size();
+}
+
 // parts is 0 for im2col, else the width of a patch's tile in runs of eight pixels.
 std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
                            const Capabilities& device) {
@@ -204,12 +240,13 @@ std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
   const Walk& w = problem.w.walk;
   const bool patches = parts > 0;
   shape.parts = std::max(parts, 1);
-  const Pipeline pipeline{problem.conv.dtype(),
-                          shape,
-                          slices,
-                          static_cast<int>((all_slices - 1) % slices + 1),
-                          0,
-                          patches};
+  // In a cluster, the last chunk's overhang reads as zeros.
+  const int64_t chunks = ceil_div(all_slices, slices);
+  const int64_t last_slices = shape.cluster > 1 ? slices : all_slices - (chunks - 1) * slices;
+  if (shape.cluster > 1 && (chunks % shape.cluster != 0 || problem.conv.groups > 1))
+    return std::nullopt;
+  const Pipeline pipeline{problem.conv.dtype(),          shape, slices,
+                          static_cast<int>(last_slices), 0,     patches};
   Tiling tiling{pipeline, patches, 0, {}, w.count, h.count, 0, shape.columns};
   if (problem.planes) {
     if (patches || shape.columns % panel_pixels != 0) return std::nullopt;
@@ -237,10 +274,11 @@ std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
                                   patches || problem.planes ? 1 : shape.columns);
   const int64_t lefts =
       ceil_div(problem.rows, shape.rows()) * problem.conv.groups * problem.result_phases();
-  tiling.tiles = places * lefts;
+  tiling.tiles = places * lefts * shape.cluster;
+  if (shape.cluster > 1 && !clusters_fit(tiling.tiles, shape.cluster, device)) return std::nullopt;
   tiling.pipeline.right_bytes = tiling.source_lines * line_bytes;
   const bool one_left = lefts == 1 && !problem.has_gaps();
-  const int64_t steps = ceil_div(all_slices, slices) * problem.conv.taps();
+  const int64_t steps = chunks / shape.cluster * problem.conv.taps();
   if (tiling.tiles > ops::max_extent || !add_epilogue(tiling, problem, lefts, device) ||
       !tiling.pipeline.fit(device, one_left ? steps : 0))
     return std::nullopt;
@@ -263,29 +301,41 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
   const double memory = memory_seconds(device, problem.conv);
   const double writing = memory_seconds(device, result.bytes());
   if (stores.along_rows && problem.rows > pipeline.shape.rows()) {
-    if (result.bytes() > device.cache_bytes && 2 * writing > memory) store_penalty = 0.15;
-    if (problem.rows * size % 128 != 0) store_penalty = 0.5;
+    if (result.bytes() > device.cache_bytes && 2 * writing > memory)
+      store_penalty = shared_pixel_penalty;
+    if (problem.rows * size % 128 != 0) store_penalty = shared_line_penalty;
   }
   const ops::Epilogue epilogue = problem.conv.epilogue();
-  const double outputs = epilogue.saved && !epilogue.mirrored && !epilogue.has_mask() ? 2 : 1;
+  const double outputs = saves_values(epilogue) ? 2 : 1;
   const bool shared = problem.rows > pipeline.shape.rows() || problem.result_phases() > 1;
   // Three blocks of rows measure slower than their work explains.
-  const double slowness = pipeline.shape.row_blocks == 3 ? 1.04 : 1;
+  const double slowness = pipeline.shape.row_blocks == 3 ? three_blocks_slowness : 1;
   return slowness *
          pipeline.seconds(
-             device, {.tiles = tiling.tiles,
-                      .channel_chunks = ceil_div(problem.all_slices(), pipeline.slices),
-                      .taps = static_cast<double>(problem.conv.taps()) /
-                              static_cast<double>(problem.result_phases()),
-                      .patches = problem.source_phases(),
-                      .right_cycles = tiling.source_lines *
-                                      std::max(1.5, pipeline.slices * (shared ? 0.5 : 1.0)),
-                      .store_cycles_per_column =
-                          outputs * (tiling.result_map
-                                         ? 2.5 * static_cast<double>(size)
-                                         : 4.0 * static_cast<double>(size) + 12.0 / stores.width) +
-                          0.7 * epilogue_instructions(epilogue),
-                      .memory_seconds = memory + store_penalty * writing});
+             device,
+             {.tiles = tiling.tiles,
+              .channel_chunks =
+                  ceil_div(problem.all_slices(), pipeline.slices) / pipeline.shape.cluster,
+              .taps = static_cast<double>(problem.conv.taps()) /
+                      static_cast<double>(problem.result_phases()),
+              .patches = problem.source_phases(),
+              .right_cycles =
+                  tiling.source_lines * std::max(1.5, pipeline.slices * (shared ? 0.5 : 1.0)),
+              .store_cycles_per_column =
+                  outputs * (tiling.result_map ? sent_byte_cycles * static_cast<double>(size)
+                                               : drained_byte_cycles * static_cast<double>(size) +
+                                                     drained_vector_cycles / stores.width) +
+                  instruction_cycles * epilogue_instructions(epilogue),
+              .memory_seconds = memory + store_penalty * writing});
+}
+
+// A layer of few tiles finds room while the kernel before still runs. It uses that time to bring
+// its filters into L2.
+int64_t filter_share(const Layout& w, int64_t tiles, const Capabilities& device) {
+  const int64_t span = (w.reach().highest + 1) * size_of(w.dtype);
+  if (2 * tiles > device.compute_units || span > std::min(2 * w.bytes(), device.cache_bytes / 4))
+    return 0;
+  return span / tiles / 16 * 16;
 }
 
 Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& device) {
@@ -321,21 +371,23 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
                          {64, channels, 1, 1}};
   if (!problem.filter_rows_innermost) {
     filters.tensor.swizzle_bytes = line_bytes;
-    filters.box = {channels, pipeline.shape.rows(), 1, 1};
+    filters.box = {channels, pipeline.shape.rows_per_load(), 1, 1};
   }
-  const Parameters parameters{static_cast<int32_t>(tiling.tiles),
-                              static_cast<int32_t>(result.shape[0]),
-                              static_cast<int32_t>(result.shape[2]),
-                              static_cast<int32_t>(result.shape[3]),
-                              Divisor(tiling.across),
-                              Divisor(tiling.down),
-                              result.strides[0],
-                              result.strides[1],
-                              result.strides[2],
-                              list ? list->strides[1] : result.strides[3],
-                              static_cast<int32_t>(list ? list->shape[1] : 0),
-                              Divisor(tiling.segment_spots),
-                              Divisor(tiling.period)};
+  const Parameters parameters{
+      static_cast<int32_t>(tiling.tiles),
+      static_cast<int32_t>(result.shape[0]),
+      static_cast<int32_t>(result.shape[2]),
+      static_cast<int32_t>(result.shape[3]),
+      Divisor(tiling.across),
+      Divisor(tiling.down),
+      result.strides[0],
+      result.strides[1],
+      result.strides[2],
+      list ? list->strides[1] : result.strides[3],
+      static_cast<int32_t>(list ? list->shape[1] : 0),
+      Divisor(tiling.segment_spots),
+      Divisor(tiling.period),
+      static_cast<int32_t>(filter_share(conv.w, tiling.tiles, device.capabilities()))};
   const Grid grid = pipeline.grid(device.capabilities(), tiling.tiles);
   const ops::Epilogue epilogue = conv.epilogue();
   const Operand saved = epilogue.mirrored ? Operand{} : epilogue.saved;
@@ -349,7 +401,7 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
     for (size_t i = 0; i < streams.size(); ++i)
       chunk_maps.at(2 + i) = encode(tiling.stream_maps[i], streams[i]);
     kernel.in(call)(stream, grid,
-                    {filters.encode(call[problem.conv.w]),
+                    {filters.encode(call[problem.conv.w]), call[problem.conv.w],
                      encode(tiling.source_map, problem.source), chunk_maps, call[result],
                      static_cast<float>(call.alpha), static_cast<float>(call.beta), parameters});
   };
@@ -424,8 +476,15 @@ Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
   Candidates all;
   // Wider patches are for results whose rows would otherwise be stored in half sectors.
   const int most_parts = conv.result().strides[1] != 1 && is_16_bit(conv.result().dtype) ? 2 : 1;
+  std::vector<TileShape> shapes = tile_shapes(32);
+  // A layer too small to fill the device is as slow as one block is to load its operands.
+  for (int cluster = 2; cluster <= 8; cluster *= 2) {
+    for (const int columns : {32, 64})
+      shapes.push_back(
+          {.row_blocks = 1, .take_turns = true, .columns = columns, .cluster = cluster});
+  }
   for (int parts = 0; parts <= most_parts; ++parts) {
-    for (const TileShape& shape : tile_shapes(32)) {
+    for (const TileShape& shape : shapes) {
       const std::optional<Tiling> tiling = tile(problem, shape, parts, device.capabilities());
       if (!tiling) continue;
       const std::string loads = planes       ? "planes-"

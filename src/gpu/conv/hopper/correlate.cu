@@ -22,8 +22,12 @@
 namespace hopper {
 
 constexpr int chunk_channels = SLICES * slice_length;
+constexpr int block_channels = CEIL_DIV(GROUP_SOURCES, chunk_channels) / CLUSTER * chunk_channels;
 constexpr int line_bytes = SLICES * slice_bytes;
 constexpr int row_tiles = CEIL_DIV(GROUP_ROWS, tile_rows);
+// A layer with a residual and no totals usually follows one convolution and precedes another. Going
+// the other way, each starts on what the one before has left in L2.
+constexpr bool walks_backwards = HAS_RESIDUAL && !HAS_TOTALS && !MIRRORED;
 
 // Along one axis, result u of a phase reads the source at lowest + u * step + offset.
 template <int filter, int stride, int dilation, int pad, int tap_step, int phases, int lowest_>
@@ -62,13 +66,13 @@ struct Source {
   int channel, phase_h, phase_w;
 
   FUNCTION explicit Source(u32 chunk)
-      : channel(chunk / source_phases * chunk_channels),
+      : channel(blockIdx.x % CLUSTER * block_channels + chunk / source_phases * chunk_channels),
         phase_h(chunk % source_phases / Horizontal::source_phases),
         phase_w(chunk % Horizontal::source_phases) {}
 };
 
 struct Tile {
-  static constexpr int chunks = CEIL_DIV(GROUP_SOURCES, chunk_channels) * source_phases;
+  static constexpr int chunks = block_channels / chunk_channels * source_phases;
 
   Vertical h;
   Horizontal w;
@@ -92,6 +96,7 @@ struct Parameters {
   // A spot is a stretch of pixels, whatever the phase and the channels. Within a segment, which has
   // totals of its own, spots that are a period apart fall to the same threads and share a part.
   Divisor segment_spots, period;
+  int filter_share;  // the bytes of the filters that each block asks L2 for, ahead of time
 };
 
 // Those that are not in use are blank.
@@ -107,6 +112,7 @@ struct Correlation {
   static constexpr int last_chunks = source_phases;
 
   const ptx::TensorMap& filters;
+  const u8* filter_data;
   const ptx::TensorMap& source;
   const ChunkMaps& chunk_maps;
   Epilogue epilogue;
@@ -116,6 +122,8 @@ struct Correlation {
 
   // Tiles that run together share their pixels.
   FUNCTION Tile tile(u32 number) const {
+    if (walks_backwards) number = p.tiles - 1 - number;
+    number /= CLUSTER;
     const u32 place = number / row_tiles / result_phases;
     // Phases differ in work, so a block must not get the same one each time.
     const u32 phase =
@@ -147,7 +155,9 @@ struct Correlation {
                        reduction, s, r);
       }
     } else {
-      ptx::load_tile(stage, filters, barrier, reduction, row, s, r);
+      UNROLL for (int i = 0; i < tile_rows; i += rows_per_load) {
+        ptx::load_tile(stage + i * line_bytes, filters, barrier, reduction, row + i, s, r);
+      }
     }
   }
 
@@ -192,7 +202,7 @@ struct Correlation {
     return {n, tile.h.result(u), tile.w.result(v)};
   }
 
-  FUNCTION void load_inbox(const Tile& tile, int row, int column, u32 stage, u32 barrier) const {
+  FUNCTION void load_streams(const Tile& tile, int row, int column, u32 stage, u32 barrier) const {
     using Piece = TmaChunk<T>;
     const Pixel first = pixel_of(p, tile, column);
     UNROLL for (int i = 0; i < STREAMS * Piece::boxes; ++i) {
@@ -210,6 +220,18 @@ struct Correlation {
     }
   }
 
+  FUNCTION void send_results(const Tile& tile, int row, int column, u32 stage) const {
+    using Piece = TmaChunk<RESULT>;
+    const Pixel first =
+        PIXEL_LIST ? Pixel{0, 0, tile.first_pixel + column} : pixel_of(p, tile, column);
+    UNROLL for (int i = 0; i < (SAVES_VALUES ? 2 : 1) * Piece::boxes; ++i) {
+      const int box_row = row + i % Piece::boxes * Piece::box_rows;
+      if (tile.first_row + box_row >= GROUP_ROWS) continue;
+      ptx::store_tile(chunk_maps.results[i / Piece::boxes], stage + i * Piece::box_bytes,
+                      tile.first_channel() + box_row, first.w, first.h, first.n);
+    }
+  }
+
   struct Output {
     using Element = RESULT;
     static constexpr bool along_rows = RESULT_ALONG_ROWS;
@@ -217,7 +239,7 @@ struct Correlation {
 
     const Parameters& p;
     const Tile& tile;
-    const ptx::TensorMap* map;
+    int slot;
     int first_channel;
     RESULT* data;  // at that channel, as is the mask
     u8* mask;
@@ -242,16 +264,6 @@ struct Correlation {
                                tile.w.result(p.across.value - 1) < p.width);
       return fills_grid && locate(tile_columns - 1, offset);
     }
-    FUNCTION void send(u32 chunk, int row, int column) const {
-      using Piece = TmaChunk<RESULT>;
-      const Pixel first =
-          PIXEL_LIST ? Pixel{0, 0, tile.first_pixel + column} : pixel_of(p, tile, column);
-      UNROLL for (int i = 0; i < Piece::boxes; ++i) {
-        if (row + i * Piece::box_rows >= rows) break;
-        ptx::store_tile(*map, chunk + i * Piece::box_bytes,
-                        first_channel + row + i * Piece::box_rows, first.w, first.h, first.n);
-      }
-    }
     // The results tell the bits here, where a thread has all eight of a byte.
     FUNCTION void note(index_t offset, const Vector<RESULT, width>& results) const {
       if (!SAVES_MASK) return;
@@ -261,10 +273,10 @@ struct Correlation {
       }
       mask[offset >> 3] = bits;
     }
-    // The same places among the saved values, whose map is the next.
+    // The same places among the saved values.
     FUNCTION Output for_saved(RESULT* saved) const {
       Output other = *this;
-      other.map = map + 1;
+      other.slot = 1;
       other.data = saved + first_channel * row_stride;
       return other;
     }
@@ -282,23 +294,32 @@ struct Correlation {
     return {parts + (part * (GROUPS * GROUP_ROWS) + tile.first_channel()), revisited};
   }
 
-  FUNCTION void prefetch_maps() const {
+  FUNCTION void prefetch() const {
     ptx::prefetch_map(filters);
     ptx::prefetch_map(source);
     if (STORES_BY_TMA) ptx::prefetch_map(chunk_maps.results[0]);
+    UNROLL for (int i = 0; i < STREAMS; ++i) ptx::prefetch_map(chunk_maps.streams[i]);
+    if (p.filter_share > 0)
+      ptx::prefetch_range_to_l2(filter_data + blockIdx.x * p.filter_share, p.filter_share);
   }
 
-  FUNCTION auto finisher(const Tile& tile, int, Inbox& inbox) const {
+  FUNCTION auto finisher(const Tile& tile, int) const {
     const int channel = tile.first_channel();
     const index_t row_stride = RESULT_ALONG_ROWS && RESULT_WIDTH > 1 ? 1 : p.result_c;
     u8* const mask = HAS_MASK ? reinterpret_cast<u8*>(epilogue.saved) + channel / 8 : nullptr;
-    const Output output{
-        p,    tile, chunk_maps.results,          channel,   result + channel * row_stride,
-        mask, beta, GROUP_ROWS - tile.first_row, row_stride};
+    const Output output{p,
+                        tile,
+                        0,
+                        channel,
+                        result + channel * row_stride,
+                        mask,
+                        beta,
+                        GROUP_ROWS - tile.first_row,
+                        row_stride};
 #if SIMPLE_EPILOGUE
     return SimpleFinisher(output, epilogue, alpha);
 #else
-    return Finisher(output, epilogue, tile.n, part_of(tile), inbox);
+    return Finisher(output, epilogue, tile.n, part_of(tile));
 #endif
   }
 };
@@ -306,13 +327,14 @@ struct Correlation {
 }  // namespace hopper
 
 PIPELINE_KERNEL void conv_correlate(const __grid_constant__ ptx::TensorMap filters,
+                                    const u8* filter_data,
                                     const __grid_constant__ ptx::TensorMap source,
                                     const __grid_constant__ hopper::ChunkMaps chunk_maps,
                                     RESULT* result, float alpha, float beta,
                                     const __grid_constant__ hopper::Parameters parameters,
                                     EPILOGUE_PARAMETERS(AWAITED)) {
   BEGIN_EPILOGUE;
-  hopper::run_pipeline(
-      hopper::Correlation{filters, source, chunk_maps, epilogue, result, alpha, beta, parameters},
-      parameters.tiles);
+  hopper::run_pipeline(hopper::Correlation{filters, filter_data, source, chunk_maps, epilogue,
+                                           result, alpha, beta, parameters},
+                       parameters.tiles);
 }

@@ -17,10 +17,23 @@ enum class Chunks { pixels, patch, images };
 const Dims channels_innermost = {1, 3, 2, 0};
 const Dims batch_innermost = {0, 3, 2, 1};
 
+// bench/survey/fit.py fits these to an H100's times.
+constexpr double turned_line_cycles = 5.4;
+constexpr double image_line_cycles = 2.6;
+constexpr double patch_line_cycles = 2;
+constexpr double pixel_line_cycles = 2;
+constexpr double narrow_line_cycles = 4;  // short im2col loads are slow
+constexpr double column_cycles = 8;
+constexpr double partial_column_cycles = 20;
+constexpr double sharing_penalty = 0.02;  // tiles that read the same pixels drift apart
+constexpr double summing_launches = 1;
+constexpr double summing_passes = 1;
+
 // Laid out like the struct in filter_gradient.cu.
 struct Parameters {
   int32_t tiles;
-  int32_t chunks, split_chunks;
+  Divisor splits;
+  int32_t chunks;
   int32_t pad_h, pad_w;
   Divisor low_digit, middle_digit;
   int64_t result_split, result_k, result_c, result_r, result_s;
@@ -46,41 +59,43 @@ struct Loads {
 };
 
 // Narrow units waste fewer columns, and wide ones need fewer loads.
-int unit_channels(const ops::Conv& conv) {
+int unit_channels(const ops::Conv& conv, Chunks kind) {
   const int64_t channels = conv.group_inputs();
+  if (kind != Chunks::images && !is_16_bit(conv.dtype())) return 32;
   if (channels <= 16) return 16;
   return round_up(channels, 32) * 5 <= round_up(channels, 64) * 4 ? 32 : 64;
 }
 
-int64_t packed_column_tiles(const ops::Conv& conv, const TileShape& shape) {
-  return ceil_div(conv.taps() * round_up(conv.group_inputs(), unit_channels(conv)), shape.columns);
+int64_t packed_column_tiles(const ops::Conv& conv, int unit, const TileShape& shape) {
+  return ceil_div(conv.taps() * round_up(conv.group_inputs(), unit), shape.columns);
 }
 
-cuda::MappedTensor map_units(const ops::Conv& conv) {
+cuda::MappedTensor map_units(const ops::Conv& conv, int unit) {
   cuda::MappedTensor x = map_tensor(conv.x, channels_innermost).value();
-  x.swizzle_bytes = 2 * unit_channels(conv);
+  x.swizzle_bytes = static_cast<int>(size_of(conv.dtype())) * unit;
   return x;
 }
 
 std::optional<Loads> by_pixels(const ops::Conv& conv, const TileShape& shape) {
-  constexpr int reduction = 64;
-  const int unit = unit_channels(conv);
+  const auto size = static_cast<int>(size_of(conv.dtype()));
+  const int reduction = 128 / size;
+  const int unit = unit_channels(conv, Chunks::pixels);
   const auto walk = [](const ops::Window& window) {
     return Walk{-window.pad, window.output, window.stride, window.span() - 1};
   };
   const auto x_map =
-      map_windows(map_units(conv), walk(conv.rows), walk(conv.columns), unit, reduction);
+      map_windows(map_units(conv, unit), walk(conv.rows), walk(conv.columns), unit, reduction);
   if (!x_map) return std::nullopt;
   return Loads{.kind = Chunks::pixels,
                .chunk_length = reduction,
                .chunks = ceil_div(conv.batch() * conv.positions(), reduction),
                .low_digit = conv.columns.output,
                .middle_digit = conv.rows.output,
-               .column_tiles = packed_column_tiles(conv, shape),
+               .column_tiles = packed_column_tiles(conv, unit, shape),
                .x_lines = int64_t{shape.columns / unit} * reduction,
-               .line_bytes = 2 * unit,
+               .line_bytes = size * unit,
                .patch_width = 0,
-               .dy_map = {map_pixel_list(conv.y).value(), {64, reduction, 1, 1}},
+               .dy_map = {map_pixel_list(conv.y).value(), {128 / size, reduction, 1, 1}},
                .x_map = *x_map};
 }
 
@@ -88,7 +103,7 @@ std::optional<Loads> by_pixels(const ops::Conv& conv, const TileShape& shape) {
 std::optional<Loads> by_patches(const ops::Conv& conv, const TileShape& shape) {
   const ops::Window& h = conv.rows;
   const ops::Window& w = conv.columns;
-  const int unit = unit_channels(conv);
+  const int unit = unit_channels(conv, Chunks::patch);
   const int tile_taps = shape.columns / unit;
   int height = shape.rows() > 128 ? 8 : 16;
   while (height > 0 && h.output % height != 0) height -= 2;
@@ -110,31 +125,31 @@ std::optional<Loads> by_patches(const ops::Conv& conv, const TileShape& shape) {
                .line_bytes = 2 * unit,
                .patch_width = box[1],
                .dy_map = {map_tensor(conv.y, channels_innermost).value(), {64, 8, height, 1}},
-               .x_map = cuda::TiledMap{map_units(conv), box}};
+               .x_map = cuda::TiledMap{map_units(conv, unit), box}};
 }
 
 std::optional<Loads> by_images(const ops::Conv& conv, const TileShape& shape) {
   const int reduction = static_cast<int>(128 / size_of(conv.dtype()));
+  const int unit = unit_channels(conv, Chunks::images);
   const int64_t batch_chunks = ceil_div(conv.batch(), reduction);
-  return Loads{
-      .kind = Chunks::images,
-      .chunk_length = reduction,
-      .chunks = conv.positions() * batch_chunks,
-      .low_digit = batch_chunks,
-      .middle_digit = conv.columns.output,
-      .column_tiles = packed_column_tiles(conv, shape),
-      .x_lines = shape.columns,
-      .line_bytes = 128,
-      .patch_width = 0,
-      .dy_map = {map_tensor(conv.y, batch_innermost).value(), {reduction, 1, 1, shape.rows()}},
-      .x_map = cuda::TiledMap{map_tensor(conv.x, batch_innermost).value(),
-                              {reduction, 1, 1, unit_channels(conv)}}};
+  return Loads{.kind = Chunks::images,
+               .chunk_length = reduction,
+               .chunks = conv.positions() * batch_chunks,
+               .low_digit = batch_chunks,
+               .middle_digit = conv.columns.output,
+               .column_tiles = packed_column_tiles(conv, unit, shape),
+               .x_lines = shape.columns,
+               .line_bytes = 128,
+               .patch_width = 0,
+               .dy_map = {map_tensor(conv.y, batch_innermost).value(),
+                          {reduction, 1, 1, shape.rows_per_load()}},
+               .x_map = cuda::TiledMap{map_tensor(conv.x, batch_innermost).value(),
+                                       {reduction, 1, 1, unit}}};
 }
 
 struct Tiling {
   Pipeline pipeline;
   Loads loads;
-  int64_t split_chunks;
   int64_t splits;
   int64_t tiles;
   int64_t partial_bytes;  // 0 when the result is written directly
@@ -146,14 +161,20 @@ std::optional<Tiling> tile(const ops::Conv& conv, const Loads& loads, const Tile
   const int slices = static_cast<int>(loads.chunk_length * size_of(conv.dtype()) / slice_bytes);
   Pipeline pipeline{conv.dtype(), shape, slices, slices,
                     static_cast<int>(loads.x_lines * loads.line_bytes)};
+  pipeline.turns_right = loads.kind != Chunks::images && !is_16_bit(conv.dtype());
+  // The rows' fragments take 16 registers for each block.
+  if (pipeline.turns_right && shape.row_blocks * (shape.columns / 2 + 16) > 192)
+    return std::nullopt;
   if (!pipeline.fit(device, 0)) return std::nullopt;
   const int64_t whole_tiles =
       conv.groups * ceil_div(conv.group_outputs(), shape.rows()) * loads.column_tiles;
-  // Short im2col loads are slow, above all those of narrow lines.
-  const double line_cycles = loads.kind == Chunks::images  ? 2.6
-                             : loads.kind == Chunks::patch ? 2
-                             : loads.line_bytes == 128     ? 2
-                                                           : 4;
+  const double line_cycles = pipeline.turns_right           ? turned_line_cycles
+                             : loads.kind == Chunks::images ? image_line_cycles
+                             : loads.kind == Chunks::patch  ? patch_line_cycles
+                             : loads.line_bytes == 128      ? pixel_line_cycles
+                                                            : narrow_line_cycles;
+  const double memory =
+      memory_seconds(device, conv) * (whole_tiles > conv.groups ? 1 + sharing_penalty : 1);
 
   std::optional<Tiling> best;
   for (int turns = 0; turns <= 4; ++turns) {
@@ -162,22 +183,20 @@ std::optional<Tiling> tile(const ops::Conv& conv, const Loads& loads, const Tile
     const int64_t split_chunks = ceil_div(loads.chunks, wanted);
     const int64_t splits = ceil_div(loads.chunks, split_chunks);
     const bool partial = splits > 1;
-    Tiling tiling{pipeline,
-                  loads,
-                  split_chunks,
-                  splits,
-                  splits * whole_tiles,
-                  partial ? splits * conv.w.count() * 4 : 0,
-                  0};
-    tiling.seconds =
-        pipeline.seconds(device, {.tiles = tiling.tiles,
-                                  .channel_chunks = split_chunks,
-                                  .taps = 1,
-                                  .patches = 1,
-                                  .right_cycles = line_cycles * static_cast<double>(loads.x_lines),
-                                  .store_cycles_per_column = partial ? 20.0 : 8.0,
-                                  .memory_seconds = memory_seconds(device, conv)});
-    if (partial) tiling.seconds += launch_seconds + memory_seconds(device, tiling.partial_bytes);
+    Tiling tiling{
+        pipeline, loads, splits, splits * whole_tiles, partial ? splits * conv.w.count() * 4 : 0,
+        0};
+    tiling.seconds = pipeline.seconds(
+        device, {.tiles = tiling.tiles,
+                 .channel_chunks = split_chunks,
+                 .taps = 1,
+                 .patches = 1,
+                 .right_cycles = line_cycles * static_cast<double>(loads.x_lines),
+                 .store_cycles_per_column = partial ? partial_column_cycles : column_cycles,
+                 .memory_seconds = memory});
+    if (partial)
+      tiling.seconds += summing_launches * launch_seconds +
+                        summing_passes * memory_seconds(device, tiling.partial_bytes);
     if (!best || tiling.seconds < best->seconds) best = tiling;
   }
   return best;
@@ -198,14 +217,14 @@ Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& devic
           .define("PARTIAL_SUMS", partial)
           .define("SCALABLE", !partial)
           .define("CHUNKS", static_cast<int>(loads.kind))
-          .define("UNIT_CHANNELS", unit_channels(conv))
+          .define("UNIT_CHANNELS", unit_channels(conv, loads.kind))
           .define("COLUMN_TILES", loads.column_tiles)
           .define("PATCH_WIDTH", loads.patch_width)
           .compile();
 
   const Parameters parameters{static_cast<int32_t>(tiling.tiles),
+                              Divisor(tiling.splits),
                               static_cast<int32_t>(loads.chunks),
-                              static_cast<int32_t>(tiling.split_chunks),
                               static_cast<int32_t>(conv.rows.pad),
                               static_cast<int32_t>(conv.columns.pad),
                               Divisor(loads.low_digit),
@@ -245,46 +264,44 @@ void swap_planes_and_batch(ops::Conv& conv) {
   conv.y = swapped(conv.y);
 }
 
-// Likewise each pixel of channels-last tensors may be called an image. A copy with the batch
-// innermost then has full lines however few the images were, as in a linear layer.
-void make_pixels_the_batch(ops::Conv& conv) {
-  const std::optional<Layout> x = as_pixel_list(conv.x), dy = as_pixel_list(conv.y);
-  if (!x || !dy || conv.x.strides[1] != 1 || conv.y.strides[1] != 1) return;
-  const int64_t pixels = x->shape[1];
-  conv.rows = conv.columns = {1, 1, 1, 1, 1, 0};
-  conv.x = viewed_as(conv.x, {pixels, x->shape[0], 1, 1}, {x->strides[1], 1, 0, 0});
-  conv.y = viewed_as(conv.y, {pixels, dy->shape[0], 1, 1}, {dy->strides[1], 1, 0, 0});
-}
-
-}  // namespace
-
-Candidates filter_gradient(ops::Conv conv, Steps& steps, Accelerator& device) {
-  if (is_pointwise(conv.rows) && is_pointwise(conv.columns)) {
-    swap_planes_and_batch(conv);
-    if (!is_16_bit(conv.dtype())) make_pixels_the_batch(conv);
-  }
-  const bool batch_first =
-      !is_16_bit(conv.dtype()) || (conv.x.strides[0] == 1 && conv.y.strides[0] == 1);
-  const Dims order = batch_first ? Dims{1, 2, 3, 0} : Dims{0, 2, 3, 1};
-  if (!map_tensor(conv.x, batch_first ? batch_innermost : channels_innermost))
-    conv.x = steps.copy_of(conv.x, order);
-  if (!(batch_first ? map_tensor(conv.y, batch_innermost) : map_pixel_list(conv.y)))
-    conv.y = steps.copy_of(conv.y, order);
-
+Candidates tilings(const ops::Conv& conv, bool batch_first, Accelerator& device) {
   Candidates all;
   const auto offer = [&](const std::optional<Loads>& loads, const TileShape& shape) {
     const std::optional<Tiling> tiling =
         loads ? tile(conv, *loads, shape, device.capabilities()) : std::nullopt;
     if (!tiling) return;
-    all.push_back({concat("wgmma/", loads->kind == Chunks::patch ? "patch8-" : "", shape.name()),
+    all.push_back({concat("wgmma/",
+                          tiling->pipeline.turns_right   ? "turned-"
+                          : loads->kind == Chunks::patch ? "patch8-"
+                                                         : "",
+                          shape.name()),
                    tiling->seconds, tiling->partial_bytes,
                    [conv, tiling = *tiling, &device] { return prepare(conv, tiling, device); }});
   };
-  for (const TileShape& shape : tile_shapes(unit_channels(conv))) {
+  const int unit = unit_channels(conv, batch_first ? Chunks::images : Chunks::pixels);
+  for (const TileShape& shape : tile_shapes(unit)) {
     offer(batch_first ? by_images(conv, shape) : by_pixels(conv, shape), shape);
-    if (!batch_first) offer(by_patches(conv, shape), shape);
+    if (!batch_first && is_16_bit(conv.dtype())) offer(by_patches(conv, shape), shape);
   }
   return all;
+}
+
+}  // namespace
+
+Candidates filter_gradient(ops::Conv conv, Steps& steps, Accelerator& device) {
+  if (is_pointwise(conv.rows) && is_pointwise(conv.columns)) swap_planes_and_batch(conv);
+  if (is_16_bit(conv.dtype()) && (conv.x.strides[0] != 1 || conv.y.strides[0] != 1))
+    return filter_gradient_by_pixels(conv, steps, device);
+  for (Operand* images : {&conv.x, &conv.y}) {
+    if (!map_tensor(*images, batch_innermost)) *images = steps.copy_of(*images, {1, 2, 3, 0});
+  }
+  return tilings(conv, true, device);
+}
+
+Candidates filter_gradient_by_pixels(ops::Conv conv, Steps& steps, Accelerator& device) {
+  if (!map_tensor(conv.x, channels_innermost)) conv.x = steps.copy_of(conv.x, {0, 2, 3, 1});
+  if (!map_pixel_list(conv.y)) conv.y = steps.copy_of(conv.y, {0, 2, 3, 1});
+  return tilings(conv, false, device);
 }
 
 }  // namespace lamina::gpu::hopper

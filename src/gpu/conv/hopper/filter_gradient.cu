@@ -6,8 +6,10 @@
 // of:
 //   pixels    consecutive pixels, gathered for each unit in TMA's im2col mode.
 //   patch     pixels 8 wide. A tile's units are neighbouring taps, which all read one patch of x.
-//   images    consecutive images at one position, from tensors whose batch is innermost. tf32 needs
-//             this, because wgmma cannot transpose it.
+//   images    consecutive images at one position, from tensors whose batch is innermost.
+// wgmma cannot transpose tf32, which therefore comes in images, or in pixels with TURNS_RIGHT.
+//
+// The splits take chunks in turn, so that the blocks sweep memory together.
 //
 // Tiling, shared memory and limit: see pipeline.cuh. Its left operand is dy and its right one x,
 // and both are loaded afresh for each chunk.
@@ -47,7 +49,7 @@ struct Unit {
 
 struct Tile {
   int first_unit, first_row, group, split;
-  int first_chunk, chunks;
+  int chunks;
 
   FUNCTION int taps_h(int) const { return 1; }
   FUNCTION int taps_w(int) const { return 1; }
@@ -56,7 +58,8 @@ struct Tile {
 
 struct Parameters {
   int tiles;
-  int chunks, split_chunks;
+  Divisor splits;
+  int chunks;
   int pad_h, pad_w;
   Divisor low_digit, middle_digit;  // of a pixel's or a chunk's number
   i64 result_split, result_k, result_c, result_r, result_s;
@@ -67,9 +70,10 @@ struct FilterGradient {
                                 STRIDE_H * PATCH_WIDTH>;
   using UnitsLayout =
       Either<chunks_of == Chunks::patch, PatchLayout, SideMajor<line_bytes, chunk_length>>;
-  using Left =
-      Either<chunks_of == Chunks::images, ReductionMajor<128>, SideMajor<128, chunk_length>>;
-  using Right = Either<chunks_of == Chunks::images, ReductionMajor<128>, UnitsLayout>;
+  using RowsLayout = Either<TURNS_RIGHT, ThroughRegisters<true>, SideMajor<128, chunk_length>>;
+  using Left = Either<chunks_of == Chunks::images, ReductionMajor<128>, RowsLayout>;
+  using Right =
+      Either<chunks_of == Chunks::images || TURNS_RIGHT, ReductionMajor<128>, UnitsLayout>;
 
   static constexpr int last_chunks = 0;
 
@@ -86,9 +90,14 @@ struct FilterGradient {
     tile.first_row = number / COLUMN_TILES % row_tiles * tile_rows;
     tile.group = number / (COLUMN_TILES * row_tiles) % GROUPS;
     tile.split = number / (COLUMN_TILES * row_tiles * GROUPS);
-    tile.first_chunk = tile.split * p.split_chunks;
-    tile.chunks = MIN(p.split_chunks, p.chunks - tile.first_chunk);
+    int rest;
+    tile.chunks = p.splits.divide(p.chunks, rest);
+    if (tile.split < rest) ++tile.chunks;
     return tile;
+  }
+
+  FUNCTION int chunk_number(const Tile& tile, Step step) const {
+    return tile.split + step.chunk * p.splits.value;
   }
 
   struct Pixel {
@@ -105,22 +114,24 @@ struct FilterGradient {
   }
 
   FUNCTION void load_left(const Tile& tile, Step step, u32 stage, u32 barrier) const {
-    const int chunk = tile.first_chunk + step.chunk;
+    const int chunk = chunk_number(tile, step);
     const Pixel at =
         chunks_of == Chunks::pixels ? Pixel{0, 0, chunk * chunk_length} : first_pixel(chunk);
     const int k = tile.group * GROUP_OUTPUTS + tile.first_row;
     if constexpr (chunks_of == Chunks::images) {
-      ptx::load_tile(stage, dy, barrier, at.n, at.q, at.p, k);
+      UNROLL for (int row = 0; row < tile_rows; row += rows_per_load) {
+        ptx::load_tile(stage + row * 128, dy, barrier, at.n, at.q, at.p, k + row);
+      }
     } else {
-      UNROLL for (int block = 0; block < tile_rows / 64; ++block) {
-        ptx::load_tile(stage + block * Left::block_bytes, dy, barrier, k + 64 * block, at.q, at.p,
+      UNROLL for (int row = 0; row < tile_rows; row += 128 / sizeof(T)) {
+        ptx::load_tile(stage + row * chunk_length * sizeof(T), dy, barrier, k + row, at.q, at.p,
                        at.n);
       }
     }
   }
 
   FUNCTION void load_right(const Tile& tile, Step step, u32 stage, u32 barrier) const {
-    const Pixel at = first_pixel(tile.first_chunk + step.chunk);
+    const Pixel at = first_pixel(chunk_number(tile, step));
     const int h = at.p * STRIDE_H - p.pad_h;
     const int w = at.q * STRIDE_W - p.pad_w;
     UNROLL for (int i = 0; i < (chunks_of == Chunks::patch ? 1 : tile_units); ++i) {
@@ -169,20 +180,20 @@ struct FilterGradient {
     float alpha;
 
     FUNCTION void begin_block(int) const {}
-    FUNCTION float start(float sum, int) const { return PARTIAL_SUMS ? sum : alpha * sum; }
-    template <class Store>
-    FUNCTION void finish(const float* values, int, Store store) const {
+    template <int count, class Store>
+    FUNCTION void finish(float (&values)[count], int, u32, Store store) const {
+      UNROLL for (int i = 0; i < count && !PARTIAL_SUMS; ++i) values[i] *= alpha;
       store(values, output);
     }
     FUNCTION void end_block() const {}
   };
 
-  FUNCTION void prefetch_maps() const {
+  FUNCTION void prefetch() const {
     ptx::prefetch_map(dy);
     ptx::prefetch_map(x);
   }
 
-  FUNCTION Finisher finisher(const Tile& tile, int, Inbox&) const {
+  FUNCTION Finisher finisher(const Tile& tile, int) const {
     const int k = tile.group * GROUP_OUTPUTS + tile.first_row;
     return {{p, tile.first_unit, result + tile.split * p.result_split + k * p.result_k, beta,
              GROUP_OUTPUTS - tile.first_row, index_t(p.result_k)},

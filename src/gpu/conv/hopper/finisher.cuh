@@ -1,6 +1,6 @@
 // The epilogue of correlate.cu, on sums that are still in the registers where wgmma left them. A
 // thread has two channels there, so its terms and totals take few registers. The streams come
-// through the pipeline's inbox, a chunk at a time.
+// through the pipeline's mailbox, a chunk at a time.
 #include "gpu/conv/hopper/pipeline.cuh"
 #include "gpu/lib/fusion.cl"
 
@@ -19,13 +19,10 @@ class SimpleFinisher {
           channel_terms(epilogue_, output.first_channel + row + 8 * i, row + 8 * i < output.rows);
     }
   }
-  FUNCTION float start(float sum, int which) const {
-    return scaled_and_shifted(sum, terms_[which]);
-  }
   template <int count, class Store>
-  FUNCTION void finish(float (&values)[count], int, Store store) const {
+  FUNCTION void finish(float (&values)[count], int, u32, Store store) const {
     UNROLL for (int i = 0; i < count; ++i) {
-      values[i] = activated(values[i], terms_[row_of(i)]);
+      values[i] = finish_sum(values[i], terms_[row_of(i)]);
       if (SCALABLE) values[i] *= alpha_;
     }
     store(values, output);
@@ -55,8 +52,11 @@ class Finisher : public SimpleFinisher<Output> {
  public:
   using SimpleFinisher<Output>::output;
 
-  FUNCTION Finisher(const Output& output, Epilogue epilogue, int image, Part part, Inbox& inbox)
-      : SimpleFinisher<Output>(output, epilogue, 1), image_(image), part_(part), inbox_(inbox) {
+  FUNCTION Finisher(const Output& output, Epilogue epilogue, int image, Part part)
+      : SimpleFinisher<Output>(output, epilogue, 1),
+        image_(image),
+        part_(part),
+        whole_(output.is_whole()) {
     for (int column = threadIdx.x % 128; READS_MASK && column < tile_columns; column += 128) {
       index_t offset = 0;
       if (output.locate(column, offset)) prefetch_to_l2(output.mask + (offset >> 3));
@@ -77,21 +77,18 @@ class Finisher : public SimpleFinisher<Output> {
   }
 
   template <class Store>
-  FUNCTION void finish(float (&values)[count], int first_column, Store store) {
+  FUNCTION void finish(float (&values)[count], int first_column, u32 slots, Store store) {
     Streams streams[count];
-    read_streams(streams, first_column);
-    UNROLL for (int i = 0; i < count; ++i) values[i] = with_residual(values[i], streams[i]);
+    read_streams(streams, first_column, slots);
+    UNROLL for (int i = 0; i < count; ++i) {
+      values[i] = with_residual(scaled_and_shifted(values[i], terms_[row_of(i)]), streams[i]);
+    }
     if constexpr (SAVES_VALUES) store(values, output.for_saved(epilogue_.saved));
     UNROLL for (int i = 0; i < count; ++i) {
       values[i] = result_of(values[i], streams[i], norms_[row_of(i)], epilogue_.parameter);
     }
     store(values, output);
     if (HAS_TOTALS) add_chunk(values, streams, first_column);
-    if (INBOX_STAGES > 0) {
-      __syncwarp();
-      if (lane() == 0) ptx::barrier_arrive(inbox_.empty());
-      inbox_.advance();
-    }
   }
 
   FUNCTION void end_block() {
@@ -109,6 +106,7 @@ class Finisher : public SimpleFinisher<Output> {
 
  private:
   using SimpleFinisher<Output>::epilogue_;
+  using SimpleFinisher<Output>::terms_;
 
   static FUNCTION int lane() { return threadIdx.x % 32; }
 
@@ -125,7 +123,7 @@ class Finisher : public SimpleFinisher<Output> {
     return reinterpret_cast<const u16*>(output.mask)[(offset + warp_row) >> 4];
   }
 
-  FUNCTION void read_streams(Streams (&streams)[count], int first_column) {
+  FUNCTION void read_streams(Streams (&streams)[count], int first_column, u32 chunk) {
     if constexpr (READS_MASK) {
       const u32 bits = next_bits_;
       if (first_column + columns < tile_columns) next_bits_ = mask_bits(first_column + columns);
@@ -136,8 +134,6 @@ class Finisher : public SimpleFinisher<Output> {
         streams[i + 2].bit = (own & 256U << lane() / 4) != 0;
       }
     }
-    if (INBOX_STAGES > 0) inbox_.await_full();
-    u32 chunk = inbox_.stage();
     const auto read = [&](float Streams::*stream) {
       float values[count];
       TmaChunk<T>::read(values, chunk);
@@ -160,7 +156,7 @@ class Finisher : public SimpleFinisher<Output> {
         terms[i] = UNPACK(T, &pair, i % 2);
       }
     }
-    if (output.is_whole()) {
+    if (whole_) {
       UNROLL for (int i = 0; i < 2 && HAS_MOMENTS; ++i) {
         if (first_column == 0) totals_[i].centre = __shfl_sync(~0U, terms[2 * i], 0, 4);
       }
@@ -198,7 +194,7 @@ class Finisher : public SimpleFinisher<Output> {
 
   int image_;
   Part part_;
-  Inbox& inbox_;
+  bool whole_;  // none of the tile's columns overhang
   int row_ = 0;
   u32 next_bits_ = 0;  // of the mask, a chunk ahead, since they come from L2
   EarlierNorm norms_[2];

@@ -90,7 +90,7 @@ Candidates float_planes(const ops::Conv& layer, Accelerator& device) {
   Candidates all;
   for (const TileShape& shape : tile_shapes(32)) {
     Pipeline pipeline{DType::float32, shape, slices, slices, shape.columns * 128};
-    pipeline.stores_by_tma = true;
+    pipeline.sent_results = 1;
     // A warpgroup waits for each step's products, so the other must be at work meanwhile.
     if (shape.row_blocks > 1 || shape.take_turns || problem.tiles(shape) > ops::max_extent ||
         !pipeline.fit(limits, 0))

@@ -12,23 +12,6 @@ namespace hopper {
 
 constexpr int chunk_channels = SLICES * slice_length;
 constexpr int column_tiles = CEIL_DIV(COLUMNS, tile_columns);
-constexpr int box_pixels = 32;
-
-// Boxes of 32 pixels, with a swizzled line for each channel.
-struct PixelMajor {
-  static constexpr bool in_registers = true;
-  static constexpr int box_bytes = chunk_channels * 128;
-  static constexpr int block_bytes = 2 * box_bytes;
-
-  static FUNCTION void load(u32 (&fragment)[4], u32 block, int slice) {
-    UNROLL for (int i = 0; i < 4; ++i) {
-      const u32 pixel = thread_row() + i % 2 * 8;
-      const u32 channel = threadIdx.x % 4 + i / 2 * 4;
-      const u32 line = pixel / box_pixels * box_bytes + (slice * slice_length + channel) * 128;
-      fragment[i] = ptx::shared_at<u32>(block + line + (pixel % box_pixels * 4 ^ channel * 16));
-    }
-  }
-};
 
 struct Tile {
   static constexpr int chunks = CEIL_DIV(REDUCTION, chunk_channels);
@@ -48,7 +31,7 @@ struct Parameters {
 };
 
 struct FloatPlanes {
-  using Left = PixelMajor;
+  using Left = ThroughRegisters<false>;
   using Right = ReductionMajor<128>;
   static constexpr int last_chunks = 0;
 
@@ -67,11 +50,11 @@ struct FloatPlanes {
   }
 
   FUNCTION void load_left(const Tile& tile, Step step, u32 stage, u32 barrier) const {
-    UNROLL for (int box = 0; box < tile_rows / box_pixels; ++box) {
+    UNROLL for (int box = 0; box < tile_rows / box_side; ++box) {
       int stretch;
       const int n = p.stretches.divide(tile.first_stretch + box / 2, stretch);
-      ptx::load_tile(stage + box * Left::box_bytes, source, barrier,
-                     64 * stretch + box % 2 * box_pixels, step.chunk * chunk_channels, 0, n);
+      ptx::load_tile(stage + box * box_bytes, source, barrier, 64 * stretch + box % 2 * box_side,
+                     step.chunk * chunk_channels, 0, n);
     }
   }
 
@@ -81,21 +64,33 @@ struct FloatPlanes {
 
   static FUNCTION u32 right_shift(const Tile&, Step) { return 0; }
 
-  FUNCTION void prefetch_maps() const {
+  FUNCTION void send_results(const Tile& tile, int row, int column, u32 stage) const {
+    int stretch;
+    const int n = p.stretches.divide(tile.first_stretch + row / 64, stretch);
+    UNROLL for (int box = 0; box < 2; ++box) {
+      const int pixel = 64 * stretch + box * box_side;
+      if (n >= p.batch || pixel >= p.pixels || tile.first_column + column >= COLUMNS) break;
+      ptx::store_tile(result_map, stage + box * TmaChunk<float>::box_bytes, pixel,
+                      tile.first_column + column, 0, n);
+    }
+  }
+
+  FUNCTION void prefetch() const {
     ptx::prefetch_map(source);
     ptx::prefetch_map(filters);
     ptx::prefetch_map(result_map);
   }
 
-  // Of one warpgroup's stretch. first_pixel is where the tile's row 0 would lie in that image.
+  // Of one warpgroup's stretch.
   struct Output {
     using Element = float;
     static constexpr bool along_rows = true;
     static constexpr int width = 4;
     static constexpr int row_stride = 1;
+    static constexpr int slot = 0;
 
     const FloatPlanes& task;
-    int n, first_pixel, first_column;
+    int first_column;
     float* data;
     float beta;
     int rows;
@@ -105,22 +100,14 @@ struct FloatPlanes {
       return first_column + column < COLUMNS;
     }
     FUNCTION void note(index_t, const Vector<float, width>&) const {}
-    FUNCTION void send(u32 chunk, int row, int column) const {
-      UNROLL for (int box = 0; box < 2; ++box) {
-        if (row + box * box_pixels >= rows || first_column + column >= COLUMNS) break;
-        ptx::store_tile(task.result_map, chunk + box * TmaChunk<float>::box_bytes,
-                        first_pixel + row + box * box_pixels, first_column + column, 0, n);
-      }
-    }
   };
 
   struct Finisher {
     Output output;
 
     FUNCTION void begin_block(int) const {}
-    FUNCTION float start(float sum, int) const { return sum; }
     template <int count, class Store>
-    FUNCTION void finish(float (&values)[count], int column, Store store) const {
+    FUNCTION void finish(float (&values)[count], int column, u32, Store store) const {
       UNROLL for (int i = 0; i < count; ++i) {
         const int channel = output.first_column + column + column_of(i);
         values[i] =
@@ -132,12 +119,12 @@ struct FloatPlanes {
     FUNCTION void end_block() const {}
   };
 
-  FUNCTION Finisher finisher(const Tile& tile, int first_block, Inbox&) const {
+  FUNCTION Finisher finisher(const Tile& tile, int first_block) const {
     int stretch;
     const int n = p.stretches.divide(tile.first_stretch + first_block, stretch);
-    const int first_pixel = 64 * (stretch - first_block);
-    return {{*this, n, first_pixel, tile.first_column, result + (n * p.result_n + first_pixel),
-             beta, n < p.batch ? p.pixels - first_pixel : 0}};
+    const int first_pixel = 64 * (stretch - first_block);  // where the tile's row 0 would lie
+    return {{*this, tile.first_column, result + (n * p.result_n + first_pixel), beta,
+             n < p.batch ? p.pixels - first_pixel : 0}};
   }
 };
 

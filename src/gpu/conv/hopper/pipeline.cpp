@@ -14,14 +14,33 @@ constexpr int tma_chunk_bytes = 64 * 64;
 constexpr int max_stages = 16;
 constexpr int max_sums_per_thread = 192;
 
+// bench/survey/fit.py fits these to an H100's times.
+constexpr double shared_l2_bytes_per_cycle = 80;
+constexpr double row_load_cycles =
+    24;  // a narrow wgmma waits for shared memory to deliver its rows
+constexpr double least_step_cycles = 130;
+constexpr double fragment_cycles = 250;  // when a warpgroup loads its rows with no other at work
+constexpr double tile_start_cycles = 150;
+constexpr double short_ring_penalty = 0.05;
+constexpr double store_start_cycles = 300;
+constexpr double gather_start_cycles = 900;
+constexpr double gathered_bytes_per_cycle = 40;
+constexpr double stream_latency_cycles = 1200;
+constexpr double filling_cycles = 1000;
+constexpr double exposed_tile_cycles = 50;
+constexpr double exposed_store_share = 0.05;  // by which one's stores slow the other's products
+
 }  // namespace
 
-std::string TileShape::name() const { return concat(rows(), "x", columns, take_turns ? "t" : ""); }
+std::string TileShape::name() const {
+  return concat(rows(), "x", columns, take_turns ? "t" : "",
+                cluster > 1 ? concat("-split", cluster) : "");
+}
 
 std::vector<TileShape> tile_shapes(int column_step) {
   std::vector<TileShape> shapes;
   for (const auto& [row_blocks, take_turns] :
-       {std::pair(1, true), {2, true}, {3, true}, {1, false}, {2, false}}) {
+       {std::pair(1, true), {2, true}, {3, true}, {1, false}, {2, false}, {3, false}}) {
     for (int columns = column_step; columns <= 256; columns += column_step) {
       if (row_blocks * columns / 2 <= max_sums_per_thread)
         shapes.push_back({row_blocks, take_turns, columns});
@@ -30,32 +49,36 @@ std::vector<TileShape> tile_shapes(int column_step) {
   return shapes;
 }
 
-// With its barriers, for both warpgroups.
-int Pipeline::inbox_bytes() const { return 2 * inbox_stages * (streams * tma_chunk_bytes + 16); }
+int Pipeline::bytes_beside_operands() const {
+  return 2 * mailbox_stages * (mailbox_slots() * tma_chunk_bytes + 16) +
+         (sent_results > 0 ? 0 : staging_bytes) + shape.gathered_bytes() + barrier_bytes;
+}
 
 int Pipeline::shared_bytes() const {
   return left_stages * left_bytes() + right_stages * static_cast<int>(round_up(right_bytes, 1024)) +
-         inbox_bytes() + staging_bytes + barrier_bytes;
+         bytes_beside_operands();
 }
 
-// The inbox gets what the operands can spare, up to enough to cover the latency of memory.
+// The mailboxes get what the operands can spare, up to enough to cover the latency of memory.
 bool Pipeline::fit(const Capabilities& device, int64_t fixed_left_steps) {
+  mailbox_stages = sent_results > 0 ? 3 : streams > 0 ? 2 : 0;
   if (!fit_operands(device, fixed_left_steps)) return false;
-  if (streams == 0) return true;
-  const bool could_stay = left_stays;
-  const int wanted_stages = std::min(left_stages, 4);
-  for (const bool choosy : {true, false}) {
-    for (inbox_stages = choosy ? 12 / (streams + 1) + 2 : 4; inbox_stages >= (choosy ? 3 : 2);
-         --inbox_stages) {
-      if (!fit_operands(device, fixed_left_steps)) continue;
-      if (!choosy || (could_stay ? left_stays : left_stages >= wanted_stages)) return true;
-    }
+  if (mailbox_stages == 0) return true;
+  const int enough = streams > 0 ? 4 : 6;
+  const int enough_right = right_serves_all_taps ? enough / 2 : enough;
+  for (int stages = 12 / (mailbox_slots() + 1) + 3; stages > mailbox_stages; --stages) {
+    Pipeline other = *this;
+    other.mailbox_stages = stages;
+    if (other.fit_operands(device, fixed_left_steps) && other.left_stays == left_stays &&
+        other.left_stages >= std::min(left_stages, enough) &&
+        other.right_stages >= std::min(right_stages, enough_right))
+      *this = other;
   }
-  return false;
+  return true;
 }
 
 bool Pipeline::fit_operands(const Capabilities& device, int64_t fixed_left_steps) {
-  const int64_t room = device.local_memory_bytes - inbox_bytes() - staging_bytes - barrier_bytes;
+  const int64_t room = device.local_memory_bytes - bytes_beside_operands();
   const int64_t left = left_bytes();
   const int64_t right = round_up(right_bytes, 1024);
   const auto stages_in = [](int64_t bytes, int64_t stage) {
@@ -76,34 +99,41 @@ bool Pipeline::fit_operands(const Capabilities& device, int64_t fixed_left_steps
 }
 
 double Pipeline::seconds(const Capabilities& device, const Work& work) const {
-  constexpr double shared_l2_bytes_per_cycle = 80;
   const auto chunks = static_cast<double>(work.channel_chunks);
   const double steps = chunks * work.taps;
   const double all_slices = ((chunks - 1) * slices + last_slices) * work.taps;
-  // A narrow wgmma waits for shared memory to deliver its rows.
   const double slice_cycles =
-      shape.rows() / 64.0 * std::max(shape.columns / 2.0, 24.0 * shape.parts + shape.columns / 4.0);
-  const double multiply = std::max(all_slices * slice_cycles, steps * 130);
+      shape.rows() / 64.0 *
+      std::max(shape.columns / 2.0, row_load_cycles * shape.parts + shape.columns / 4.0);
+  const double multiply = std::max(all_slices * slice_cycles, steps * least_step_cycles) +
+                          (turns_right && shape.take_turns ? steps * fragment_cycles : 0);
 
   const double left_loads = left_stays ? 0 : steps;
   const double right_loads =
       right_serves_all_taps ? chunks * static_cast<double>(work.patches) : steps;
   const double load =
       left_loads * left_bytes() / shared_l2_bytes_per_cycle + right_loads * work.right_cycles;
-  const double main = 150 + overlapped(multiply, load) * (left_stays || left_stages > 3 ? 1 : 1.05);
-  double store = 300 + shape.row_blocks * shape.columns * work.store_cycles_per_column;
+  const double main =
+      tile_start_cycles +
+      overlapped(multiply, load) * (left_stays || left_stages > 3 ? 1 : 1 + short_ring_penalty);
+  double store =
+      store_start_cycles + shape.row_blocks * shape.columns * work.store_cycles_per_column;
+  if (shape.cluster > 1)
+    store += gather_start_cycles + shape.gathered_bytes() / gathered_bytes_per_cycle;
   if (streams > 0) {
-    // What the inbox could not hold ahead of time comes at the pace of memory's latency.
-    constexpr double latency_cycles = 1200;
+    // What the mailbox could not hold ahead of time comes at the pace of memory's latency.
     const int64_t pieces = size_of(dtype) * shape.row_blocks * shape.columns / 64;
-    store = std::max(store, (static_cast<double>(pieces) / inbox_stages - 1) * latency_cycles);
+    const int ahead = sent_results > 0 ? mailbox_stages - 1 : mailbox_stages;
+    store = std::max(store, (static_cast<double>(pieces) / ahead - 1) * stream_latency_cycles);
   }
-  const double tile = shape.take_turns ? std::max(main, (main + store) / 2) : main + store;
+  const double tile = shape.take_turns
+                          ? std::max(main + exposed_store_share * store, (main + store) / 2)
+                          : main + store;
   const auto turns = static_cast<double>(ceil_div(work.tiles, device.compute_units));
   // Nothing hides the filling of the rings or the last tile's stores, nor a little of each tile.
   return launch_seconds +
          overlapped(((turns - 1) * tile + main) / cycles_per_second, work.memory_seconds) +
-         (1000 + store + 50 * turns) / cycles_per_second;
+         (filling_cycles + store + exposed_tile_cycles * turns) / cycles_per_second;
 }
 
 Program Pipeline::program(Accelerator& device, const char* path, const char* entry) const {
@@ -114,16 +144,19 @@ Program Pipeline::program(Accelerator& device, const char* path, const char* ent
       .define("FORMAT", tensor_core_format(dtype))
       .define("ROW_BLOCKS", shape.row_blocks)
       .define("TAKE_TURNS", shape.take_turns)
+      .define("CLUSTER", shape.cluster)
       .define("SLICES", slices)
       .define("LAST_SLICES", last_slices)
       .define("LEFT_BYTES", left_bytes())
       .define("RIGHT_BYTES", right_bytes)
       .define("LEFT_STAGES", left_stages)
       .define("RIGHT_STAGES", right_stages)
-      .define("STORES_BY_TMA", stores_by_tma)
-      .define("UNROLLS_STORES", unrolls_stores)
+      .define("STORES_BY_TMA", sent_results > 0)
+      .define("TURNS_RIGHT", turns_right)
+      .define("UNROLLED_CHUNKS", unrolled_chunks)
       .define("STREAMS", streams)
-      .define("INBOX_STAGES", inbox_stages)
+      .define("MAILBOX_STAGES", mailbox_stages)
+      .define("MAILBOX_SLOTS", mailbox_slots())
       .define("LEFT_STAYS", left_stays)
       .define("RIGHT_SERVES_ALL_TAPS", right_serves_all_taps);
 }
@@ -131,10 +164,11 @@ Program Pipeline::program(Accelerator& device, const char* path, const char* ent
 Grid Pipeline::grid(const Capabilities& device, int64_t tiles) const {
   // Layers that L2 limits measured up to 15% slower when they started early, probably because their
   // blocks then take multiprocessors in any order, and neighbours no longer share their loads.
-  const bool loads_little = left_stays || 2 * tiles <= device.compute_units;
+  const bool loads_little = left_stays || tiles <= device.compute_units;
   return {.groups = std::min<int64_t>(tiles, device.compute_units),
           .group_size = threads,
           .dynamic_shared_bytes = shared_bytes(),
+          .cluster_size = shape.cluster,
           .starts_early = loads_little};
 }
 

@@ -7,19 +7,23 @@
 // TAKE_TURNS they work on different tiles, so that one's stores hide behind the other's products.
 // Otherwise they share the columns of a tile twice as tall, which halves the traffic for them. In a
 // third warpgroup, one thread feeds the ring of left operands and another the ring of right ones.
-// Two more each feed one warpgroup's inbox, a ring of what its stores will read.
-// Shared memory: the rings, 10 KiB of staging for each warpgroup, and the barriers.
+// Its other two warps each serve one warpgroup's mailbox (see stores.cuh), or with TURNS_RIGHT
+// transpose the right operand (see tiles.cuh).
+// Shared memory: the rings, 10 KiB for each warpgroup that drains its results, and the barriers.
 // Limit: the tensor cores, when a tile loads under about 60 bytes a cycle; else L2 bandwidth.
 //
 // A Task splits the reduction of a tile into chunks and, within each, a grid of taps. It gives:
 //   last_chunks         how many chunks, at the end, have only LAST_SLICES
 //   Left, Right         the operands' layouts, from tiles.cuh
 //   tile(number)        with its chunks, its steps in all, and taps_h and taps_w of each chunk
-//   load_left, load_right, right_shift, prefetch_maps, and with INBOX_STAGES load_inbox
+//   load_left, load_right, right_shift, and prefetch, which runs before the earlier kernels end
+//   load_streams        with STREAMS, for one chunk of the stores
+//   send_results        with STORES_BY_TMA, likewise; and beta, since TMA cannot add
 //   finisher            for stores.cuh
 // With RIGHT_SERVES_ALL_TAPS, a right stage is loaded once a chunk and each tap reads it shifted.
 // With LEFT_STAYS, all tiles have the same left operand, and it is loaded once.
-#include "gpu/conv/hopper/ring.cuh"
+// With a CLUSTER of several blocks, each has one tile: the same results, over its own part of the
+// reduction.
 #include "gpu/conv/hopper/stores.cuh"
 
 #define PIPELINE_KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE, 1)
@@ -28,27 +32,30 @@ namespace hopper {
 
 constexpr int teams = TAKE_TURNS ? 2 : 1;
 constexpr int tile_rows = 64 * ROW_BLOCKS * 2 / teams;
+constexpr int rows_per_load = tile_rows > 256 ? tile_rows / 2 : tile_rows;
 
 struct Step {
   int chunk, tap_h, tap_w;
 };
 
-// A stage has one chunk of the stores for each of STREAMS tensors.
-using Inbox = Ring<INBOX_STAGES, STREAMS * tma_chunk_bytes>;
-
 struct SharedMemory {
   using LeftRing = Ring<LEFT_STAGES, LEFT_BYTES>;
-  using RightRing = Ring<RIGHT_STAGES, CEIL_DIV(RIGHT_BYTES, 1024) * 1024>;
+  using RightRing = Ring<RIGHT_STAGES, CEIL_DIV(RIGHT_BYTES, 1024) * 1024, TURNS_RIGHT ? 2 : 0>;
 
-  u32 inboxes = ptx::dynamic_shared() + LeftRing::bytes + RightRing::bytes;
-  u32 staging = inboxes + 2 * Inbox::bytes;
-  u32 turns = staging + 2 * staging_bytes;
+  u32 mailboxes = ptx::dynamic_shared() + LeftRing::bytes + RightRing::bytes;
+  u32 others_sums = mailboxes + 2 * Mailbox::bytes + (STORES_BY_TMA ? 0 : 2 * staging_bytes);
+  u32 turns = others_sums + (CLUSTER - 1) * tile_rows * tile_columns * sizeof(float);
   LeftRing left{ptx::dynamic_shared(), turns + 16};
   RightRing right{ptx::dynamic_shared() + LeftRing::bytes, turns + 16 + LeftRing::barrier_bytes};
 
-  FUNCTION Inbox inbox(int warpgroup) const {
+  FUNCTION Mailbox mailbox(int warpgroup) const {
     const u32 barriers = turns + 16 + LeftRing::barrier_bytes + RightRing::barrier_bytes;
-    return {inboxes + warpgroup * Inbox::bytes, barriers + warpgroup * Inbox::barrier_bytes};
+    return {mailboxes + warpgroup * Mailbox::bytes, barriers + warpgroup * Mailbox::barrier_bytes};
+  }
+  // A call that adds to its results drains them all, and so leaves the mailboxes free.
+  FUNCTION Staging staging(int warpgroup) const {
+    static_assert(!STORES_BY_TMA || Mailbox::bytes >= staging_bytes);
+    return {mailboxes + (STORES_BY_TMA ? 0 : 2 * Mailbox::bytes) + warpgroup * staging_bytes};
   }
 };
 
@@ -68,7 +75,7 @@ FUNCTION void feed(const Task& task, int tiles, AnyRing ring, Load load) {
     const auto tile = task.tile(number);
     const auto fill = [&](Step step) {
       ring.claim(bytes);
-      load(tile, step, ring.stage(), ring.full());
+      load(tile, step, ring.stage(), ring.landed());
       ring.advance();
     };
     NO_UNROLL for (int chunk = 0; chunk < tile.chunks; ++chunk) {
@@ -83,19 +90,55 @@ FUNCTION void feed(const Task& task, int tiles, AnyRing ring, Load load) {
 }
 
 template <class Task>
-FUNCTION void feed_inbox(const Task& task, int tiles, Inbox inbox, int warpgroup) {
-  for (int number = blockIdx.x + (TAKE_TURNS ? warpgroup * gridDim.x : 0); number < tiles;
-       number += teams * gridDim.x) {
-    const auto tile = task.tile(number);
-    NO_UNROLL for (int block = 0; block < ROW_BLOCKS; ++block) {
-      NO_UNROLL for (int column = 0; column < tile_columns; column += TmaChunk<T>::columns) {
-        inbox.claim(STREAMS * tma_chunk_bytes);
-        task.load_inbox(tile, 64 * (first_block_of(warpgroup) + block), column, inbox.stage(),
-                        inbox.full());
-        inbox.advance();
+FUNCTION void turn_right(const Task& task, int tiles, SharedMemory::RightRing ring, int half) {
+  for (int number = blockIdx.x; number < tiles; number += gridDim.x) {
+    NO_UNROLL for (int steps = task.tile(number).steps(); steps > 0; --steps) {
+      ring.await_landed();
+      NO_UNROLL for (int quarter = 2 * half; quarter < 2 * half + 2; ++quarter) {
+        turn_quarter<RIGHT_BYTES / box_bytes>(ring.stage(), quarter);
       }
+      ptx::fence_async_proxy();
+      arrive_as_warp(ring.full());
+      ring.advance();
     }
   }
+}
+
+// Each round sends one chunk's results, and refills the stage of the chunk before, which TMA has
+// had time to read.
+template <class Task>
+FUNCTION void serve_mailbox(const Task& task, int tiles, Mailbox incoming, int warpgroup) {
+  constexpr u32 columns = 64 / sizeof(*task.result);
+  constexpr u32 per_block = tile_columns / columns, per_tile = ROW_BLOCKS * per_block;
+  constexpr u32 lead = STORES_BY_TMA ? MAILBOX_STAGES - 1 : 0;
+  const u32 first_tile = blockIdx.x + (TAKE_TURNS ? warpgroup * gridDim.x : 0);
+  const u32 tile_step = teams * gridDim.x;
+  const auto number = [&](u32 chunk) { return first_tile + chunk / per_tile * tile_step; };
+  const auto row = [&](u32 chunk) {
+    return 64 * (first_block_of(warpgroup) + chunk % per_tile / per_block);
+  };
+  Mailbox outgoing = incoming;
+  NO_UNROLL for (u32 chunk = 0; chunk < lead || number(chunk - lead) < tiles; ++chunk) {
+    if constexpr (STORES_BY_TMA) {
+      if (const u32 done = chunk - lead; chunk >= lead) {
+        const auto tile = task.tile(number(done));
+        outgoing.await_empty();
+        ptx::fence_async_proxy();
+        task.send_results(tile, row(done), done % per_block * columns, outgoing.stage());
+        ptx::commit_stores();
+        outgoing.advance();
+        ptx::await_stores<1>();
+      }
+    }
+    if (number(chunk) >= tiles) continue;
+    incoming.claim(STREAMS * tma_chunk_bytes);
+    if constexpr (STREAMS > 0) {
+      task.load_streams(task.tile(number(chunk)), row(chunk), chunk % per_block * columns,
+                        incoming.stage(), incoming.full());
+    }
+    incoming.advance();
+  }
+  if (STORES_BY_TMA) ptx::await_stores<0>();
 }
 
 // One warpgroup's products for one tile. A step's stages are released when the next step has been
@@ -142,12 +185,15 @@ class Multiplier {
   template <int slices>
   static FUNCTION void multiply(Sums& sums, u32 left_address, u64 right) {
     if constexpr (Left::in_registers) {
-      u32 fragments[slices][4];
-      UNROLL for (int slice = 0; slice < slices; ++slice)
-          Left::load(fragments[slice], left_address, slice);
+      u32 fragments[slices][ROW_BLOCKS][4];
+      UNROLL for (int i = 0; i < slices * ROW_BLOCKS; ++i) {
+        const int slice = i / ROW_BLOCKS, block = i % ROW_BLOCKS;
+        Left::load(fragments[slice][block], left_address + block * Left::block_bytes, slice);
+      }
       ptx::wgmma_fence();
-      UNROLL for (int slice = 0; slice < slices; ++slice) {
-        ptx::wgmma_from_registers(sums[0][0], fragments[slice],
+      UNROLL for (int i = 0; i < slices * ROW_BLOCKS; ++i) {
+        const int slice = i / ROW_BLOCKS, block = i % ROW_BLOCKS;
+        ptx::wgmma_from_registers(sums[block][0], fragments[slice][block],
                                   right + slice * Right::slice_step / 16, true);
       }
     } else {
@@ -181,11 +227,36 @@ FUNCTION void pin(Sums& sums) {
   }
 }
 
+// Adds up the cluster's sums in its first block, and returns whether this is that one. The threads
+// that hold no sums have ended, or will, and so count as having reached the barrier.
+FUNCTION bool gather_sums(Sums& sums, u32 others_sums) {
+  using Four = Vector<float, 4>;
+  constexpr int threads = 256 / teams, fours = sizeof(Sums) / sizeof(Four);
+  const int rank = blockIdx.x % CLUSTER;
+  const auto sum = [&](int i) -> float& {
+    return sums[i / (PARTS * WGMMA_N / 2)][i / (WGMMA_N / 2) % PARTS][i % (WGMMA_N / 2)];
+  };
+  Four* const own = &ptx::shared_at<Four>(others_sums) + threadIdx.x;
+  if (rank > 0) {
+    Four* const there = ptx::in_cluster_block(own, 0) + (rank - 1) * fours * threads;
+    UNROLL for (int i = 0; i < fours; ++i) {
+      there[i * threads] = {sum(4 * i), sum(4 * i + 1), sum(4 * i + 2), sum(4 * i + 3)};
+    }
+  }
+  ptx::cluster_barrier();
+  if (rank > 0) return false;
+  UNROLL for (int i = 0; i < (CLUSTER - 1) * fours; ++i) {
+    const Four four = own[i * threads];
+    UNROLL for (int j = 0; j < 4; ++j) sum(i % fours * 4 + j) += four.at[j];
+  }
+  return true;
+}
+
 template <class Task>
 FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int warpgroup) {
   const int first_block = first_block_of(warpgroup);
-  Inbox inbox = shared.inbox(warpgroup);
-  Staging staging{shared.staging + warpgroup * staging_bytes};
+  Mailbox mailbox = shared.mailbox(warpgroup);
+  Staging staging = shared.staging(warpgroup);
   u32 turn_parity = 1 - warpgroup;
   int turn = 0;
   for (int number = blockIdx.x; number < tiles; number += gridDim.x, ++turn) {
@@ -196,7 +267,7 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
       continue;
     }
 
-    auto finisher = task.finisher(tile, first_block, inbox);
+    auto finisher = task.finisher(tile, first_block);
     finisher.begin_block(64 * first_block + thread_row());
     Sums sums = {};
     pin(sums);
@@ -215,9 +286,9 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
       ptx::barrier_arrive(shared.turns + 8 * (1 - warpgroup));
     multiplier.template release_when_done<0>();
     pin(sums);
-    store_sums(sums, finisher, 64 * first_block, staging);
+    if (CLUSTER > 1 && !gather_sums(sums, shared.others_sums)) return;
+    store_sums(sums, finisher, 64 * first_block, mailbox, staging);
   }
-  if (STORES_BY_TMA && leads_warpgroup()) ptx::await_stores<0>();
 }
 
 template <class Task>
@@ -226,34 +297,42 @@ FUNCTION void run_pipeline(const Task& task, int tiles) {
   if (threadIdx.x == 0) {
     shared.left.initialise(8 / teams);
     shared.right.initialise(8 / teams);
-    shared.inbox(0).initialise(4);
-    shared.inbox(1).initialise(4);
+    shared.mailbox(0).initialise(4);
+    shared.mailbox(1).initialise(4);
     ptx::barrier_init(shared.turns, 4);
     ptx::barrier_init(shared.turns + 8, 4);
     ptx::fence_async_proxy();
   }
-  if (threadIdx.x == 32) task.prefetch_maps();
-  __syncthreads();
+  if (threadIdx.x == 32) task.prefetch();
+  if (CLUSTER > 1) {
+    ptx::cluster_barrier();
+  } else {
+    __syncthreads();
+  }
   await_earlier_kernels();
 
   // The shuffle tells the compiler that the value, and all that follows from it, is uniform.
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   if (warp < 8) {
-    ptx::grow_registers<240>();
+    ptx::grow_registers<TURNS_RIGHT ? 232 : 240>();
     consume(task, tiles, shared, warp / 4);
   } else {
-    ptx::shrink_registers<24>();
-    if (threadIdx.x == 8 * 32) {
+    ptx::shrink_registers<TURNS_RIGHT ? 40 : 24>();
+    if constexpr (TURNS_RIGHT) {
+      if (warp >= 10) return turn_right(task, tiles, shared.right, warp - 10);
+    }
+    if (!ptx::elect_one()) return;
+    if (warp == 8) {
       feed<LEFT_STAYS, false, LEFT_BYTES>(task, tiles, shared.left, [&](const auto&... arguments) {
         task.load_left(arguments...);
       });
-    } else if (threadIdx.x == 9 * 32) {
+    } else if (warp == 9) {
       feed<false, RIGHT_SERVES_ALL_TAPS, RIGHT_BYTES>(
           task, tiles, shared.right,
           [&](const auto&... arguments) { task.load_right(arguments...); });
-    } else if constexpr (INBOX_STAGES > 0) {
-      if (warp >= 10 && threadIdx.x % 32 == 0)
-        feed_inbox(task, tiles, shared.inbox(warp - 10), warp - 10);
+    } else if constexpr (MAILBOX_STAGES > 0) {
+      if (SCALABLE && task.beta != 0) return;
+      serve_mailbox(task, tiles, shared.mailbox(warp - 10), warp - 10);
     }
   }
 }

@@ -15,10 +15,13 @@ struct TileShape {
   int row_blocks;  // of each warpgroup
   bool take_turns;
   int columns;
-  int parts = 1;  // instructions that share the columns
+  int parts = 1;    // instructions that share the columns
+  int cluster = 1;  // blocks that share the reduction
 
   int rows() const { return 64 * row_blocks * (take_turns ? 1 : 2); }
+  int rows_per_load() const { return rows() > 256 ? rows() / 2 : rows(); }  // TMA's limit
   int teams() const { return take_turns ? 2 : 1; }
+  int gathered_bytes() const { return (cluster - 1) * rows() * columns * 4; }
   std::string name() const;
 };
 
@@ -32,13 +35,14 @@ struct Pipeline {
   int last_slices;  // in the last chunk of a tile
   int right_bytes;
   bool right_serves_all_taps = false;
-  int streams = 0;  // tensors that the stores read
-  bool stores_by_tma = false;
-  bool unrolls_stores = false;
+  int streams = 0;       // tensors that the stores read
+  int sent_results = 0;  // tensors that TMA stores; 0 if the threads do
+  bool turns_right = false;
+  int unrolled_chunks = 1;  // of the stores; see stores.cuh
   // Set by fit.
   int left_stages = 0;
   int right_stages = 0;
-  int inbox_stages = 0;
+  int mailbox_stages = 0;
   bool left_stays = false;
 
   // Shares out the shared memory; false when there is too little. fixed_left_steps is the number
@@ -63,7 +67,8 @@ struct Pipeline {
 
  private:
   int left_bytes() const { return shape.rows() * slices * slice_bytes; }
-  int inbox_bytes() const;
+  int mailbox_slots() const { return std::max(streams, sent_results); }
+  int bytes_beside_operands() const;
   int shared_bytes() const;
   bool fit_operands(const Capabilities& device, int64_t fixed_left_steps);
 };

@@ -25,11 +25,7 @@ std::string refusal(const ops::Conv& conv, const Capabilities& device) {
   return tensor_core_refusal(conv, device);
 }
 
-}  // namespace
-
-Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device) {
-  if (std::string why = refusal(conv, device.capabilities()); !why.empty())
-    return {Candidate::refused("wgmma", why)};
+Candidates candidates_of(hopper::Task task, const ops::Conv& conv, Accelerator& device) {
   const Operand& result = conv.result();
   const bool filter = conv.pass == ops::ConvPass::backward_filter;
   // A filter gradient is summed with its channels innermost. Results would be scattered one by one
@@ -46,8 +42,7 @@ Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device) {
           steps.temporary(dtype, result.shape, filter ? Dims{0, 1, 2, 4, 5, 3} : Dims{0, 2, 3, 1});
     if (std::string why = hopper::fusion_refusal(inner); !why.empty())
       return Candidates{Candidate::refused("wgmma", why)};
-    const Candidates all = shortlist(
-        (filter ? hopper::filter_gradient : hopper::correlate)(inner, steps, device), conv);
+    const Candidates all = shortlist(task(inner, steps, device), conv);
     if (all.empty())
       return Candidates{Candidate::refused(
           "wgmma",
@@ -55,8 +50,20 @@ Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device) {
     return staged ? steps.ending_with("", all, steps.copy_step(inner.result(), result))
                   : steps.ending_with("", all);
   };
-  Candidates all = staged && conv.scalable() ? rounding_once(conv.dtype(), with_temporary)
-                                             : with_temporary(result.dtype);
+  return staged && conv.scalable() ? rounding_once(conv.dtype(), with_temporary)
+                                   : with_temporary(result.dtype);
+}
+
+}  // namespace
+
+Candidates wgmma_candidates(const ops::Conv& conv, Accelerator& device) {
+  if (std::string why = refusal(conv, device.capabilities()); !why.empty())
+    return {Candidate::refused("wgmma", why)};
+  const bool filter = conv.pass == ops::ConvPass::backward_filter;
+  Candidates all =
+      candidates_of(filter ? hopper::filter_gradient : hopper::correlate, conv, device);
+  if (filter && !is_16_bit(conv.dtype()))
+    append(all, candidates_of(hopper::filter_gradient_by_pixels, conv, device));
   append(all, hopper::float_planes(conv, device));
   return all;
 }

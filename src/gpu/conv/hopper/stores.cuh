@@ -1,15 +1,17 @@
 // Takes a warpgroup's sums to global memory in any layout. They pass through shared memory in
-// chunks of 64 rows by 64 bytes. TMA takes the chunks from there if it can, which leaves the
-// threads little to do. Otherwise the threads drain them, in the widest vectors that fit.
+// chunks of 64 rows by 64 bytes. With STORES_BY_TMA a warp leaves its rows of a chunk in the
+// mailbox and goes on, waiting for no other. Otherwise the threads drain the chunks themselves, in
+// the widest vectors that fit.
 //
 // A Finisher turns sums into results. For each block of 64 rows it gets begin_block(row), with the
-// upper of the thread's two rows; for each chunk, start(sum, which row) on each of the thread's
-// sums and then finish(values, first column, store), which calls store(values, output); and
+// upper of the thread's two rows; for each chunk, finish(the thread's sums, first column, slots,
+// store), which reads its streams from the slots and then calls store(values, output); and
 // end_block(). The first begin_block comes before the products, so that they hide its loads.
 //
 // Its Output gives: Element and data; along_rows and width, for the vectors; rows, row_stride and
 // beta; locate(column, offset), which is false past the edge; and note(offset, vector), which sees
-// each vector that is drained. With STORES_BY_TMA it gives send(chunk, row, column) too.
+// each vector that is drained. With STORES_BY_TMA it gives its slot in the mailbox too.
+#include "gpu/conv/hopper/ring.cuh"
 #include "gpu/conv/hopper/tiles.cuh"
 #include "gpu/lib/pack.cl"
 
@@ -23,7 +25,11 @@ constexpr int chunk_bytes = 64 * 80;
 constexpr int tma_chunk_bytes = 64 * 64;
 constexpr int staging_bytes = 2 * chunk_bytes;
 
-// A warpgroup's two buffers for chunks, which it fills in turn.
+// A stage has a chunk of each of the STREAMS, the tensors that the finisher reads. The chunks that
+// TMA is to store then take their slots, and "empty" means that they are ready.
+using Mailbox = Ring<MAILBOX_STAGES, MAILBOX_SLOTS * tma_chunk_bytes>;
+
+// A warpgroup's two buffers for the chunks that it drains, which it fills in turn.
 struct Staging {
   u32 start;
   u32 offset = 0;
@@ -32,7 +38,6 @@ struct Staging {
 };
 
 // Where a thread's values lie in a chunk: in two rows, 8 apart, and in pairs of columns.
-FUNCTION int thread_row() { return threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4; }
 FUNCTION constexpr int row_of(int value) { return value / 2 % 2; }
 FUNCTION int column_of(int value) { return value / 4 * 8 + threadIdx.x % 4 * 2 + value % 2; }
 
@@ -187,9 +192,6 @@ struct Chunk {
   }
 };
 
-FUNCTION void warpgroup_barrier() { ptx::named_barrier(1 + threadIdx.x / 128, 128); }
-FUNCTION bool leads_warpgroup() { return threadIdx.x % 128 == 0; }
-
 template <class Staged, class Output>
 FUNCTION void drain_chunk(const float* values, const Output& output, int row, int column,
                           Staging& staging, float beta) {
@@ -199,71 +201,78 @@ FUNCTION void drain_chunk(const float* values, const Output& output, int row, in
     Piece::stage(chunk + Piece::offset(thread_row() / 16 * 16, 2 * i), values + i);
   }
   if constexpr (Output::along_rows) {
-    warpgroup_barrier();
+    ptx::named_barrier(1 + threadIdx.x / 128, 128);
   } else {
     __syncwarp();
   }
   Piece::drain(chunk, output, row, column, beta);
 }
 
-// The barrier both completes this chunk and tells all threads that the next buffer is free.
-template <class Output>
-FUNCTION void send_chunk(const float* values, const Output& output, int row, int column,
-                         Staging& staging) {
-  const u32 chunk = staging.next();
-  TmaChunk<typename Output::Element>::write(chunk, values);
-  ptx::fence_async_proxy();
-  if (leads_warpgroup()) ptx::await_stores<0>();
-  warpgroup_barrier();
-  if (leads_warpgroup()) {
-    output.send(chunk, row, column);
-    ptx::commit_stores();
+// A thread's sums for some of a tile's chunks, which count through its blocks of rows.
+template <int first_chunk, int chunks, int count>
+FUNCTION void take_chunks(float (&taken)[chunks][count], const Sums& sums) {
+  constexpr int per_block = CEIL_DIV(tile_columns, 2 * count);
+  UNROLL for (int i = 0; i < chunks * count; ++i) {
+    const int chunk = first_chunk + i / count;
+    const int run = MIN((chunk % per_block * count + i % count) / 4, tile_columns / 8 - 1);
+    taken[i / count][i % count] = sums[chunk / per_block][run % PARTS][run / PARTS * 4 + i % 4];
   }
 }
 
-// With `adds`, beta may be other than 0.
+// With `adds`, beta may be other than 0. Each round of the loop has UNROLLED_CHUNKS, and then moves
+// the next ones into their registers.
 template <bool adds, class Finisher>
-FUNCTION void store_chunks(const Sums& sums, Finisher& finisher, int first_row, Staging& staging) {
+FUNCTION void store_chunks(const Sums& sums, Finisher& finisher, int first_row, Mailbox& mailbox,
+                           Staging& staging) {
   using Output = decltype(finisher.output);
   using Staged = Either<adds, float, typename Output::Element>;
   constexpr int columns = 64 / sizeof(Staged);
   constexpr int per_block = CEIL_DIV(tile_columns, columns);
-  constexpr int unrolling = UNROLLS_STORES && !adds ? 16 : 1;
+  constexpr int unrolled = adds ? 1 : UNROLLED_CHUNKS;
+  constexpr int rounds = ROW_BLOCKS * per_block / unrolled;
+  constexpr bool uses_mailbox = MAILBOX_STAGES > 0 && !adds;
 
-  _Pragma("unroll (unrolling)") for (int block = 0; block < ROW_BLOCKS; ++block) {
-    const int row = first_row + 64 * block;
-    if (block > 0) finisher.begin_block(row + thread_row());
-    _Pragma("unroll (unrolling)") for (int index = 0; index < per_block; ++index) {
-      float values[columns / 2];
-      with_constant<0, ROW_BLOCKS * per_block>(block * per_block + index, [&](auto constant) {
-        const auto& own = sums[decltype(constant)::is / per_block];
-        constexpr int first_run = decltype(constant)::is % per_block * columns / 8;
-        UNROLL for (int i = 0; i < columns / 2; ++i) {
-          const int run = MIN(first_run + i / 4, tile_columns / 8 - 1);
-          values[i] = finisher.start(own[run % PARTS][run / PARTS * 4 + i % 4], row_of(i));
-        }
-      });
-      finisher.finish(values, index * columns, [&](const float* results, const Output& to) {
+  float taken[unrolled][columns / 2];
+  take_chunks<0>(taken, sums);
+  NO_UNROLL for (u32 round = 0;;) {
+    UNROLL for (int i = 0; i < unrolled; ++i) {
+      const int block = round * unrolled / per_block + i / per_block;
+      const int index = round * unrolled % per_block + i % per_block;
+      const int row = first_row + 64 * block;
+      if (i % per_block == 0 && index == 0 && block > 0) finisher.begin_block(row + thread_row());
+      if (uses_mailbox) mailbox.await_full();
+      const u32 slots = mailbox.stage();
+      const auto store = [&](const float* results, const Output& to) {
         if constexpr (STORES_BY_TMA && !adds) {
-          send_chunk(results, to, row, index * columns, staging);
+          TmaChunk<Staged>::write(slots + to.slot * tma_chunk_bytes, results);
         } else {
           drain_chunk<Staged>(results, to, row, index * columns, staging, adds ? to.beta : 0);
         }
-      });
+      };
+      finisher.finish(taken[i], index * columns, slots, store);
+      if (uses_mailbox) {
+        arrive_as_warp(mailbox.empty());
+        mailbox.advance();
+      }
+      if ((i + 1) % MIN(unrolled, per_block) == 0 && index == per_block - 1) finisher.end_block();
     }
-    finisher.end_block();
+    if (++round == rounds) break;
+    with_constant<1, MAX(rounds, 2)>(round, [&](auto next) {
+      take_chunks<decltype(next)::is % rounds * unrolled>(taken, sums);
+    });
   }
 }
 
 template <class Finisher>
-FUNCTION void store_sums(const Sums& sums, Finisher& finisher, int first_row, Staging& staging) {
+FUNCTION void store_sums(const Sums& sums, Finisher& finisher, int first_row, Mailbox& mailbox,
+                         Staging& staging) {
   if constexpr (SCALABLE) {
     // Drained results of float take the same way whatever beta is.
     constexpr bool one_way = !STORES_BY_TMA && sizeof(*finisher.output.data) == 4;
     if (one_way || finisher.output.beta != 0)
-      return store_chunks<true>(sums, finisher, first_row, staging);
+      return store_chunks<true>(sums, finisher, first_row, mailbox, staging);
   }
-  store_chunks<false>(sums, finisher, first_row, staging);
+  store_chunks<false>(sums, finisher, first_row, mailbox, staging);
 }
 
 }  // namespace hopper
