@@ -1,8 +1,11 @@
-"""Holds the planner's estimates against recorded times: python -m bench.survey.fit [times.csv]
+"""Holds the planner's estimates against recorded times: python -m bench.survey.fit
 
-It needs no GPU, since the simulator plays an H100 to the planner. It prints each family's wins, how
-much the planner's choices lose, and the rates for src/gpu/lib/rates.hpp. Each rate is fitted to the
-jobs that it limits. A new rate changes some choices, so rebuild and repeat until they settle.
+It needs no GPU, since the simulator plays an H100 to the planner. It prints each family's wins, and
+how much the planner's choices lose.
+
+With --refit FILE it also fits each `constexpr double` of that source file, and writes the new values
+there. To learn what a constant does, it changes it a little, rebuilds, and asks the planner again.
+A fit is one step of Gauss and Newton's method, so repeat it until the error settles.
 """
 
 import argparse
@@ -10,41 +13,27 @@ import math
 import os
 import re
 import statistics
-from collections import Counter, defaultdict
+import subprocess
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+
+import numpy as np
 
 from bench.survey import records
 
-_RATES = Path(__file__).parents[2] / "src" / "gpu" / "lib" / "rates.hpp"
 _UNITS = 132  # of the H100 that the times are from
-# Shorter jobs are mostly their launch, and longer ones mostly their work.
-_SHORT_US, _LONG_US = 5, 20
+_CONSTANT = re.compile(r"^((?:inline )?constexpr double (\w+) = )([\d.e+-]+);", re.MULTILINE)
+_NUDGE = 0.05  # this and the errors below are logarithms of ratios
+_USUAL_ERROR = 0.05  # larger ones count in proportion, and not as their squares
+_RELUCTANCE = 0.15  # keeps a constant that the times say little about where it is
+_COMMON_SHARE = 0.5  # how much an error counts if all of a job's candidates have it
+
+Constants = dict[str, float]
 
 
-class Choice(NamedTuple):
-    """What the planner takes for one job, among the candidates that were timed."""
-
-    estimate_us: float
-    time_us: float
-    best_us: float
-    bytes: int
-
-
-def _bytes(job: str) -> int:
-    """Of the layer's three tensors."""
-    usual = {"stride": "1", "pad": "0", "dilation": "1", "groups": "1"}
-    fields = usual | dict(part.partition("=")[::2] for part in job.split(","))
-    n, c, k, groups = (int(fields[key]) for key in ("n", "c", "k", "groups"))
-    pairs = [(fields[key].split("x") * 2)[:2] for key in ("hw", "r", "stride", "pad", "dilation")]
-    axes = [[int(pair[axis]) for pair in pairs] for axis in (0, 1)]
-    positions = math.prod((x + 2 * p - (r - 1) * d - 1) // s + 1 for x, r, s, p, d in axes)
-    filters = k * c // groups * axes[0][1] * axes[1][1] * (positions if "local" in fields else 1)
-    elements = n * (c * axes[0][0] * axes[1][0] + k * positions) + filters
-    return elements * (2 if fields["type"].endswith("16") else 4)
-
-
-def _choices(times: records.Times, build: Path) -> list[Choice]:
+def _estimates(times: records.Times, build: Path) -> records.Times:
+    """Of the candidates that were timed, and that the planner still offers."""
     simulated = os.environ | {
         "LD_LIBRARY_PATH": str(build / "simulator"),
         "LAMINA_CACHE_DIR": os.devnull,
@@ -52,59 +41,112 @@ def _choices(times: records.Times, build: Path) -> list[Choice]:
         "LAMINA_SIM_SMS": str(_UNITS),
     }
     command = [str(build / "bin" / "lamina"), "bench", "conv", "--device=cuda", "--compile-only"]
-    estimates = defaultdict(list)
+    found: records.Times = {}
     for row in records.bench(command, list(times), simulated):
-        if time_us := times[row["job"]].get(row["candidate"]):
-            estimates[row["job"]].append((float(row["estimate_us"]), time_us))
-    return [
-        Choice(*min(pairs), min(times[job].values()), _bytes(job))
-        for job, pairs in estimates.items()
+        if row["candidate"] in times[row["job"]]:
+            found.setdefault(row["job"], {})[row["candidate"]] = float(row["estimate_us"])
+    return found
+
+
+def _log_ratios(layout: records.Times, above: records.Times, below: records.Times) -> np.ndarray:
+    """One for each candidate of layout, or 0 where it is missing. An error that a job's candidates
+    share changes no choice, so part of it is taken out."""
+    ratios = []
+    for job, names in layout.items():
+        known = [name for name in names if name in above.get(job, ())]
+        own = {name: math.log(above[job][name] / below[job][name]) for name in known}
+        common = (1 - _COMMON_SHARE) * statistics.fmean(own.values() or [0])
+        ratios += [own.get(name, common) - common for name in names]
+    return np.array(ratios)
+
+
+def _step(errors: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The change in each constant's logarithm that best cancels the errors."""
+    step = np.zeros(slopes.shape[1])
+    for _ in range(20):
+        weighted = slopes.T * _USUAL_ERROR / np.maximum(abs(errors + slopes @ step), _USUAL_ERROR)
+        stiffness = weighted @ slopes + _RELUCTANCE**2 * np.eye(len(step))
+        step = np.linalg.solve(stiffness, -weighted @ errors)
+    return step / max(1, 2 * abs(step).max())  # the slopes hold only nearby
+
+
+def _fitted(
+    times: records.Times, constants: Constants, estimates_with: Callable[[Constants], records.Times]
+) -> Constants:
+    before = estimates_with(constants)
+    slopes = [
+        _log_ratios(before, estimates_with(constants | {name: value * math.exp(_NUDGE)}), before)
+        for name, value in constants.items()
     ]
-
-
-def _fitted_rates(choices: list[Choice]) -> dict[str, float]:
-    found = re.findall(r"constexpr double (\w+) = ([\d.e-]+);", _RATES.read_text())
-    rates = {name: float(value) for name, value in found}
-    launch_us = 1e6 * rates["launch_seconds"]
-
-    def speedup(lowest_share: float, highest_share: float) -> float:
-        """Over the estimates, among the long jobs of which memory takes such a share."""
-        bytes_per_us = rates["memory_bytes_per_unit_second"] * _UNITS / 1e6
-        return statistics.median(
-            (one.estimate_us - launch_us) / (one.time_us - launch_us)
-            for one in choices
-            if one.estimate_us > _LONG_US
-            and lowest_share <= one.bytes / bytes_per_us / one.estimate_us < highest_share
-        )
-
-    late_us = [one.time_us - one.estimate_us for one in choices if one.estimate_us < _SHORT_US]
+    step = _step(_log_ratios(before, before, times), np.stack(slopes, axis=1) / _NUDGE)
     return {
-        "launch_seconds": (launch_us + statistics.median(late_us)) / 1e6,
-        "cycles_per_second": rates["cycles_per_second"] * speedup(0, 0.3),
-        "memory_bytes_per_unit_second": rates["memory_bytes_per_unit_second"]
-        * speedup(0.7, math.inf),
+        name: float(f"{value * math.exp(change):.3g}")
+        for (name, value), change in zip(constants.items(), step, strict=True)
     }
 
 
+def _refit(source: Path, times: records.Times, build: Path) -> None:
+    text = source.read_text()
+    constants = {name: float(value) for _, name, value in _CONSTANT.findall(text)}
+    if not constants:
+        raise SystemExit(f"--refit: {source} has no line such as `constexpr double name = 1.5;`")
+
+    def rebuild(values: Constants) -> None:
+        source.write_text(_CONSTANT.sub(lambda line: f"{line[1]}{values[line[2]]:.6g};", text))
+        command = ["cmake", "--build", str(build), "--target", "lamina"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    def estimates_with(values: Constants) -> records.Times:
+        rebuild(values)
+        return _estimates(times, build)
+
+    try:
+        fitted = _fitted(times, constants, estimates_with)
+    finally:
+        source.write_text(text)
+    rebuild(fitted)
+    for name, value in fitted.items():
+        print(f"{name:32} {constants[name]:9.3g} -> {value:.3g}")
+
+
+def _report(times: records.Times, build: Path) -> None:
+    estimates = _estimates(times, build)
+    errors = [
+        abs(math.log(estimate / times[job][name]))
+        for job, own in estimates.items()
+        for name, estimate in own.items()
+    ]
+    losses = [
+        times[job][min(own, key=own.__getitem__)] / min(times[job].values())
+        for job, own in estimates.items()
+    ]
+    print(f"{len(errors)} estimates are off by {math.expm1(statistics.fmean(errors)):.1%}.")
+    mean, worst = statistics.geometric_mean(losses), max(losses)
+    print(
+        f"In {len(losses)} jobs, the choice takes {mean:.3f}x the best time; at worst {worst:.2f}x."
+    )
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("times", type=Path, nargs="?", default=records.RECORDED)
-    parser.add_argument("--build", type=Path, default=Path("build"), help="with the simulator")
+    parser = argparse.ArgumentParser("python -m bench.survey.fit", description=__doc__)
+    add = parser.add_argument
+    add("times", type=Path, nargs="?", default=records.RECORDED)
+    add("--build", type=Path, default=Path("build"), help="with the simulator")
+    add("--family", default="", help="only the candidates whose names start with this")
+    add("--refit", type=Path, metavar="FILE", help="such as src/gpu/lib/rates.hpp")
     options = parser.parse_args()
-    times = records.read(options.times)
+    times = records.read(options.times, options.family)
+    if not times:
+        parser.error(f"{options.times} has no time for such a candidate")
 
     timed = Counter(name for one in times.values() for name in {*map(records.family_of, one)})
     wins = Counter(records.family_of(min(one, key=one.__getitem__)) for one in times.values())
     for family, count in sorted(timed.items()):
         print(f"{family:20} wins {wins[family]:3} of {count:3}")
-    choices = _choices(times, options.build)
-    losses = [one.time_us / one.best_us for one in choices]
-    mean, worst = statistics.geometric_mean(losses), max(losses)
-    print(
-        f"In {len(losses)} jobs, the choice takes {mean:.3f}x the best time; at worst {worst:.2f}x."
-    )
-    for name, value in _fitted_rates(choices).items():
-        print(f"{name} = {value:.3g}")
+    _report(times, options.build)
+    if options.refit:
+        _refit(options.refit, times, options.build)
+        _report(times, options.build)
 
 
 if __name__ == "__main__":

@@ -13,11 +13,13 @@ COLUMNS = ("job", "candidate", "time_us")
 Times = dict[str, dict[str, float]]  # microseconds, by job and candidate
 
 
-def read(path: Path) -> Times:
+def read(path: Path, prefix: str) -> Times:
+    """Of the candidates whose names start with the prefix."""
     times: Times = defaultdict(dict)
     with path.open() as file:
         for row in csv.DictReader(file):
-            times[row["job"]][row["candidate"]] = float(row["time_us"])
+            if row["candidate"].startswith(prefix):
+                times[row["job"]][row["candidate"]] = float(row["time_us"])
     return times
 
 

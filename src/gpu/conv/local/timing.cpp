@@ -8,9 +8,9 @@
 namespace lamina::gpu::local {
 namespace {
 
-// These are fitted to timings of several hundred bfloat16 tilings on an H100.
+// bench/survey/fit.py fits these to an H100's times.
 constexpr double product_cycles_16_bit = 1.8;
-constexpr double product_cycles_tf32 = 2.6;  // a guess, with the rounding of its operands
+constexpr double product_cycles_tf32 = 2.6;  // with the rounding of its operands
 constexpr double l2_bytes_per_cycle = 90;
 constexpr double stored_byte_cycles = 0.037;
 constexpr double stored_element_cycles = 0.23;
@@ -22,11 +22,13 @@ constexpr double fetch_latency = 640;
 constexpr double copy_setup_cycles = 110;
 constexpr double copy_issue_cycles = 5;
 constexpr double serial_factor = 1.15;
-constexpr double exposed_share =
-    0.38;  // of a block's busy time, which its own waits do not overlap
+constexpr double exposed_share = 0.38;     // of a block's busy time, which its waits do not overlap
 constexpr double uncached_share = 0.55;    // of the tensors, since copies leave images in the cache
 constexpr double run_overhead_bytes = 30;  // what memory loses on each run of the filter
-constexpr std::array<double, 4> form_factors = {1, 0.87, 0.78, 1};
+constexpr double scatter_factor = 0.87;
+constexpr double gather_factor = 0.78;
+constexpr double backward_filter_factor = 1;
+constexpr std::array form_factors = {1.0, scatter_factor, gather_factor, backward_filter_factor};
 
 }  // namespace
 
