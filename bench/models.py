@@ -115,9 +115,23 @@ HEADLINE = [
     _row("unet3d-training", "unet/3d", True, 2, 4, 128, 128, 128),
     _row("video-inference", "diffusers/video", False, 1, 16, 3, 60, 104),
 ]
-ON_A_CPU = [
-    _row("resnet18-training", "torchvision/resnet18", True, 128),
-    _row("resnet18-one-image", "torchvision/resnet18", False, 1),
+_SMALL = {
+    name: f"torchvision/{name}"
+    for name in ("resnet18", "resnet50", "mobilenet_v3_large", "efficientnet_b0", "convnext_tiny")
+} | {"unet": "unet/2d"}
+
+
+def _on_a_cpu(name: str, job: str, images: int) -> Row:
+    """A CPU runs a sixteenth of a row's batch."""
+    image = (4, 256, 256) if name == "unet" else ()
+    return _row(f"{name}-{job}", _SMALL[name], job == "training", 16 * images, *image)
+
+
+ON_A_CPU = [_on_a_cpu(name, "training", 8) for name in _SMALL]
+DEPLOYED = [
+    _on_a_cpu(name, job, images)
+    for job, images in [("one-image", 1), ("inference", 16)]
+    for name in _SMALL
 ]
 
 _TORCHVISION = """alexnet densenet121 efficientnet_v2_s mnasnet1_0 mobilenet_v2 mobilenet_v3_large
@@ -137,3 +151,9 @@ def sample() -> list[Row]:
         _row(f"{source.partition('/')[2]}-{job}", source, job == "training", 64)
         for source, job in zip(drawn, ["inference", "training"] * 6, strict=True)
     ]
+
+
+def deployed_sample() -> list[Row]:
+    """Eight others of timm's, on one image."""
+    drawn = random.Random(0).sample(_TIMM.split(), 8)
+    return [_row(f"{name}-one-image", f"timm/{name}", False, 1) for name in drawn]

@@ -77,6 +77,7 @@ _GROUPED = "Grouped and depthwise to 7x7"
 _LOCAL = "Locally connected, both passes"
 _MAPS = "Memory-bound layers"
 _SAMPLE = "Random layers of real networks"
+_DEPLOYED = "Inference, against ONNX Runtime and OpenVINO"
 _NETWORKS = "Whole networks, against torch.compile"
 _EPOCH = "Fashion-MNIST epoch, eager"
 _BOTH = _op("forward+backward")
@@ -228,7 +229,10 @@ _CPU_BOTH_LAYOUTS = [
     Target("Depthwise 31x31", "conv_grouped", "bf16", "", 3, None, None, _huge),
     Target("Dense and grouped, one image", "conv_one_image", "fp32", "", 60),
     Target(_SAMPLE, "sample", "fp32", "", 36),
-    Target("ResNet-18, training and one image", "networks", "fp32", "", 2, 1.1),
+    Target("Training networks, against torch.compile", "networks", "fp32", "", 6, 1.5, 1),
+    Target(_DEPLOYED, "networks_deployed", "fp32", "nchw", 12, 1.3, 1),
+    Target("Eight other networks", "networks_deployed_sample", "fp32", "nchw", 8, 1.15, 0.9),
+    Target(_DEPLOYED, "networks_deployed", "bf16", "nchw", 12, 1),
     _AGAINST_PEERS,
     _AGAINST_EAGER,
     _NORMS._replace(type="fp32", worst_row=1),

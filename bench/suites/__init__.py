@@ -37,6 +37,8 @@ SUITES: dict[str, Suite] = {
     "networks": networks.COMPILED,
     "networks_eager": networks.EAGER,
     "networks_sample": networks.SAMPLE,
+    "networks_deployed": networks.DEPLOYED,
+    "networks_deployed_sample": networks.DEPLOYED_SAMPLE,
     "epoch": epoch.SUITE,
     "calls": calls.SUITE,
 }
@@ -82,6 +84,9 @@ GPU_ORDER = [
 ]
 CPU_ORDER = [
     ("calls", "fp32", "nchw"),
+    ("networks_deployed", "fp32", "nchw"),
+    ("networks_deployed_sample", "fp32", "nchw"),
+    ("networks_deployed", "bf16", "nchw"),
     *[
         (suite, "fp32", layout)
         for suite in ("conv_dense", "conv_grouped", "maps", "norms", "volume_maps", "networks")

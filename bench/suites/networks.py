@@ -1,4 +1,5 @@
-"""Whole networks: the compiler's back end against Inductor, and `enable` against eager PyTorch."""
+"""Whole networks: the compiler's back end against Inductor, and against ONNX Runtime and OpenVINO
+on a CPU; and `enable` against eager PyTorch."""
 
 import copy
 import functools
@@ -13,8 +14,9 @@ from torch.nn import Module
 
 import lamina.torch
 from bench import models
-from bench.contest import DTYPES, TOLERANCES, Case, Contest, Row, Suite
+from bench.contest import DTYPES, TOLERANCES, Case, Contest, Form, Row, Suite
 from bench.machine import set_precision
+from bench.peers import runtimes
 
 _STEPS_WITHOUT_GRAPHS = 5
 _MOST_TIMES_PYTORCHS_ERROR = 2
@@ -127,8 +129,7 @@ def _network(case: Case) -> tuple[Module, Tensor]:
     return network.train(row["training"]), case.random(case.batch, *row["image"])
 
 
-def _contest(case: Case, op: str, ours: _Job, peers: dict[str, _Job], check: Any) -> Contest:
-    forms = {name: job.step for name, job in peers.items()}
+def _contest(case: Case, op: str, ours: _Job, forms: dict[str, Form], check: Any) -> Contest:
     scale = _MOST_TIMES_PYTORCHS_ERROR / TOLERANCES[case.type]
     return Contest(
         op, ours.step, forms, check, tolerance_scale=scale, ahead=[*forms.values(), ours.step]
@@ -144,9 +145,9 @@ def _compiled(case: Case) -> Iterator[Contest]:
         return
     network, images = _network(case)
     ours = _Job(case, network, images, "lamina")
-    peers = {"torch.compile": _Job(case, network, images, "inductor")} if case.compile else {}
+    peers = {"torch.compile": _Job(case, network, images, "inductor").step} if case.compile else {}
     if not case.recorded and not (case.on_gpu and case.compile):
-        peers["pytorch"] = _Job(case, network, images)
+        peers["pytorch"] = _Job(case, network, images).step
     check = functools.cache(lambda: _times_pytorchs_error(case, network, images, ours))
     contests = [_contest(case, "step", ours, peers, check)]
     contests[0].compile_left_out = not case.compile
@@ -162,7 +163,16 @@ def _eager(case: Case) -> Iterator[Contest]:
     network, images = _network(case)
     ours, stock = _Job(case, network, images, context=_enabled), _Job(case, network, images)
     check = functools.partial(_times_pytorchs_error, case, network, images, ours)
-    yield _contest(case, "step", ours, {"pytorch": stock}, check)
+    yield _contest(case, "step", ours, {"pytorch": stock.step}, check)
+
+
+def _deployed(case: Case) -> Iterator[Contest]:
+    network, images = _network(case)
+    ours = _Job(case, network, images, "lamina")
+    peers = runtimes.forms(network, images.float(), case.type)
+    if peers:
+        check = functools.partial(_times_pytorchs_error, case, network, images, ours)
+        yield _contest(case, "step", ours, peers, check)
 
 
 def _rows(on_gpu: bool) -> list[Row]:
@@ -172,3 +182,5 @@ def _rows(on_gpu: bool) -> list[Row]:
 COMPILED = Suite(_rows, _compiled, compiles_peers=True)
 EAGER = Suite(_rows, _eager)
 SAMPLE = Suite(lambda _: models.sample(), _compiled, compiles_peers=True)
+DEPLOYED = Suite(lambda _: models.DEPLOYED, _deployed)
+DEPLOYED_SAMPLE = Suite(lambda _: models.deployed_sample(), _deployed)

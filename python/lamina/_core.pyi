@@ -150,7 +150,7 @@ class PlanList:
     workspace_bytes: int
     def __init__(
         self,
-        steps: Sequence[tuple[Plan, Sequence[int], float, float]],
+        steps: Sequence[tuple[Plan, Sequence[tuple[int, int]], float, float]],
         brought: int,
         fixed: Sequence[_Address],
         /,

@@ -55,7 +55,7 @@ class _Recorder:
             return slots.setdefault(key, len(slots))  # any other is a temporary
 
         steps = [
-            (plan, list(map(slot_of, operands)), alpha, beta)
+            (plan, [(slot_of(one), 0) for one in operands], alpha, beta)
             for plan, operands, alpha, beta in self.steps
         ]
         return _core.PlanList(steps, len(brought), fixed), kept

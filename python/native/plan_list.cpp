@@ -6,8 +6,10 @@
 namespace lamina::python {
 namespace {
 
-// The plan, the slot of each of its operands, alpha and beta.
-using Step = std::tuple<SharedPlan, std::vector<int64_t>, double, double>;
+// A slot, and an offset in bytes.
+using Place = std::tuple<int64_t, int64_t>;
+// The plan, the place of each of its operands, alpha and beta.
+using Step = std::tuple<SharedPlan, std::vector<Place>, double, double>;
 
 class BoundList {
  public:
@@ -17,9 +19,9 @@ class BoundList {
     std::ranges::transform(fixed, fixed_.begin(), to_c);
     std::vector<std::vector<lamina_place>> places(steps.size());
     std::vector<lamina_step> c_steps;
-    for (const auto& [plan, slots, alpha, beta] : steps) {
+    for (const auto& [plan, given, alpha, beta] : steps) {
       std::vector<lamina_place>& own = places[c_steps.size()];
-      for (const int64_t slot : slots) own.push_back({slot, 0});
+      for (const auto& [slot, offset] : given) own.push_back({slot, offset});
       c_steps.push_back({plan.handle.get(), own.data(), own.size(), alpha, beta});
     }
     lamina_plan_list* list = nullptr;

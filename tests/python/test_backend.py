@@ -5,7 +5,9 @@ Most tests stop before Inductor generates code, which takes far longer than all 
 
 import copy
 import random
+import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -51,8 +53,7 @@ def kernels(monkeypatch, graphs):
             found[launches.summary(kernel.name, kernel.arguments()).removeprefix("lamina::")] += 1
         return torch._functorch.aot_autograd.make_boxed_func(graph)
 
-    compile_fx = partial(_private.compile_fx, inner_compile=interpret)
-    monkeypatch.setattr(_private, "compile_fx", compile_fx, raising=False)
+    monkeypatch.setattr(_private, "compile_graph", interpret, raising=False)
     with torch._inductor.config.patch(fx_graph_cache=False):
         yield found
 
@@ -400,6 +401,43 @@ def test_freezing_leaves_only_the_layers_and_tells_models_apart(as_option, kerne
     for graph in graphs:
         assert len(graph.find_nodes(op="placeholder")) == 1
         assert "rsqrt" not in str(graph)
+
+
+FROZEN = dict(training=False, options={"freezing": True})
+
+
+def calls_in(graph):
+    names = [str(node.target) for node in graph.nodes if node.op == "call_function"]
+    return [name for name in names if not re.search("getitem|permute|reshape|view|clone", name)]
+
+
+@pytest.mark.parametrize("family", ["resnet", "convnext", "efficientnet"])
+def test_a_frozen_network_on_a_cpu_is_one_list_of_plans(family, kernels, graphs):
+    make, shape = FAMILIES[family]
+    model = make().to(memory_format=torch.channels_last)
+    check(
+        model, *[torch.randn(shape).to(memory_format=torch.channels_last) for _ in "ab"], **FROZEN
+    )
+    assert calls_in(graphs[0]) == ["lamina.kernel_list.default"]
+
+
+@pytest.mark.parametrize("name", WIRINGS)
+def test_a_frozen_wiring(name, kernels):
+    check(Wired(WIRINGS[name]), *torch.randn(2, 2, 8, 5, 6), **FROZEN)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_frozen_random_graph(seed, kernels):
+    check(RandomGraph(seed), torch.randn(3, 8, 4, 5), **FROZEN)
+
+
+def test_threads_share_a_frozen_model():
+    model, batches = randomise(Wired(two_blocks)).eval(), torch.randn(8, 2, 8, 6, 6)
+    compiled = torch.no_grad()(torch.compile(model, backend="lamina", options={"freezing": True}))
+    compiled(batches[0])
+    with ThreadPoolExecutor(8) as pool:
+        found = [*pool.map(compiled, [*batches] * 10)]
+    assert_close(found, [model(x) for x in batches] * 10, rtol=1e-4, atol=1e-4)
 
 
 def test_all_norms_are_folded_together(kernels, graphs):

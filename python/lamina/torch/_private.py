@@ -166,6 +166,7 @@ _OF_THE_COMPILER = {
     "Inductor": "torch:_TorchCompileInductorWrapper",
     "OperatorIssue": "torch._inductor.exc:OperatorIssue",
     "compile_fx": "torch._inductor.compile_fx:compile_fx",
+    "compile_graph": "torch._inductor.compile_fx:compile_fx_inner",
     "decompositions": "torch._inductor.decomposition:select_decomp_table",
     "detect_fake_mode": "torch._guards:detect_fake_mode",
     "enable_python_dispatcher": "torch._dispatch.python:enable_python_dispatcher",

@@ -14,7 +14,8 @@ in which a fusion is only a rewrite:
     small_work  gathers the casts of all weights, and the like, into a few kernels
     layouts     keeps images channels-last from end to end
 
-Inductor compiles the rest, and `launches` has its code call our kernels directly.
+Inductor compiles the rest, and `launches` has its code call our kernels directly. A frozen graph on
+a CPU has `adoption` in place of `leftovers`, and `lists` then joins its kernels into a few calls.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,12 +23,14 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.fx import Graph, GraphModule
 
 from lamina.torch import _private
 from lamina.torch._compile_cache import BUILD
 from lamina.torch._compiler import (
     activations,
+    adoption,
     backward,
     calls,
     forward,
@@ -36,6 +39,7 @@ from lamina.torch._compiler import (
     launches,
     layouts,
     leftovers,
+    lists,
     lowering,
     rewrites,
     small_work,
@@ -45,9 +49,9 @@ from lamina.torch._compiler.graphs import apply_rules, fake_execution, kernels_o
 
 
 class Fusion(_private.CustomGraphPass):
-    def __init__(self, callers: Any, frozen: bool) -> None:
+    def __init__(self, callers: Any, frozen: bool, listed: bool) -> None:
         """The caller's own pass, or a list of them, runs first."""
-        self._frozen = frozen
+        self._frozen, self._listed = frozen, listed
         self._callers = (
             callers if isinstance(callers, (list, tuple)) else [callers] if callers else []
         )
@@ -63,7 +67,7 @@ class Fusion(_private.CustomGraphPass):
             apply_rules(graph, forward.RULES)
             apply_rules(graph, backward.RULES)
             apply_rules(graph, unwritten.RULES)
-            apply_rules(graph, leftovers.RULES)
+            apply_rules(graph, adoption.RULES if self._listed else leftovers.RULES)
             if not self._frozen:  # or Inductor does that work once, while it compiles
                 small_work.gather(graph)
             layouts.choose(graph)
@@ -73,10 +77,17 @@ class Fusion(_private.CustomGraphPass):
     def uuid(self) -> Any:
         """None keeps the graph out of the caches."""
         theirs = [getattr(one, "uuid", lambda: None)() for one in self._callers]
-        return None if None in theirs else (BUILD, self._frozen, *theirs)
+        return None if None in theirs else (BUILD, self._frozen, self._listed, *theirs)
 
     def __deepcopy__(self, _: Any) -> "Fusion":
         return self
+
+
+def _compile_with_lists(graph: GraphModule, *arguments: Any, **options: Any) -> Any:
+    made = lists.gather(graph)
+    compiled = _private.compile_graph(graph, *arguments, **options)
+    compiled.lamina_lists = made  # which must live as long as it does
+    return compiled
 
 
 def backend(
@@ -90,15 +101,24 @@ def backend(
     """mode and options are Inductor's."""
     settings = _private.Inductor(mode, options, None).config
     name, frozen = "joint_custom_post_pass", freezing.applies(settings)
-    settings[name] = Fusion(settings.get(name) or getattr(_private.inductor_config, name), frozen)
-    calls.swap(graph)
+    listed = frozen and all(
+        one.device.type == "cpu" for one in example_inputs if isinstance(one, Tensor)
+    )
+    callers = settings.get(name) or getattr(_private.inductor_config, name)
+    settings[name] = Fusion(callers, frozen, listed)
+    calls.swap(graph, takes_every_norm=listed)
     launches.install()
     decompositions = {
         operator: rule
         for operator, rule in _private.decompositions().items()
         if operator not in activations.OPERATORS
     }
-    compile = partial(_private.compile_fx, config_patches=settings, decompositions=decompositions)
+    compile = partial(
+        _private.compile_fx,
+        inner_compile=_compile_with_lists if listed else _private.compile_graph,
+        config_patches=settings,
+        decompositions=decompositions,
+    )
     with launches.compiling_ahead():
         if frozen:
             return freezing.compile_frozen(compile, graph, example_inputs)

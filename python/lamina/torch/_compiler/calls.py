@@ -35,14 +35,14 @@ def _follows_convolution(node: Node) -> bool:
     return _name_of(source) in _CONVOLUTIONS
 
 
-def _take(node: Node, name: str) -> bool:
-    if name in _BY_ROWS and not _follows_convolution(node):
+def _take(node: Node, name: str, takes_every_norm: bool) -> bool:
+    if name in _BY_ROWS and not takes_every_norm and not _follows_convolution(node):
         log_hand_over(name, "no convolution comes before it")
         return False
     return name in _LAYERS
 
 
-def swap(module: GraphModule) -> None:
+def swap(module: GraphModule, takes_every_norm: bool) -> None:
     """A converted model's other layers go back to PyTorch's, so that both compile alike."""
     admit_to_graphs()
     for part in module.modules():
@@ -54,8 +54,8 @@ def swap(module: GraphModule) -> None:
             if name is None:
                 continue
             if node.target is not call_by_name:
-                if _take(node, name):
+                if _take(node, name, takes_every_norm):
                     node.target, node.args = call_by_name, (name, *node.args)
-            elif name in functional.__all__ and not _take(node, name):
+            elif name in functional.__all__ and not _take(node, name, takes_every_norm):
                 node.target = call_stock_by_name
         part.recompile()

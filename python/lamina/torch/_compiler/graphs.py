@@ -51,16 +51,19 @@ def is_pointwise(node: Node) -> bool:
     return torch.Tag.pointwise in getattr(node.target, "tags", ()) and not node.is_impure()
 
 
+def is_view(node: Node) -> bool:
+    """One of the parts of a split is one too."""
+    maker = node.all_input_nodes[0] if node.target is getitem else node
+    return getattr(maker.target, "is_view", False) or is_call(maker, aten._unsafe_view.default)
+
+
+def base_of(node: Node) -> Node:
+    return base_of(node.all_input_nodes[0]) if is_view(node) else node
+
+
 def shares_an_input(node: Node) -> bool:
     """The graph may overwrite an input as its forward pass ends, so a copy of one must stay."""
-    is_part = node.target is getitem and getattr(node.all_input_nodes[0].target, "is_view", False)
-    if (
-        is_part
-        or getattr(node.target, "is_view", False)
-        or is_call(node, aten._unsafe_view.default)
-    ):
-        return shares_an_input(node.all_input_nodes[0])
-    return node.op != "call_function"
+    return base_of(node).op != "call_function"
 
 
 def inverse_of(order: Sequence[int]) -> list[int]:
@@ -91,6 +94,11 @@ def refresh(node: Node) -> None:
     for user in node.users:
         if user.target is getitem:
             refresh(user)
+
+
+def keep_strides(node: Node) -> None:
+    """Inductor then gives the node's inputs the strides that they have now."""
+    node.meta["eager_input_vals"] = value(node.args), value(node.kwargs)
 
 
 def _inherit(node: Node, model: Node) -> None:
@@ -220,7 +228,7 @@ def as_kernel(node: Any, *names: str) -> Kernel | None:
     if getattr(operator, "namespace", None) != "lamina":
         return None
     kernel = Kernel(node, operator)
-    return kernel if not names or kernel.name in names else None
+    return kernel if kernel.name in (names or PASSES) else None
 
 
 def source_of(node: Any, *names: str) -> Kernel | None:

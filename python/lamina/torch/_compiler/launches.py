@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from lamina.torch import _private
-from lamina.torch._compiler.graphs import Kernel, value
+from lamina.torch._compiler.graphs import Kernel, keep_strides, value
 from lamina.torch._operators.registry import PASSES
 
 _TERMS = ("scale", "shift", "residual", "grad_other", "moments", "sums")
@@ -43,8 +43,7 @@ def compiling_ahead() -> Iterator[None]:
 
 
 def prepare(kernel: Kernel) -> None:
-    node = kernel.node
-    node.meta["eager_input_vals"] = value(node.args), value(node.kwargs)  # Inductor keeps to these
+    keep_strides(kernel.node)
     arguments = dict(value(kernel.arguments()))
     if kernel.is_wrapped:
         arguments |= {name: value(tensor) for name, (tensor, _) in kernel.written().items()}
