@@ -65,6 +65,10 @@ def _huge(figure: Figure) -> bool:
     return figure.name == "replknet-dw31"
 
 
+def _class(name: str) -> Callable[[Figure], bool]:
+    return lambda figure: figure.shape_class == name
+
+
 def _op(name: str) -> Callable[[Figure], bool]:
     return lambda figure: figure.op == name
 
@@ -169,6 +173,19 @@ _GPU_VOLUME_MAPS = [
     for layout in ("nhwc", "nchw")
 ]
 
+_DENSE_VOLUMES = Target("Dense on volumes", "conv_volumes", "", "", 17, chooses=_class("volumes"))
+_DEPTHWISE_VOLUMES = Target(
+    "Depthwise on volumes", "conv_volumes", "", "", 6, chooses=_class("depthwise_volumes")
+)
+_SAMPLE_VOLUMES = Target("Random layers of networks for video", "sample_volumes", "", "", 24)
+_GPU_VOLUMES = [
+    _DENSE_VOLUMES._replace(type="bf16", layout="nhwc", mean=1.8, worst_row=1),
+    _DENSE_VOLUMES._replace(type="bf16", layout="nchw", mean=1.8),
+    _DEPTHWISE_VOLUMES._replace(type="bf16", layout="nhwc", mean=25),
+    _DEPTHWISE_VOLUMES._replace(type="bf16", layout="nchw"),
+    _SAMPLE_VOLUMES._replace(type="fp16", layout="nhwc"),
+]
+
 _OPENCL = [
     target._replace(layout=layout, score=_over_floor, is_cost=True)
     for target in (
@@ -228,6 +245,9 @@ _CPU_BOTH_LAYOUTS = [
     Target("Depthwise 31x31", "conv_grouped", "fp32", "", 3, 8, None, _huge),
     Target("Depthwise 31x31", "conv_grouped", "bf16", "", 3, None, None, _huge),
     Target("Dense and grouped, one image", "conv_one_image", "fp32", "", 60),
+    _DENSE_VOLUMES._replace(type="fp32", mean=1, worst_row=0.9),
+    _DEPTHWISE_VOLUMES._replace(type="fp32", mean=2),
+    _SAMPLE_VOLUMES._replace(type="fp32"),
     Target(_SAMPLE, "sample", "fp32", "", 36),
     Target("Training networks, against torch.compile", "networks", "fp32", "", 6, 1.5, 1),
     Target(_DEPLOYED, "networks_deployed", "fp32", "nchw", 12, 1.3, 1),
@@ -274,6 +294,7 @@ TARGETS = {
         Target(_GROUPED, "conv_grouped", "tf32", "nchw", 18, None, None, _not(_huge)),
         Target("Depthwise 31x31", "conv_grouped", "bf16", "nhwc", 3, 25, None, _huge),
         Target("Depthwise 31x31", "conv_grouped", "bf16", "nchw", 3, None, None, _huge),
+        *_GPU_VOLUMES,
         *_BLOCKS,
         Target("Linear layers", "linear", "bf16", "nchw", 15, None, 1),
         Target("Linear layers", "linear", "tf32", "nchw", 15, None, 1),

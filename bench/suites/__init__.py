@@ -5,6 +5,7 @@ from bench.suites import (
     calls,
     conv,
     conv_blocks,
+    conv_volumes,
     epoch,
     fft2,
     local,
@@ -18,6 +19,7 @@ from bench.suites import (
 SUITES: dict[str, Suite] = {
     "conv_dense": conv.DENSE,
     "conv_grouped": conv.GROUPED,
+    "conv_volumes": conv_volumes.SUITE,
     "conv_blocks": conv_blocks.BLOCKS,
     "linear": conv_blocks.LINEAR,
     "conv_one_image": conv.ONE_IMAGE,
@@ -34,6 +36,7 @@ SUITES: dict[str, Suite] = {
     "volume_maps": volume_maps.SUITE,
     "fft2": fft2.SUITE,
     "sample": conv.SAMPLE,
+    "sample_volumes": conv_volumes.SAMPLE,
     "networks": networks.COMPILED,
     "networks_eager": networks.EAGER,
     "networks_sample": networks.SAMPLE,
@@ -50,6 +53,7 @@ GPU_ORDER = [
     ("networks_sample", "bf16", "nhwc"),
     ("conv_dense", "bf16", "nhwc"),
     ("conv_grouped", "bf16", "nhwc"),
+    ("conv_volumes", "bf16", "nhwc"),
     ("conv_blocks", "bf16", "nhwc"),
     ("linear", "bf16", "nchw"),
     ("local", "bf16", "nchw"),
@@ -58,8 +62,10 @@ GPU_ORDER = [
     ("calls", "fp32", "nchw"),
     ("conv_dense", "bf16", "nchw"),
     ("conv_grouped", "bf16", "nchw"),
+    ("conv_volumes", "bf16", "nchw"),
     ("fft2", "fp32", "nchw"),
     ("sample", "fp16", "nhwc"),
+    ("sample_volumes", "fp16", "nhwc"),
     ("local", "tf32", "nchw"),
     ("maps", "fp32", "nchw"),
     ("norms", "bf16", "nchw"),
@@ -97,7 +103,9 @@ CPU_ORDER = [
     *[
         (suite, type, layout)
         for suite, type in [
+            ("conv_volumes", "fp32"),
             ("sample", "fp32"),
+            ("sample_volumes", "fp32"),
             ("conv_one_image", "fp32"),
             ("conv_dense", "bf16"),
             ("conv_grouped", "bf16"),

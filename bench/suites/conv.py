@@ -1,7 +1,7 @@
 """Convolution in its three passes, against cuDNN or oneDNN."""
 
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -38,23 +38,35 @@ _SAMPLED_NETWORKS = (
 )
 
 
+def _windows(side: int, taps: int, stride: int, pad: int) -> int:
+    return (side + 2 * pad - taps) // stride + 1
+
+
 def output_size(row: Row) -> int:
-    return (row["hw"] + 2 * row["pad"] - row["r"]) // row["stride"] + 1
+    return _windows(row["hw"], row["r"], row["stride"], row["pad"])
+
+
+def _per_axis(row: Row, axes: int, *keys: str) -> list[tuple[int, ...]]:
+    """A row has one number for all the axes, or a list."""
+    return [(row[key],) * axes if type(row[key]) is int else tuple(row[key]) for key in keys]
 
 
 def arguments(row: Row, x: Tensor, w: Tensor, dy: Tensor) -> dict[str, tuple[Any, ...]]:
     """Those of each of Lamina's passes."""
-    local = w.dim() == 6
-    geometry = ((row["stride"],) * 2, (row["pad"],) * 4, (1, 1), row.get("groups", 1), local)
+    axes, local = x.dim() - 2, w.dim() == 6
+    stride, pad = _per_axis(row, axes, "stride", "pad")
+    geometry = (stride, pad * 2, (1,) * axes, row.get("groups", 1), local)
     return {
         "forward": (x, w, None, *geometry),
         "backward_data": (dy, w, x.shape[2:], not x.is_contiguous(), *geometry),
-        "backward_filter": (x, dy, w.shape[-2:], w.stride(), *geometry),
+        "backward_filter": (x, dy, w.shape[-axes:], w.stride(), *geometry),
     }
 
 
 def _pytorch(op: str, row: Row, x: Tensor, w: Tensor, dy: Tensor) -> Form:
-    geometry = ([row["stride"]] * 2, [row["pad"]] * 2, [1, 1], False, [0, 0], row.get("groups", 1))
+    axes = x.dim() - 2
+    stride, pad = _per_axis(row, axes, "stride", "pad")
+    geometry = (stride, pad, [1] * axes, False, [0] * axes, row.get("groups", 1))
     if op == "forward":
         return lambda: torch.ops.aten.convolution.default(x, w, None, *geometry)
     wanted = [op == "backward_data", op == "backward_filter", False]
@@ -95,15 +107,16 @@ def _error(case: Case, op: str, ours: Form, peer: Form, *tensors: Tensor) -> flo
     return error_between(ours(), exact)
 
 
-def _contests(case: Case) -> Iterator[Contest]:
+def contests_on(case: Case, sides: Sequence[int]) -> Iterator[Contest]:
+    """The row's passes over images or volumes of this size."""
     row, n, groups = case.row, case.batch, case.row.get("groups", 1)
+    taps, strides, pads = _per_axis(row, len(sides), "r", "stride", "pad")
 
     def operands(channels: int) -> tuple[Tensor, Tensor]:
-        filters = (row["k"], channels // groups, row["r"], row["r"])
-        return case.random(n, channels, row["hw"], row["hw"]), case.random(*filters)
+        return case.random(n, channels, *sides), case.random(row["k"], channels // groups, *taps)
 
     x, w = operands(row["c"])
-    dy = case.random(n, row["k"], output_size(row), output_size(row))
+    dy = case.random(n, row["k"], *map(_windows, sides, taps, strides, pads))
     forms = {"pytorch": (x, w)}
     if case.on_gpu and case.layout == "nhwc" and row["c"] == 3 and groups == 1:
         forms |= {f"pytorch padded to {channels}": operands(channels) for channels in (4, 8)}
@@ -114,6 +127,8 @@ def _contests(case: Case) -> Iterator[Contest]:
 
     searches = case.on_gpu and not case.recorded
     for op, values in arguments(row, x, w, dy).items():
+        if op not in row.get("passes", PASSES):
+            continue
         ours = partial(PASSES[op].launch, values)
         peers = {name: peer(op, row, *tensors, dy) for name, tensors in forms.items()}
         yield Contest(
@@ -123,11 +138,15 @@ def _contests(case: Case) -> Iterator[Contest]:
             partial(_error, case, op, ours, next(iter(peers.values())), x, w, dy),
             flops=2 * dy.numel() * w[0].numel(),
             bytes=x.nbytes + w.nbytes + dy.nbytes,
-            shape_class=conv_class(w.shape, [row["stride"]], groups),
+            shape_class=conv_class(w.shape, strides, groups),
             kernel=PASSES[op].plan(*values).name,
             ahead=[ours, partial(warm_cudnn, peers.values())] if searches and groups == 1 else [],
             check_runs_all=len(peers) == 1,
         )
+
+
+def _contests(case: Case) -> Iterator[Contest]:
+    return contests_on(case, [case.row["hw"]] * 2)
 
 
 def _scaling(case: Case) -> Iterator[Contest]:
@@ -151,17 +170,23 @@ def _one_image(_: bool) -> list[Row]:
 
 
 def layers_of(network: torch.nn.Module, images: Tensor) -> list[Row]:
-    """The distinct convolutions of a network of square ones."""
+    """The distinct convolutions of a network on volumes, or on images with square layers."""
     rows: list[Row] = []
 
     def record(layer: Any, inputs: tuple[Tensor, ...]) -> None:
-        (n, c, hw, _), (k, _, r, _) = inputs[0].shape, layer.weight.shape
-        row = dict(n=n, c=c, hw=hw, k=k, r=r, stride=layer.stride[0], pad=layer.padding[0])
+        n, c, *sides = inputs[0].shape
+        window = dict(r=layer.kernel_size, stride=layer.stride, pad=layer.padding)
+        if len(sides) == 2:
+            square = {key: values[0] for key, values in window.items()}
+            row = dict(n=n, c=c, hw=sides[0], k=layer.out_channels, **square)
+        else:
+            row = dict(n=n, c=c, sides=sides, k=layer.out_channels, **window)
         row |= {"groups": layer.groups, "bias": layer.bias is not None}
         if row not in rows:
             rows.append(row)
 
-    layers = [layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d)]
+    kinds = torch.nn.Conv2d, torch.nn.Conv3d
+    layers = [layer for layer in network.modules() if isinstance(layer, kinds)]
     hooks = [layer.register_forward_pre_hook(record) for layer in layers]
     with torch.no_grad():
         network(images)

@@ -244,6 +244,15 @@ def test_the_norms_pass_their_checks(suite):
             assert contest.check() <= TOLERANCES["fp32"], (row["kind"], contest.op)
 
 
+def test_the_convolutions_of_volumes_pass_their_checks():
+    for row in WORKLOADS["conv_volumes"]:
+        small = {**row, "sides": [3, 4, 6]}
+        case = Case("conv_volumes", small, "fp32", "nhwc", "cpu", False, False)
+        errors = [contest.check() for contest in SUITES["conv_volumes"].contests(case)]
+        assert len(errors) == len(row.get("passes", range(3)))
+        assert max(errors) <= TOLERANCES["fp32"], row
+
+
 def test_the_maps_of_volumes_pass_their_checks():
     for row in WORKLOADS["volume_maps"]:
         case = Case(
