@@ -1,4 +1,4 @@
-// Copies between the host and a device that do not wait.
+// Copies between the host and a device.
 #include "support/assertions.hpp"
 
 namespace lamina::test {
@@ -36,6 +36,26 @@ TEST_P(AsyncTransfers, CheckTheirArguments) {
 }
 
 RUN_ON_EACH_DEVICE(AsyncTransfers);
+
+class Transfers : public OnEachDevice {};
+
+TEST_P(Transfers, TakeValuesInRowMajorOrderWhateverTheLayout) {
+  const std::vector<float> values = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+  const Tensor x = Tensor::empty(device, {2, 3, 1, 2}, LAMINA_FLOAT32, nhwc);
+  stream.upload(x, values);
+  EXPECT_EQ(stream.download<float>(x), values);
+  EXPECT_EQ(stream.download<float>(x.permute(nhwc)),
+            (std::vector<float>{0, 2, 4, 1, 3, 5, 6, 8, 10, 7, 9, 11}));
+  EXPECT_EQ(stream.download<float>(x.narrow(0, 1, 1)), (std::vector<float>{6, 7, 8, 9, 10, 11}));
+}
+
+TEST_P(Transfers, RefuseATensorWithGaps) {
+  const Tensor x = Tensor::empty(device, {1, 3, 2, 2}, LAMINA_FLOAT32, nhwc).narrow(1, 0, 2);
+  EXPECT_TRUE(refused([&] { stream.download<float>(x); }, "tensor"));
+  EXPECT_TRUE(refused([&] { stream.upload(x, std::vector<float>(8)); }, "tensor"));
+}
+
+RUN_ON_EACH_DEVICE(Transfers);
 
 }  // namespace
 }  // namespace lamina::test

@@ -3,6 +3,7 @@
 
 #include <lamina/cpp/plan_list.hpp>
 
+#include <cstring>
 #include <ranges>
 
 namespace lamina {
@@ -52,24 +53,41 @@ class Stream {
                                    workspace ? &scratch : nullptr));
   }
 
-  // Transfers move the bytes of a contiguous tensor.
+  // Values are in row-major order of the shape, whatever the layout. The destination may have its
+  // axes in any order, as in NHWC, but no gaps.
   template <std::ranges::contiguous_range Values>
   void upload(const Tensor& destination, const Values& values) {
     const auto bytes = static_cast<int64_t>(std::size(values) * sizeof *std::data(values));
     if (bytes != destination.bytes()) {
       throw Error(LAMINA_INVALID_ARGUMENT, "values: must be as many bytes as the tensor");
     }
-    check(lamina_upload(handle(), contiguous_address(destination), std::data(values), bytes));
+    if (destination.is_contiguous())
+      return check(lamina_upload(handle(), destination.view().address, std::data(values), bytes));
+    const lamina_address address = contiguous_address(in_memory_order(destination));
+    const int64_t size = lamina_dtype_size(destination.dtype());
+    const auto* next = reinterpret_cast<const char*>(std::data(values));
+    std::vector<char> memory(bytes);
+    for_each_offset(destination, [&](int64_t offset) {
+      std::memcpy(&memory[offset * size], next, size);
+      next += size;
+    });
+    check(lamina_upload(handle(), address, memory.data(), bytes));
   }
 
+  // The same order, and the same layouts.
   template <class T>
   std::vector<T> download(const Tensor& source) {
     if (lamina_dtype_size(source.dtype()) != sizeof(T)) {
       throw Error(LAMINA_INVALID_TYPE, "source: its elements are not of the size asked for");
     }
     std::vector<T> values(source.count());
-    check(lamina_download(handle(), values.data(), contiguous_address(source), source.bytes()));
-    return values;
+    check(lamina_download(handle(), values.data(), contiguous_address(in_memory_order(source)),
+                          source.bytes()));
+    if (source.is_contiguous()) return values;
+    std::vector<T> ordered;
+    ordered.reserve(values.size());
+    for_each_offset(source, [&](int64_t offset) { ordered.push_back(values[offset]); });
+    return ordered;
   }
 
   void synchronize() { check(lamina_stream_synchronize(handle())); }
@@ -79,6 +97,20 @@ class Stream {
   static lamina_address contiguous_address(const Tensor& tensor) {
     if (!tensor.is_contiguous()) throw Error(LAMINA_INVALID_ARGUMENT, "tensor: must be contiguous");
     return tensor.view().address;
+  }
+  static Tensor in_memory_order(const Tensor& tensor) {
+    AxisOrder order(tensor.rank());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, std::greater{}, [&](int axis) { return tensor.view().strides[axis]; });
+    return tensor.permute(order);
+  }
+  // Calls visit(an element's offset) in row-major order.
+  template <class Visit>
+  static void for_each_offset(const Tensor& tensor, const Visit& visit, int axis = 0,
+                              int64_t offset = 0) {
+    if (axis == tensor.rank()) return visit(offset);
+    for (int64_t i = 0; i < tensor.view().shape[axis]; ++i)
+      for_each_offset(tensor, visit, axis + 1, offset + i * tensor.view().strides[axis]);
   }
   static lamina_workspace scratch_in(const OptionalTensor& workspace) {
     if (!workspace) return {};
