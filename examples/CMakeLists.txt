@@ -10,3 +10,6 @@ set_source_files_properties(train/options.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_executable(installed_train $<TARGET_OBJECTS:train>)
 target_link_libraries(installed_train PRIVATE lamina::lamina ZLIB::ZLIB)
 install_program(installed_train lamina-train)
+
+add_executable(run_resnet run_resnet.cpp)
+target_link_libraries(run_resnet PRIVATE lamina::lamina)

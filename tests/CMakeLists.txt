@@ -59,6 +59,11 @@ if(LAMINA_BUILD_PROGRAMS)
                                                    STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/stored")
   add_dependencies(programs_test lamina_cli train)
 
+  # PyTorch gives this answer for the same weights and image.
+  add_test(NAME run_resnet COMMAND run_resnet)
+  set_tests_properties(run_resnet PROPERTIES ENVIRONMENT "${test_environment};LAMINA_DEVICE=cpu"
+                       PASS_REGULAR_EXPRESSION "class 317, with probability 0\\.0438")
+
   # The main job, on the real data and the best device.
   add_test(NAME fashion_mnist CONFIGURATIONS release COMMAND train)
   set_tests_properties(fashion_mnist PROPERTIES LABELS release RUN_SERIAL ON
