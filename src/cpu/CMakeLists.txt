@@ -18,6 +18,11 @@ function(add_instruction_set name)
                   -Wno-psabi ${ARGN})
 endfunction()
 
+# On x86, g++ would leave the chains of several vectors' activations one after another.
+set_source_files_properties(
+  epilogue/kernel.cpp PROPERTIES COMPILE_OPTIONS
+  "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>;$<$<CXX_COMPILER_ID:GNU>:-fsched-pressure>")
+
 add_cpu_objects(planners "${planners}")
 precompile(lamina_cpu_planners)
 add_instruction_set(baseline)

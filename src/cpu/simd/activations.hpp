@@ -22,6 +22,13 @@ ALWAYS_INLINE Odds<V> logistic(V x) {
   return {x < 0 ? small : large, x < 0 ? large : small};
 }
 
+// factor * logistic(x).below, in fewer steps.
+template <class V>
+ALWAYS_INLINE V times_logistic(V factor, V x) {
+  const V e = exp_of_negative(-magnitude(x));
+  return (x < 0 ? factor * e : factor) / (1 + e);
+}
+
 // exp(-x^2 / 2)
 template <class V>
 ALWAYS_INLINE V bell(V x) {
@@ -86,7 +93,7 @@ ALWAYS_INLINE V gelu_square(V x) {
 
 template <class V>
 ALWAYS_INLINE V clamped_to_six(V x) {
-  return x > 6 ? splat<Element<V>>(6) : relu(x);
+  return smaller(splat<Element<V>>(6), relu(x));
 }
 
 template <lamina_function function, class V>
@@ -96,10 +103,10 @@ ALWAYS_INLINE V activate(V x, [[maybe_unused]] V parameter) {
   if constexpr (function == LAMINA_RELU) return relu(x);
   if constexpr (function == LAMINA_ELU) return x <= 0 ? parameter * expm1_of_negative(x) : x;
   if constexpr (function == LAMINA_TANH) return times_sign_of(x, tanh_of_positive(magnitude(x)));
-  if constexpr (function == LAMINA_SILU) return x * logistic(x).below;
+  if constexpr (function == LAMINA_SILU) return times_logistic(x, x);
   if constexpr (function == LAMINA_GELU) return x * normal_below(x, bell(x));
   if constexpr (function == LAMINA_GELU_TANH) {
-    return x * logistic(x * (T(gelu_linear) + T(gelu_cubic) * gelu_square(x))).below;
+    return times_logistic(x, x * (T(gelu_linear) + T(gelu_cubic) * gelu_square(x)));
   }
   if constexpr (function == LAMINA_SIGMOID) return logistic(x).below;
   if constexpr (function == LAMINA_LEAKY_RELU) return x > 0 ? x : x * parameter;

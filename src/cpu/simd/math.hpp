@@ -19,16 +19,6 @@ struct Real {
   static constexpr T infinity = __builtin_inf();
 };
 
-// b where either is NaN, which is what x86 does in one instruction.
-template <class V>
-ALWAYS_INLINE V larger(V a, V b) {
-#ifdef __AVX2__
-  if constexpr (std::is_same_v<V, Vec<float, 8>>) return _mm256_max_ps(a, b);
-  if constexpr (std::is_same_v<V, Vec<float, 4>>) return _mm_max_ps(a, b);
-#endif
-  return a > b ? a : b;
-}
-
 template <class V>
 ALWAYS_INLINE Element<V> largest_lane(V value) {
   if constexpr (lanes_of<V> == 2) {
@@ -88,10 +78,16 @@ template <class V>
 ALWAYS_INLINE V exp_of_negative(V x) {
   using T = Element<V>;
   using R = Real<T>;
+  x = larger(splat<T>(R::single ? -104.5 : -746), x);  // where the result is 0
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<V, Vec<float, 16>>) {
+    const V n = x * T(1.4426950408889634) + R::rounder - R::rounder;
+    return _mm512_maskz_scalef_ps(0xffff, exp_series<0>(x - n * R::ln2_high - n * R::ln2_low), n);
+  }
+#endif
   // The series takes 2^-shift from the power of two, which is then normal for a subnormal result.
   constexpr int shift = R::mantissa_bits + 1;
   constexpr T rounder = R::rounder + shift;
-  x = larger(splat<T>(R::single ? -104.5 : -746), x);  // where that power is 0
   const V shifted = x * T(1.4426950408889634) + rounder;
   const V n = shifted - rounder;
   return exp_series<0, shift>(x - n * R::ln2_high - n * R::ln2_low) * power_of_two(shifted);

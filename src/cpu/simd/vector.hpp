@@ -208,10 +208,35 @@ ALWAYS_INLINE void keep_in_register([[maybe_unused]] V& value) {
 #endif
 }
 
+// Both give b where either is NaN, which is what x86 does in one instruction. g++ finds that
+// instruction only if neither is a constant.
+template <class V>
+ALWAYS_INLINE V larger(V a, V b) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<V, Vec<float, 16>>) return _mm512_maskz_max_ps(0xffff, a, b);
+#endif
+#ifdef __AVX2__
+  if constexpr (std::is_same_v<V, Vec<float, 8>>) return _mm256_max_ps(a, b);
+  if constexpr (std::is_same_v<V, Vec<float, 4>>) return _mm_max_ps(a, b);
+#endif
+  return a > b ? a : b;
+}
+
+template <class V>
+ALWAYS_INLINE V smaller(V a, V b) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<V, Vec<float, 16>>) return _mm512_maskz_min_ps(0xffff, a, b);
+#endif
+#ifdef __AVX2__
+  if constexpr (std::is_same_v<V, Vec<float, 8>>) return _mm256_min_ps(a, b);
+#endif
+  return a < b ? a : b;
+}
+
 // Keeps NaN.
 template <class V>
 ALWAYS_INLINE V relu(V value) {
-  return value < 0 ? V{} : value;
+  return larger(V{}, value);
 }
 
 }  // namespace LAMINA_ISA
