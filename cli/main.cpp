@@ -57,7 +57,7 @@ void add_layer_flags(CLI::App& app, ConvRequest& layer) {
   app.add_flag("--local", layer.local, "A filter for each output position");
   add_list("--type", layer.types, "Element types", type_names);
   app.add_flag("--tf32", layer.tf32, "Let fp32 use tf32");
-  app.add_flag("--winograd", layer.winograd, "Let the CPU use Winograd's transforms");
+  app.add_flag("--winograd", layer.winograd, "Let the CPU use Winograd's 6x6 transforms");
   add_list("--layout", layer.layouts, "Orders in memory, of images and filters", layout_names);
   app.add_option("--filter-layout", layer.filter_layout, "The filters' order, where it differs")
       ->check(CLI::IsMember(layout_names));

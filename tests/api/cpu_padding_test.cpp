@@ -58,13 +58,13 @@ TEST_P(CpuPadding, AnInfiniteGradientSparesTapsThatFallOnPadding) {
   }
 }
 
-// The methods that give such a call to gemm may have begun on it.
+// Some methods redo such a call, or part of it, after they have begun.
 TEST_P(CpuPadding, AnInfiniteWeightLeavesOtherChannelsTheirEpilogue) {
   const Tensor x = tensor(Array(images, 1)), residual = tensor(Array(images, -1));
   const Tensor w = tensor(ones_but_the_first({channels, channels, 3, 3}));
   const Tensor y = poisoned(images), moments = poisoned({2, channels});
   const Operation operation = fused_conv_forward(
-      {.padding = 1, .activation = LAMINA_RELU, .allow_winograd = true}, x, w, y,
+      {.padding = 1, .activation = LAMINA_RELU}, x, w, y,
       {.scale = tensor(Array({channels}, 2)), .residual = residual, .moments = moments});
   with_each_candidate(operation, y, [&](const auto& values) {
     EXPECT_EQ(values[0], 2 * 4 * channels - 1);

@@ -106,6 +106,37 @@ void add_convolutions(CaseList& list) {
   add(list, "empty_batch", {{0, 4, 5, 5}, 6, 3}, {{f32, planar, quick}, {f16, strided}});
 }
 
+// Filters that the CPU's Winograd method keeps. It shares the transformed filter if that is
+// constant or the tiles are many, and otherwise the transformed windows.
+void add_dense_filters(CaseList& list) {
+  const Variants both = {{f32, interleaved}, {f32, planar}};
+  const auto dense = [&](const std::string& name, Layer layer, const Variants& variants,
+                         Weights weights = Weights::nonzero) {
+    layer.weights = weights;
+    add(list, "dense_" + name, layer, variants);
+  };
+  dense("3x3", {{2, 16, 11, 9}, 24, 3, {.padding = 1, .activation = relu}},
+        {{f32, interleaved, quick},
+         {f32, planar},
+         {f32, reversed},
+         {f32, broadcast},
+         {f16, strided},
+         {bf16, interleaved}});
+  dense("few_tiles", {{1, 136, 5, 6}, 40, 3, {.padding = 1}}, both);
+  dense("many_boxes", {{2, 8, 21, 70}, 9, 3}, both);
+  dense("groups", {{2, 36, 7, 8}, 30, 3, {.padding = 1, .groups = 3}}, both);
+  dense("wide_padding", {{1, 16, 3, 4}, 16, 3, {.padding = {6, -1}, .pad_after = {{1, 40}}}}, both);
+  dense("5x5", {{2, 16, 12, 13}, 10, 5, {.padding = 2}}, both);
+  dense("3x9", {{1, 9, 6, 14}, 32, {3, 9}, {.padding = {0, 3}}}, both);
+  dense("infinity",
+        {.x = {1, 80, 7, 7}, .k = 24, .r = 3, .desc = {.padding = 1}, .one_infinity = true}, both);
+  for (const bool constant : {false, true}) {
+    dense(constant ? "masked_constant" : "masked",
+          {{1, 136, 5, 6}, 140, 3, {.padding = 1, .constant_filter = constant}},
+          {{f32, interleaved, constant ? quick : Tier::standard}}, Weights::one_masked);
+  }
+}
+
 // The processor's bfloat16 dot products pair channels or images, in tiles of 16 pairs.
 void add_pairs(CaseList& list) {
   const Variants both = {{bf16, planar}, {bf16, interleaved}};
@@ -252,6 +283,7 @@ void add_conv_cases(CaseList list) {
   add_convolutions(list);
   add_pairs(list);
   add_corners(list);
+  add_dense_filters(list);
   add_grouped_layers(list);
   add_local_layers(list);
   add_volume_layers(list);

@@ -108,7 +108,24 @@ Problem backward_filter(const Layer& layer, const Variant& variant) {
       }};
 }
 
+// In a volume, it lies in the second frame.
+void add_infinity(Array& images) {
+  const Shape place = images.shape.size() == 5 ? Shape{0, 5, 1, 3, 3} : Shape{0, 5, 3, 3};
+  const Shape strides = row_major_strides(images.shape);
+  images[std::inner_product(place.begin(), place.end(), strides.begin(), int64_t{0})] = infinity;
+}
+
 }  // namespace
+
+void shape_weights(const Layer& layer, int result_axis, double unit, Array& w) {
+  if (layer.weights == Weights::any) return;
+  const int64_t taps = layer.r.height * layer.r.width;
+  for (int64_t i = 0; i < w.count(); ++i) {
+    const int64_t channel = result_axis == 0 ? i / taps / w.shape[1] : i / taps % w.shape[1];
+    const bool masked = layer.weights == Weights::one_masked && channel == 5 && i % taps == 0;
+    w[i] = masked ? 0 : w[i] == 0 ? unit : w[i];
+  }
+}
 
 void lay_out_volumes(std::vector<Operand>& operands) {
   for (Operand& operand : operands) {
@@ -144,16 +161,10 @@ void add(CaseList& list, const std::string& name, const Layer& layer, const Vari
       problem.exact_on_integers = true;
       typed.desc.allow_winograd = true;
       problem.opted_in = make(typed, variant).operation;
-      if (layer.one_infinity) {
-        problem.shape_inputs = [first = problem.operands[0].name](Arrays& inputs, Random&) {
-          // In a volume, it lies in the second frame.
-          Array& images = inputs.at(first);
-          const Shape place = images.shape.size() == 5 ? Shape{0, 5, 1, 3, 3} : Shape{0, 5, 3, 3};
-          const Shape strides = row_major_strides(images.shape);
-          images[std::inner_product(place.begin(), place.end(), strides.begin(), int64_t{0})] =
-              infinity;
-        };
-      }
+      problem.shape_inputs = [layer, first = problem.operands[0].name](Arrays& inputs, Random&) {
+        if (layer.one_infinity) add_infinity(inputs.at(first));
+        if (inputs.contains("w")) shape_weights(layer, first == "x" ? 0 : 1, 1, inputs.at("w"));
+      };
       return problem;
     };
   };

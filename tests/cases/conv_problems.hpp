@@ -7,6 +7,10 @@ namespace lamina::test {
 
 enum class Bias { none, per_channel, per_position };
 
+// Drawn weights are often zero, and Winograd's method hands such a filter on. one_masked has a zero
+// only in the first tap of one result channel.
+enum class Weights { any, nonzero, one_masked };
+
 inline constexpr lamina_activation relu = LAMINA_ACTIVATION_RELU;
 inline constexpr Tier quick = Tier::quick;
 inline constexpr Tier full = Tier::full;
@@ -25,6 +29,7 @@ struct Layer {
   bool local = false;
   AxisOrder filter_order{};  // otherwise that of the images: kcrs, krsc or crsk
   bool one_infinity = false;
+  Weights weights = Weights::any;
 
   bool on_volumes() const { return x.size() == 5; }
   Shape filter() const;
@@ -34,6 +39,10 @@ struct Layer {
 
 // Adds the three passes, or only backward_filter for a layer with a filter_tile.
 void add(CaseList& list, const std::string& name, const Layer& layer, const Variants& variants);
+
+// Makes w what the layer asks for, with `unit` in the place of each zero. Its result channels lie
+// along the given axis.
+void shape_weights(const Layer& layer, int result_axis, double unit, Array& w);
 
 // Gives the operands of five axes the layouts that their views have for four.
 void lay_out_volumes(std::vector<Operand>& operands);

@@ -310,7 +310,10 @@ void add(CaseList& list, const std::string& name, const Layer& layer, const Fusi
             return (mirrored ? expect_mirror : expect_forward)(site, fusion, in,
                                                                variant.type.dtype);
           },
-          [=](Arrays& in, Random& random) { draw_exact_inputs(in, random, fusion, mirrored); }};
+          [=](Arrays& in, Random& random) {
+            draw_exact_inputs(in, random, fusion, mirrored);
+            shape_weights(site.layer, site.gathers() ? 0 : 1, 0.125, in.at("w"));
+          }};
     };
   };
   list.add(name, variants, {{"forward", pass(false)}, {"backward_data", pass(true)}});
@@ -427,6 +430,12 @@ void add_boxes(CaseList& list) {
   add(list, "one_pixel", {{40, 24, 1, 1}, 72, 1}, block_end, plain);
   add(list, "few_pixels", {{3, 48, 2, 2}, 40, 1}, block_end, plain);
   add(list, "one_column", {{2, 16, 35, 1}, 16, {3, 1}, {.groups = 16}}, by_image, plain);
+  const auto dense = [](Layer layer) { return layer.weights = Weights::nonzero, layer; };
+  add(list, "dense_mask", dense({{2, 16, 19, 23}, 24, 3, {.padding = 1}}), block_end, plain);
+  add(list, "dense_groups", dense({{1, 120, 4, 5}, 200, 3, {.groups = 10}}), block_end, plain);
+  add(list, "dense_by_image", dense({{5, 8, 7, 7}, 8, 3, {.padding = 1}}), by_image, plain);
+  add(list, "dense_few_tiles", dense({{2, 40, 5, 5}, 72, 3, {.padding = 1}}), saved_values,
+      {{f32, interleaved}, {bf16, planar}});
   const Layer depthwise{{2, 24, 18, 9}, 24, 3, {.padding = 1, .groups = 24}};
   add(list, "depthwise_mask", depthwise, block_end, plain);
   add(list, "depthwise_by_image", depthwise, by_image, {{f32, interleaved}, {f16, interleaved}});

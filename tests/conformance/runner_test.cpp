@@ -108,25 +108,25 @@ class RunnerOnWinograd : public testing::Test {
 
 TEST_F(RunnerOnWinograd, FindsALeak) {
   EXPECT_EQ(fault_of("gemm"), "");
-  EXPECT_TRUE(mentions(fault_of("winograd"), {"huge pixels that it does not read changed y("}));
+  EXPECT_TRUE(mentions(fault_of("winograd/"), {"huge pixels that it does not read changed y("}));
 }
 
 TEST_F(RunnerOnWinograd, FindsAWindowOfZerosThatIsNotZero) {
   marks_zeros = true;
   EXPECT_EQ(fault_of("gemm"), "");
-  EXPECT_TRUE(mentions(fault_of("winograd"), {"with many zeros", "expected 0 within 0"}));
+  EXPECT_TRUE(mentions(fault_of("winograd/"), {"with many zeros", "expected 0 within 0"}));
 }
 
 TEST_F(RunnerOnWinograd, FindsAnInexactSumOfIntegers) {
   problem.exact_on_integers = true;
   EXPECT_EQ(fault_of("gemm"), "");
-  EXPECT_TRUE(mentions(fault_of("winograd"), {"with small integers"}));
+  EXPECT_TRUE(mentions(fault_of("winograd/"), {"with small integers"}));
 }
 
 TEST_F(RunnerOnWinograd, ExcusesOnlyThoseWhoOptIn) {
   marks_zeros = problem.exact_on_integers = true;
   problem.opted_in = std::exchange(problem.operation, std::bind_front(convolution, false));
-  EXPECT_EQ(fault_of("winograd"), "");
+  EXPECT_EQ(fault_of("winograd/"), "");
 }
 
 TEST(Numbers, RoundToNearestEven) {

@@ -111,7 +111,7 @@ TEST_F(Tuning, AKernelThatIsGoneCostsOnlySpeed) {
 
 TEST_F(Tuning, AStoredWinogradKernelNeedsTheSwitch) {
   const std::string estimated = plan().name();
-  EXPECT_FALSE(mentions(estimated, {"winograd"}));
+  EXPECT_FALSE(mentions(estimated, {"winograd/"}));
   EXPECT_EQ(load(replaced(first_format(), slow, winograd)), 4);
   EXPECT_EQ(plan().name(), estimated);
   EXPECT_EQ(Plan(cpu, forward_with_winograd()).name(), winograd);
@@ -120,7 +120,7 @@ TEST_F(Tuning, AStoredWinogradKernelNeedsTheSwitch) {
 }
 
 TEST_F(Tuning, TuneTimesWinogradOnlyWithTheSwitch) {
-  std::vector<std::string> words = {"tune", "--n=2", "--candidate=winograd", "--file", file};
+  std::vector<std::string> words = {"tune", "--n=2", "--candidate=winograd/", "--file", file};
   EXPECT_NE(lamina(words, {}).status, 0);
   words.emplace_back("--winograd");
   EXPECT_EQ(lamina(words, {}).status, 0);

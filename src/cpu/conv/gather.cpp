@@ -3,15 +3,14 @@
 //
 // A task takes a box of a few hundred pixels, whose source stays in the second-level cache, through
 // each of its panels in turn. The filter is packed beforehand or, when one box holds all the
-// pixels and the filter is not constant, a panel at a time by the task that uses it. The epilogue
-// follows each panel, whose products have fetched what it reads. In a volume, each frame of taps is
-// a product of its own, unless the whole panel is small.
-#include <numeric>
-
+// pixels and the filter is not constant, a chunk at a time by the task that uses it. The products
+// fetch the next chunk of the filter, and the next box. The epilogue follows each panel, whose
+// products have fetched what it reads. In a volume, each frame of taps is a product of its own,
+// unless the whole panel is small.
 #include "cpu/conv/methods.hpp"
 #include "cpu/conv/packed_filter.hpp"
-#include "cpu/conv/panels.hpp"
-#include "cpu/conv/spans.hpp"
+#include "cpu/conv/regions.hpp"
+#include "cpu/conv/upcoming.hpp"
 #include "cpu/epilogue/finisher.hpp"
 
 namespace lamina::cpu {
@@ -19,6 +18,8 @@ namespace {
 
 constexpr int64_t box_bytes = 384 << 10;
 constexpr int64_t fewest_pixels = 192;
+constexpr int64_t fewest_shared_pixels = 24;
+constexpr double task_cycles = 1000;
 constexpr int64_t most_pixels = 2048;
 constexpr int64_t most_pixels_in_one_box = 256;
 // A deeper panel is taken a chunk of source channels at a time.
@@ -54,7 +55,7 @@ double gather_cycles(const Direction& direction, Isa isa, double pace) {
                                direction.results(), reduction, reduction) +
          image_moving_cycles(conv, isa) +
          finishing_cycles(conv.result(), split_epilogue<T>(conv).second, isa) +
-         streaming_cycles(isa, (conv.constant_filter ? 1 : 2) * conv.w.bytes());
+         streaming_cycles(isa, conv.constant_filter ? conv.w.bytes() / 2 : 2 * conv.w.bytes());
 }
 
 template <class T>
@@ -67,16 +68,15 @@ class Gather final : public Method {
         rest_(split_epilogue<T>(conv).second),
         multiplier_(multiplier),
         scratch_(reserve_per_worker<T>(multiplier.scratch_size)),
-        frames_(spans_of(conv.frames)),
-        rows_(spans_of(conv.rows)),
-        columns_(spans_of(conv.columns)),
         one_box_(extent_of(direction_.result()).pixels() <= most_pixels_in_one_box),
         tasks_pack_(one_box_ && !conv.constant_filter),
         panels_(direction_, isa, tasks_pack_ ? PanelOrder::like_filter : PanelOrder::taps_first,
-                one_box_ ? narrow_panel() : any_width),
+                narrow_panel()),
         chunk_(even_part(
             direction_.sources(),
             chunk_bytes / (conv.taps_in_frame() * panels_.width() * int64_t{sizeof(T)}), 16)),
+        chunks_(ceil_div(direction_.sources(), chunk_)),
+        regions_(direction_, panels_.size() * int64_t{sizeof(T)} <= chunk_bytes),
         tasks_(cut_tasks()),
         source_(*this, direction_.source(), direction_.most_source_of(box_size()), Access::read),
         result_(*this, direction_.result(), box_size(), Access::write),
@@ -85,31 +85,19 @@ class Gather final : public Method {
         addend_(*this, in_registers_.residual, box_size(), Access::read),
         finisher_(*this, conv.result(), rest_, box_size()),
         alongside_(laid_out_like_result()),
-        filter_(*this, conv, tasks_pack_ ? 0 : panels_.count() * panels_.size()),
-        own_panel_(reserve_per_worker<T>(tasks_pack_ ? panels_.size() : 0)),
-        product_rows_(reserve_per_worker<ProductRow>(box_size().pixels())),
-        regions_(reserve_per_worker<Region>(std::min(std::ssize(frames_.list), box_size().d) *
-                                            std::min(std::ssize(rows_.list), box_size().h) *
-                                            std::min(std::ssize(columns_.list), box_size().w))) {}
+        filter_(*this, conv, tasks_pack_ ? 0 : panels_.count() * chunks_ * chunk_size()),
+        own_chunk_(reserve_per_worker<T>(tasks_pack_ ? chunk_size() : 0)) {
+    regions_.reserve(*this, box_size());
+  }
 
   void run(const Call& call) const override {
     if (!tasks_pack_) filter_.update(call, [&](T* packed) { pack_filter(call, packed); });
     finisher_.start(call);
-    for_each_task(tasks_.count(),
-                  [&](int64_t task, int worker) { run_box(call, worker, tasks_[task]); });
+    for_each_task(tasks_.count(), [&](int64_t task, int worker) { run_box(call, worker, task); });
     finisher_.end(call);
   }
 
  private:
-  struct Region {
-    Product<T> product;
-    int64_t turns;  // each with the next frame of taps
-  };
-
-  Spans spans_of(const ops::Window& window) const {
-    return direction_.backward() ? spans_of_inputs(window) : spans_of_outputs(window);
-  }
-
   // The finisher's tensors that a product's offsets in the result also fit.
   std::array<Operand, 2> laid_out_like_result() const {
     const auto if_alike = [&](const Operand& images) {
@@ -124,30 +112,74 @@ class Gather final : public Method {
     return images ? pointer_to<T>(call[images]) + offset_of(images, box) : nullptr;
   }
 
+  // The packed filter is in the order of its use: (panel, chunk), and each chunk like a panel.
+  int64_t chunk_size() const { return panels_.size(chunk_); }
+  Range sources_of(int64_t chunk) const {
+    return {chunk * chunk_, std::min((chunk + 1) * chunk_, direction_.sources())};
+  }
+
   void pack_filter(const Call& call, T* packed) const {
-    const Tiling pieces = panels_.pieces(wanted_tasks());
-    const PanelStrides in_panel = panels_.strides();
-    for_each_task(pieces.count(), [&](int64_t task, int) {
-      const Tile piece = pieces[task];
-      const int64_t panel = piece.ranges[0].begin;
-      const Range sources = piece.ranges[1];
-      panels_.pack(call, panels_[panel], sources, in_panel,
-                   packed + panel * panels_.size() + sources.begin * in_panel.c);
+    const int64_t chunks = panels_.count() * chunks_;
+    const int64_t piece = round_up(ceil_div(chunk_, ceil_div(wanted_tasks(), chunks)), 16);
+    const int64_t pieces = ceil_div(chunk_, piece);
+    const PanelStrides in_chunk = panels_.strides(chunk_);
+    for_each_task(chunks * pieces, [&](int64_t task, int) {
+      const int64_t index = task / pieces, skipped = task % pieces * piece;
+      const Range chunk = sources_of(index % chunks_);
+      const Range sources{chunk.begin + skipped,
+                          std::min(chunk.begin + skipped + piece, chunk.end)};
+      if (sources.empty()) return;
+      panels_.pack(call, panels_[index / chunks_], sources, in_chunk,
+                   packed + index * chunk_size() + skipped * in_chunk.c);
     });
   }
 
-  // With one box, only panels can be shared out.
+  // With few boxes, it takes more panels to occupy the workers.
   int64_t narrow_panel() const {
-    return std::max(direction_.result().shape[1] / workers(), int64_t{16});
+    const BoxSize whole = extent_of(direction_.result());
+    const int64_t boxes =
+        tasks_pack_ ? 1 : std::max<int64_t>(1, whole.pixels() / (2 * fewest_shared_pixels));
+    return std::max(whole.c * boxes / workers(), int64_t{16});
   }
 
-  // Tasks take multiples of this many panels, so that no two share a byte of a mask.
-  int64_t panel_unit() const {
-    if (!rest_.has_mask()) return 1;
-    const auto to_fill_bytes = [](int64_t channels) { return 8 / std::gcd<int64_t>(8, channels); };
-    const int64_t groups = direction_.conv.groups;
-    if (groups == 1) return to_fill_bytes(panels_.width());
-    return panels_.count() / groups * to_fill_bytes(direction_.results());
+  int64_t even_panels(int64_t most) const {
+    return even_part(panels_.count(), most, rest_.has_mask() ? panels_.to_fill_bytes() : 1);
+  }
+
+  // How long the workers take over tasks of this size. Each brings its own source and panels into
+  // cache.
+  double time_with(BoxSize whole, BoxSize box) const {
+    const int64_t channels = panels_.most_channels(box.c);
+    const auto reduction = static_cast<double>(direction_.conv.taps() * direction_.sources());
+    const double work = product_cycles(isa(), dtype_of<T>, static_cast<double>(box.pixels()),
+                                       channels, reduction, reduction) *
+                        multiplier_.pace;
+    const BoxSize source = direction_.most_source_of(with_channels(box, channels));
+    const double setup =
+        task_cycles +
+        streaming_cycles(
+            isa(), (source.pixels() * source.c + box.c * panels_.size()) * int64_t{sizeof(T)});
+    const int64_t tasks = BoxTiling(whole, box).count();
+    const double filled =
+        static_cast<double>(whole.pixels() * whole.c) / static_cast<double>(box.pixels() * box.c);
+    return time_for(tasks, work + setup, work * filled + setup * static_cast<double>(tasks));
+  }
+
+  // Shares out a layer that has too few boxes of the best size for one core.
+  BoxSize quickest_cut(BoxSize whole, BoxSize largest) const {
+    BoxSize best = largest;
+    double least = time_with(whole, best);
+    const auto try_panels = [&](BoxSize box) {
+      for (int64_t panels = largest.c; panels > 0; panels = panels * 2 / 3) {
+        box.c = even_panels(panels);
+        if (const double time = time_with(whole, box); time < least) best = box, least = time;
+      }
+    };
+    try_panels(largest);
+    for (int64_t pixels = largest.pixels() * 3 / 4; pixels >= fewest_shared_pixels;
+         pixels = pixels * 3 / 4)
+      try_panels(direction_.compact_box(whole, pixels, 1));
+    return best;
   }
 
   // The channel axis of these boxes counts panels.
@@ -171,87 +203,35 @@ class Gather final : public Method {
 
     whole.c = panels_.count();
     BoxSize box = direction_.compact_box(whole, pixels, 2);
-    const int64_t regions =
-        std::ssize(frames_.list) * std::ssize(rows_.list) * std::ssize(columns_.list);
-    if (box.n < std::min(whole.n, tile_rows) && regions * tile_rows > whole.d * whole.h * whole.w) {
+    if (box.n < std::min(whole.n, tile_rows) &&
+        regions_.count() * tile_rows > whole.d * whole.h * whole.w) {
       // Most regions are then a pixel or two of each image, so only more images fill the tiles.
       const int64_t images = whole.n < 2 * tile_rows ? whole.n : tile_rows;
       box = box_of_pixels({1, whole.h, whole.w, whole.c, whole.d}, pixels / images, whole.c, 1);
       box.n = images;
     }
     const int64_t boxes = BoxTiling(whole, box).count();
+    if (!tasks_pack_ && boxes < wanted_tasks())
+      return {whole, quickest_cut(whole, with_channels(box, even_panels(most_panels)))};
     const int64_t panels =
         std::min(most_panels, ceil_div(whole.c, ceil_div(wanted_tasks(), boxes)));
-    return {whole, with_channels(box, even_part(whole.c, panels, panel_unit()))};
+    return {whole, with_channels(box, even_panels(panels))};
   }
 
   BoxSize box_size() const {
     return with_channels(tasks_.box_size(), panels_.most_channels(tasks_.box_size().c));
   }
 
-  // Each region's product, for the box's first panel and all of its source channels.
-  std::span<const Region> list_regions(const Call& call, int worker, const Box& box,
-                                       const Box& source_box, Pixels<T> source, Pixels<T> result,
-                                       Pixels<T> addend) const {
-    Region* const regions = regions_.in(call, worker);
-    Region* end = regions;
-    ProductRow* rows = product_rows_.in(call, worker);
-    const T* const filter = tasks_pack_ ? own_panel_.in(call, worker) : filter_.in(call);
-    const PanelStrides in_panel = panels_.strides();
-    const int64_t sources = direction_.sources();
-    const auto add = [&](const Span& frame, const Span& row, const Span& column) {
-      const bool live = frame.taps > 0 && row.taps > 0 && column.taps > 0;
-      const int64_t corner = (frame.source - source_box.d.begin) * source.d +
-                             (row.source - source_box.h.begin) * source.h +
-                             (column.source - source_box.w.begin) * source.w;
-      const int64_t tap = frame.tap * in_panel.t + row.tap * in_panel.r + column.tap * in_panel.s;
-      const ReductionLoop down{live ? row.taps : 0, rows_.source_tap_step * source.h,
-                               rows_.tap_step * in_panel.r};
-      const ReductionLoop across{column.taps, columns_.source_tap_step * source.w,
-                                 columns_.tap_step * in_panel.s};
-      Region& region = *end++;
-      region = {{.a = source.data + (live ? corner : 0),
-                 .b = filter + (live ? tap : 0),
-                 .c = result.data,
-                 .rows = rows,
-                 .row_count = box.n.size() * frame.count * row.count * column.count,
-                 .columns = 0,
-                 .reduction = {down, across, {sources, 1, in_panel.c}},
-                 .accumulate = false,
-                 .scratch = scratch_.in(call, worker)},
-                live ? frame.taps : 1};
-      if (region.turns > 1 && panels_.size() * int64_t{sizeof(T)} <= chunk_bytes &&
-          across.a_step == sources && across.b_step == sources * in_panel.c) {
-        // A row of taps is one run, which leaves a loop for the frames.
-        region.product.reduction[0] = {std::exchange(region.turns, 1),
-                                       frames_.source_tap_step * source.d,
-                                       frames_.tap_step * in_panel.t};
-        region.product.reduction[1] = down;
-        region.product.reduction[2].count *= column.taps;
-      }
-      for (int64_t n = 0; n < box.n.size(); ++n) {
-        for (int64_t f = 0; f < frame.count; ++f) {
-          const int64_t d = frame.first - box.d.begin + f * frames_.step;
-          const ProductRow start{n * source.n + f * frames_.source_step * source.d,
-                                 n * result.n + d * result.d, n * addend.n + d * addend.d};
-          for (int64_t i = 0; i < row.count; ++i) {
-            const int64_t h = row.first - box.h.begin + i * rows_.step;
-            for (int64_t j = 0; j < column.count; ++j) {
-              const int64_t w = column.first - box.w.begin + j * columns_.step;
-              *rows++ = {
-                  start.a + i * rows_.source_step * source.h + j * columns_.source_step * source.w,
-                  start.c + h * result.h + w * result.w,
-                  start.addend + h * addend.h + w * addend.w};
-            }
-          }
-        }
-      }
-    };
-    for_each_region(frames_, rows_, columns_, box, add);
-    return {regions, end};
+  Upcoming source_after(const Call& call, int64_t task, const Box& own_source) const {
+    if (task + 1 == tasks_.count()) return {};
+    Box next = tasks_[task + 1];
+    next.c = panels_.channels_of(next.c);
+    const Box source = direction_.source_of(next);
+    return source == own_source ? Upcoming{} : memory_of(call, direction_.source(), source);
   }
 
-  void run_box(const Call& call, int worker, Box box) const {
+  void run_box(const Call& call, int worker, int64_t task) const {
+    Box box = tasks_[task];
     const Range panels = std::exchange(box.c, panels_.channels_of(box.c));
     const Box source_box = direction_.source_of(box);
     const Pixels<T> source = source_.input(call, worker, source_box);
@@ -259,38 +239,49 @@ class Gather final : public Method {
     const Pixels<T> addend = addend_.input(call, worker, box);
     const T* const scale = scale_.input(call, worker, box).data;
     const T* const shift = shift_.input(call, worker, box).data;
-    const auto regions = list_regions(call, worker, box, source_box, source, result, addend);
+    const T* const filter = tasks_pack_ ? own_chunk_.in(call, worker) : filter_.in(call);
+    const PanelStrides strides = panels_.strides(chunk_);
+    const auto regions = regions_.list(
+        call, worker, {box, source_box, source, result, addend, filter, strides, chunk_});
 
-    const PanelStrides strides = panels_.strides();
+    int64_t rows = 0;
+    for (const auto& region : regions) rows += region.turns * region.product.row_count;
+    Rations next_source(source_after(call, task, source_box), rows * chunks_ * panels.size());
+
     Box unfinished = box;
     for (int64_t index = panels.begin; index < panels.end; ++index) {
       const Panel panel = panels_[index];
       const int64_t channel = panel.channels.begin - box.c.begin;
       const auto in_panel = [&](const T* data) { return data != nullptr ? data + channel : data; };
-      if (tasks_pack_)
-        panels_.pack(call, panel, {0, direction_.sources()}, own_panel_.in(call, worker));
-      const auto multiply = [&](Product<T> product, int64_t first, int64_t turn, bool last_turn) {
-        const int64_t count = std::min(chunk_, direction_.sources() - first);
-        product.a += panel.group * direction_.sources() - source_box.c.begin + first +
-                     turn * frames_.source_tap_step * source.d;
-        product.b += (tasks_pack_ ? 0 : index * panels_.size()) + first * strides.c +
-                     turn * frames_.tap_step * strides.t;
-        product.c += channel;
-        product.columns = panel.channels.size();
-        if (count < direction_.sources()) product.reduction[2].count = count;
-        product.accumulate = first + turn > 0;
-        if (last_turn && first + count == direction_.sources()) {
-          product.ending = {in_panel(scale), in_panel(shift), in_panel(addend.data),
-                            static_cast<bool>(in_registers_.activation)};
-          for (const int i : {0, 1})
-            product.alongside[i] = in_panel(start_of(call, alongside_[i], box));
-        }
-        multiplier_.multiply(product);
-      };
-      for (int64_t first = 0; first < direction_.sources(); first += chunk_) {
+      for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
+        const Range sources = sources_of(chunk);
+        const int64_t place = tasks_pack_ ? 0 : index * chunks_ + chunk;
+        const int64_t next = (place + 1) % (panels_.count() * chunks_);
+        if (tasks_pack_) panels_.pack(call, panel, sources, strides, own_chunk_.in(call, worker));
+        Rations next_chunk(
+            tasks_pack_ ? Upcoming{} : memory_at(filter + next * chunk_size(), chunk_size()), rows);
+        const auto multiply = [&](Product<T> product, int64_t turn, bool last_turn) {
+          product.a += panel.group * direction_.sources() - source_box.c.begin + sources.begin +
+                       turn * regions_.frames().source_tap_step * source.d;
+          product.b += place * chunk_size() + turn * regions_.frames().tap_step * strides.t;
+          product.c += channel;
+          product.columns = panel.channels.size();
+          if (sources.size() < chunk_) product.reduction[2].count = sources.size();
+          product.accumulate = chunk + turn > 0;
+          product.upcoming[0] = next_chunk.take(product.row_count);
+          product.upcoming[1] = next_source.take(product.row_count);
+          product.scratch = scratch_.in(call, worker);
+          if (last_turn && chunk + 1 == chunks_) {
+            product.ending = {in_panel(scale), in_panel(shift), in_panel(addend.data),
+                              static_cast<bool>(in_registers_.activation)};
+            for (const int i : {0, 1})
+              product.alongside[i] = in_panel(start_of(call, alongside_[i], box));
+          }
+          multiplier_.multiply(product);
+        };
         for (int64_t turn = 0; turn < direction_.conv.frames.taps; ++turn) {
           for (const auto& [product, turns] : regions) {
-            if (turn < turns) multiply(product, first, turn, turn + 1 == turns);
+            if (turn < turns) multiply(product, turn, turn + 1 == turns);
           }
         }
       }
@@ -309,11 +300,12 @@ class Gather final : public Method {
   ops::Epilogue in_registers_, rest_;
   Multiplier<T> multiplier_;
   Scratch<T> scratch_;
-  Spans frames_, rows_, columns_;
   bool one_box_;
   bool tasks_pack_;
   Panels<T> panels_;
-  int64_t chunk_;
+  int64_t chunk_;  // of source channels
+  int64_t chunks_;
+  Regions<T> regions_;
   BoxTiling tasks_;
   BoxStage<T> source_;
   BoxStage<T> result_;
@@ -321,9 +313,7 @@ class Gather final : public Method {
   Finisher<T> finisher_;
   std::array<Operand, 2> alongside_;
   PackedFilter<T> filter_;
-  Scratch<T> own_panel_;
-  Scratch<ProductRow> product_rows_;
-  Scratch<Region> regions_;
+  Scratch<T> own_chunk_;
 };
 
 }  // namespace

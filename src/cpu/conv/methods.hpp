@@ -34,8 +34,8 @@ void offer_planes(Candidates& candidates, const ops::Conv& conv);
 void offer_unpacked(Candidates& candidates, const ops::Conv& conv);
 void offer_winograd(Candidates& candidates, const ops::Conv& conv);
 
-// A method that mixes in zeros or transforms its tiles, and so would turn an infinity into NaN
-// where the direct formula does not. When it meets one, the gemm method does the call instead.
+// A method that does not suit all values: one that mixes in zeros, say, would turn an infinity into
+// NaN where the direct formula does not. When it meets such values, gemm does the call instead.
 class Shortcut : public Method {
  public:
   Shortcut(const ops::Conv& conv, Isa isa, double cycles)

@@ -23,13 +23,24 @@ class PackedFilter {
   // Calls pack(memory) if it has to.
   template <class Pack>
   void update(const Call& call, const Pack& pack) const {
+    try_update(call, [&](T* memory) { return pack(memory), true; });
+  }
+
+  // The same, where pack returns false for a filter that does not suit the method.
+  template <class Pack>
+  bool try_update(const Call& call, const Pack& pack) const {
     if (!constant_) return pack(scratch_.in(call));
-    if (kept_ != nullptr) return;
+    if (kept_ != nullptr) return true;
+    if (unsuitable_) return false;
     // Threads that meet here each pack a copy, and one is kept. A lock would not survive a fork.
     std::unique_ptr<T, Release> copy(static_cast<T*>(operator new(count_ * sizeof(T), alignment)));
-    pack(copy.get());
+    if (!pack(copy.get())) {
+      unsuitable_ = true;
+      return false;
+    }
     T* none = nullptr;
     if (kept_.compare_exchange_strong(none, copy.get())) std::ignore = copy.release();
+    return true;
   }
 
   const T* in(const Call& call) const { return constant_ ? kept_.load() : scratch_.in(call); }
@@ -44,6 +55,7 @@ class PackedFilter {
   int64_t count_;
   Scratch<T> scratch_;
   mutable std::atomic<T*> kept_ = nullptr;
+  mutable std::atomic<bool> unsuitable_ = false;
 };
 
 }  // namespace lamina::cpu

@@ -1,5 +1,7 @@
 #include "cpu/conv/panels.hpp"
 
+#include <numeric>
+
 namespace lamina::cpu {
 
 template <class T>
@@ -29,6 +31,12 @@ Panel Panels<T>::operator[](int64_t index) const {
   const int64_t group = index / per_group_;
   const int64_t first = group * direction_.results() + index % per_group_ * width_;
   return {group, {first, std::min(first + width_, (group + 1) * direction_.results())}};
+}
+
+template <class T>
+int64_t Panels<T>::to_fill_bytes() const {
+  const auto runs_of = [](int64_t channels) { return 8 / std::gcd<int64_t>(8, channels); };
+  return direction_.conv.groups == 1 ? runs_of(width_) : per_group_ * runs_of(direction_.results());
 }
 
 template <class T>
@@ -101,9 +109,11 @@ double product_cycles(Isa isa, DType dtype, double rows, int64_t columns, double
   // With one vector in a row, loads set the pace. Without fused instructions, twice as many do.
   const double per_step =
       (vectors == 1 ? 0.65 : 0.5 * static_cast<double>(vectors)) * (isa == Isa::baseline ? 1.3 : 1);
-  // As steps of the reduction. A last vector that is not full is finished row by row.
+  // As steps of the reduction. The baseline finishes a last vector that is not full row by row.
   const double tile_overhead =
-      columns * size_of(accumulator_of(dtype)) % vector_bytes_of(isa) == 0 ? 10 : 25;
+      isa != Isa::baseline || columns * size_of(accumulator_of(dtype)) % vector_bytes_of(isa) == 0
+          ? 10
+          : 25;
   return rows * per_step * reduction * (1 + tile_overhead / std::max(steps_per_call, 1.0));
 }
 

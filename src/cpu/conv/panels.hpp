@@ -37,6 +37,8 @@ class Panels {
   int64_t most_channels(int64_t panels) const {
     return panels * std::min(width_, direction_.results());
   }
+  // Runs of this many panels share no byte of a mask.
+  int64_t to_fill_bytes() const;
   // The length of a packed row, in whole vectors.
   int64_t width() const { return width_; }
   // The elements of a packed panel with this many source channels.

@@ -10,13 +10,13 @@ MethodPointer make_gemm(const ops::Conv& conv, Isa isa) {
   return make_gemm<float>(conv, isa, {kernels_for<ProductKernels<float>>(isa).multiply});
 }
 
-// For a method that takes no more than a shift, an activation and perhaps a scale. A pass over its
-// results does the rest.
-static void offer_with_second_pass(Candidates& all, ops::Conv conv, bool takes_scale,
+// For a method that takes no more than a shift and an activation. A pass over its results does the
+// rest.
+static void offer_with_second_pass(Candidates& all, ops::Conv conv,
                                    void (*offer_method)(Candidates&, const ops::Conv&)) {
   const std::vector<Operand> operands = conv.operands();
   const ops::Epilogue whole = conv.epilogue();
-  const auto [first, rest] = whole.split(takes_scale || !whole.scale, true);
+  const auto [first, rest] = whole.split(!whole.scale, true);
   if (rest.empty()) return offer_method(all, conv);
   conv.fused = first;
   Candidates own;
@@ -34,7 +34,7 @@ Candidates candidates(const ops::Conv& problem) {
   if (const std::optional<ops::Conv> flat = problem.on_images()) return candidates(*flat);
   Candidates all;
   if (problem.local()) {
-    offer_with_second_pass(all, problem, false, offer_local);
+    offer_with_second_pass(all, problem, offer_local);
     return all;
   }
   offer(all, "gemm", [&](Isa isa) { return make_gemm(problem, isa); });
@@ -42,8 +42,8 @@ Candidates candidates(const ops::Conv& problem) {
   offer_depthwise(all, problem);
   if (problem.on_volumes()) return all;
   offer_unpacked(all, problem);
-  offer_with_second_pass(all, problem, true, offer_winograd);
-  offer_with_second_pass(all, problem, false, offer_planes);
+  offer_winograd(all, problem);
+  offer_with_second_pass(all, problem, offer_planes);
   return all;
 }
 

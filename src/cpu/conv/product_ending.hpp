@@ -7,38 +7,38 @@
 namespace lamina::cpu {
 inline namespace LAMINA_ISA {
 
-// for_each_sum(body) calls body(sum, row, column) on some vectors, each with count lanes in use.
+// for_each_sum(body) calls body(sum, row, column, the lanes in use) on some vectors.
 template <class T, class ForEachSum>
-ALWAYS_INLINE void store_sums(const Product<T>& product, int count,
-                              const ForEachSum& for_each_sum) {
+ALWAYS_INLINE void store_sums(const Product<T>& product, const ForEachSum& for_each_sum) {
   const ProductEnding<T> ending = product.ending;
   T* const c = product.c;
   if (product.accumulate) {
-    for_each_sum([&](Vec<T>& sum, const ProductRow& row, int64_t column)
+    for_each_sum([&](Vec<T>& sum, const ProductRow& row, int64_t column, int count)
                      INLINE_LAMBDA { sum += load(c + row.c + column, count); });
   }
   if (ending.scale != nullptr) {
-    for_each_sum([&](Vec<T>& sum, const ProductRow&, int64_t column)
+    for_each_sum([&](Vec<T>& sum, const ProductRow&, int64_t column, int count)
                      INLINE_LAMBDA { sum *= load(ending.scale + column, count); });
   }
   if (ending.shift != nullptr) {
-    for_each_sum([&](Vec<T>& sum, const ProductRow&, int64_t column)
+    for_each_sum([&](Vec<T>& sum, const ProductRow&, int64_t column, int count)
                      INLINE_LAMBDA { sum += load(ending.shift + column, count); });
   }
   if (ending.addend != nullptr) {
-    for_each_sum([&](Vec<T>& sum, const ProductRow& row, int64_t column)
+    for_each_sum([&](Vec<T>& sum, const ProductRow& row, int64_t column, int count)
                      INLINE_LAMBDA { sum += load(ending.addend + row.addend + column, count); });
   }
   if (ending.relu)
-    for_each_sum([](Vec<T>& sum, const ProductRow&, int64_t) INLINE_LAMBDA { sum = relu(sum); });
-  for_each_sum([&](Vec<T> sum, const ProductRow& row, int64_t column)
+    for_each_sum([](Vec<T>& sum, const ProductRow&, int64_t, int)
+                     INLINE_LAMBDA { sum = relu(sum); });
+  for_each_sum([&](Vec<T> sum, const ProductRow& row, int64_t column, int count)
                    INLINE_LAMBDA { store(c + row.c + column, sum, count); });
 }
 
 template <class T>
 ALWAYS_INLINE void store_sum(const Product<T>& product, const ProductRow& row, int64_t column,
                              Vec<T> sum, int count) {
-  store_sums(product, count, [&](const auto& body) INLINE_LAMBDA { body(sum, row, column); });
+  store_sums(product, [&](const auto& body) INLINE_LAMBDA { body(sum, row, column, count); });
 }
 
 }  // namespace LAMINA_ISA

@@ -31,7 +31,8 @@ class Prefetcher {
 
   void start_tile() {
     if (cursor < end_) return;
-    const bool more = next_ != last_ && next_->bytes > 0;
+    while (next_ != last_ && next_->bytes == 0) ++next_;
+    const bool more = next_ != last_;
     cursor = more ? reinterpret_cast<uintptr_t>(next_->data) : harmless_;
     end_ = more ? cursor + next_++->bytes : 0;
     step = more ? pace_ : 1;
@@ -114,7 +115,7 @@ ALWAYS_INLINE void fetch_tile(const T* from, int64_t column, const ProductRow* r
   }
 }
 
-// Finishes a row whose last vector is not full.
+// Finishes a row whose last vector is not full, where no instruction moves part of one.
 template <class T>
 [[gnu::noinline]] void finish_ragged_row(const Strip<T>& strip, const ProductRow& row,
                                          const Vec<T>* sums, int vectors) {
@@ -145,7 +146,7 @@ void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles
       fetch_tile<vectors>(other, strip.column, rows, height, &ProductRow::c);
     add_products<pairs, T, height, vectors>(strip, rows, sums);
 
-    if (strip.tail != lanes<T>) {
+    if (!has_masked_moves<T, lanes<T>> && strip.tail != lanes<T>) {
       Vec<T> spilled[height * vectors];
       Vec<T>* next = spilled;
       for_each_sum([&](Vec<T> sum, const ProductRow&, int) INLINE_LAMBDA { *next++ = sum; });
@@ -153,9 +154,11 @@ void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles
         finish_ragged_row(strip, rows[i], spilled + i * vectors, vectors);
       continue;
     }
-    store_sums(product, lanes<T>, [&, first = strip.column](const auto& body) INLINE_LAMBDA {
-      for_each_sum([&](Vec<T>& sum, const ProductRow& row, int lane)
-                       INLINE_LAMBDA { body(sum, row, first + lane); });
+    const int tail = has_masked_moves<T, lanes<T>> ? strip.tail : lanes<T>;
+    store_sums(product, [&, first = strip.column](const auto& body) INLINE_LAMBDA {
+      for_each_sum([&](Vec<T>& sum, const ProductRow& row, int lane) INLINE_LAMBDA {
+        body(sum, row, first + lane, lane < (vectors - 1) * lanes<T> ? lanes<T> : tail);
+      });
     });
   }
 }

@@ -42,7 +42,7 @@ struct Product {
   ReductionLoop reduction[3];  // outermost first
   bool accumulate;             // adds to c
   ProductEnding<T> ending{};
-  Upcoming upcoming[3]{};   // fetched one after another; the first empty one ends the list
+  Upcoming upcoming[3]{};   // fetched one after another
   const T* alongside[2]{};  // laid out like c, and fetched for the epilogue; null when absent
   T* scratch = nullptr;     // for a multiplier that asks for some
 };

@@ -21,17 +21,18 @@ class WinogradFilterGradient final : public Shortcut {
       : Shortcut(shape.direction.conv, isa, shape.cycles(isa)),
         shape_(shape),
         kernels_(kernels_for<ProductKernels<float>>(isa)),
-        transforms_(transforms_for(isa, shape.tile)),
+        transforms_(shape.transforms(isa)),
         blocking_(shape.keeps_points_near(isa) ? near_blocking : far_blocking),
         boxes_(shape.tiles(),
                box_of_pixels(shape.tiles(), blocking_.box_tiles, shape.tiles().c, 1)),
         sums_(*this, shape.direction, block_costs()),
         windows_(*this, shape, with_channels(boxes_.box_size(), sums_.most_x_channels())),
-        x_points_(*this, shape.window_tiles(boxes_.box_size()).pixels(), sums_.most_x_channels()),
+        x_points_(*this, shape, shape.window_tiles(boxes_.box_size()).pixels(),
+                  sums_.most_x_channels()),
         dy_(*this, shape.direction.result(), dy_size(),
             shape.direction.results() % lanes_of<float>(isa) == 0 ? Access::read
                                                                   : Access::read_copy),
-        dy_points_(*this, boxes_.box_size().pixels(), dy_size().c),
+        dy_points_(*this, shape, boxes_.box_size().pixels(), dy_size().c),
         panel_size_(PanelPoints(shape, sums_.panels(), sums_.most_channels()).size()),
         point_sums_(reserve_per_worker<float>(sums_.most_panels() * panel_size_)),
         product_rows_(reserve_per_worker<ProductRow>(shape.parts() * sums_.most_channels())) {}
@@ -41,11 +42,11 @@ class WinogradFilterGradient final : public Shortcut {
     const auto tiles = static_cast<double>(boxes_.box_size().pixels());
     const auto windows = static_cast<double>(shape_.window_tiles(boxes_.box_size()).pixels());
     const auto parts = static_cast<double>(shape_.parts());
-    const double transform = transform_cycles(isa());
+    const double transform = shape_.transform_cycles(isa());
     return {.boxes = boxes_.count(),
             .most_pairs = blocking_.most_pairs,
             .pair_in_box =
-                winograd_points * parts * tiles * 0.5 / static_cast<double>(lanes_of<float>(isa())),
+                shape_.points() * parts * tiles * 0.5 / static_cast<double>(lanes_of<float>(isa())),
             .x_channel_in_box = windows * transform,
             .dy_channel_in_box = tiles * transform,
             .pair_in_share = 1.5 * parts * transform};
@@ -111,9 +112,9 @@ class WinogradFilterGradient final : public Shortcut {
     // Each panel's product fetches a share of the next point's operands.
     const auto next_share = [&](const TileGrid& grid, int point, int64_t i) {
       const Range share = share_of(grid.point_stride, i, block.panels.size());
-      return floats_at(grid.points + (point + 1) * grid.point_stride + share.begin, share.size());
+      return memory_at(grid.points + (point + 1) * grid.point_stride + share.begin, share.size());
     };
-    for (int point = 0; point < winograd_points; ++point) {
+    for (int point = 0; point < shape_.points(); ++point) {
       for (int64_t i = 0; i < block.panels.size(); ++i) {
         const Panel panel = panels[block.panels.begin + i];
         const int64_t channel =
@@ -132,7 +133,7 @@ class WinogradFilterGradient final : public Shortcut {
                            {dy.rows, x_row, dy_row},
                            {dy.columns, x.tile_stride, dy.tile_stride}},
              .accumulate = accumulate,
-             .upcoming = {floats_at(next_sums, point_stride), next_share(x, point, i),
+             .upcoming = {memory_at(next_sums, point_stride), next_share(x, point, i),
                           next_share(dy, point, i)}});
       }
     }
@@ -155,8 +156,8 @@ class WinogradFilterGradient final : public Shortcut {
 
 }  // namespace
 
-MethodPointer make_winograd_filter_gradient(const ops::Conv& conv, int tile, Isa isa) {
-  return std::make_shared<WinogradFilterGradient>(WinogradShape(conv, tile), isa);
+MethodPointer make_winograd_filter_gradient(const WinogradShape& shape, Isa isa) {
+  return std::make_shared<WinogradFilterGradient>(shape, isa);
 }
 
 }  // namespace lamina::cpu

@@ -2,10 +2,14 @@
 // of what they come from, so only the smaller side, filter or images, is transformed beforehand and
 // shared; a constant filter always is. Each task transforms its part of the other side while that
 // stays in cache.
+//
+// Results that are not finite are made again by the direct formula. So are those of a channel that
+// has a zero weight, which the isolating transform turns into NaN.
 #include <atomic>
 #include <limits>
 #include <optional>
 
+#include "cpu/conv/mender.hpp"
 #include "cpu/conv/packed_filter.hpp"
 #include "cpu/conv/winograd.hpp"
 #include "cpu/epilogue/finisher.hpp"
@@ -15,13 +19,28 @@ namespace {
 
 // The rows of a product: fewer would not repay streaming its b.
 constexpr int64_t box_tiles = 64;
-constexpr int64_t small_box_tiles = 40;
+constexpr int64_t small_box_points = 40 * 36;
 constexpr int64_t fewest_box_tiles = 12;
 // The result channels whose points are held together, and then transformed back.
 constexpr int64_t batch_channels = 64;
+constexpr int64_t near_bytes = 640 << 10;
 constexpr int64_t most_shared_tiles = 400;
 constexpr int64_t box_tiles_with_shared_windows = 200;
 constexpr int64_t chunk_channels = 128;
+
+// Counts the panels that have a zero weight. Each is done both ways, so a few cost what the rest
+// save.
+class SpoiltPanels {
+ public:
+  explicit SpoiltPanels(int64_t panels) : spoilt_(panels) {}
+
+  void add(int64_t panel) { count_ += spoilt_[panel].exchange(true) ? 0 : 1; }
+  bool too_many() const { return 3 * count_ > std::ssize(spoilt_); }
+
+ private:
+  std::vector<std::atomic<bool>> spoilt_;
+  std::atomic<int64_t> count_ = 0;
+};
 
 // What both orders of work have in common. The channel axis of tasks_ counts panels.
 class WinogradGather : public Shortcut {
@@ -29,12 +48,11 @@ class WinogradGather : public Shortcut {
   WinogradGather(const WinogradShape& shape, Isa isa, int64_t widest_panel)
       : Shortcut(shape.direction.conv, isa, shape.cycles(isa)),
         shape_(shape),
-        transforms_(transforms_for(isa, shape.tile)),
+        transforms_(shape.transforms(isa)),
         panels_(shape.direction, isa,
                 shape.parts() == 1 ? PanelOrder::like_filter : PanelOrder::taps_first,
-                widest_panel),
-        kernels_(kernels_for<ProductKernels<float>>(isa)),
-        finisher_(*this, direction().result(), direction().conv.epilogue()) {}
+                std::min(widest_panel, narrow_panel())),
+        kernels_(kernels_for<ProductKernels<float>>(isa)) {}
 
   const Direction& direction() const { return shape_.direction; }
 
@@ -42,23 +60,26 @@ class WinogradGather : public Shortcut {
   void cut_tasks(BoxSize box, int64_t batch, int64_t packed_sources) {
     tasks_ = BoxTiling(with_channels(shape_.tiles(), panels_.count()), box);
     const int64_t channels = batch * panels_.width();
-    sums_ = PointBuffer(*this, box.pixels(), channels);
-    result_.emplace(*this, direction().result(),
-                    BoxSize{box.n, box.h * shape_.tile, box.w * shape_.tile, channels},
-                    Access::write);
+    const BoxSize pixels{box.n, box.h * shape_.tile, box.w * shape_.tile, channels};
+    sums_ = PointBuffer(*this, shape_, box.pixels(), channels);
+    result_.emplace(*this, direction().result(), pixels, Access::write);
+    mender_.emplace(*this, direction(), panels_, pixels);
+    finisher_.emplace(*this, direction().result(), direction().conv.epilogue(), pixels);
     packed_ = reserve_per_worker<float>(panels_.size(packed_sources));
     product_rows_ = reserve_per_worker<ProductRow>(box.pixels());
   }
 
   // points has the layout of `whole`, which holds these sources or more.
   void transform_panel(const Call& call, int worker, int64_t panel, Range sources,
-                       const PanelPoints& whole, float* points) const {
+                       const PanelPoints& whole, float* points, SpoiltPanels& spoilt) const {
     float* packed = packed_.in(call, worker);
     panels_.pack(call, panels_[panel], sources, packed);
     TileGrid grid = PanelPoints(shape_, panels_, sources.size()).grid(packed, points);
     grid.tile_stride = whole.strides().s;
     grid.point_stride = whole.point_stride();
-    transforms_.filter_to_points(grid);
+    const int64_t spare_lanes = panels_.width() - panels_[panel].channels.size();
+    if (transforms_.filter_to_points(grid) > spare_lanes * direction().conv.taps() * sources.size())
+      spoilt.add(panel);
   }
 
   // The product for any point, less its pointers.
@@ -85,16 +106,32 @@ class WinogradGather : public Shortcut {
     return product;
   }
 
-  // Fails when a result is not finite.
-  bool write_outputs(const Call& call, int worker, const Box& tiles, TileGrid sums) const {
+  // Leaves out the parts that a point does not have.
+  void multiply(Product<float> product, int point) const {
+    for (const int axis : {0, 1}) {
+      if ((axis == 0 ? point / shape_.side : point % shape_.side) + 1 < shape_.side) continue;
+      ReductionLoop& parts = product.reduction[axis];
+      const int64_t skipped = std::exchange(parts.count, 1) - 1;
+      product.a += skipped * parts.a_step;
+      product.b += skipped * parts.b_step;
+    }
+    kernels_.multiply(product);
+  }
+
+  void write_outputs(const Call& call, int worker, const Box& tiles, Range panels,
+                     TileGrid sums) const {
     const Box box = shape_.pixels_of(tiles);
     sums.pixels = result_->output(call, worker, box, scale_of(call));
     sums.height = box.h.size();
     sums.width = box.w.size();
-    if (!transforms_.points_to_outputs(sums)) return false;
-    finisher_.apply(call, box, sums.pixels);
+    const bool finite = transforms_.points_to_outputs(sums);
+    for (int64_t index = panels.begin; !finite && index < panels.end; ++index) {
+      Pixels<float> own = sums.pixels;
+      own.data += panels_[index].channels.begin - box.c.begin;
+      mender_->mend(call, worker, box, panels_[index], own);
+    }
+    finisher_->apply(call, box, sums.pixels);
     result_->commit(call, sums.pixels, box, scale_of(call));
-    return true;
   }
 
   WinogradShape shape_;
@@ -105,22 +142,31 @@ class WinogradGather : public Shortcut {
   PointBuffer sums_;
 
  private:
-  virtual void transform_shared_side(const Call& call) const = 0;
-  virtual bool run_task(const Call& call, int worker, int64_t task) const = 0;
-
-  bool attempt(const Call& call) const final {
-    // An infinity shows only in the results, by when earlier boxes have overwritten the old ones.
-    if (call.beta != 0) return false;
-    transform_shared_side(call);
-    finisher_.start(call);
-    std::atomic<bool> finite = true;
-    for_each_task(tasks_.count(), [&](int64_t task, int worker) {
-      if (finite && !run_task(call, worker, task)) finite = false;
-    });
-    return finite;
+  // With few tiles, it takes more panels to occupy the workers.
+  int64_t narrow_panel() const {
+    const int64_t boxes = std::max<int64_t>(1, shape_.tiles().pixels() / fewest_box_tiles);
+    return std::max(direction().result().shape[1] * boxes / workers(), 2 * lanes_of<float>(isa()));
   }
 
-  Finisher<float> finisher_;
+  // Fails if the filter has too many zeros.
+  virtual bool transform_shared_side(const Call& call, SpoiltPanels& spoilt) const = 0;
+  virtual void run_task(const Call& call, int worker, int64_t task, SpoiltPanels& spoilt) const = 0;
+
+  bool attempt(const Call& call) const final {
+    SpoiltPanels spoilt(panels_.count());
+    if (!transform_shared_side(call, spoilt)) return false;
+    // With a beta, the first tasks overwrite what gemm would need.
+    const auto goes_on = [&] { return call.beta != 0 || !spoilt.too_many(); };
+    finisher_->start(call);
+    for_each_task(tasks_.count(), [&](int64_t task, int worker) {
+      if (goes_on()) run_task(call, worker, task, spoilt);
+    });
+    if (goes_on()) finisher_->end(call);
+    return goes_on();
+  }
+
+  std::optional<Mender> mender_;
+  std::optional<Finisher<float>> finisher_;
   std::optional<BoxStage<float>> result_;
   Scratch<float> packed_;
   Scratch<ProductRow> product_rows_;
@@ -133,10 +179,12 @@ class SharedFilter final : public WinogradGather {
       : WinogradGather(shape, isa, any_width),
         panel_points_(shape, panels_, direction().sources()),
         pieces_(panels_.pieces(wanted_tasks())),
-        batch_(std::clamp<int64_t>(batch_channels / panels_.width(), 1, panels_.count())),
+        unit_(direction().conv.epilogue().has_mask() ? panels_.to_fill_bytes() : 1),
+        batch_(std::min(round_up(std::max<int64_t>(batch_channels / panels_.width(), 1), unit_),
+                        panels_.count())),
         box_(choose_box()),
         windows_(*this, shape, with_channels(box_, source_channels())),
-        points_(*this, shape.window_tiles(box_).pixels(), source_channels()),
+        points_(*this, shape, shape.window_tiles(box_).pixels(), source_channels()),
         filter_(*this, direction().conv, panels_.count() * panel_points_.size()) {
     cut_tasks(box_, batch_, pieces_.tile_size(1));
   }
@@ -149,10 +197,12 @@ class SharedFilter final : public WinogradGather {
         ceil_div(std::max(batch_channels, direction().results()), panels_.width());
     BoxSize best{};
     double best_time = std::numeric_limits<double>::infinity();
-    for (int64_t tiles = shape_.keeps_points_near(isa()) ? small_box_tiles : box_tiles;
+    for (int64_t tiles = shape_.keeps_points_near(isa()) ? small_box_points / shape_.points()
+                                                         : box_tiles;
          tiles >= fewest_box_tiles; tiles = tiles * 3 / 4) {
       for (int64_t parts = 1; parts <= 8; ++parts) {
-        const int64_t panels = even_part(whole.c, ceil_div(std::min(few_groups, whole.c), parts));
+        const int64_t panels =
+            even_part(whole.c, ceil_div(std::min(few_groups, whole.c), parts), unit_);
         const BoxSize box = box_of_pixels(whole, tiles, panels, 1);
         const int64_t tasks = BoxTiling(whole, box).count();
         const double filled = static_cast<double>(whole.pixels()) * static_cast<double>(whole.c) /
@@ -175,9 +225,9 @@ class SharedFilter final : public WinogradGather {
         box.pixels() * channels +
         shape_.window_tiles(box).pixels() * direction().most_source_channels(channels);
     return product_cycles(isa(), DType::float32,
-                          static_cast<double>(winograd_points * box.pixels()), channels, reduction,
+                          static_cast<double>(shape_.points() * box.pixels()), channels, reduction,
                           reduction) +
-           static_cast<double>(transforms) * transform_cycles(isa());
+           static_cast<double>(transforms) * shape_.transform_cycles(isa());
   }
 
   int64_t source_channels() const {
@@ -188,20 +238,31 @@ class SharedFilter final : public WinogradGather {
     return filter_.in(call) + panel * panel_points_.size() + point * panel_points_.point_stride();
   }
 
-  void transform_shared_side(const Call& call) const override {
-    filter_.update(call, [&](float* points) {
+  // The filter of the product that follows one panel's at one point.
+  const float* points_after(const Call& call, Range panels, Range batch, int64_t panel,
+                            int point) const {
+    if (panel + 1 < batch.end) return points_of(call, panel + 1, point);
+    if (point + 1 < shape_.points()) return points_of(call, batch.begin, point + 1);
+    return points_of(call, batch.end < panels.end ? batch.end : panels.begin, 0);
+  }
+
+  bool transform_shared_side(const Call& call, SpoiltPanels& spoilt) const override {
+    return filter_.try_update(call, [&](float* points) {
       for_each_task(pieces_.count(), [&](int64_t task, int worker) {
+        if (spoilt.too_many()) return;
         const Tile piece = pieces_[task];
         const int64_t panel = piece.ranges[0].begin;
         const Range sources = piece.ranges[1];
         transform_panel(
             call, worker, panel, sources, panel_points_,
-            points + panel * panel_points_.size() + sources.begin * panel_points_.strides().c);
+            points + panel * panel_points_.size() + sources.begin * panel_points_.strides().c,
+            spoilt);
       });
+      return !spoilt.too_many();
     });
   }
 
-  bool run_task(const Call& call, int worker, int64_t task) const override {
+  void run_task(const Call& call, int worker, int64_t task, SpoiltPanels&) const override {
     Box tiles = tasks_[task];
     const Range panels = std::exchange(tiles.c, panels_.channels_of(tiles.c));
     const Range sources = direction().source_of(tiles).c;
@@ -211,11 +272,26 @@ class SharedFilter final : public WinogradGather {
     Product<float> product = product_of(
         call, worker, windows, sums_.grid(call, worker, tiles.size()), direction().sources());
 
+    // Points that are few stay in cache, and leave the products time to fetch the images.
+    const bool near =
+        (panels.size() * panel_points_.size() + shape_.points() * windows.point_stride) *
+            int64_t{sizeof(float)} <=
+        near_bytes;
+    const int64_t products = shape_.points() * panels.size();
+    const Box own = shape_.pixels_of(tiles);
+    Box next = tasks_[std::min(task + 1, tasks_.count() - 1)];
+    next.c = panels_.channels_of(next.c);
+    Rations next_source(
+        memory_of(call, direction().source(), direction().source_of(shape_.pixels_of(next))),
+        products);
+    Rations result(memory_of(call, direction().result(), own), products);
+    Rations residual(memory_of(call, residual_, own), products);
+
     for (int64_t first = panels.begin; first < panels.end; first += batch_) {
       const Range batch{first, std::min(first + batch_, panels.end)};
       tiles.c = panels_.channels_of(batch);
       const TileGrid sums = sums_.grid(call, worker, tiles.size());
-      for (int point = 0; point < winograd_points; ++point) {
+      for (int point = 0; point < shape_.points(); ++point) {
         for (int64_t index = batch.begin; index < batch.end; ++index) {
           const Panel panel = panels_[index];
           product.a = windows.points + point * windows.point_stride +
@@ -224,21 +300,28 @@ class SharedFilter final : public WinogradGather {
           product.c =
               sums.points + point * sums.point_stride + panel.channels.begin - tiles.c.begin;
           product.columns = panel.channels.size();
-          product.upcoming[0] = floats_at(index + 1 < batch.end ? points_of(call, index + 1, point)
-                                                                : points_of(call, first, point + 1),
-                                          panel_points_.point_stride());
-          product.upcoming[1] = floats_at(windows.points + (point + 1) * windows.point_stride,
-                                          index + 1 == batch.end ? windows.point_stride : 0);
-          kernels_.multiply(product);
+          if (near) {
+            product.upcoming[0] = result.take(1);
+            product.upcoming[1] = residual.take(1);
+          } else {
+            product.upcoming[0] = memory_at(points_after(call, panels, batch, index, point),
+                                            panel_points_.point_stride());
+            product.upcoming[1] =
+                memory_at(windows.points + (point + 1) % shape_.points() * windows.point_stride,
+                          index + 1 == batch.end ? windows.point_stride : 0);
+          }
+          product.upcoming[2] = next_source.take(1);
+          multiply(product, point);
         }
       }
-      if (!write_outputs(call, worker, tiles, sums)) return false;
+      write_outputs(call, worker, tiles, batch, sums);
     }
-    return true;
   }
 
+  Operand residual_ = direction().conv.epilogue().residual;
   PanelPoints panel_points_;
   Tiling pieces_;  // of the filter
+  int64_t unit_;   // of panels, so that no two batches share a byte of a mask
   int64_t batch_;
   BoxSize box_;
   WindowStage windows_;
@@ -258,7 +341,7 @@ class SharedWindows final : public WinogradGather {
         slices_(with_channels(shape.tiles(), direction().sources()),
                 with_channels(box_, workers() > 2 ? 16 : chunk_)),
         windows_(*this, shape, slices_.box_size()),
-        points_(*this, shape.window_tiles(box_).pixels(), chunk_,
+        points_(*this, shape, shape.window_tiles(box_).pixels(), chunk_,
                 BoxTiling(with_channels(shape.tiles(), 1), box_).count() * chunks_),
         filter_(reserve_per_worker<float>(PanelPoints(shape, panels_, chunk_).size())) {
     cut_tasks(box_, 1, chunk_);
@@ -276,7 +359,7 @@ class SharedWindows final : public WinogradGather {
     return points_.grid(call, box * chunks_ + chunk, shape_.window_tiles(tiles));
   }
 
-  void transform_shared_side(const Call& call) const override {
+  bool transform_shared_side(const Call& call, SpoiltPanels&) const override {
     const int64_t slices_per_box = ceil_div(direction().sources(), slices_.box_size().c);
     for_each_task(slices_.count(), [&](int64_t task, int worker) {
       const Box slice = slices_[task];
@@ -284,9 +367,10 @@ class SharedWindows final : public WinogradGather {
       grid.points += slice.c.begin % chunk_;
       windows_.transform(call, worker, slice, grid);
     });
+    return true;
   }
 
-  bool run_task(const Call& call, int worker, int64_t task) const override {
+  void run_task(const Call& call, int worker, int64_t task, SpoiltPanels& spoilt) const override {
     Box tiles = tasks_[task];
     const int64_t panel = std::exchange(tiles.c, panels_.channels_of(tiles.c)).begin;
     const TileGrid sums = sums_.grid(call, worker, tiles.size());
@@ -294,22 +378,22 @@ class SharedWindows final : public WinogradGather {
     for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
       const Range sources{chunk * chunk_, std::min((chunk + 1) * chunk_, direction().sources())};
       const PanelPoints panel_points(shape_, panels_, sources.size());
-      transform_panel(call, worker, panel, sources, panel_points, filter);
+      transform_panel(call, worker, panel, sources, panel_points, filter, spoilt);
       const int64_t filter_stride = panel_points.point_stride();
       const TileGrid windows = windows_of(call, task / panels_.count(), chunk, tiles.size());
       Product<float> product = product_of(call, worker, windows, sums, sources.size());
       product.columns = tiles.c.size();
       product.accumulate = chunk > 0;
-      for (int point = 0; point < winograd_points; ++point) {
+      for (int point = 0; point < shape_.points(); ++point) {
         product.a = windows.points + point * windows.point_stride;
         product.b = filter + point * filter_stride;
         product.c = sums.points + point * sums.point_stride;
-        product.upcoming[0] = floats_at(product.a + windows.point_stride, windows.point_stride);
-        product.upcoming[1] = floats_at(product.b + filter_stride, filter_stride);
-        kernels_.multiply(product);
+        product.upcoming[0] = memory_at(product.a + windows.point_stride, windows.point_stride);
+        product.upcoming[1] = memory_at(product.b + filter_stride, filter_stride);
+        multiply(product, point);
       }
     }
-    return write_outputs(call, worker, tiles, sums);
+    write_outputs(call, worker, tiles, {panel, panel + 1}, sums);
   }
 
   int64_t chunk_;
@@ -323,8 +407,8 @@ class SharedWindows final : public WinogradGather {
 
 }  // namespace
 
-MethodPointer make_winograd_gather(const ops::Conv& conv, int tile, Isa isa) {
-  const WinogradShape shape(conv, tile);
+MethodPointer make_winograd_gather(const WinogradShape& shape, Isa isa) {
+  const ops::Conv& conv = shape.direction.conv;
   const int64_t filter_rows = shape.parts() * shape.direction.results();
   if (conv.groups == 1 && !conv.constant_filter &&
       shape.window_tiles(shape.tiles()).pixels() <= std::min(most_shared_tiles, filter_rows)) {

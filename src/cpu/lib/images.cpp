@@ -7,12 +7,12 @@ namespace {
 constexpr int64_t crowded = 128;
 constexpr int64_t spread = 16;
 
+}  // namespace
+
 Range clip(Range range, int64_t size) {
   const int64_t begin = std::clamp<int64_t>(range.begin, 0, size);
   return {begin, std::clamp(range.end, begin, size)};
 }
-
-}  // namespace
 
 BoxSize box_of_pixels(BoxSize whole, int64_t pixels, int64_t channels, int64_t row_unit) {
   const int64_t columns = even_part(whole.w, pixels / std::min(whole.h, row_unit));
@@ -147,30 +147,6 @@ Pixels<T> BoxStage<T>::input(const Call& call, int worker, const Box& box) const
   read(call, part, copy);
   return {copy.data, strides.n == 0 ? 0 : copy.n, strides.h == 0 ? 0 : copy.h,
           strides.w == 0 ? 0 : copy.w, strides.d == 0 ? 0 : copy.d};
-}
-
-template <class T>
-Pixels<T> BoxStage<T>::padded_input(const Call& call, int worker, const Box& box) const {
-  const Pixels<T> copy = in_buffer(call, worker, box);
-  const Box inside{box.n, clip(box.h, operand_.shape[2]), clip(box.w, operand_.shape[3]), box.c};
-  const int64_t top = inside.h.begin - box.h.begin;
-  const int64_t left = inside.w.begin - box.w.begin;
-  if (inside.h.empty() || inside.w.empty() || box.c.size() % channel_unit_ != 0) {
-    std::fill_n(copy.data, box.n.size() * copy.n, T{0});
-  } else {
-    // Everything from the end of one row of the image to the start of the next is margin.
-    T* margin = copy.data;
-    for (int64_t n = 0; n < box.n.size(); ++n) {
-      for (int64_t h = top; h < top + inside.h.size(); ++h) {
-        T* row = copy.data + n * copy.n + h * copy.h + left * copy.w;
-        std::fill(margin, row, T{0});
-        margin = row + inside.w.size() * copy.w;
-      }
-    }
-    std::fill(margin, copy.data + box.n.size() * copy.n, T{0});
-  }
-  read(call, inside, {copy.data + top * copy.h + left * copy.w, copy.n, copy.h, copy.w});
-  return copy;
 }
 
 template <class T>

@@ -38,6 +38,9 @@ inline int64_t offset_of(const Layout& images, const Box& box) {
   return box.n.begin * n + box.c.begin * c + box.d.begin * d + box.h.begin * h + box.w.begin * w;
 }
 
+// The part of a range that lies in [0, size).
+Range clip(Range range, int64_t size);
+
 // An even cut into boxes of about this many pixels: whole images where they fit, else whole frames,
 // whole rows or parts of rows. The rows of an image are cut at multiples of row_unit.
 BoxSize box_of_pixels(BoxSize whole, int64_t pixels, int64_t channels, int64_t row_unit);
@@ -94,8 +97,6 @@ class BoxStage {
 
   // Null for an absent operand.
   Pixels<T> input(const Call& call, int worker, const Box& box) const;
-  // For images under Access::read_copy. The box may reach past them, where it holds zeros.
-  Pixels<T> padded_input(const Call& call, int worker, const Box& box) const;
   // Where to compute the box; commit then completes it.
   Pixels<T> output(const Call& call, int worker, const Box& box, Scale scale) const;
   void commit(const Call& call, Pixels<T> result, const Box& box, Scale scale) const;
