@@ -142,7 +142,7 @@ void convResizeBilinear(THCState* state, THCudaTensor* images, THCudaTensor* tar
     const Maps x = square_maps_by_side(input, "imgSize", imgSize);
     const Maps y{x.images, x.channels, tgtSize, tgtSize};
     const lamina_resize_desc desc{
-        sizeof desc, LAMINA_RESIZE_BILINEAR, LAMINA_GRID_CENTERED, {scale, scale}};
+        sizeof desc, LAMINA_RESIZE_BILINEAR, LAMINA_GRID_CENTERED, {scale, scale}, 0};
     call.add(lamina_plan_resize_forward, desc, {}, x.of(input.view),
              written(result_maps(call, NAMED(target), y)));
     call.run();

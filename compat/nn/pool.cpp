@@ -62,7 +62,8 @@ lamina_pool_mode average(bool count_include_pad) {
 }
 
 // The centre of an output pixel is never near the edge of an input pixel, however step rounds.
-constexpr lamina_resize_desc nearest{sizeof nearest, LAMINA_RESIZE_NEAREST, LAMINA_GRID_EXACT, {}};
+constexpr lamina_resize_desc nearest{
+    sizeof nearest, LAMINA_RESIZE_NEAREST, LAMINA_GRID_EXACT, {}, 0};
 
 Dims upsampled_shape(const Images& x, int scale_factor) {
   require_positive("scale_factor", scale_factor);

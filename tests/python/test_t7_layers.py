@@ -110,12 +110,10 @@ def check_cases(path, device):
     assert not failures, "\n".join(failures)
 
 
-@pytest.mark.hands_over
 def test_every_layer_of_nn_gives_torch7s_output(device):
     check_cases(GOLDEN / "t7/layers.t7", device)
 
 
-@pytest.mark.hands_over
 @pytest.mark.skipif("LAMINA_TORCH7" not in os.environ, reason="LAMINA_TORCH7 names no Torch7")
 @pytest.mark.parametrize("seed", range(2, 12))
 def test_other_configurations_against_a_real_torch7(seed, tmp_path):

@@ -169,7 +169,8 @@ class _Walk:
             self.unknown.setdefault(stored.class_name, place)
             # It may hold more unknown layers.
             for i, child in enumerate(objects.as_list(stored.fields.get("modules")) or []):
-                build_child(child, f"[{i}]")
+                if isinstance(child, Instance):
+                    build_child(child, f"[{i}]")
             return nn.Identity()
         try:
             layer = self.makers[stored.class_name](fields)

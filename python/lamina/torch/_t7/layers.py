@@ -245,7 +245,7 @@ _POOLING: dict[str, Maker] = {
         "along_frames",
         layer=windows.subsampling(f, f.integer("inputFrameSize"), *windows.column_window(f)),
     ),
-    "VolumetricAveragePooling": lambda f: nn.AvgPool3d(*windows.window(f, VOLUME)[:2]),
+    "VolumetricAveragePooling": lambda f: lamina_nn.AvgPool3d(*windows.window(f, VOLUME)[:2]),
     "VolumetricDilatedMaxPooling": lambda f: windows.max_pooling(f, VOLUME, dilated=True),
     "VolumetricFractionalMaxPooling": lambda f: windows.fractional_max_pooling(f, "HWT"),
     "VolumetricMaxPooling": lambda f: windows.max_pooling(f, VOLUME),

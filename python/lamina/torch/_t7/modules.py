@@ -67,9 +67,9 @@ class MaxPool2d(_MaxPool, lamina_nn.MaxPool2d):
         return functional.max_pool2d(input, *options, lowest=lowest)
 
 
-class MaxPool3d(_MaxPool, nn.MaxPool3d):
+class MaxPool3d(_MaxPool, lamina_nn.MaxPool3d):
     def _maxima(self, input: Tensor, lowest: float, *options: Any) -> Any:
-        return nn.functional.max_pool3d(input.nan_to_num(lowest, math.inf, lowest), *options)
+        return functional.max_pool3d(input.nan_to_num(lowest, math.inf, lowest), *options)
 
 
 class AvgPool2d(lamina_nn.AvgPool2d):

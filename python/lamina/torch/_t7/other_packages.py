@@ -45,7 +45,7 @@ _CUDNN: dict[str, Maker] = {
         f, "H", f.integer("padH", 0, least=0)
     ),
     "VolumetricAveragePooling": lambda f: _cudnn_average(
-        nn.AvgPool3d, f, windows.window(f, VOLUME)
+        lamina_nn.AvgPool3d, f, windows.window(f, VOLUME)
     ),
     "VolumetricLogSoftMax": lambda f: Layer("softmax_of_planes", log=True, over_all=False, rank=4),
     "VolumetricSoftMax": lambda f: Layer("softmax_of_planes", log=False, over_all=False, rank=4),

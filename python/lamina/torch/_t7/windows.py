@@ -210,7 +210,9 @@ def batch_normalization(f: Fields, spatial_axes: int) -> nn.Module:
         variance = (f.parameter("running_std", shape).detach().double() ** -2 - eps).to(mean.dtype)
     else:
         variance = f.parameter("running_var", shape).detach()
-    kind = {0: lamina_nn.BatchNorm1d, 2: modules.BatchNorm2d, 3: nn.BatchNorm3d}[spatial_axes]
+    kind = {0: lamina_nn.BatchNorm1d, 2: modules.BatchNorm2d, 3: lamina_nn.BatchNorm3d}[
+        spatial_axes
+    ]
     layer = kind(shape[0], eps, f.number("momentum", 0.1), "weight" in f, device="meta")
     layer.running_mean, layer.running_var = mean, variance
     layer.num_batches_tracked = torch.tensor(0)
