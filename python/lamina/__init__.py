@@ -153,6 +153,7 @@ from lamina._functions.response_norm import (
 )
 from lamina._functions.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from lamina._plan_list import PlanList
+from lamina._repeats import repeatable_operations as _repeatable_operations
 
 __version__ = _core.version()
 
@@ -309,3 +310,5 @@ __all__ = [
     "with_imag",
     "with_real",
 ]
+
+globals().update(_repeatable_operations({name: globals()[name] for name in __all__}))

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,13 +27,29 @@ _per_thread = threading.local()
 recording: ContextVar[Any] = ContextVar("recording", default=None)
 
 
+class Ran(NamedTuple):
+    plan: _core.Plan
+    operands: list["Array | None"]
+    outputs: list["Array"]
+    result: Any  # as `run` returned it
+
+
+# While it is set, each pass adds itself. None stands for a step that a plan alone cannot repeat.
+watching: ContextVar[list[Ran | None] | None] = ContextVar("watching", default=None)
+
+
+def _note(step: Ran | None) -> None:
+    if (steps := watching.get()) is not None:
+        steps.append(step)
+
+
 def _refuse_while_recording(name: str, action: str) -> None:
     """For what would happen only once, where each call of the list would need it again."""
     if recording.get() is not None:
         raise ValueError(f"{name}: the function of a PlanList cannot {action}")
 
 
-def _stream(device: str) -> _core.Stream:
+def stream_of(device: str) -> _core.Stream:
     """Each thread has its own streams, and so its own scratch memory."""
     streams = vars(_per_thread)
     if device not in streams:
@@ -133,6 +149,7 @@ class Array:
         return f"lamina.Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
     def _require_values(self) -> None:
+        _note(None)
         _refuse_while_recording("array", "read values, or move them to another device")
 
 
@@ -226,7 +243,7 @@ def _from_dlpack(producer: Any, name: str, booleans: bool = False) -> Array:
             device = f"cuda:{index}"
             with on_its_gpu(producer, index):
                 # The producer makes this stream wait for its own work.
-                capsule = _export(producer, stream=_stream(device).native)
+                capsule = _export(producer, stream=stream_of(device).native)
         else:
             raise ValueError(f"{name}: is on a device of DLPack type {kind}, not the CPU or CUDA")
         imported = _core.import_capsule(capsule)
@@ -303,9 +320,9 @@ def _moved(array: Array, device: str) -> Array:
         array = _converted(array, packed.dtype)
     moved = _empty(packed, device)
     if device == "cpu":
-        _stream(array.device).download(sum(moved._address), array._address, _byte_count(packed))
+        stream_of(array.device).download(sum(moved._address), array._address, _byte_count(packed))
     else:
-        _stream(device).upload(moved._address, sum(array._address), _byte_count(packed))
+        stream_of(device).upload(moved._address, sum(array._address), _byte_count(packed))
     return moved
 
 
@@ -331,7 +348,7 @@ def asarray(x: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     array = view(x, "x")
     if array is not x and array.device != "cpu":
         # Only this thread's stream waits for the producer, and the Array may go anywhere.
-        _stream(array.device).synchronize()
+        stream_of(array.device).synchronize()
     if wanted not in (None, array._layout.dtype):
         array = _converted(array, str(wanted))
     return array if device is None else _moved(array, get_device(device).name)
@@ -377,17 +394,19 @@ def run(
     operands = [named[layout.name] if layout else None for layout in call.operands.values()]
     if recorder is None:
         addresses = [(0, 0) if array is None else array._address for array in operands]
-        _stream(device).run(plan, addresses, alpha, beta)
+        stream_of(device).run(plan, addresses, alpha, beta)
     else:
         recorder.add(plan, named, operands, alpha, beta)
 
-    if out is not None:
-        return out
-    results: list[Any] = outputs
-    plain = [inputs[name] for name in arrays if not isinstance(inputs[name], PackedFilter)]
-    if recorder is None and are_numpy(plain):
+    results: list[Any] = outputs if out is None else [out]
+    plain = [
+        one for one in inputs.values() if one is not None and not isinstance(one, PackedFilter)
+    ]
+    if out is None and recorder is None and are_numpy(plain):
         results = [_own_numpy(output) for output in outputs]
-    return results[0] if len(results) == 1 else tuple(results)
+    result = results[0] if len(results) == 1 else tuple(results)
+    _note(Ran(plan, operands, outputs, result) if results and (alpha, beta) == (1, 0) else None)
+    return result
 
 
 def are_numpy(values: Collection[Any]) -> bool:

@@ -174,11 +174,17 @@ class Recipe:
         self,
         device: Device,
         plan: Plan,
-        allocators: Sequence[Callable[[Any], Any]],
+        allocators: Sequence[Callable[[], Any]],
         outputs: int,
         sources: Sequence[int],
         /,
     ) -> None: ...
+
+class Repeater:
+    def __init__(self, array_type: type, scalar_type: type, /) -> None: ...
+    def repeat(self, stream: Stream, positional: Any, keywords: dict[str, Any], /) -> Any: ...
+    def remember(self, key: bytes, recipe: Recipe, returned: int | None, /) -> None: ...
+    def forget_recipes(self) -> None: ...
 
 class Launcher:
     def __init__(

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from lamina import _core
+from lamina._held_plans import held_plans
 
 
 @functools.cache
@@ -62,4 +63,5 @@ def device_report() -> str:
 
 def clear_plan_cache() -> None:
     """Releases the cached plans of every device, with their tables."""
+    held_plans.release()
     _core.clear_plan_cache()

@@ -9,9 +9,9 @@ from lamina._array import (
     StandIn,
     _empty,
     _own_numpy,
-    _stream,
     are_numpy,
     recording,
+    stream_of,
     view,
     writable,
 )
@@ -141,7 +141,7 @@ class PlanList:
         outputs = [_empty(output._layout, self._device) for output in self._outputs]
         results = list(map(_own_numpy, outputs)) if are_numpy(arguments) else outputs
 
-        self._list.run(_stream(self._device), [array._address for array in arrays + outputs])
+        self._list.run(stream_of(self._device), [array._address for array in arrays + outputs])
         stand_ins = [*self._arguments.values(), *self._outputs]
         values = dict(zip(stand_ins, [*arguments, *results], strict=True))
         return _map(values.__getitem__, self._results)

@@ -76,5 +76,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_planners(module);
   bind_plan_list(module);
   bind_dlpack(module);
+  bind_launch(module);
+  bind_numpy(module);
   bind_torch(module);
 }

@@ -4,12 +4,11 @@
 #include <nanobind/ndarray.h>
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <map>
 #include <optional>
 #include <unordered_map>
 
-#include "bindings.hpp"
+#include "launch.hpp"
 
 namespace lamina::python {
 namespace {
@@ -31,7 +30,6 @@ struct ExchangeTable {
 };
 
 // The view of each argument that is a tensor. Reading one costs a third of a microsecond.
-constexpr size_t max_arguments = 24;
 using Views = std::array<std::optional<dltensor>, max_arguments>;
 
 lamina_address address_of(const dltensor& view) {
@@ -128,23 +126,6 @@ class Torch {
   std::map<std::pair<lamina_device*, void*>, Stream> streams_;
 };
 
-// How to run one pass on arguments of one description.
-struct Recipe {
-  Device device;
-  SharedPlan plan;
-  // They make the outputs, then any workspace.
-  std::vector<nb::object> allocators;
-  size_t outputs;
-  // For each operand, its place among the arguments followed by the outputs; -1 if absent.
-  std::vector<int> sources;
-
-  bool uses(size_t place) const { return std::ranges::count(sources, place) > 0; }
-};
-
-// An operator has a fixed number of results, so it gives empty ones in place of those not asked
-// for.
-enum class Unwanted { empty, none };
-
 int64_t bytes_of(const dltensor& packed) {
   int64_t bytes = packed.dtype.bits / 8;
   for (int32_t axis = 0; axis < packed.ndim; ++axis) bytes *= packed.shape[axis];
@@ -163,78 +144,12 @@ void ask_for_huge_pages([[maybe_unused]] const dltensor& packed, [[maybe_unused]
 #endif
 }
 
-// The bytes that tell one call's arguments from another's, addresses apart.
-class Key {
- public:
-  Key() { bytes_.reserve(512); }
-
-  void add(bool flag) { append(flag); }
-
-  void add(const dltensor& view) {
-    const auto alignment = reinterpret_cast<uintptr_t>(address_of(view).base) % 16;
-    append('t', view.device, view.dtype, view.ndim, static_cast<char>(alignment));
-    for (const int64_t* values : {view.shape, view.strides}) {
-      bytes_.append(reinterpret_cast<const char*>(values), view.ndim * sizeof *values);
-    }
-  }
-
-  void add(nb::handle value) {
-    PyObject* object = value.ptr();
-    if (PyTuple_Check(object) || PyList_Check(object)) {
-      append('(');
-      for (size_t i = 0, count = nb::len(value); i < count; ++i) add_item(value, i);
-      append(')');
-    } else if (value.is_none()) {
-      append('n');
-    } else if (PyUnicode_Check(object)) {
-      append('s', nb::len(value));
-      bytes_.append(nb::borrow<nb::str>(value).c_str());
-    } else if (!add_number(value)) {
-      add_boxed_number(value);
-    }
-  }
-
-  // Whether every argument was of a kind that has a key.
-  bool complete() const { return complete_; }
-  const std::string& bytes() const { return bytes_; }
-
- private:
-  // False for anything but Python's own integers and floats.
-  bool add_number(nb::handle value) {
-    if (PyLong_Check(value.ptr())) {
-      int overflow = 0;
-      append('i', PyLong_AsLongLongAndOverflow(value.ptr(), &overflow));
-      complete_ &= overflow == 0;
-      return true;
-    }
-    if (!PyFloat_Check(value.ptr())) return false;
-    append('f', PyFloat_AsDouble(value.ptr()));
-    return true;
-  }
-
-  // A NumPy scalar, or an array of one element. Any error is left for prepare to put into words.
-  void add_boxed_number(nb::handle value) {
-    append('b', Py_TYPE(value.ptr()));
-    const nb::object number = nb::steal(PyObject_CallMethod(value.ptr(), "item", nullptr));
-    if (!number.is_valid()) PyErr_Clear();
-    if (!number.is_valid() || !add_number(number)) complete_ = false;
-  }
-
-  void add_item(nb::handle sequence, size_t index) {
-    const auto get = PyTuple_Check(sequence.ptr()) ? PyTuple_GetItem : PyList_GetItem;
-    const nb::object item = nb::borrow(get(sequence.ptr(), static_cast<Py_ssize_t>(index)));
-    if (!item.is_valid()) throw nb::python_error();
-    if (!add_number(item)) add_boxed_number(item);
-  }
-
-  template <class... Values>
-  void append(const Values&... values) {
-    (bytes_.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
-  }
-
-  std::string bytes_;
-  bool complete_ = true;
-};
+void add_view(Key& key, const dltensor& view) {
+  const auto alignment = reinterpret_cast<uintptr_t>(address_of(view).base) % 16;
+  key.append('t', view.device, view.dtype, static_cast<char>(alignment));
+  key.append_all(view.shape, view.ndim);
+  key.append_all(view.strides, view.ndim);
+}
 
 class Launcher {
  public:
@@ -283,61 +198,35 @@ class Launcher {
 
  private:
   nb::object run(const nb::tuple& arguments, const Views& views, Unwanted unwanted) {
-    std::array<lamina_address, max_addresses> addresses{};
+    std::array<lamina_address, max_arguments> addresses{};
     size_t count = 0;
     Key key;
     nb::dlpack::device place{cpu, 0};
     for (const nb::handle argument : arguments) {
       if (const std::optional<dltensor>& view = views.at(count); view && count < operands_) {
-        key.add(*view);
-        key.add(torch_.is_freed(argument, *view));  // for prepare to refuse, unless it is empty
+        add_view(key, *view);
+        key.append(torch_.is_freed(argument, *view));  // for prepare to refuse, unless it is empty
         place = view->device;
         addresses.at(count) = address_of(*view);
       } else {
-        key.add(argument);
+        key.add(argument, Key::Numbers::boxed_too);
       }
       ++count;
     }
-    key.add(place.device_type == cpu ? torch_.thread_count() : precision_());
-    key.add(torch_.allow_winograd);
+    key.add(place.device_type == cpu ? torch_.thread_count() : precision_(), Key::Numbers::plain);
+    key.append(torch_.allow_winograd);
     const nb::object held = find_recipe(key, arguments);
     const Recipe& recipe = *nb::inst_ptr<Recipe>(held);
-    const lamina_plan* plan = recipe.plan.handle.get();
-    const int64_t workspace_bytes = lamina_plan_workspace_bytes(plan);
-
-    std::array<nb::object, max_allocations> allocated;
-    for (size_t i = 0; i < recipe.allocators.size(); ++i) {
-      if (unwanted == Unwanted::none && i < recipe.outputs && !recipe.uses(count)) {
-        allocated.at(i) = nb::none();
-        ++count;
-        continue;
-      }
-      allocated.at(i) = recipe.allocators[i]();
-      const dltensor view = torch_.view(allocated[i]);
+    const auto locate = [&](nb::handle tensor, bool is_output) {
+      const dltensor view = torch_.view(tensor);
       // A kept workspace may be far larger than this plan's.
       if (place.device_type == cpu)
-        ask_for_huge_pages(view, i < recipe.outputs ? bytes_of(view) : workspace_bytes);
-      addresses.at(count++) = address_of(view);
-    }
-    std::array<lamina_address, max_addresses> operands{};
-    for (size_t i = 0; i < recipe.sources.size(); ++i) {
-      if (recipe.sources[i] >= 0) operands.at(i) = addresses.at(recipe.sources[i]);
-    }
-    const lamina_workspace workspace{addresses[count - 1], workspace_bytes};
+        ask_for_huge_pages(view, is_output ? bytes_of(view) : recipe.workspace_bytes());
+      return address_of(view);
+    };
     lamina_stream* stream = torch_.current_stream(recipe.device, place);
-    {
-      const ReleasedGil released;
-      check(lamina_plan_execute(plan, stream, operands.data(), recipe.sources.size(), 1, 0,
-                                &workspace));
-    }
-    if (recipe.outputs == 1) return allocated[0];
-    nb::list outputs;
-    for (size_t i = 0; i < recipe.outputs; ++i) outputs.append(allocated[i]);
-    return nb::tuple(outputs);
+    return recipe.run({addresses.data(), count}, stream, unwanted, locate);
   }
-
-  static constexpr size_t max_allocations = 6;
-  static constexpr size_t max_addresses = max_arguments + max_allocations;
 
   nb::object find_recipe(const Key& key, const nb::tuple& arguments) {
     if (const auto found = recipes_.find(key.bytes()); key.complete() && found != recipes_.end()) {
@@ -368,8 +257,6 @@ void bind_torch(nb::module_& module) {
       });
   module.attr("DISPATCHER") = static_cast<int>(Torch::dispatcher);
 
-  nb::class_<Recipe>(module, "Recipe")
-      .def(nb::init<Device, SharedPlan, std::vector<nb::object>, size_t, std::vector<int>>());
   static const PyType_Slot collectable[] = {
       {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)},
       {Py_tp_clear, reinterpret_cast<void*>(Launcher::clear)},

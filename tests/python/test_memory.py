@@ -122,7 +122,7 @@ def test_the_operators_start_afresh_when_their_plans_would_fill_the_cache():
         lamina.torch.clear_plan_cache()
         for stride in range(1, count + 1):
             lamina.torch.fft.fft(z[::stride][:length])
-        lamina.clear_plan_cache()
+        lamina._core.clear_plan_cache()  # the library's own, not the launchers'
         held = heap_bytes()
         lamina.torch.clear_plan_cache()
         return held - heap_bytes()
@@ -137,7 +137,7 @@ def test_the_operators_start_afresh_when_their_plans_would_fill_the_cache():
 def test_a_plans_share_is_what_it_takes_of_the_cache(monkeypatch, capfd):
     def is_planned(size):
         capfd.readouterr()
-        lamina.relu(np.ones(size))
+        lamina.relu(lamina.asarray(np.ones(size)))  # an Array's plan is not held in Python
         return "uses" in capfd.readouterr().err
 
     primes = [10_007, 175_003]  # the second one's share is at the limit

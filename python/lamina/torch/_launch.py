@@ -10,11 +10,12 @@ import torch
 
 from lamina import _core
 from lamina._devices import get_device
+from lamina._held_plans import held_plans
 from lamina._passes.call import Call
 from lamina._passes.layout import Layout
+from lamina.torch import _gradients_ahead
 from lamina.torch._allocators import allocator, workspace_allocator
 from lamina.torch._compile_cache import add_build_to_key
-from lamina.torch._held_plans import held_plans
 from lamina.torch._settings import bridge, conv_precision, current_settings
 from lamina.torch._tensors import hints, layout_of, require_memory, require_tensor, why_unreadable
 
@@ -38,10 +39,24 @@ class Pass:
         self.tensors = [
             name for name, kind in self.types.items() if kind in (Layout, Layout | None)
         ]
-        launcher = _core.Launcher(bridge, self._prepare, precision, len(self.tensors))
-        held_plans.launchers.add(launcher)
+        launcher = self._launcher(self._prepare)
         self.launch, self.launch_or_route = launcher.launch, launcher.launch_or_route
         self.launch_for_graph = launcher.launch_for_graph
+
+    def _launcher(self, prepare: Callable[..., _core.Recipe]) -> _core.Launcher:
+        launcher = _core.Launcher(bridge, prepare, self._precision, len(self.tensors))
+        held_plans.launchers.add(launcher)
+        return launcher
+
+    def launch_before_gradients(self, operator: Any) -> Callable[[tuple[Any, ...]], Any]:
+        """As `launch`, for calls that autograd records."""
+
+        def prepare(*arguments: Any) -> _core.Recipe:
+            if require_tensor(self.tensors[0], arguments[0]).is_cuda:
+                _gradients_ahead.start(operator, arguments)
+            return self._prepare(*arguments)
+
+        return self._launcher(prepare).launch
 
     def require_readable(self, arguments: tuple[Any, ...]) -> None:
         for name, tensor in zip(self.tensors, arguments, strict=False):
@@ -61,7 +76,10 @@ class Pass:
         return self._describe(*layouts, *arguments[len(layouts) :])
 
     def fake(self, *arguments: Any) -> Any:
-        add_build_to_key()
+        if hasattr(_gradients_ahead.rehearsal, "passes"):
+            _gradients_ahead.rehearsal.passes.append((self, arguments))
+        else:
+            add_build_to_key()
         outputs = [
             arguments[0].new_empty_strided(out.shape, out.strides, dtype=getattr(torch, out.dtype))
             for out in self.describe(*arguments).outputs
@@ -82,16 +100,13 @@ class Pass:
             get_device(str(device)), addresses, current_settings(device, self._precision)
         )
 
-    def planner(self, *arguments: Any) -> partial[_core.Plan]:
-        """Plans for the fake tensors of a trace, later and on any thread."""
+    def planner(self, device: torch.device, *arguments: Any) -> partial[_core.Plan]:
+        """Plans for tensors without memory, later and on any thread."""
         layouts = [
             one if one is None else Layout._make(hints(layout_of(one, name)))
             for name, one in zip(self.tensors, arguments, strict=False)
         ]
-        call, device = (
-            self._describe(*layouts, *hints(arguments[len(layouts) :])),
-            arguments[0].device,
-        )
+        call = self._describe(*layouts, *hints(arguments[len(layouts) :]))
         settings = current_settings(device, self._precision)
         return partial(Call.plan, call, get_device(str(device)), {}, settings)
 

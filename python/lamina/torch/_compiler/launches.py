@@ -49,7 +49,7 @@ def prepare(kernel: Kernel) -> None:
         arguments |= {name: value(tensor) for name, (tensor, _) in kernel.written().items()}
     first = next(iter(arguments.values()))
     if isinstance(first, Tensor) and first.is_cuda and getattr(_ahead, "compilers", None):
-        _ahead.compilers.start(PASSES[kernel.name].planner(*arguments.values()))
+        _ahead.compilers.start(PASSES[kernel.name].planner(first.device, *arguments.values()))
 
 
 def _write_call(name: str, node: Any, write_line: Callable[[str], None]) -> None:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from lamina import _core
-from lamina._array import _stream
+from lamina._array import stream_of
 from lamina._devices import get_device
 from lamina._passes.call import Call, Settings
 from lamina._passes.layout import Layout
@@ -50,7 +50,7 @@ class KernelList:
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         outputs = [allocate() for allocate in self._allocators]
         addresses = [(one.data_ptr(), 0) for one in (*inputs, *outputs)]
-        self._plans(len(addresses)).run(_stream("cpu"), addresses)
+        self._plans(len(addresses)).run(stream_of("cpu"), addresses)
         return outputs
 
 

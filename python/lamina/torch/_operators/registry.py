@@ -21,7 +21,6 @@ from lamina._passes.call import Call
 from lamina._passes.layout import Layout
 from lamina.torch._allocators import release_workspace
 from lamina.torch._autocast import autocast
-from lamina.torch._held_plans import held_plans
 from lamina.torch._launch import Pass
 from lamina.torch._operators import autograd
 from lamina.torch._operators.rules import Rules
@@ -45,8 +44,7 @@ PASSES: dict[str, Pass] = {}  # by the operator's name
 
 
 def clear_plan_cache() -> None:
-    """As `lamina.clear_plan_cache`, and also the operators' plans and this thread's workspace."""
-    held_plans.release()
+    """As `lamina.clear_plan_cache`, and also this thread's workspace."""
     release_workspace()
     _devices.clear_plan_cache()
 
@@ -97,7 +95,7 @@ def _register(name: str, kernel: Pass, rules: type[Rules]) -> Any:
 def define(name: str, describe: Callable[..., Call], rules: type[Rules]) -> Callable[..., Any]:
     kernel = PASSES[name] = Pass(describe, rules.precision)
     operator, tensors = _register(name, kernel, rules), len(kernel.tensors)
-    record = autograd.recording(name, kernel.launch, tensors, rules)
+    record = autograd.recording(name, kernel.launch_before_gradients(operator), tensors, rules)
     launch_or_route, is_grad_enabled = kernel.launch_or_route, torch.is_grad_enabled
 
     def call(*arguments: Any) -> Any:

@@ -10,7 +10,7 @@ class HeldPlans:
     it is full all launchers start afresh, mostly from that cache."""
 
     def __init__(self) -> None:
-        self.launchers: weakref.WeakSet[_core.Launcher] = weakref.WeakSet()
+        self.launchers: weakref.WeakSet[_core.Launcher | _core.Repeater] = weakref.WeakSet()
         self._share = 0.0
 
     def make_room(self, plan: _core.Plan) -> None:
