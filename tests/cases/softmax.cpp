@@ -88,6 +88,8 @@ void add_softmax_cases(CaseList list) {
   add(list, "transposing", {{2, 96, 5, 7}, {.axis = 1}},
       {{bf16, mixed, Tier::quick}, {f32, mixed}, {bf16, unmixed}, {f64, unmixed}});
   add(list, "odd_width", {{3, 601}}, {{f32, misaligned, Tier::smoke}, {f16, misaligned}});
+  add(list, "odd_rows", {{9, 601}}, {{bf16, planar, Tier::quick}, {f32, planar}, {f64, planar}});
+  add(list, "odd_rows_in_place", {{9, 1021}, log, Logits::masked, true}, {{f16, planar}});
   add(list, "one_row", {{257}}, {{f32, planar}});
   add(list, "length1", {{5, 1}, log}, {{f32, planar}});
   add(list, "long_rows", {{2, 50021}, log}, {{f32, planar}, {bf16, planar}, {f32, batch_last}});

@@ -8,6 +8,8 @@ namespace {
 
 // A work-item holds a multiple of this many of a row's elements.
 constexpr int64_t held_step = 8;
+// Its team has a member for each element of its edges.
+constexpr int64_t shortest_ragged_row = 512;
 
 struct Sharing {
   int64_t team_size;
@@ -35,6 +37,31 @@ Sharing share_row(int64_t length, int64_t rows, bool along_rows, int width, DTyp
   return {team_size, held <= most_held ? held : std::min<int64_t>(most_held, 24)};
 }
 
+// Explained in the kernel.
+struct Packs {
+  int width = 1;
+  int packed = 0;
+  bool ragged = false;
+};
+
+// Any view that lies in packs moves in them.
+Packs packs_in(const Views& views, int axis) {
+  const Layout& first = views.front();
+  Packs packs;
+  for (size_t i = 0; i < views.size(); ++i) {
+    const int width = pack_width({views[i]}, axis, first.dtype);
+    packs.width = std::max(packs.width, width);
+    if (width > 1) packs.packed |= 1 << i;
+  }
+  const bool lie_alike = std::ranges::all_of(views, [&](const Layout& view) {
+    return view.strides == first.strides && view.alignment == max_alignment;
+  });
+  if (packs.width > 1 || !lie_alike || first.strides[axis] != 1 ||
+      first.shape[axis] < shortest_ragged_row)
+    return packs;
+  return {static_cast<int>(max_alignment / size_of(first.dtype)), (1 << views.size()) - 1, true};
+}
+
 Executor prepare(const ops::Softmax& problem, Accelerator& device) {
   const bool forward = problem.pass == ops::Pass::forward;
   const Operand& result = problem.result();
@@ -46,13 +73,8 @@ Executor prepare(const ops::Softmax& problem, Accelerator& device) {
                          need_wide_indices(views));
   const Loops rows(simplify_loops(without_axis(views, axis)), kernel.wide);
   const int64_t length = result.shape[axis];
-  // The work-items are arranged for the stores. Any tensor that lies in packs moves in them.
-  int width = 1, packed = 0;
-  for (size_t i = 0; i < views.size(); ++i) {
-    const int own_width = pack_width({views[i]}, axis, result.dtype);
-    width = std::max(width, own_width);
-    if (own_width > 1) packed |= 1 << i;
-  }
+  const auto [width, packed, ragged] = packs_in(views, axis);
+  // The work-items are arranged for the stores.
   const bool along_rows = finest_axis(result) == axis;
   const auto [team_size, held] =
       share_row(length, rows.count(), along_rows, packed % 2 == 1 ? width : 1, result.dtype,
@@ -64,7 +86,8 @@ Executor prepare(const ops::Softmax& problem, Accelerator& device) {
       .define("WIDTH", width)
       .define("PACKED", packed)
       .define("PACKS", held / width)
-      .define("WHOLE_CHUNKS", length == chunks * team_size * held)
+      .define("RAGGED", ragged)
+      .define("WHOLE_CHUNKS", !ragged && length == chunks * team_size * held)
       .define("LONG_ROWS", chunks > 1);
 
   IndexFields row(kernel.wide);

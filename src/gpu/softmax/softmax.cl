@@ -5,6 +5,8 @@
 // T             element type
 // WIDTH         elements in a pack, along the row
 // PACKED        a bit for each view in which those elements are neighbours, and aligned
+// RAGGED        rows start and end inside aligned packs, alike in each view. The first members take
+//               one each of the elements that this leaves at the two edges
 // WHOLE_CHUNKS  the row fills every pack of every chunk
 // LOG           log-softmax
 #define LOOP_VIEWS 3
@@ -37,6 +39,8 @@ typedef struct {
   index_t starts[LOOP_VIEWS];
   index_t strides[LOOP_VIEWS];
   index_t jumps[LOOP_VIEWS];
+  bool has_edge;
+  index_t edge;  // its offset
 } Share;
 
 FUNCTION Share take_share(Loops rows, Row row) {
@@ -44,11 +48,16 @@ FUNCTION Share take_share(Loops rows, Row row) {
   share.team = join_team((int)row.team_size_log2, row.members_are_neighbours != 0);
   const index_t index =
       (index_t)group_id() * (GROUP_SIZE >> row.team_size_log2) + share.team.in_group;
-  const index_t first = share.team.member * WIDTH;
-  share.room = index < rows.count ? row.length - first : 0;
+  const Offsets at = offsets_at(rows, MIN(index, rows.count - 1));
+  const int member = share.team.member;
+  const index_t lead = RAGGED ? -at.of[result_view] & (WIDTH - 1) : 0;
+  const index_t in_packs = RAGGED ? (row.length - lead) & -WIDTH : row.length;
+  const index_t first = lead + member * WIDTH;
+  share.room = index < rows.count ? lead + in_packs - first : 0;
   share.step = row.step;
   share.chunks = LONG_ROWS ? row.chunks : 1;
-  const Offsets at = offsets_at(rows, MIN(index, rows.count - 1));
+  share.has_edge = RAGGED && index < rows.count && member < row.length - in_packs;
+  share.edge = at.of[result_view] + member + (member < lead ? 0 : in_packs);
   UNROLL
   for (int view = 0; view < LOOP_VIEWS; ++view) {
     share.starts[view] = at.of[view] + first * row.strides[view];
@@ -114,7 +123,8 @@ KERNEL void softmax(IN_PLACE(T, y), IN_PLACE(const T, x), IN_PLACE(const T, unus
   // Each member sums exp(x - peak) for its own peak, which is finite so that -inf gives 0.
   u32 packs[PACKS][WORDS];
   real values[HELD];
-  real peak = REAL_LOWEST;
+  const real edge = share.has_edge ? TO_REAL(T, x[share.edge]) : -REAL_INFINITY;
+  real peak = fmax(edge, REAL_LOWEST);
   real sum = 0;
   for (index_t chunk = 0; chunk < chunks; ++chunk) {
     load_chunk(packs, x, input_view, share, chunk, -REAL_INFINITY);
@@ -129,12 +139,19 @@ KERNEL void softmax(IN_PLACE(T, y), IN_PLACE(const T, x), IN_PLACE(const T, unus
     }
   }
 
+  if (RAGGED) sum += real_exp(edge - peak);
+
   real row_peak = peak;
   COMBINE_IN_TEAM(COMBINE_MAX, share.team, &row_peak, 1, scratch);
   const real rescaling = real_exp(peak - row_peak);
   sum *= rescaling;
   COMBINE_IN_TEAM(COMBINE_SUM, share.team, &sum, 1, scratch);
   const real normaliser = LOG ? log(sum) : real_reciprocal(sum);
+  if (share.has_edge) {
+    const real shifted = edge - row_peak;
+    STORE_SCALED(T, y + share.edge, LOG ? shifted - normaliser : real_exp(shifted) * normaliser,
+                 alpha, beta);
+  }
 
   for (index_t chunk = 0; chunk < chunks; ++chunk) {
     if (LONG_ROWS) load_chunk(packs, x, input_view, share, chunk, 0);
@@ -151,6 +168,10 @@ KERNEL void softmax(IN_PLACE(T, y), IN_PLACE(const T, x), IN_PLACE(const T, unus
 
 #else
 
+FUNCTION real gradient_of(real y, real dy, real sum) {
+  return LOG ? dy - real_exp(y) * sum : y * (dy - sum);
+}
+
 KERNEL void softmax(IN_PLACE(T, dx), IN_PLACE(const T, y), IN_PLACE(const T, dy), Loops rows,
                     Row row, real alpha, real beta) {
   LOCATE(dx);
@@ -162,7 +183,9 @@ KERNEL void softmax(IN_PLACE(T, dx), IN_PLACE(const T, y), IN_PLACE(const T, dy)
 
   u32 ys[PACKS][WORDS];
   u32 dys[PACKS][WORDS];
-  real sum = 0;
+  const real edge_y = share.has_edge ? TO_REAL(T, y[share.edge]) : 0;
+  const real edge_dy = share.has_edge ? TO_REAL(T, dy[share.edge]) : 0;
+  real sum = (LOG ? 1 : edge_y) * edge_dy;
   for (index_t chunk = 0; chunk < chunks; ++chunk) {
     load_chunk(ys, y, input_view, share, chunk, 0);
     load_chunk(dys, dy, dy_view, share, chunk, 0);
@@ -170,6 +193,8 @@ KERNEL void softmax(IN_PLACE(T, dx), IN_PLACE(const T, y), IN_PLACE(const T, dy)
     for (int i = 0; i < HELD; ++i) sum += (LOG ? 1 : element(ys, i)) * element(dys, i);
   }
   COMBINE_IN_TEAM(COMBINE_SUM, share.team, &sum, 1, scratch);
+  if (share.has_edge)
+    STORE_SCALED(T, dx + share.edge, gradient_of(edge_y, edge_dy, sum), alpha, beta);
 
   for (index_t chunk = 0; chunk < chunks; ++chunk) {
     if (LONG_ROWS) {
@@ -178,10 +203,7 @@ KERNEL void softmax(IN_PLACE(T, dx), IN_PLACE(const T, y), IN_PLACE(const T, dy)
     }
     real values[HELD];
     UNROLL
-    for (int i = 0; i < HELD; ++i) {
-      values[i] = LOG ? element(dys, i) - real_exp(element(ys, i)) * sum
-                      : element(ys, i) * (element(dys, i) - sum);
-    }
+    for (int i = 0; i < HELD; ++i) values[i] = gradient_of(element(ys, i), element(dys, i), sum);
     store_chunk(dx, share, chunk, values, alpha, beta);
   }
 }
