@@ -42,7 +42,8 @@ int64_t strip_length(const Resize& resize, const Accelerator& device, int64_t re
 
 // Without packs, several planes put enough loads in flight and share the cost of the coordinates.
 int64_t planes_for_scalars(const Resize& resize) {
-  if (is_forward(resize)) return 8;
+  // Between two frames, eight planes would leave registers for too few work-items.
+  if (is_forward(resize)) return resize.linear && resize.has_frames() ? 4 : 8;
   return resize.linear && !is_16_bit(resize.x.dtype) ? 2 : 4;
 }
 
