@@ -7,6 +7,8 @@
 // share, to meet what is still cached. It starts from a burst that is loaded before the units are
 // finished.
 //
+// Share i starts at pack i * share_step, ends within share_span, and has a burst in every period.
+//
 // TRAINING                     the statistics are those of x
 // MEASURES, FINISHES, APPLIES  the steps
 // GATHERS                      finishing starts from `parts`, the sums of each share of each unit

@@ -138,7 +138,10 @@ std::optional<Norm> spread_rows(const Norm& p) {
 }
 
 Cut shared_units(const Norm& p, const Accelerator& device) {
-  Cut cut = whole_units(p, packs_for(p, device, usual_group_size), 16 * sector_bytes, false);
+  // Narrower sets have fewer shares each, which spares a small tensor the launch that joins them.
+  const bool is_small = p.measures() && p.x.bytes() <= device.capabilities().cache_bytes / 3;
+  Cut cut = whole_units(p, packs_for(p, device, usual_group_size),
+                        (is_small ? 4 : 16) * sector_bytes, false);
   const int64_t sets = sets_of(p, cut);
   // Where nothing is summed, shorter bursts spread a small tensor over the device.
   while (!p.measures() && cut.burst > 2 &&

@@ -37,6 +37,17 @@ int resident_items(const Norm& p, const RowCut& cut) {
   return p.forward() && !cut.neighbours && cut.width == 1 ? 2 * held_items : held_items;
 }
 
+// The packs that a work-item can hold.
+int64_t most_packs(const Norm& p, const RowCut& cut) {
+  const int64_t elements = cut.width == 1    ? lone_elements
+                           : !cut.neighbours ? elements_across
+                           : p.forward()     ? forward_elements
+                                             : backward_elements;
+  const int64_t fitting = elements * 4 / size_of(accumulator_of(p.x.dtype)) / cut.width;
+  const bool sums_across = cut.rows() > 1 && !p.forward();
+  return std::clamp<int64_t>(fitting, 1, sums_across ? lone_elements / 2 : lone_elements);
+}
+
 int pack_axis(const Norm& p, bool neighbours) { return p.channel_axis() - (neighbours ? 0 : 1); }
 
 RowCut cut_rows(const Norm& p, const Accelerator& device) {
@@ -44,19 +55,17 @@ RowCut cut_rows(const Norm& p, const Accelerator& device) {
   cut.width = pack_along(p, pack_axis(p, cut.neighbours));
   const int64_t real_bytes = size_of(accumulator_of(p.x.dtype));
   const int64_t packs = p.channels() / cut.span();
-  const int64_t elements = cut.width == 1    ? lone_elements
-                           : !cut.neighbours ? elements_across
-                           : p.forward()     ? forward_elements
-                                             : backward_elements;
-  const int64_t most = std::clamp<int64_t>(elements * 4 / real_bytes / cut.width, 1, lone_elements);
+  const int64_t most = most_packs(p, cut);
   // Fewer packs leave room for more work-groups, which pays while a team needs no barriers.
-  const int64_t spread = cut.span() == 1 ? 1 : std::min(ceil_div(packs, elements / 8), warp_size);
+  const int64_t spread =
+      cut.span() == 1 ? 1 : std::min(ceil_div(packs, p.forward() ? 4 : 3), warp_size);
   const int64_t wanted = power_of_two_above(std::max(
       {ceil_div(packs, most), spread, cut.neighbours ? std::min(packs, fewest_members) : 1}));
   const int64_t teams = cut.neighbours ? 1 : fewest_teams / cut.width;
   if (p.x.dtype != DType::float64) {
+    const int64_t wanted_teams = cut.rows() > 1 ? 2 * teams : teams;
     cut.group_size = static_cast<int>(
-        std::clamp<int64_t>(wanted * teams, cut.group_size, resident_items(p, cut)));
+        std::clamp<int64_t>(wanted * wanted_teams, cut.group_size, resident_items(p, cut)));
   }
   const int64_t reals =
       std::max(p.forward() ? 2 : sums_at_once, cut.rows() > 1 ? 4 * int64_t{cut.rows()} + 1 : 0);

@@ -2,7 +2,8 @@
 // adding up pairs of numbers from every sample and share. A team takes a channel, and neighbouring
 // teams neighbouring channels. The wait for memory is the limit.
 //
-// FORWARD  the weights are the arguments', and not alpha and beta
+// FORWARD    the weights are the arguments', and not alpha and beta
+// BY_SAMPLE  each sample has a factor of its own
 #include "gpu/lib/team.cl"
 #include "gpu/norm/vectors.cl"
 
@@ -26,8 +27,16 @@ KERNEL void sum_pairs(IN_PLACE(u16, first_total), IN_PLACE(u16, second_total), A
   SHARED real scratch[2 * GROUP_SIZE];
   const Team team = join_team(team_log2, false);
   const index_t channel = (index_t)group_id() * (GROUP_SIZE >> team_log2) + team.in_group;
+  const bool writes = team.member == 0 && channel < channels;
+  const real kept = FORWARD ? retention : beta;
   await_earlier_kernels();
 
+#define FACTOR(sample) \
+  read_vector(factor, views.factor, place_in(views.factor, sample, DIVIDE(channel, members)), 1)
+#define OLD(name) \
+  (kept != 0 && writes ? read_vector(name, views.name, channel * views.name.stride, 0) : 0)
+  const real old_first = OLD(first_total), old_second = OLD(second_total);
+  const real spread = !BY_SAMPLE && writes ? FACTOR(0) : 1;
   real sums[2] = {0, 0};
   // Loads are not predicated, which lets several start at once.
   for (index_t first = team.member; first < count && channel < channels;
@@ -37,27 +46,23 @@ KERNEL void sum_pairs(IN_PLACE(u16, first_total), IN_PLACE(u16, second_total), A
     for (int j = 0; j < AT_ONCE; ++j) {
       const index_t i = MIN(first + j * team.size, count - 1);
       const index_t at = i * views.pair_stride + channel * views.channel_stride;
-      const index_t sample = i - DIVIDE(i, samples) * samples;
       firsts[j] = pairs[at];
       seconds[j] = pairs[at + views.field_stride];
-      spreads[j] = read_vector(factor, views.factor,
-                               place_in(views.factor, sample, DIVIDE(channel, members)), 1);
+      spreads[j] = BY_SAMPLE ? FACTOR(i - DIVIDE(i, samples) * samples) : 1;
     }
     UNROLL
     for (int j = 0; j < AT_ONCE; ++j) {
       if (first + j * team.size >= count) break;
       sums[0] += firsts[j];
-      sums[1] += seconds[j] * (factor_is_variance ? 1 / sqrt(spreads[j] + epsilon) : spreads[j]);
+      sums[1] += seconds[j] * spreads[j];
     }
   }
   sum_pair_in_team(team, sums, scratch);
-  if (team.member != 0 || channel >= channels) return;
+  if (!writes) return;
 
-  const real kept = FORWARD ? retention : beta;
-#define UPDATE(name, value)                                                                   \
-  write_vector(name, views.name, channel* views.name.stride, value,                           \
-               kept != 0 ? read_vector(name, views.name, channel * views.name.stride, 0) : 0, \
-               kept)
-  UPDATE(first_total, (FORWARD ? momentum : alpha) * sums[0]);
-  UPDATE(second_total, (FORWARD ? unbiased_momentum : alpha) * sums[1]);
+  sums[1] *= factor_is_variance ? rsqrt(spread + epsilon) : spread;
+  write_vector(first_total, views.first_total, channel * views.first_total.stride,
+               (FORWARD ? momentum : alpha) * sums[0], old_first, kept);
+  write_vector(second_total, views.second_total, channel * views.second_total.stride,
+               (FORWARD ? unbiased_momentum : alpha) * sums[1], old_second, kept);
 }

@@ -124,7 +124,7 @@ PairSummer prepare_pair_sums(const Norm& p, const Layout& pairs, Accelerator& de
 
   const double momentum = p.momentum / static_cast<double>(p.samples);
   const int team_size = summing_team_size(pairs.shape[1], kernel.group_size);
-  kernel.program.define("FORWARD", p.forward());
+  kernel.program.define("FORWARD", p.forward()).define("BY_SAMPLE", factor && p.samples > 1);
   kernel.arguments.real(momentum).real(momentum * p.unbiasing()).real(1 - p.momentum);
   kernel.arguments.real(p.epsilon).index(p.channels()).index(pairs.shape[1]);
   kernel.arguments.divisor(p.samples)

@@ -61,7 +61,7 @@ FUNCTION Parameters read_parameters(Unit unit, Factors factors) {
 }
 
 FUNCTION real inverse_std_of(Parameters own, Factors factors) {
-  return TRAINING ? own.spread : 1 / sqrt(own.spread + factors.epsilon);
+  return TRAINING ? own.spread : rsqrt(own.spread + factors.epsilon);
 }
 
 // Complete but for the terms of dx that the sums give.
@@ -82,7 +82,7 @@ FUNCTION Line finish_unit(Unit unit, Parameters own, Part sums, Factors factors)
 #if FORWARD
   if (!TRAINING) return line_of(own, factors);
   const real first = own.mean = mean_of(sums), second = variance_of(sums);
-  own.spread = 1 / sqrt(second + factors.epsilon);
+  own.spread = rsqrt(second + factors.epsilon);
   if (unit.writes) {
     WRITE(unit, mean, unit.group, own.mean, 0, 0);
     WRITE(unit, spread, unit.group, own.spread, 0, 0);
