@@ -9,9 +9,10 @@ namespace {
 // What a work-item holds of a row. Backward also keeps two sums for each element, and an element
 // that is loaded alone takes a register and an address to itself.
 constexpr int64_t forward_elements = 32, backward_elements = 24, lone_elements = 12;
-constexpr int64_t elements_across = 48;  // of several rows, whose features need fewer sums
-constexpr int64_t fewest_members = 4;    // that are neighbours, so that they read whole sectors
-constexpr int64_t fewest_teams = 16;     // that are neighbours, likewise
+// Across several rows it holds more, as they share their features' sums.
+constexpr int64_t elements_across = 48, bytes_across = 192;
+constexpr int64_t fewest_members = 4;  // that are neighbours, so that they read whole sectors
+constexpr int64_t fewest_teams = 16;   // that are neighbours, likewise
 constexpr int64_t warp_size = 32;
 constexpr int64_t sums_at_once = 16;  // as in the kernel
 
@@ -39,10 +40,11 @@ int resident_items(const Norm& p, const RowCut& cut) {
 
 // The packs that a work-item can hold.
 int64_t most_packs(const Norm& p, const RowCut& cut) {
-  const int64_t elements = cut.width == 1    ? lone_elements
-                           : !cut.neighbours ? elements_across
-                           : p.forward()     ? forward_elements
-                                             : backward_elements;
+  const bool gates = !p.forward() && p.activation;
+  const int64_t across =
+      std::min(elements_across, bytes_across / input_element_bytes(p) / (gates ? 2 : 1));
+  const int64_t along = p.forward() ? forward_elements : backward_elements;
+  const int64_t elements = cut.width == 1 ? lone_elements : cut.neighbours ? along : across;
   const int64_t fitting = elements * 4 / size_of(accumulator_of(p.x.dtype)) / cut.width;
   const bool sums_across = cut.rows() > 1 && !p.forward();
   return std::clamp<int64_t>(fitting, 1, sums_across ? lone_elements / 2 : lone_elements);
