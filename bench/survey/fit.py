@@ -3,9 +3,9 @@
 It needs no GPU, since the simulator plays an H100 to the planner. It prints each family's wins, and
 how much the planner's choices lose.
 
-With --refit FILE it also fits each `constexpr double` of that source file, and writes the new values
-there. To learn what a constant does, it changes it a little, rebuilds, and asks the planner again.
-A fit is one step of Gauss and Newton's method, so repeat it until the error settles.
+With --refit FILE it also fits each `constexpr double` of that source file, and writes the new
+values there. To learn what a constant does, it changes it a little, rebuilds, and asks the planner
+again. A fit is one step of Gauss and Newton's method, so repeat it until the error settles.
 """
 
 import argparse
