@@ -6,6 +6,7 @@ how much the planner's choices lose.
 With --refit FILE it also fits each `constexpr double` of that source file, and writes the new
 values there. To learn what a constant does, it changes it a little, rebuilds, and asks the planner
 again. A fit is one step of Gauss and Newton's method, so repeat it until the error settles.
+New constants may favour candidates that were never timed, so time the jobs again before you commit.
 """
 
 import argparse
@@ -120,7 +121,8 @@ def _report(times: records.Times, build: Path) -> None:
         times[job][min(own, key=own.__getitem__)] / min(times[job].values())
         for job, own in estimates.items()
     ]
-    print(f"{len(errors)} estimates are off by {math.expm1(statistics.fmean(errors)):.1%}.")
+    timed, error = sum(map(len, times.values())), math.expm1(statistics.fmean(errors))
+    print(f"{len(errors)} of {timed} candidates are still offered, and estimated to {error:.1%}.")
     mean, worst = statistics.geometric_mean(losses), max(losses)
     print(
         f"In {len(losses)} jobs, the choice takes {mean:.3f}x the best time; at worst {worst:.2f}x."
