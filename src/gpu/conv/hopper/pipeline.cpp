@@ -28,7 +28,6 @@ constexpr double gathered_bytes_per_cycle = 40;
 constexpr double stream_latency_cycles = 1200;
 constexpr double filling_cycles = 1000;
 constexpr double exposed_tile_cycles = 50;
-constexpr double exposed_store_share = 0.05;  // by which one's stores slow the other's products
 
 }  // namespace
 
@@ -126,9 +125,7 @@ double Pipeline::seconds(const Capabilities& device, const Work& work) const {
     const int ahead = sent_results > 0 ? mailbox_stages - 1 : mailbox_stages;
     store = std::max(store, (static_cast<double>(pieces) / ahead - 1) * stream_latency_cycles);
   }
-  const double tile = shape.take_turns
-                          ? std::max(main + exposed_store_share * store, (main + store) / 2)
-                          : main + store;
+  const double tile = shape.take_turns ? std::max(main, (main + store) / 2) : main + store;
   const auto turns = static_cast<double>(ceil_div(work.tiles, device.compute_units));
   // Nothing hides the filling of the rings or the last tile's stores, nor a little of each tile.
   return launch_seconds +
@@ -164,7 +161,8 @@ Program Pipeline::program(Accelerator& device, const char* path, const char* ent
 Grid Pipeline::grid(const Capabilities& device, int64_t tiles) const {
   // Layers that L2 limits measured up to 15% slower when they started early, probably because their
   // blocks then take multiprocessors in any order, and neighbours no longer share their loads.
-  const bool loads_little = left_stays || tiles <= device.compute_units;
+  const bool loads_little =
+      left_stays || tiles * (shape.columns > 64 ? 2 : 1) <= device.compute_units;
   return {.groups = std::min<int64_t>(tiles, device.compute_units),
           .group_size = threads,
           .dynamic_shared_bytes = shared_bytes(),
