@@ -255,7 +255,8 @@ Executor Product::sum_splits(Accelerator& device, int64_t splits) const {
   const int64_t width = std::gcd(4, result.along_first ? rows : columns);
   // Few results with many splits would leave the device idle.
   const int64_t busy_items = int64_t{device.capabilities().compute_units} * 512;
-  const int slices = results() / width >= busy_items ? 1 : splits >= 16 ? 8 : splits >= 4 ? 2 : 1;
+  int slices = results() / width >= busy_items ? 1 : splits >= 16 ? 8 : splits >= 4 ? 2 : 1;
+  if (splits >= 128 && 64 * results() / width < busy_items) slices = 32;
   Program source =
       geometry({device, "gpu/conv/product/sum_splits.cl", "conv_sum_splits", group_size}, splits);
   source.define("WIDTH", width).define("SLICES", slices);
