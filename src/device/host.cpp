@@ -1,35 +1,20 @@
 #include "device/host.hpp"
 
-#include <sys/mman.h>
-
-#include <cstdlib>
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/host_memory.hpp"
 
 namespace lamina {
 namespace {
 
-// Large buffers are faulted in and walked much faster by huge pages. The size is not rounded up,
-// so that a sanitizer sees the buffer's true end.
-void* allocate_host(int64_t bytes) {
-  constexpr int64_t huge_page = 2 << 20;
-  const bool large = bytes >= 2 * huge_page;
-  void* data = nullptr;
-  if (posix_memalign(&data, large ? huge_page : 64, bytes) != 0) return nullptr;
-  if (large) madvise(data, bytes, MADV_HUGEPAGE);
-  return data;
-}
-
 class HostBuffer final : public Buffer {
  public:
-  explicit HostBuffer(int64_t bytes) : data_(allocate_host(bytes), free) {
-    if (!data_) fail(LAMINA_OUT_OF_MEMORY, "cpu: cannot allocate ", bytes, " bytes");
-  }
+  explicit HostBuffer(int64_t bytes) : data_(allocate_host(bytes)) {}
   Address address() const override { return {data_.get(), 0}; }
 
  private:
-  std::unique_ptr<void, void (*)(void*)> data_;
+  HostMemory data_;
 };
 
 class HostStream final : public Stream {

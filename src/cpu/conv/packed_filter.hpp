@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "core/host_memory.hpp"
 #include "cpu/lib/method.hpp"
 #include "ops/conv.hpp"
 
@@ -18,7 +19,7 @@ class PackedFilter {
         scratch_(method.reserve_shared<T>(constant_ ? 0 : count)) {}
   PackedFilter(const PackedFilter&) = delete;
   PackedFilter& operator=(const PackedFilter&) = delete;
-  ~PackedFilter() { Release{}(kept_); }
+  ~PackedFilter() { FreeHostMemory{}(kept_); }
 
   // Calls pack(memory) if it has to.
   template <class Pack>
@@ -33,24 +34,20 @@ class PackedFilter {
     if (kept_ != nullptr) return true;
     if (unsuitable_) return false;
     // Threads that meet here each pack a copy, and one is kept. A lock would not survive a fork.
-    std::unique_ptr<T, Release> copy(static_cast<T*>(operator new(count_ * sizeof(T), alignment)));
-    if (!pack(copy.get())) {
+    HostMemory copy = allocate_host(std::max<int64_t>(count_, 1) * int64_t{sizeof(T)});
+    T* const memory = static_cast<T*>(copy.get());
+    if (!pack(memory)) {
       unsuitable_ = true;
       return false;
     }
     T* none = nullptr;
-    if (kept_.compare_exchange_strong(none, copy.get())) std::ignore = copy.release();
+    if (kept_.compare_exchange_strong(none, memory)) std::ignore = copy.release();
     return true;
   }
 
   const T* in(const Call& call) const { return constant_ ? kept_.load() : scratch_.in(call); }
 
  private:
-  static constexpr std::align_val_t alignment{cache_line};
-  struct Release {
-    void operator()(T* memory) const { operator delete(memory, alignment); }
-  };
-
   bool constant_;
   int64_t count_;
   Scratch<T> scratch_;
