@@ -22,6 +22,10 @@ constexpr int64_t cached_rows = 16;
 constexpr int64_t streamed_filter_bytes = 10 << 10;
 // The results that stream past the kernel before an epilogue takes them.
 constexpr int64_t finished_bytes = 256 << 10;
+// Tensors that are larger than this together come from far enough to be fetched ahead, by this much
+// along each row.
+constexpr int64_t near_bytes = 6 << 20;
+constexpr int64_t lead_bytes = 768;
 
 // Whether the source and the result are used where they lie, many bundles at a time. A larger
 // filter goes over the source often enough to repay a copy, and sooner where a vector is half a
@@ -223,6 +227,9 @@ class Depthwise final : public Shortcut {
 
   std::span<Phase> list_phases(const Call& call, int worker, const Box& box,
                                const Box& source) const {
+    const ops::Conv& conv = direction_.conv;
+    const bool far = conv.x.bytes() + conv.y.bytes() > near_bytes;
+    const int64_t lead = far ? ceil_div(lead_bytes, conv.y.shape[1] * int64_t{sizeof(T)}) : 1;
     Phase* const phases = jobs_.in(call, worker);
     Phase* end = phases;
     for (const Span& whole_row : rows_.list) {
@@ -242,7 +249,9 @@ class Depthwise final : public Shortcut {
         job.filter_bundle = filter_.size();
         job.filter_plane = filter_.plane_size();
         job.filter_row = rows_.tap_step * filter_.row_size();
-        job.fetches_results = streams_ && rows_.step > 1;
+        if (streams_ && (far || rows_.step > 1)) job.result_lead = lead;
+        if (streams_ && far)
+          job.source_lead = lead + (direction_.backward() ? 0 : conv.rows.span() - 1);
         *end++ = {job, row.first - box.h.begin, column.first - box.w.begin,
                   row.tap * filter_.row_size(), row.taps};
       }

@@ -117,12 +117,24 @@ struct Sweep {
     }
   }
 
+  static ALWAYS_INLINE void fetch_ahead(const BundleJob<T>& job, const Round<T>& round,
+                                        const T* result, const T* source) {
+    const auto fetch_row = [](const T* pixel, int64_t pitch, int count) INLINE_LAMBDA {
+      _Pragma("GCC unroll 4") for (; count > 0; --count, pixel += pitch)
+          __builtin_prefetch(pixel, 0, 2);
+    };
+    const int results = exact_width > 0 ? exact_width : round.results;
+    if (job.result_lead > 0)
+      fetch_row(result + job.result_lead * job.result.h, job.result.w, results);
+    for (int64_t row = 0; job.source_lead > 0 && row < job.rows.step; ++row) {
+      fetch_row(source + (job.source_lead + row) * job.source.h, round.pitch,
+                loads_of(results, taps, spacing));
+    }
+  }
+
   static ALWAYS_INLINE void run_tile(const BundleJob<T>& job, const Round<T>& round, T* result,
                                      const T* source, T* filter, int64_t rows, int64_t lane) {
-    if (!gradient && job.fetches_results && (lane & (bundle - 1)) == 0) {
-      for_each_pixel(result + job.result.h + lane, job.result.w, round.results,
-                     [](int, const T* pixel) INLINE_LAMBDA { __builtin_prefetch(pixel, 0, 2); });
-    }
+    if ((lane & (bundle - 1)) == 0) fetch_ahead(job, round, result + lane, source + lane);
     const Vec<T> bias = gradient || job.bias == nullptr ? Vec<T>{} : load(job.bias + lane);
     Tile tile;
     UNROLL for (int i = 0; i < width; ++i) tile[i] = bias;

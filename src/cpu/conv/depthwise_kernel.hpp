@@ -47,7 +47,9 @@ struct BundleJob {
   const T* bias;
   bool continues;  // adds to the result, which has the bias already
   bool relu;
-  bool fetches_results;  // a row ahead, since processors do not follow a stream that has gaps
+  // How many rows ahead to fetch each tensor, or 0. Processors follow neither so many streams, nor
+  // one that has gaps.
+  int64_t source_lead, result_lead;
   Pieces upcoming[2];
 };
 
