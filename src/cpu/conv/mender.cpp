@@ -8,6 +8,29 @@ namespace {
 // The pairs of a tap and a source channel that are packed at once.
 constexpr int64_t packed_rows = 576;
 
+// Calls body(pixel) in row-major order.
+template <class Body>
+void for_each_pixel(Pixels<float> pixels, BoxSize size, const Body& body) {
+  for (int64_t n = 0; n < size.n; ++n) {
+    for (int64_t h = 0; h < size.h; ++h) {
+      for (int64_t w = 0; w < size.w; ++w)
+        body(pixels.data + n * pixels.n + h * pixels.h + w * pixels.w);
+    }
+  }
+}
+
+// From the first channel that is not finite everywhere to the last.
+Range spoilt_channels(Pixels<float> sums, BoxSize size) {
+  Range spoilt{size.c, 0};
+  for_each_pixel(sums, size, [&](const float* pixel) {
+    for (int64_t c = 0; c < size.c; ++c) {
+      if (!std::isfinite(pixel[c]))
+        spoilt = {std::min(spoilt.begin, c), std::max(spoilt.end, c + 1)};
+    }
+  });
+  return spoilt;
+}
+
 }  // namespace
 
 Mender::Mender(Method& method, const Direction& direction, const Panels<float>& panels,
@@ -50,23 +73,20 @@ void Mender::sum_directly(const Call& call, int worker, const Box& box, const Pa
   }
 }
 
-void Mender::mend(const Call& call, int worker, Box box, const Panel& panel,
-                  Pixels<float> sums) const {
-  box.c = panel.channels;
+void Mender::mend(const Call& call, int worker, Box box, Panel panel, Pixels<float> sums) const {
+  const Range spoilt = spoilt_channels(sums, with_channels(box.size(), panel.channels.size()));
+  if (spoilt.empty()) return;
+  sums.data += spoilt.begin;
+  box.c = panel.channels = {panel.channels.begin + spoilt.begin, panel.channels.begin + spoilt.end};
   const BoxSize size = box.size();
   float* direct = direct_.in(call, worker);
   sum_directly(call, worker, box, panel,
                {direct, size.h * size.w * size.c, size.w * size.c, size.c});
-  for (int64_t n = 0; n < size.n; ++n) {
-    for (int64_t h = 0; h < size.h; ++h) {
-      for (int64_t w = 0; w < size.w; ++w, direct += size.c) {
-        float* const pixel = sums.data + n * sums.n + h * sums.h + w * sums.w;
-        for (int64_t c = 0; c < size.c; ++c) {
-          if (!std::isfinite(pixel[c])) pixel[c] = direct[c];
-        }
-      }
+  for_each_pixel(sums, size, [&](float* pixel) {
+    for (int64_t c = 0; c < size.c; ++c, ++direct) {
+      if (!std::isfinite(pixel[c])) pixel[c] = *direct;
     }
-  }
+  });
 }
 
 }  // namespace lamina::cpu

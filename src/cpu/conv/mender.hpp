@@ -12,7 +12,7 @@ class Mender {
   Mender(Method& method, const Direction& direction, const Panels<float>& panels, BoxSize largest);
 
   // sums has the box's pixels, for the panel's channels.
-  void mend(const Call& call, int worker, Box box, const Panel& panel, Pixels<float> sums) const;
+  void mend(const Call& call, int worker, Box box, Panel panel, Pixels<float> sums) const;
 
  private:
   void sum_directly(const Call& call, int worker, const Box& box, const Panel& panel,

@@ -6,6 +6,7 @@
 // Results that are not finite are made again by the direct formula. So are those of a channel that
 // has a zero weight, which the isolating transform turns into NaN.
 #include <atomic>
+#include <bit>
 #include <limits>
 #include <optional>
 
@@ -28,19 +29,33 @@ constexpr int64_t most_shared_tiles = 400;
 constexpr int64_t box_tiles_with_shared_windows = 200;
 constexpr int64_t chunk_channels = 128;
 
-// Counts the panels that have a zero weight. Each is done both ways, so a few cost what the rest
-// save.
-class SpoiltPanels {
+// Counts the vectors of result channels that zero weights send the direct way: in each panel, from
+// the first that has one to the last. They are done both ways, so a few cost what the rest save.
+class SpoiltVectors {
  public:
-  explicit SpoiltPanels(int64_t panels) : spoilt_(panels) {}
+  SpoiltVectors(int64_t panels, int64_t vectors) : bits_(panels), most_(vectors / 3) {}
 
-  void add(int64_t panel) { count_ += spoilt_[panel].exchange(true) ? 0 : 1; }
-  bool too_many() const { return 3 * count_ > std::ssize(spoilt_); }
+  // There is a bit for each vector of the panel.
+  void add(int64_t panel, unsigned bits) {
+    const unsigned before = bits_[panel].fetch_or(bits);
+    count_ += span_of(before | bits) - span_of(before);
+  }
+  bool too_many() const { return count_ > most_; }
 
  private:
-  std::vector<std::atomic<bool>> spoilt_;
+  static int span_of(unsigned bits) {
+    return bits == 0 ? 0 : static_cast<int>(std::bit_width(bits >> std::countr_zero(bits)));
+  }
+
+  std::vector<std::atomic<unsigned>> bits_;
+  int64_t most_;
   std::atomic<int64_t> count_ = 0;
 };
+
+// The last point along an axis serves only a part's last tap and a tile's last output. So points
+// are of four kinds, with a bit for each axis along which they are last.
+constexpr int point_kinds = 4;
+constexpr int last_down = 1, last_across = 2;
 
 // What both orders of work have in common. The channel axis of tasks_ counts panels.
 class WinogradGather : public Shortcut {
@@ -66,56 +81,74 @@ class WinogradGather : public Shortcut {
     mender_.emplace(*this, direction(), panels_, pixels);
     finisher_.emplace(*this, direction().result(), direction().conv.epilogue(), pixels);
     packed_ = reserve_per_worker<float>(panels_.size(packed_sources));
-    product_rows_ = reserve_per_worker<ProductRow>(box.pixels());
+    product_rows_ = reserve_per_worker<ProductRow>(point_kinds * box.pixels());
   }
 
   // points has the layout of `whole`, which holds these sources or more.
   void transform_panel(const Call& call, int worker, int64_t panel, Range sources,
-                       const PanelPoints& whole, float* points, SpoiltPanels& spoilt) const {
+                       const PanelPoints& whole, float* points, SpoiltVectors& spoilt) const {
     float* packed = packed_.in(call, worker);
     panels_.pack(call, panels_[panel], sources, packed);
     TileGrid grid = PanelPoints(shape_, panels_, sources.size()).grid(packed, points);
     grid.tile_stride = whole.strides().s;
     grid.point_stride = whole.point_stride();
-    const int64_t spare_lanes = panels_.width() - panels_[panel].channels.size();
-    if (transforms_.filter_to_points(grid) > spare_lanes * direction().conv.taps() * sources.size())
-      spoilt.add(panel);
-  }
-
-  // The product for any point, less its pointers.
-  Product<float> product_of(const Call& call, int worker, const TileGrid& windows,
-                            const TileGrid& sums, int64_t sources) const {
-    const int64_t window_row = windows.columns * windows.tile_stride;
-    ProductRow* const rows = product_rows_.in(call, worker);
-    int64_t count = 0;
-    for (int64_t n = 0; n < sums.images; ++n) {
-      for (int64_t i = 0; i < sums.rows; ++i) {
-        for (int64_t j = 0; j < sums.columns; ++j, ++count) {
-          rows[count] = {(n * windows.rows + i) * window_row + j * windows.tile_stride,
-                         count * sums.tile_stride, 0};
-        }
+    const int64_t channels = panels_[panel].channels.size();
+    const int64_t rows = direction().conv.taps() * sources.size();
+    // The spare lanes are zeros too.
+    if (transforms_.filter_to_points(grid) <= rows * (panels_.width() - channels)) return;
+    unsigned bits = 0;
+    for (int64_t row = 0; row < rows; ++row, packed += panels_.width()) {
+      for (int64_t c = 0; c < channels; ++c) {
+        if (packed[c] == 0) bits |= 1U << c / lanes_of<float>(isa());
       }
     }
-    const PanelStrides in_point = PanelPoints(shape_, panels_, sources).strides();
-    Product<float> product{};
-    product.rows = rows;
-    product.row_count = count;
-    product.reduction[0] = {shape_.row_parts, window_row, in_point.r};
-    product.reduction[1] = {shape_.column_parts, windows.tile_stride, in_point.s};
-    product.reduction[2] = {sources, 1, in_point.c};
-    return product;
+    spoilt.add(panel, bits);
   }
 
-  // Leaves out the parts that a point does not have.
-  void multiply(Product<float> product, int point) const {
-    for (const int axis : {0, 1}) {
-      if ((axis == 0 ? point / shape_.side : point % shape_.side) + 1 < shape_.side) continue;
-      ReductionLoop& parts = product.reduction[axis];
-      const int64_t skipped = std::exchange(parts.count, 1) - 1;
-      product.a += skipped * parts.a_step;
-      product.b += skipped * parts.b_step;
+  // For each kind of point, its product, less the pointers. It leaves out the parts and the tiles
+  // that have no use for such a point.
+  using Products = std::array<Product<float>, point_kinds>;
+  Products products_of(const Call& call, int worker, const Box& tiles, const TileGrid& windows,
+                       const TileGrid& sums, int64_t sources) const {
+    const int64_t window_row = windows.columns * windows.tile_stride;
+    const PanelStrides in_point = PanelPoints(shape_, panels_, sources).strides();
+    const BoxSize pixels = shape_.pixels_of(tiles).size();
+    ProductRow* end = product_rows_.in(call, worker);
+    Products products{};
+    for (int kind = 0; kind < point_kinds; ++kind) {
+      const bool down = (kind & last_down) != 0, across = (kind & last_across) != 0;
+      const int64_t height = down ? pixels.h / shape_.tile : sums.rows;
+      const int64_t width = across ? pixels.w / shape_.tile : sums.columns;
+      Product<float>& product = products[kind];
+      product.rows = end;
+      for (int64_t n = 0; n < sums.images; ++n) {
+        for (int64_t i = 0; i < height; ++i) {
+          for (int64_t j = 0; j < width; ++j) {
+            *end++ = {(n * windows.rows + i) * window_row + j * windows.tile_stride,
+                      ((n * sums.rows + i) * sums.columns + j) * sums.tile_stride, 0};
+          }
+        }
+      }
+      product.row_count = end - product.rows;
+      product.reduction[0] = {down ? 1 : shape_.row_parts, window_row, in_point.r};
+      product.reduction[1] = {across ? 1 : shape_.column_parts, windows.tile_stride, in_point.s};
+      product.reduction[2] = {sources, 1, in_point.c};
     }
-    kernels_.multiply(product);
+    return products;
+  }
+
+  Product<float> product_at(const Products& products, int point, const float* a, const float* b,
+                            float* c) const {
+    const int last = shape_.side - 1;
+    Product<float> product = products[(point / shape_.side == last ? last_down : 0) |
+                                      (point % shape_.side == last ? last_across : 0)];
+    const auto& [down, across, channels] = product.reduction;
+    const int64_t above = shape_.row_parts - down.count,
+                  before = shape_.column_parts - across.count;
+    product.a = a + above * down.a_step + before * across.a_step;
+    product.b = b + above * down.b_step + before * across.b_step;
+    product.c = c;
+    return product;
   }
 
   void write_outputs(const Call& call, int worker, const Box& tiles, Range panels,
@@ -149,11 +182,13 @@ class WinogradGather : public Shortcut {
   }
 
   // Fails if the filter has too many zeros.
-  virtual bool transform_shared_side(const Call& call, SpoiltPanels& spoilt) const = 0;
-  virtual void run_task(const Call& call, int worker, int64_t task, SpoiltPanels& spoilt) const = 0;
+  virtual bool transform_shared_side(const Call& call, SpoiltVectors& spoilt) const = 0;
+  virtual void run_task(const Call& call, int worker, int64_t task,
+                        SpoiltVectors& spoilt) const = 0;
 
   bool attempt(const Call& call) const final {
-    SpoiltPanels spoilt(panels_.count());
+    SpoiltVectors spoilt(panels_.count(),
+                         panels_.count() * panels_.width() / lanes_of<float>(isa()));
     if (!transform_shared_side(call, spoilt)) return false;
     // With a beta, the first tasks overwrite what gemm would need.
     const auto goes_on = [&] { return call.beta != 0 || !spoilt.too_many(); };
@@ -246,7 +281,7 @@ class SharedFilter final : public WinogradGather {
     return points_of(call, batch.end < panels.end ? batch.end : panels.begin, 0);
   }
 
-  bool transform_shared_side(const Call& call, SpoiltPanels& spoilt) const override {
+  bool transform_shared_side(const Call& call, SpoiltVectors& spoilt) const override {
     return filter_.try_update(call, [&](float* points) {
       for_each_task(pieces_.count(), [&](int64_t task, int worker) {
         if (spoilt.too_many()) return;
@@ -262,15 +297,16 @@ class SharedFilter final : public WinogradGather {
     });
   }
 
-  void run_task(const Call& call, int worker, int64_t task, SpoiltPanels&) const override {
+  void run_task(const Call& call, int worker, int64_t task, SpoiltVectors&) const override {
     Box tiles = tasks_[task];
     const Range panels = std::exchange(tiles.c, panels_.channels_of(tiles.c));
     const Range sources = direction().source_of(tiles).c;
     const TileGrid windows = points_.grid(
         call, worker, shape_.window_tiles(with_channels(tiles.size(), sources.size())));
     windows_.transform(call, worker, {tiles.n, tiles.h, tiles.w, sources}, windows);
-    Product<float> product = product_of(
-        call, worker, windows, sums_.grid(call, worker, tiles.size()), direction().sources());
+    const Products of_kind =
+        products_of(call, worker, tiles, windows, sums_.grid(call, worker, tiles.size()),
+                    direction().sources());
 
     // Points that are few stay in cache, and leave the products time to fetch the images.
     const bool near =
@@ -294,11 +330,12 @@ class SharedFilter final : public WinogradGather {
       for (int point = 0; point < shape_.points(); ++point) {
         for (int64_t index = batch.begin; index < batch.end; ++index) {
           const Panel panel = panels_[index];
-          product.a = windows.points + point * windows.point_stride +
-                      panel.group * direction().sources() - sources.begin;
-          product.b = points_of(call, index, point);
-          product.c =
-              sums.points + point * sums.point_stride + panel.channels.begin - tiles.c.begin;
+          Product<float> product = product_at(
+              of_kind, point,
+              windows.points + point * windows.point_stride + panel.group * direction().sources() -
+                  sources.begin,
+              points_of(call, index, point),
+              sums.points + point * sums.point_stride + panel.channels.begin - tiles.c.begin);
           product.columns = panel.channels.size();
           if (near) {
             product.upcoming[0] = result.take(1);
@@ -311,7 +348,7 @@ class SharedFilter final : public WinogradGather {
                           index + 1 == batch.end ? windows.point_stride : 0);
           }
           product.upcoming[2] = next_source.take(1);
-          multiply(product, point);
+          kernels_.multiply(product);
         }
       }
       write_outputs(call, worker, tiles, batch, sums);
@@ -359,7 +396,7 @@ class SharedWindows final : public WinogradGather {
     return points_.grid(call, box * chunks_ + chunk, shape_.window_tiles(tiles));
   }
 
-  bool transform_shared_side(const Call& call, SpoiltPanels&) const override {
+  bool transform_shared_side(const Call& call, SpoiltVectors&) const override {
     const int64_t slices_per_box = ceil_div(direction().sources(), slices_.box_size().c);
     for_each_task(slices_.count(), [&](int64_t task, int worker) {
       const Box slice = slices_[task];
@@ -370,7 +407,7 @@ class SharedWindows final : public WinogradGather {
     return true;
   }
 
-  void run_task(const Call& call, int worker, int64_t task, SpoiltPanels& spoilt) const override {
+  void run_task(const Call& call, int worker, int64_t task, SpoiltVectors& spoilt) const override {
     Box tiles = tasks_[task];
     const int64_t panel = std::exchange(tiles.c, panels_.channels_of(tiles.c)).begin;
     const TileGrid sums = sums_.grid(call, worker, tiles.size());
@@ -381,16 +418,17 @@ class SharedWindows final : public WinogradGather {
       transform_panel(call, worker, panel, sources, panel_points, filter, spoilt);
       const int64_t filter_stride = panel_points.point_stride();
       const TileGrid windows = windows_of(call, task / panels_.count(), chunk, tiles.size());
-      Product<float> product = product_of(call, worker, windows, sums, sources.size());
-      product.columns = tiles.c.size();
-      product.accumulate = chunk > 0;
+      const Products of_kind = products_of(call, worker, tiles, windows, sums, sources.size());
       for (int point = 0; point < shape_.points(); ++point) {
-        product.a = windows.points + point * windows.point_stride;
-        product.b = filter + point * filter_stride;
-        product.c = sums.points + point * sums.point_stride;
-        product.upcoming[0] = memory_at(product.a + windows.point_stride, windows.point_stride);
-        product.upcoming[1] = memory_at(product.b + filter_stride, filter_stride);
-        multiply(product, point);
+        const float* const a = windows.points + point * windows.point_stride;
+        const float* const b = filter + point * filter_stride;
+        Product<float> product =
+            product_at(of_kind, point, a, b, sums.points + point * sums.point_stride);
+        product.columns = tiles.c.size();
+        product.accumulate = chunk > 0;
+        product.upcoming[0] = memory_at(a + windows.point_stride, windows.point_stride);
+        product.upcoming[1] = memory_at(b + filter_stride, filter_stride);
+        kernels_.multiply(product);
       }
     }
     write_outputs(call, worker, tiles, {panel, panel + 1}, sums);
