@@ -121,9 +121,10 @@ void require_no_leak(const Problem& problem, const Operand& output, const Outcom
                   [&](int64_t i) { return values.at(i) != wanted.at(i) && may_be_excused(i); });
   };
   // Huge pixels may cancel by chance, or a ReLU may hide them. Others in their places do not.
-  Random random("other pixels");
   for (int round = 0; round < 8; ++round) {
-    excuse_readers([&] { return 1e10 * random.reals({})[0]; }, [](int64_t) { return true; });
+    Random random("other pixels " + std::to_string(round / 2));
+    const double size = round % 2 == 0 ? 1e10 : -1e10;  // a ReLU cannot hide both
+    excuse_readers([&] { return size * random.reals({})[0]; }, [](int64_t) { return true; });
   }
   // NaN passes through zeros, and so shows all that the formula reads.
   if (problem.may_overflow) {
