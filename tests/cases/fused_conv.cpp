@@ -430,6 +430,11 @@ void add_boxes(CaseList& list) {
   add(list, "one_pixel", {{40, 24, 1, 1}, 72, 1}, block_end, plain);
   add(list, "few_pixels", {{3, 48, 2, 2}, 40, 1}, block_end, plain);
   add(list, "one_column", {{2, 16, 35, 1}, 16, {3, 1}, {.groups = 16}}, by_image, plain);
+  // Products in bfloat16 round these themselves, also after several chunks of channels.
+  constexpr Fusion inference{
+      .activation = LAMINA_RELU, .shift = true, .residual = true, .norm = true};
+  add(list, "rounded", {{2, 280, 5, 4}, 70, 3, {.padding = 1}}, inference,
+      {{bf16, interleaved}, {bf16, sliced}, {bf16, mixed}});
   const auto dense = [](Layer layer) { return layer.weights = Weights::nonzero, layer; };
   add(list, "dense_mask", dense({{2, 16, 19, 23}, 24, 3, {.padding = 1}}), block_end, plain);
   add(list, "dense_groups", dense({{1, 120, 4, 5}, 200, 3, {.groups = 10}}), block_end, plain);

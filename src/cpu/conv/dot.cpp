@@ -16,8 +16,9 @@ namespace {
 constexpr int64_t words_per_task = 8192;
 constexpr int64_t tile_side = 16;
 
-// One operand as words, each with two neighbours along an axis. The words are a view where that
-// axis is contiguous, and otherwise a copy whose axes keep their order in memory.
+// One operand as words, each with two neighbours along an axis. The words are a view of images
+// whose channels are contiguous, and otherwise a copy whose axes keep their order in memory. A
+// view's words may be misaligned: only products read them, through memcpy.
 class Pairing {
  public:
   // No pair spans two groups: an odd one ends with a zero.
@@ -25,7 +26,9 @@ class Pairing {
     const int64_t count = halves.shape[axis] / groups;
     words_.dtype = DType::float32;
     words_.shape[axis] = groups * ceil_div(count, 2);
-    if (count % 2 == 0 && halves.vector_width(axis) >= 2) {
+    Layout anywhere = halves;
+    anywhere.alignment = max_alignment;
+    if (axis == 1 && count % 2 == 0 && anywhere.vector_width(axis) >= 2) {
       for (int i = 0; i < words_.rank(); ++i) words_.strides[i] /= 2;
       words_.strides[axis] = words_.shape[axis] > 1 ? 1 : 0;
       return;
@@ -184,10 +187,12 @@ MethodPointer make_dot(const ops::Conv& conv, bool on_tiles) {
   const auto kernels = kernels_for<DotKernels>(Isa::avx512);
   const Multiplier<float> multiplier =
       on_tiles ? Multiplier<float>{kernels.multiply_tiles, kernels.scratch_size,
-                                   pace_of_tiles(paired.conv)}
+                                   pace_of_tiles(paired.conv), true}
                : Multiplier<float>{kernels_for<ProductKernels<float>>(Isa::avx512).multiply_pairs,
-                                   0, bfloat16_dot_pace()};
-  const int64_t copied = paired.factors[0].copied_words() + paired.factors[1].copied_words();
+                                   0, bfloat16_dot_pace(), true};
+  const bool kept = conv.constant_filter && conv.pass != ops::ConvPass::backward_filter;
+  const int64_t copied =
+      paired.factors[0].copied_words() + (kept ? 0 : paired.factors[1].copied_words());
   const int64_t through_tiles = on_tiles ? conv.result().count() : 0;
   return std::make_shared<Dot>(paired, make_gemm(paired.conv, Isa::avx512, multiplier),
                                streaming_cycles(Isa::avx512, 4 * copied + through_tiles));

@@ -6,6 +6,7 @@
 
 #include "cpu/conv/merge_loops.hpp"
 #include "cpu/conv/product_ending.hpp"
+#include "cpu/simd/formats.hpp"
 #include "cpu/simd/transpose.hpp"
 
 namespace lamina::cpu {
@@ -61,8 +62,7 @@ ALWAYS_INLINE void add_tile_product() {
 }
 
 ALWAYS_INLINE Vec<uint32_t> load_halves(const uint16_t* from, int count) {
-  const __m256i halves = _mm256_maskz_loadu_epi16((1U << count) - 1, from);
-  return bits_as<Vec<uint32_t>>(_mm512_maskz_cvtepu16_epi32(0xffff, halves));
+  return extend_to_32_bits(load<uint16_t, side>(from, count));
 }
 
 // ---- Operands as tiles
@@ -155,7 +155,8 @@ ALWAYS_INLINE TileAt tile_of_a(const Product<float>& product, const Band& band, 
     for (int64_t i = 0; i < band.count; ++i) {
       const float* row = a + band.rows[i].a;
       store(copy + i * side, Vec<float>{});
-      for (int step = 0; step < slice.count; ++step) copy[i * side + step] = row[slice.a[step]];
+      for (int step = 0; step < slice.count; ++step)
+        __builtin_memcpy(copy + i * side + step, row + slice.a[step], sizeof(float));
     }
   }
   return {copy, side};
@@ -201,7 +202,7 @@ void finish_block(const Product<float> product, const ProductRow* rows, int64_t 
   for (int64_t i = 0; i < height; ++i) {
     const ProductRow row = rows[i];
     for_each_vector<float>(width, [&](int64_t j, int count) INLINE_LAMBDA {
-      store_sum(product, row, column + j, load(&sums[i][j]), count);
+      store_sum<true>(product, row, column + j, load(&sums[i][j]), count);
     });
   }
 }
@@ -258,6 +259,10 @@ void make_pairs(const PairBlock& given) {
         if (block.high != nullptr) words |= load_halves(block.high + from + i, count) << 16;
         store(to + i, words, count);
       });
+      continue;
+    }
+    if (block.from_column == 2 && block.to_column == 1 && block.high == block.low + 1) {
+      __builtin_memcpy(to, block.low + from, block.columns * sizeof *to);
       continue;
     }
     for (int64_t i = 0; i < block.columns; ++i) {

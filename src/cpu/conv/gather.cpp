@@ -29,13 +29,27 @@ constexpr int64_t tile_rows = 6;
 // Narrower panels are finished several at a time.
 constexpr int64_t finished_channels = 48;
 
+// Whether the products can apply the whole epilogue, and round the results to bfloat16 themselves.
+template <class T>
+bool rounds_in_registers(const ops::Conv& conv, const Multiplier<T>& multiplier) {
+  const Operand& result = conv.result();
+  ops::Epilogue epilogue = conv.epilogue();
+  const Operand residual = std::exchange(epilogue.residual, {});
+  return multiplier.rounds && result.dtype == DType::bfloat16 && result.strides[1] == 1 &&
+         (!residual || (residual.dtype == result.dtype && residual.strides == result.strides)) &&
+         !epilogue.varies_by_position() &&
+         epilogue.split(true, epilogue.activation.function == LAMINA_RELU).second.empty();
+}
+
 // What the products apply in registers, where it costs next to nothing, and what is left to the
 // finisher. The first has only images, and counts a bias for each position as its residual.
 template <class T>
-std::pair<ops::Epilogue, ops::Epilogue> split_epilogue(const ops::Conv& conv) {
+std::pair<ops::Epilogue, ops::Epilogue> split_epilogue(const ops::Conv& conv,
+                                                       const Multiplier<T>& multiplier) {
   ops::Epilogue whole = conv.epilogue();
   const Operand addend = whole.varies_by_position() ? std::exchange(whole.shift, {})
-                         : whole.residual && BoxStage<T>::is_direct(whole.residual)
+                         : whole.residual && (BoxStage<T>::is_direct(whole.residual) ||
+                                              rounds_in_registers(conv, multiplier))
                              ? std::exchange(whole.residual, {})
                              : Operand{};
   auto [first, rest] = whole.split(true, whole.activation.function == LAMINA_RELU);
@@ -45,27 +59,33 @@ std::pair<ops::Epilogue, ops::Epilogue> split_epilogue(const ops::Conv& conv) {
 }
 
 template <class T>
-double gather_cycles(const Direction& direction, Isa isa, double pace) {
+double gather_cycles(const Direction& direction, Isa isa, const Multiplier<T>& multiplier) {
   const ops::Conv& conv = direction.conv;
   const auto pixels = static_cast<double>(extent_of(direction.result()).pixels());
   const double live_taps = static_cast<double>(conv.batch() * conv.positions()) *
                            static_cast<double>(conv.taps()) * live_share(conv) / pixels;
+  // A product takes as long over fewer rows than this, since it must still load its panel.
+  const auto least_rows = static_cast<double>(tile_rows / 2 * Regions<T>(direction, false).count());
+  const double rows = conv.taps() > 1 ? std::max(pixels, least_rows) : pixels;
   const double reduction = live_taps * static_cast<double>(direction.sources());
-  return pace * product_cycles(isa, conv.dtype(), pixels * static_cast<double>(conv.groups),
-                               direction.results(), reduction, reduction) +
+  return multiplier.pace * product_cycles(isa, conv.dtype(),
+                                          rows * static_cast<double>(conv.groups),
+                                          direction.results(), reduction, reduction) +
          image_moving_cycles(conv, isa) +
-         finishing_cycles(conv.result(), split_epilogue<T>(conv).second, isa) +
-         streaming_cycles(isa, conv.constant_filter ? conv.w.bytes() / 2 : 2 * conv.w.bytes());
+         finishing_cycles(conv.result(), split_epilogue(conv, multiplier).second, isa) +
+         streaming_cycles(isa, conv.constant_filter ? conv.w.count() * int64_t{sizeof(T)} / 2
+                                                    : 2 * conv.w.bytes());
 }
 
 template <class T>
 class Gather final : public Method {
  public:
   Gather(const ops::Conv& conv, Isa isa, const Multiplier<T>& multiplier)
-      : Method(isa, gather_cycles<T>(Direction(conv), isa, multiplier.pace)),
+      : Method(isa, gather_cycles(Direction(conv), isa, multiplier)),
         direction_(conv),
-        in_registers_(split_epilogue<T>(conv).first),
-        rest_(split_epilogue<T>(conv).second),
+        in_registers_(split_epilogue(conv, multiplier).first),
+        rest_(split_epilogue(conv, multiplier).second),
+        rounds_(rounds_in_registers(conv, multiplier)),
         multiplier_(multiplier),
         scratch_(reserve_per_worker<T>(multiplier.scratch_size)),
         one_box_(extent_of(direction_.result()).pixels() <= most_pixels_in_one_box),
@@ -82,7 +102,7 @@ class Gather final : public Method {
         result_(*this, direction_.result(), box_size(), Access::write),
         scale_(*this, in_registers_.scale, {1, 1, 1, box_size().c}, Access::read),
         shift_(*this, in_registers_.shift, {1, 1, 1, box_size().c}, Access::read),
-        addend_(*this, in_registers_.residual, box_size(), Access::read),
+        addend_(*this, rounds_ ? Operand{} : in_registers_.residual, box_size(), Access::read),
         finisher_(*this, conv.result(), rest_, box_size()),
         alongside_(laid_out_like_result()),
         filter_(*this, conv, tasks_pack_ ? 0 : panels_.count() * chunks_ * chunk_size()),
@@ -108,8 +128,9 @@ class Gather final : public Method {
     return {if_alike(rest_.norm.x), if_alike(rest_.saved)};
   }
 
-  static const T* start_of(const Call& call, const Operand& images, const Box& box) {
-    return images ? pointer_to<T>(call[images]) + offset_of(images, box) : nullptr;
+  template <class Stored = T>
+  static Stored* start_of(const Call& call, const Operand& images, const Box& box) {
+    return images ? pointer_to<Stored>(call[images]) + offset_of(images, box) : nullptr;
   }
 
   // The packed filter is in the order of its use: (panel, chunk), and each chunk like a panel.
@@ -236,7 +257,11 @@ class Gather final : public Method {
     const Box source_box = direction_.source_of(box);
     const Pixels<T> source = source_.input(call, worker, source_box);
     const Pixels<T> result = result_.output(call, worker, box, scale_of(call));
-    const Pixels<T> addend = addend_.input(call, worker, box);
+    const bool rounds = rounds_ && is_unscaled(scale_of(call));
+    const ops::Axes in_result = ops::strides_of(direction_.result());
+    const Pixels<T> addend =
+        rounds ? Pixels<T>{nullptr, in_result.n, in_result.h, in_result.w, in_result.d}
+               : addend_.input(call, worker, box);
     const T* const scale = scale_.input(call, worker, box).data;
     const T* const shift = shift_.input(call, worker, box).data;
     const T* const filter = tasks_pack_ ? own_chunk_.in(call, worker) : filter_.in(call);
@@ -246,20 +271,26 @@ class Gather final : public Method {
 
     int64_t rows = 0;
     for (const auto& region : regions) rows += region.turns * region.product.row_count;
-    Rations next_source(source_after(call, task, source_box), rows * chunks_ * panels.size());
+    const int64_t work = rows * chunks_ * panels.size();
+    Rations next_source(source_after(call, task, source_box), work);
+    const bool buffered = !rounds && !BoxStage<T>::is_direct(direction_.result());
+    Rations place_of_result(buffered ? memory_of(call, direction_.result(), box) : Upcoming{},
+                            work);
 
     Box unfinished = box;
     for (int64_t index = panels.begin; index < panels.end; ++index) {
       const Panel panel = panels_[index];
       const int64_t channel = panel.channels.begin - box.c.begin;
-      const auto in_panel = [&](const T* data) { return data != nullptr ? data + channel : data; };
+      const auto in_panel = [&](auto* data) { return data != nullptr ? data + channel : data; };
       for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
         const Range sources = sources_of(chunk);
         const int64_t place = tasks_pack_ ? 0 : index * chunks_ + chunk;
         const int64_t next = (place + 1) % (panels_.count() * chunks_);
         if (tasks_pack_) panels_.pack(call, panel, sources, strides, own_chunk_.in(call, worker));
-        Rations next_chunk(
-            tasks_pack_ ? Upcoming{} : memory_at(filter + next * chunk_size(), chunk_size()), rows);
+        Rations next_chunk(tasks_pack_ || rows < tile_rows
+                               ? Upcoming{}
+                               : memory_at(filter + next * chunk_size(), chunk_size()),
+                           rows);
         const auto multiply = [&](Product<T> product, int64_t turn, bool last_turn) {
           product.a += panel.group * direction_.sources() - source_box.c.begin + sources.begin +
                        turn * regions_.frames().source_tap_step * source.d;
@@ -270,10 +301,16 @@ class Gather final : public Method {
           product.accumulate = chunk + turn > 0;
           product.upcoming[0] = next_chunk.take(product.row_count);
           product.upcoming[1] = next_source.take(product.row_count);
+          product.upcoming[2] = place_of_result.take(product.row_count);
           product.scratch = scratch_.in(call, worker);
           if (last_turn && chunk + 1 == chunks_) {
             product.ending = {in_panel(scale), in_panel(shift), in_panel(addend.data),
                               static_cast<bool>(in_registers_.activation)};
+            if (rounds) {
+              product.ending.rounded_addend =
+                  in_panel(start_of<uint16_t>(call, in_registers_.residual, box));
+              product.ending.rounded = in_panel(start_of<uint16_t>(call, direction_.result(), box));
+            }
             for (const int i : {0, 1})
               product.alongside[i] = in_panel(start_of(call, alongside_[i], box));
           }
@@ -293,11 +330,12 @@ class Gather final : public Method {
           {result.data + unfinished.c.begin - box.c.begin, result.n, result.h, result.w, result.d});
       unfinished.c.begin = unfinished.c.end;
     }
-    result_.commit(call, result, box, scale_of(call));
+    if (!rounds) result_.commit(call, result, box, scale_of(call));
   }
 
   Direction direction_;
   ops::Epilogue in_registers_, rest_;
+  bool rounds_;
   Multiplier<T> multiplier_;
   Scratch<T> scratch_;
   bool one_box_;

@@ -64,7 +64,9 @@ template <bool pairs, class T>
 ALWAYS_INLINE void add_product(Vec<T>& sum, T a, Vec<T> b) {
   if constexpr (pairs) {
     const Vec<uint32_t> words = Vec<uint32_t>{} + bits_as<uint32_t>(a);
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(words), "v"(b));
+    Vec<T> own = sum;  // g++ keeps a whole array in memory if an operand of asm is part of it
+    asm("vdpbf16ps %2, %1, %0" : "+v"(own) : "v"(words), "v"(b));
+    sum = own;
   } else {
     sum += splat(a) * b;
   }
@@ -91,7 +93,8 @@ ALWAYS_INLINE void add_products(const Strip<T>& strip, const ProductRow* rows,
         Vec<T> b_row[vectors];
         UNROLL for (int v = 0; v < vectors; ++v) b_row[v] = load(b + v * lanes<T>);
         UNROLL for (int i = 0; i < height; ++i) {
-          const T factor = a[a_offsets[i]];
+          T factor;
+          __builtin_memcpy(&factor, a + a_offsets[i], sizeof factor);
           UNROLL for (int v = 0; v < vectors; ++v) add_product<pairs>(sums[i][v], factor, b_row[v]);
         }
         __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
@@ -104,14 +107,14 @@ ALWAYS_INLINE void add_products(const Strip<T>& strip, const ProductRow* rows,
   strip.prefetcher.cursor = prefetch;
 }
 
-// Asks for a tile that the epilogue will read, so that it arrives while the sums are made.
-template <int vectors, class T>
-ALWAYS_INLINE void fetch_tile(const T* from, int64_t column, const ProductRow* rows, int height,
+// Asks for a tile that will be read or written, so that it arrives while the sums are made.
+template <int height, int columns, class Stored>
+ALWAYS_INLINE void fetch_tile(const Stored* from, int64_t column, const ProductRow* rows,
                               int64_t ProductRow::*offset) {
   if (from == nullptr) return;
-  NO_UNROLL for (int i = 0; i < height; ++i) {
-    UNROLL for (int v = 0; v < vectors; v += 64 / vector_bytes)
-        __builtin_prefetch(from + column + rows[i].*offset + v * lanes<T>);
+  _Pragma("GCC unroll 2") for (int i = 0; i < height; ++i) {
+    UNROLL for (int j = 0; j < columns; j += 64 / sizeof(Stored))
+        __builtin_prefetch(from + column + rows[i].*offset + j);
   }
 }
 
@@ -120,15 +123,15 @@ template <class T>
 [[gnu::noinline]] void finish_ragged_row(const Strip<T>& strip, const ProductRow& row,
                                          const Vec<T>* sums, int vectors) {
   for (int v = 0; v < vectors; ++v) {
-    store_sum(strip.product, row, strip.column + v * lanes<T>, sums[v],
-              v + 1 < vectors ? lanes<T> : strip.tail);
+    store_sum<false>(strip.product, row, strip.column + v * lanes<T>, sums[v],
+                     v + 1 < vectors ? lanes<T> : strip.tail);
   }
 }
 
 template <bool pairs, class T, int height, int vectors>
 void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles) {
   const Product<T>& product = strip.product;
-  T* const c = product.c + strip.column;
+  const ProductEnding<T>& ending = product.ending;
   for (; tiles > 0; --tiles, rows += height) {
     Vec<T> sums[height][vectors];
     const auto for_each_sum = [&](const auto& body) INLINE_LAMBDA {
@@ -137,13 +140,17 @@ void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles
         UNROLL for (int v = 0; v < vectors; ++v) body(sums[i][v], row, v * lanes<T>);
       }
     };
-    for_each_sum([&](Vec<T>& sum, const ProductRow& row, int lane) INLINE_LAMBDA {
-      sum = Vec<T>{};
-      if (lane * sizeof(T) % 64 == 0) __builtin_prefetch(c + row.c + lane);
-    });
-    fetch_tile<vectors>(product.ending.addend, strip.column, rows, height, &ProductRow::addend);
-    for (const T* other : product.alongside)
-      fetch_tile<vectors>(other, strip.column, rows, height, &ProductRow::c);
+    for_each_sum([](Vec<T>& sum, const ProductRow&, int) INLINE_LAMBDA { sum = Vec<T>{}; });
+    const auto fetch = [&](const auto* from, int64_t ProductRow::*offset) INLINE_LAMBDA {
+      fetch_tile<height, vectors * lanes<T>>(from, strip.column, rows, offset);
+    };
+    if (!pairs || ending.rounded == nullptr || product.accumulate) fetch(product.c, &ProductRow::c);
+    fetch(ending.addend, &ProductRow::addend);
+    if constexpr (pairs) {
+      fetch(ending.rounded_addend, &ProductRow::addend);
+      fetch(ending.rounded, &ProductRow::addend);
+    }
+    for (const T* other : product.alongside) fetch(other, &ProductRow::c);
     add_products<pairs, T, height, vectors>(strip, rows, sums);
 
     if (!has_masked_moves<T, lanes<T>> && strip.tail != lanes<T>) {
@@ -155,7 +162,7 @@ void multiply_tiles(const Strip<T>& strip, const ProductRow* rows, int64_t tiles
       continue;
     }
     const int tail = has_masked_moves<T, lanes<T>> ? strip.tail : lanes<T>;
-    store_sums(product, [&, first = strip.column](const auto& body) INLINE_LAMBDA {
+    store_sums<pairs>(product, [&, first = strip.column](const auto& body) INLINE_LAMBDA {
       for_each_sum([&](Vec<T>& sum, const ProductRow& row, int lane) INLINE_LAMBDA {
         body(sum, row, first + lane, lane < (vectors - 1) * lanes<T> ? lanes<T> : tail);
       });

@@ -29,6 +29,10 @@ struct ProductEnding {
   const T* shift;   // likewise
   const T* addend;  // for each element
   bool relu;
+  // For a multiplier that rounds: bfloat16 in the places of the addend, and of c for the results.
+  // Both have the addend's offsets.
+  const uint16_t* rounded_addend = nullptr;
+  uint16_t* rounded = nullptr;
 };
 
 template <class T>
@@ -53,12 +57,13 @@ struct Multiplier {
   void (*multiply)(const Product<T>&);
   int64_t scratch_size = 0;
   double pace = 1;  // its time over that of ProductKernels::multiply
+  bool rounds = false;
 };
 
 template <class T>
 struct ProductKernels {
   void (*multiply)(const Product<T>&);
-  // For words that each hold two bfloat16 numbers. Only float on AVX-512 has it.
+  // For words that each hold two bfloat16 numbers. It rounds. Only float on AVX-512 has it.
   void (*multiply_pairs)(const Product<T>&);
   int64_t best_columns;  // of one register tile
   int64_t most_columns;

@@ -81,6 +81,18 @@ ALWAYS_INLINE Vec<uint32_t, lanes_of<V>> extend_to_32_bits(V stored) {
   return convert<uint32_t>(stored);
 }
 
+template <class V>
+ALWAYS_INLINE Vec<uint16_t, lanes_of<V>> upper_halves(V words) {
+#ifdef __AVX512F__
+  if constexpr (lanes_of<V> == 16) {
+    const auto halves = bits_as<Vec<uint16_t>>(words);
+    return __builtin_shufflevector(halves, halves, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25,
+                                   27, 29, 31);
+  }
+#endif
+  return convert<uint16_t>(words >> 16);
+}
+
 struct BFloat16 {
   using Stored = uint16_t;
   template <class T, class V>
@@ -90,8 +102,8 @@ struct BFloat16 {
   template <class V>
   static ALWAYS_INLINE auto narrow(V value) {
     const auto bits = float_bits(value);
-    const auto rounded = bits + 0x7fff + (bits >> 16 & 1);
-    return convert<uint16_t>(((bits & 0x7fffffff) > 0x7f800000 ? bits | 0x400000 : rounded) >> 16);
+    const auto number = bits_as<Vec<float, lanes_of<V>>>(bits);
+    return upper_halves(number != number ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1));
   }
 };
 

@@ -148,6 +148,10 @@ ALWAYS_INLINE Vec<T, n> load(const T* from, int count) {
                                                  bits_as<__m256i>(first_lanes<float>(words))));
 #endif
   }
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 2 && n == 16)
+    return bits_as<Vec<T, n>>(_mm256_maskz_loadu_epi16((1U << count) - 1, from));
+#endif
   T part[n] = {};
   for (int i = 0; i < n; ++i) {
     if (i < count) part[i] = from[i];
@@ -167,6 +171,10 @@ ALWAYS_INLINE void store(T* to, V value, int count) {
                                bits_as<__m256i>(first_lanes<float>(words)), bits_as<__m256>(value));
 #endif
   }
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 2 && lanes_of<V> == 16)
+    return _mm256_mask_storeu_epi16(to, (1U << count) - 1, bits_as<__m256i>(value));
+#endif
   T part[lanes_of<V>];
   store(part, value);
   for (int i = 0; i < lanes_of<V>; ++i) {
