@@ -81,7 +81,7 @@ class _Replay:
         return " ".join(plan.name for plan, _ in self._steps)
 
     def run(self, count: int) -> None:
-        _array._stream(self._device).repeat(self._steps, count)
+        _array.stream_of(self._device).repeat(self._steps, count)
 
     def result(self) -> Tensor:
         self.run(1)
@@ -96,7 +96,7 @@ class _Clblast(_Replay):
         self._row = row
 
     def run(self, count: int) -> None:
-        stream = _array._stream(self._device)
+        stream = _array.stream_of(self._device)
         x, w, y = (array._address[0] for array in self._arrays.values())
         for _ in range(count):
             clblast.convolve(stream.native, self._row, x, w, y)
