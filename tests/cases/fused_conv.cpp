@@ -434,7 +434,7 @@ void add_boxes(CaseList& list) {
   constexpr Fusion inference{
       .activation = LAMINA_RELU, .shift = true, .residual = true, .norm = true};
   add(list, "rounded", {{2, 280, 5, 4}, 70, 3, {.padding = 1}}, inference,
-      {{bf16, interleaved}, {bf16, sliced}, {bf16, mixed}});
+      {{bf16, interleaved}, {bf16, misaligned_interleaved}, {bf16, sliced}, {bf16, mixed}});
   const auto dense = [](Layer layer) { return layer.weights = Weights::nonzero, layer; };
   add(list, "dense_mask", dense({{2, 16, 19, 23}, 24, 3, {.padding = 1}}), block_end, plain);
   add(list, "dense_groups", dense({{1, 120, 4, 5}, 200, 3, {.groups = 10}}), block_end, plain);

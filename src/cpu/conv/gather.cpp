@@ -65,7 +65,8 @@ double gather_cycles(const Direction& direction, Isa isa, const Multiplier<T>& m
   const double live_taps = static_cast<double>(conv.batch() * conv.positions()) *
                            static_cast<double>(conv.taps()) * live_share(conv) / pixels;
   // A product takes as long over fewer rows than this, since it must still load its panel.
-  const auto least_rows = static_cast<double>(tile_rows / 2 * Regions<T>(direction, false).count());
+  const auto least_rows =
+      0.5 * static_cast<double>(tile_rows * Regions<T>(direction, false).count());
   const double rows = conv.taps() > 1 ? std::max(pixels, least_rows) : pixels;
   const double reduction = live_taps * static_cast<double>(direction.sources());
   return multiplier.pace * product_cycles(isa, conv.dtype(),
@@ -243,12 +244,12 @@ class Gather final : public Method {
     return with_channels(tasks_.box_size(), panels_.most_channels(tasks_.box_size().c));
   }
 
-  Upcoming source_after(const Call& call, int64_t task, const Box& own_source) const {
+  Stretches source_after(const Call& call, int64_t task, const Box& own_source) const {
     if (task + 1 == tasks_.count()) return {};
     Box next = tasks_[task + 1];
     next.c = panels_.channels_of(next.c);
     const Box source = direction_.source_of(next);
-    return source == own_source ? Upcoming{} : memory_of(call, direction_.source(), source);
+    return source == own_source ? Stretches{} : memory_of(call, direction_.source(), source);
   }
 
   void run_box(const Call& call, int worker, int64_t task) const {
@@ -274,7 +275,7 @@ class Gather final : public Method {
     const int64_t work = rows * chunks_ * panels.size();
     Rations next_source(source_after(call, task, source_box), work);
     const bool buffered = !rounds && !BoxStage<T>::is_direct(direction_.result());
-    Rations place_of_result(buffered ? memory_of(call, direction_.result(), box) : Upcoming{},
+    Rations place_of_result(buffered ? memory_of(call, direction_.result(), box) : Stretches{},
                             work);
 
     Box unfinished = box;
@@ -287,10 +288,9 @@ class Gather final : public Method {
         const int64_t place = tasks_pack_ ? 0 : index * chunks_ + chunk;
         const int64_t next = (place + 1) % (panels_.count() * chunks_);
         if (tasks_pack_) panels_.pack(call, panel, sources, strides, own_chunk_.in(call, worker));
-        Rations next_chunk(tasks_pack_ || rows < tile_rows
-                               ? Upcoming{}
-                               : memory_at(filter + next * chunk_size(), chunk_size()),
-                           rows);
+        const bool fetches = !tasks_pack_ && rows >= tile_rows;
+        Rations next_chunk(
+            {fetches ? memory_at(filter + next * chunk_size(), chunk_size()) : Upcoming{}}, rows);
         const auto multiply = [&](Product<T> product, int64_t turn, bool last_turn) {
           product.a += panel.group * direction_.sources() - source_box.c.begin + sources.begin +
                        turn * regions_.frames().source_tap_step * source.d;
