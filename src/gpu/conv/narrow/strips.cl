@@ -48,10 +48,16 @@ FUNCTION bool in_strip(Strip strip, int row, int column) {
 #define PIXEL(TENSOR, tensor, strip, row, column) \
   (tensor + (strip.offset + (row)*strip.row_stride) + (index_t)(column)*TENSOR##_COLUMN)
 
-#define FETCH_ROW(TENSOR, packs, tensor, strip, row)                                             \
+// Every strip has its packs from FIRST_SURE to END_SURE within the image's width.
+#define HAS_PACK(TENSOR, strip, down, i)                       \
+  (within(strip.row + (down), strip.bottom) &&                 \
+   (((i) >= TENSOR##_FIRST_SURE && (i) < TENSOR##_END_SURE) || \
+    within(strip.column + (i)*TENSOR##_WIDTH, strip.width)))
+
+#define FETCH_ROW(TENSOR, packs, tensor, strip, row, clears)                                     \
   UNROLL for (int i = 0; i < TENSOR##_PACKS; ++i) {                                              \
-    CLEAR_PACK(packs[i]);                                                                        \
-    if (in_strip(strip, row, i * TENSOR##_WIDTH))                                                \
+    if (clears) CLEAR_PACK(packs[i]);                                                            \
+    if (HAS_PACK(TENSOR, strip, row, i))                                                         \
       LOAD_PACK(packs[i], PIXEL(TENSOR, tensor, strip, row, i* TENSOR##_WIDTH), TENSOR##_WIDTH); \
   }
 #define VALUE(TENSOR, packs, column) \
@@ -63,12 +69,18 @@ typedef struct {
   u32 target[ROW_UP][TARGET_PACKS][PACK_WORDS(ELEMENT, TARGET_WIDTH)];
 } Rows;
 
+// Whether a step leaves out the products with this frame when its rows are padding. Without a
+// branch round them, those with a correlation's first frame also move the queue, for nothing.
+FUNCTION bool skips_padding(int t) { return GRADIENT || t > 0 || FRAME_UP > 1; }
+
 FUNCTION void fetch(Rows* rows, GLOBAL const ELEMENT* source, Strip from, GLOBAL Target* target,
-                    Strip to, int step, int t) {
+                    Strip to, int step, int t, bool first) {
+  // Columns in the padding keep their first zeros, and nothing reads a row that is skipped.
+  const bool clears = first || !VOLUMES || ROW_DOWN > 1 || !skips_padding(t);
   UNROLL for (int row = 0; row < ROW_DOWN; ++row) {
-    FETCH_ROW(SOURCE, rows->source[row], source, from, step * ROW_DOWN + row);
+    FETCH_ROW(SOURCE, rows->source[row], source, from, step * ROW_DOWN + row, clears);
   }
-  if (GRADIENT && t == 0) FETCH_ROW(TARGET, rows->target[0], target, to, step);
+  if (GRADIENT && t == 0) FETCH_ROW(TARGET, rows->target[0], target, to, step, true);
 }
 
 // Large filters leave too few work-items to keep the memory busy, unless they ask AHEAD steps
@@ -132,27 +144,27 @@ FUNCTION void walk(real* taps, GLOBAL const ELEMENT* source, Images sources, GLO
     queue[i / TILE_COLUMNS][i % TILE_COLUMNS] = start_of_sum(terms);
   }
   Rows next[FRAME_TAPS];
-  UNROLL for (int t = 0; t < FRAME_TAPS; ++t) fetch(&next[t], source, from[t], target, to, 0, t);
+  UNROLL for (int t = 0; t < FRAME_TAPS; ++t)
+      fetch(&next[t], source, from[t], target, to, 0, t, true);
   UNROLL for (int step = 1; step < AHEAD; ++step) look_ahead(source, newest, target, to, step);
 
   NO_UNROLL for (int step = 0; step < steps; ++step) {
     UNROLL for (int t = 0; t < FRAME_TAPS; ++t) {
       const Rows rows = next[t];
-      fetch(&next[t], source, from[t], target, to, step + 1, t);
+      if (FRAME_TAPS == 1) fetch(&next[t], source, from[t], target, to, step + 1, t, false);
       if (AHEAD && t == 0) look_ahead(source, newest, target, to, step + AHEAD);
       if (t == 0) advance(queue, &rows, terms);
-      // Without a branch round them, a correlation's multiply-adds also move the queue, for
-      // nothing.
       const int top = from[t].row + step * ROW_DOWN;
-      const bool meets =
-          GRADIENT ? top > -ROW_DOWN && top < from[t].bottom : FRAME_UP == 1 || from[t].bottom > 0;
-      if (meets) multiply(taps + t * TAPS, queue, &rows);
+      if (!skips_padding(t) || (top > -ROW_DOWN && top < from[t].bottom))
+        multiply(taps + t * TAPS, queue, &rows);
+      // The other frames hide this wait, and the rows need no second set of registers.
+      if (FRAME_TAPS > 1) fetch(&next[t], source, from[t], target, to, step + 1, t, false);
     }
 #if !GRADIENT
     UNROLL for (int i = 0; i < ROW_UP * TARGET_PACKS; ++i) {
       const int p = i / TARGET_PACKS, q = i % TARGET_PACKS * TARGET_WIDTH;
       const int row = (step - LAG) * ROW_UP + p;
-      if (row < 0 || !in_strip(to, row, q)) continue;
+      if (row < 0 || !HAS_PACK(TARGET, to, row, i % TARGET_PACKS)) continue;
       real values[TARGET_WIDTH];
       UNROLL for (int j = 0; j < TARGET_WIDTH; ++j) values[j] =
           finish_started_sum(queue[p][q + j], terms);

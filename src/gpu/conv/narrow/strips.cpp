@@ -48,7 +48,8 @@ double seconds(const Shares& shares, const Step& step, int64_t steps, bool stage
   const int64_t lines =
       planes ? ceil_div(32, ceil_div(sweep.columns.target, shares.size.columns)) : 1;
   const bool gaps = planes && !sweep.gradient() && !staged && step.target_packs > sweep.rows.up;
-  const int64_t cache_cycles = steps * (accesses * lines + (gaps ? 100 * step.target_packs : 0));
+  const int64_t gap_cycles = !gaps ? 0 : sweep.conv.on_volumes() ? 50 : 100;
+  const int64_t cache_cycles = steps * (accesses * lines + gap_cycles * step.target_packs);
 
   const double warp_cycles =
       overlapped(static_cast<double>(instructions) / 4, static_cast<double>(cache_cycles));
@@ -59,6 +60,26 @@ double seconds(const Shares& shares, const Step& step, int64_t steps, bool stage
                                  staged ? 0 : ragged_store_seconds(sweep));
   return ramp_seconds + latency / 2 / cycles_per_second +
          std::hypot(cycles / cycles_per_second, memory);
+}
+
+// Testing each column is a large part of a volume's instructions. Images keep one kernel for all
+// widths.
+void define_sure_packs(Program& program, const Sweep& sweep, const TileSize& size, int64_t lead,
+                       int64_t source_width, int64_t target_width) {
+  const Axis& columns = sweep.columns;
+  const int64_t last_strip = (columns.target - 1) / size.columns * size.columns;
+  const int64_t first = columns.lowest() - lead;
+  const int64_t last = first + last_strip / columns.up * columns.down;
+  const int64_t span = lead + columns.span(size.columns);
+  const auto packs = [&](int64_t pixels, int64_t width) {
+    return sweep.conv.on_volumes()
+               ? ceil_div(std::clamp<int64_t>(pixels, 0, span + size.columns), width)
+               : 0;
+  };
+  program.define("SOURCE_FIRST_SURE", packs(-first, source_width))
+      .define("SOURCE_END_SURE", packs(columns.source - last, source_width))
+      .define("TARGET_FIRST_SURE", 0)
+      .define("TARGET_END_SURE", packs(columns.target - last_strip, target_width));
 }
 
 std::optional<Candidate> tiling(const Sweep& sweep, const TileSize& size) {
@@ -96,10 +117,23 @@ std::optional<Candidate> tiling(const Sweep& sweep, const TileSize& size) {
                        sweep.gradient() ? "narrow_strips_gradient" : "narrow_strips", lead);
     program.define("LAG", lag).define("AHEAD", looks_ahead ? 4 : 0).define("STAGED", planes > 0);
     program.define("SOURCE_WIDTH", source_width).define("TARGET_WIDTH", target_width);
+    define_sure_packs(program, sweep, size, lead, source_width, target_width);
     return shares.executor(program.define("TARGET_COLUMN", ops::strides_of(sweep.target()).w));
   };
   return sweep.candidate(concat("narrow_strips_", size), seconds(shares, step, steps, planes > 0),
                          shares.splits, prepare);
+}
+
+// In steps. Images are mostly multiples of 7 high, and volumes have strips of equal length.
+std::vector<int64_t> strip_lengths(const Sweep& sweep) {
+  if (!sweep.conv.on_volumes()) return {7, 14, 28, 56};
+  const int64_t steps = ceil_div(sweep.rows.target, sweep.rows.up);
+  std::vector<int64_t> lengths;
+  for (int64_t most = 8; most <= 128; most *= 2) {
+    const int64_t length = ceil_div(steps, ceil_div(steps, most));
+    if (lengths.empty() || length > lengths.back()) lengths.push_back(length);
+  }
+  return lengths;
 }
 
 Candidates tilings(const Sweep& sweep) {
@@ -108,8 +142,8 @@ Candidates tilings(const Sweep& sweep) {
     if (columns == 6 && !sweep.conv.on_volumes()) continue;  // all that 5 x 5 x 5 leaves room for
     if (columns % sweep.columns.up != 0) continue;
     if (columns == 8 && !is_16_bit(sweep.conv.dtype())) continue;  // it pays only as one pack
-    for (const int64_t rows : {7, 14, 28, 56}) {
-      const TileSize size{1, 1, rows * sweep.rows.up, columns};
+    for (const int64_t steps : strip_lengths(sweep)) {
+      const TileSize size{1, 1, steps * sweep.rows.up, columns};
       if (auto candidate = tiling(sweep, size)) all.push_back(std::move(*candidate));
       if (size.rows >= sweep.rows.target) break;
     }
