@@ -59,6 +59,9 @@ void add_narrow_results(CaseList& list) {
       {{bf16, interleaved, quick}, {f16, planar}, {tf32, interleaved}, {f16, sliced}});
   add(list, "volume_32_odd",
       {{2, 24, 5, 18, 11}, 24, {5, 3, 3}, {.padding = {4, 1, 1}, .pad_after = {{0, 1, 1}}}}, fast);
+  add(list, "volume_32_large", {{1, 40, 12, 32, 40}, 24, 3, {.padding = 1}}, {{bf16, interleaved}});
+  add(list, "volume_96", {{1, 72, 4, 32, 16}, 96, 3, {.padding = 1, .activation = relu}},
+      {{bf16, interleaved}});
   add(list, "volume_32_deep", {{1, 80, 8, 8, 16}, 16, 3, {.stride = {2, 1, 1}, .padding = 1}},
       fast);
   add(list, "volume_infinity",

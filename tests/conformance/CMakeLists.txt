@@ -46,7 +46,7 @@ endfunction()
 # PoCL takes seconds to compile a kernel, so it skips the cases whose kernels others reach too.
 set_filter(repeats opencl*/ conv.narrow_* conv.*_tf32_* conv.*_f16_* conv.local_5x5_*
            fft.prime_columns* fft.columns_1536* norm.shares_* fused_conv.*_f16_*
-           fused_conv.pointwise* fused_conv.linear*)
+           fused_conv.pointwise* fused_conv.linear* conv.volume_32* conv.volume_wide*)
 add_conformance_run(devices SHARDS 4 FLAGS --gtest_filter=-${repeats})
 add_conformance_run(devices_full RELEASE SHARDS 16 FLAGS --tier=full)
 # Many threads cut the CPU's work differently, and split its sums.
@@ -75,7 +75,7 @@ if(TARGET simulator)
   set(simulated LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator LAMINA_CACHE_DIR=/dev/null)
   # Between them, these reach each convolution kernel.
   set_filter(covering */conv. wide_bf16* wide_tf32* 1x1_float_planes* odd_counts_f32* patches_f16* rgb_stride2_f16*
-             long_reduction_bf16* narrow_16_tf32* narrow_1_13x13_f16* local_5x5_bf16* local_rgb_tf32*)
+             long_reduction_bf16* narrow_16_tf32* narrow_1_13x13_f16* local_5x5_bf16* local_rgb_tf32* volume_32_bf16*)
   set_filter(fused */fused_conv. pointwise_bf16* patches_f16* depthwise_bf16* linear_bf16*)
   string(APPEND covering :${fused})
   # Only convolution and FFT have kernels for CUDA alone. PoCL runs the very kernels of the others.

@@ -77,9 +77,10 @@ TensorMap TiledMap::encode(Address address) const {
 }
 
 TensorMap Im2colMap::encode(Address address) const {
+  Dims all_steps = {1};
+  for (int axis = 0; axis < tensor.shape.size() - 2; ++axis) all_steps.push_back(steps[axis]);
   return encode_with(driver().cuTensorMapEncodeIm2col, tensor, address, lower_corner.data(),
-                     upper_corner.data(), channels, pixels,
-                     counts_of({1, steps[0], steps[1]}).data());
+                     upper_corner.data(), channels, pixels, counts_of(all_steps).data());
 }
 
 }  // namespace lamina::cuda

@@ -33,13 +33,14 @@ struct TiledMap {
   TensorMap encode(Address address) const;
 };
 
-// Loads `channels` channels of `pixels` consecutive window positions from a (c, w, h, n) tensor.
-// Positions run from lower_corner to size - 1 + upper_corner, in the given steps; pairs are {w, h}.
+// Loads `channels` channels of `pixels` consecutive window positions from a (c, w, h, [d], n)
+// tensor. Along w, h and d, they run from lower_corner to size - 1 + upper_corner in the given
+// steps.
 struct Im2colMap {
   MappedTensor tensor;
-  std::array<int, 2> lower_corner;
-  std::array<int, 2> upper_corner;
-  std::array<int, 2> steps;
+  std::array<int, 3> lower_corner;
+  std::array<int, 3> upper_corner;
+  std::array<int, 3> steps;
   int channels;
   int pixels;
 

@@ -335,13 +335,22 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
-// Every tiled map has four axes.
+// A map has four axes or five.
 PTX_FUNCTION void load_tile(u32 destination, const TensorMap& map, u32 barrier, int x0, int x1,
                             int x2, int x3) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%3,%4,%5,%6}], [%2];" ::"r"(destination),
       "l"(&map), "r"(barrier), "r"(x0), "r"(x1), "r"(x2), "r"(x3)
+      : "memory");
+}
+
+PTX_FUNCTION void load_tile(u32 destination, const TensorMap& map, u32 barrier, int x0, int x1,
+                            int x2, int x3, int x4) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3,%4,%5,%6,%7}], [%2];" ::"r"(destination),
+      "l"(&map), "r"(barrier), "r"(x0), "r"(x1), "r"(x2), "r"(x3), "r"(x4)
       : "memory");
 }
 
@@ -355,12 +364,31 @@ PTX_FUNCTION void load_im2col(u32 destination, const TensorMap& map, u32 barrier
       : "memory");
 }
 
+PTX_FUNCTION void load_im2col(u32 destination, const TensorMap& map, u32 barrier, int c, int w,
+                              int h, int d, int n, u16 tap_w, u16 tap_h, u16 tap_d) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3,%4,%5,%6,%7}], [%2], {%8,%9,%10};" ::"r"(destination),
+      "l"(&map), "r"(barrier), "r"(c), "r"(w), "r"(h), "r"(d), "r"(n), "h"(tap_w), "h"(tap_h),
+      "h"(tap_d)
+      : "memory");
+}
+
 // What lies outside the tensor is not written.
 PTX_FUNCTION void store_tile(const TensorMap& map, u32 source, int x0, int x1, int x2, int x3) {
   asm volatile(
       "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2,%3,%4,%5}], [%1];" ::"l"(
           &map),
       "r"(source), "r"(x0), "r"(x1), "r"(x2), "r"(x3)
+      : "memory");
+}
+
+PTX_FUNCTION void store_tile(const TensorMap& map, u32 source, int x0, int x1, int x2, int x3,
+                             int x4) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%2,%3,%4,%5,%6}], [%1];" ::"l"(
+          &map),
+      "r"(source), "r"(x0), "r"(x1), "r"(x2), "r"(x3), "r"(x4)
       : "memory");
 }
 

@@ -42,7 +42,7 @@ void signal(Block& block, u32 offset, int arrivals, int bytes) {
 
 // ---- Tiles. A tile is a list of rows, each a run along the tensor's innermost axis.
 
-using Position = std::array<int64_t, 4>;
+using Position = std::array<int64_t, 5>;
 
 u32 row_bytes(const TensorMap& map) { return map.box[0] * map.byte_strides[0]; }
 u32 row_pitch(const TensorMap& map) { return std::max<u32>(row_bytes(map), map.swizzle_span); }
@@ -52,7 +52,10 @@ u32 taken(const TensorMap& map, int axis) {
 }
 
 u32 row_count(const TensorMap& map) {
-  return map.im2col ? map.box[1] : taken(map, 1) * taken(map, 2) * taken(map, 3);
+  if (map.im2col) return map.box[1];
+  u32 count = 1;
+  for (int axis = 1; axis < map.rank; ++axis) count *= taken(map, axis);
+  return count;
 }
 
 int64_t last_corner(const TensorMap& map, int axis) {
@@ -62,14 +65,15 @@ int64_t last_corner(const TensorMap& map, int axis) {
 // Moves from one row's position to the next's.
 void advance(const Transfer& transfer, Position& at) {
   const TensorMap& map = transfer.map;
-  for (int axis = 1; axis < 3; ++axis) {
+  const int outermost = map.rank - 1;
+  for (int axis = 1; axis < outermost; ++axis) {
     const int64_t first = map.im2col ? map.lower_corner[axis - 1] : transfer.start.at[axis];
     const int64_t last = map.im2col ? last_corner(map, axis) : first + map.box[axis] - 1;
     at[axis] += map.steps[axis];
     if (at[axis] <= last) return;
     at[axis] = first;
   }
-  at[3] += map.steps[3];
+  at[outermost] += map.steps[outermost];
 }
 
 // Calls visit(shared, global, bytes) for each 16-byte chunk of the tile. bytes counts those that
@@ -79,12 +83,12 @@ void for_each_chunk(const Transfer& transfer, const Visit& visit) {
   const TensorMap& map = transfer.map;
   const Coordinates& start = transfer.start;
   const auto element_bytes = static_cast<int64_t>(map.byte_strides[0]);
-  Position at = {start.at[0], start.at[1], start.at[2], start.at[3]};
+  Position at = {start.at[0], start.at[1], start.at[2], start.at[3], start.at[4]};
   for (u32 row = 0, rows = row_count(map); row < rows; ++row, advance(transfer, at)) {
     bool inside = true;
     u8* line = map.base;
-    for (int axis = 1; axis < 4; ++axis) {
-      const auto index = static_cast<uint64_t>(at[axis] + (axis < 3 ? start.taps[axis - 1] : 0));
+    for (int axis = 1; axis < map.rank; ++axis) {
+      const auto index = static_cast<uint64_t>(at[axis] + (axis < 4 ? start.taps[axis - 1] : 0));
       inside = inside && index < map.shape[axis];
       if (inside) line += index * map.byte_strides[axis];
     }
@@ -103,12 +107,13 @@ Transfer checked_transfer(const void* opaque_map, u32 address, const Coordinates
   TensorMap& map = transfer.map;
   std::memcpy(&map, opaque_map, sizeof map);
   if (map.im2col != start.im2col) fault("TMA: the map is of the other mode");
+  if (map.rank != start.rank) fault("TMA: %d coordinates for %d axes", start.rank, map.rank);
   if (start.at[0] * map.byte_strides[0] % 16 != 0) {
     fault("TMA: the innermost coordinate %d is not aligned to 16 bytes", start.at[0]);
   }
-  for (int axis = 1; map.im2col && axis < 3; ++axis) {
+  for (int axis = 1; map.im2col && axis < map.rank - 1; ++axis) {
     if (start.at[axis] < map.lower_corner[axis - 1] || start.at[axis] > last_corner(map, axis) ||
-        start.taps[axis - 1] > 255) {
+        start.taps[axis - 1] >= map.window_values()) {
       fault("TMA: im2col start %d with tap %d is outside the corners of axis %d", start.at[axis],
             start.taps[axis - 1], axis);
     }

@@ -1,6 +1,7 @@
 // The tensor-map encoders, with the limits that cuda.h documents.
 #include "driver/tensor_map.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <stdexcept>
 
@@ -36,12 +37,13 @@ Result encode(void* opaque, int type, uint32_t rank, void* base, const uint64_t*
   demand(architecture() >= 90, "compute capability 9.0 is needed");
   demand(reinterpret_cast<uintptr_t>(opaque) % 64 == 0, "the map must be aligned to 64 bytes");
   demand(reinterpret_cast<uintptr_t>(base) % 16 == 0, "the tensor must be aligned to 16 bytes");
-  demand(rank == 4, "ptx.cuh copies only tensors of four axes");
+  demand(rank == 4 || rank == 5, "ptx.cuh copies only tensors of four or five axes");
   TensorMap map{};
+  map.rank = rank;
   map.base = static_cast<uint8_t*>(base);
   map.swizzle_span = 16 << swizzle;
   map.round_to_tf32 = type == tensor_map_data_type_tfloat32;
-  for (int axis = 0; axis < 4; ++axis) {
+  for (int axis = 0; axis < map.rank; ++axis) {
     demand(shape[axis] >= 1 && shape[axis] <= uint64_t{1} << 32, "sizes run from 1 to 2^32");
     demand(steps[axis] >= 1 && steps[axis] <= 8, "steps run from 1 to 8");
     demand(axis == 0 || (strides[axis - 1] % 16 == 0 && strides[axis - 1] < uint64_t{1} << 40),
@@ -69,7 +71,7 @@ Result cuTensorMapEncodeTiled(void* opaque, int type, uint32_t rank, void* base,
                               const uint32_t* steps, int /*interleave*/, int swizzle,
                               int /*promotion*/, int /*fill*/) {
   return encode(opaque, type, rank, base, shape, strides, steps, swizzle, [&](TensorMap& map) {
-    for (int axis = 0; axis < 4; ++axis) {
+    for (int axis = 0; axis < map.rank; ++axis) {
       demand(box[axis] >= 1 && box[axis] <= 256, "a box's sides run from 1 to 256");
       map.box[axis] = box[axis];
     }
@@ -86,11 +88,12 @@ Result cuTensorMapEncodeIm2col(void* opaque, int type, uint32_t rank, void* base
     demand(pixels >= 1 && pixels <= 1024, "pixels run from 1 to 1024");
     map.im2col = true;
     map.box = {static_cast<uint16_t>(channels), static_cast<uint16_t>(pixels)};
-    for (int i = 0; i < 2; ++i) {
+    const int limit = map.window_values() / 2;
+    for (int i = 0; i < map.rank - 2; ++i) {
       map.lower_corner[i] = static_cast<int8_t>(lower[i]);
       map.upper_corner[i] = static_cast<int8_t>(upper[i]);
-      demand(map.lower_corner[i] == lower[i] && map.upper_corner[i] == upper[i],
-             "corners run from -128 to 127");
+      demand(std::min(lower[i], upper[i]) >= -limit && std::max(lower[i], upper[i]) < limit,
+             "corners run from -128 to 127, or with five axes from -16 to 15");
       demand(static_cast<int64_t>(shape[i + 1]) + upper[i] > lower[i],
              "the corners must enclose a position");
     }

@@ -9,15 +9,19 @@ namespace sim {
 struct TensorMap {
   uint8_t* base;
   uint64_t reserved;  // Lamina clears a bit here, for a fault in real drivers
-  std::array<uint64_t, 4> shape;
-  std::array<uint64_t, 4> byte_strides;
-  std::array<uint16_t, 4> box;  // of an im2col map: channels and pixels
-  std::array<uint8_t, 4> steps;
-  std::array<int8_t, 2> lower_corner;
-  std::array<int8_t, 2> upper_corner;
+  std::array<uint64_t, 5> shape;
+  std::array<uint64_t, 5> byte_strides;
+  std::array<uint16_t, 5> box;  // of an im2col map: channels and pixels
+  std::array<uint8_t, 5> steps;
+  std::array<int8_t, 3> lower_corner;
+  std::array<int8_t, 3> upper_corner;
+  uint8_t rank;
   uint8_t swizzle_span;  // in bytes; 16 for none
   bool round_to_tf32;
   bool im2col;
+
+  // An im2col map's corners, and a copy's taps, share 16 bits among the axes that they move along.
+  int window_values() const { return 1 << 16 / (rank - 2); }
 };
 static_assert(sizeof(TensorMap) <= 128);
 

@@ -69,8 +69,9 @@ void barrier_arrive(u32 barrier, int expected_bytes);
 void barrier_wait(u32 barrier, int parity);
 
 struct Coordinates {
-  int at[4];
-  int taps[2];
+  int rank;
+  int at[5];
+  int taps[3];
   bool im2col;
 };
 void tma_load(u32 destination, const void* map, u32 barrier, const Coordinates& start);

@@ -123,16 +123,30 @@ struct alignas(64) TensorMap {
 
 inline void load_tile(u32 destination, const TensorMap& map, u32 barrier, int x0, int x1, int x2,
                       int x3) {
-  sim::tma_load(destination, &map, barrier, {{x0, x1, x2, x3}, {}, false});
+  sim::tma_load(destination, &map, barrier, {4, {x0, x1, x2, x3}, {}, false});
+}
+
+inline void load_tile(u32 destination, const TensorMap& map, u32 barrier, int x0, int x1, int x2,
+                      int x3, int x4) {
+  sim::tma_load(destination, &map, barrier, {5, {x0, x1, x2, x3, x4}, {}, false});
 }
 
 inline void load_im2col(u32 destination, const TensorMap& map, u32 barrier, int c, int w, int h,
                         int n, u16 tap_w, u16 tap_h) {
-  sim::tma_load(destination, &map, barrier, {{c, w, h, n}, {tap_w, tap_h}, true});
+  sim::tma_load(destination, &map, barrier, {4, {c, w, h, n}, {tap_w, tap_h}, true});
+}
+
+inline void load_im2col(u32 destination, const TensorMap& map, u32 barrier, int c, int w, int h,
+                        int d, int n, u16 tap_w, u16 tap_h, u16 tap_d) {
+  sim::tma_load(destination, &map, barrier, {5, {c, w, h, d, n}, {tap_w, tap_h, tap_d}, true});
 }
 
 inline void store_tile(const TensorMap& map, u32 source, int x0, int x1, int x2, int x3) {
-  sim::tma_store(&map, source, {{x0, x1, x2, x3}, {}, false});
+  sim::tma_store(&map, source, {4, {x0, x1, x2, x3}, {}, false});
+}
+
+inline void store_tile(const TensorMap& map, u32 source, int x0, int x1, int x2, int x3, int x4) {
+  sim::tma_store(&map, source, {5, {x0, x1, x2, x3, x4}, {}, false});
 }
 
 using sim::commit_stores;

@@ -33,9 +33,10 @@ constexpr int panel_pixels = 64;  // of a line of 128 bytes, in a source read as
 // Laid out like the struct in correlate.cu.
 struct Parameters {
   int32_t tiles;
-  int32_t batch, height, width;
-  Divisor across, down;
-  int64_t result_n, result_c, result_h, result_w;
+  int32_t batch, depth, height, width;
+  int32_t source_depth;
+  Divisor across, down, deep;
+  int64_t result_n, result_c, result_d, result_h, result_w;
   int32_t pixels;
   Divisor segment_spots, period;
   int32_t filter_share;
@@ -78,19 +79,48 @@ struct Axis {
   std::optional<int64_t> patch_reach;  // past a tile's pixels, if patches can be used
 };
 
+// Between the taps with which two neighbouring frames of the result meet one of the source.
+int64_t tap_gap(const ops::Window& frames, bool backward) { return backward ? 1 : frames.stride; }
+
+Axis depth_axis(ops::Window frames, bool backward, bool halves) {
+  if (halves) frames.taps += tap_gap(frames, backward);
+  if (halves && backward) frames.pad += 1;
+  Axis axis(frames, backward);
+  if (!backward) axis.tap_step = axis.source_phases = 1;
+  if (halves) {
+    axis.result_phases = 1;
+    axis.walk.count = ceil_div(backward ? frames.input : frames.output, 2);
+  }
+  const bool near = std::max({frames.stride, frames.span(), std::abs(frames.pad)}) <= 256;
+  axis.patch_reach = near ? std::optional<int64_t>(0) : std::nullopt;
+  return axis;
+}
+
 struct Problem {
   ops::Conv conv;
   bool backward;
   Operand source;
   bool planes;  // the source is read as it lies, with its pixels innermost
   bool filter_rows_innermost;
-  Axis h, w;
+  bool halves;
+  Axis d, h, w;
   int64_t rows, reduction;  // of one group
+  int64_t first_row = 0;    // those before it are left to another launch
 
-  int64_t result_phases() const { return h.result_phases * w.result_phases; }
+  int64_t own_rows() const { return rows - first_row; }
+  int64_t result_phases() const { return d.result_phases * h.result_phases * w.result_phases; }
   // Between the pixels of one phase of the result.
-  bool has_gaps() const { return backward && h.window.stride * w.window.stride > 1; }
+  bool has_gaps() const {
+    return backward && std::max({d.window.stride, h.window.stride, w.window.stride}) > 1;
+  }
   int64_t source_phases() const { return h.source_phases * w.source_phases; }
+  // The taps in depth of a tile, on average.
+  double frames() const {
+    const int64_t phases = halves && backward ? d.window.stride : d.result_phases;
+    return static_cast<double>(d.window.taps) / static_cast<double>(phases);
+  }
+  // Of a box that holds some of the result's channels.
+  int64_t box_channels(DType dtype) const { return halves ? 32 : 128 / size_of(dtype); }
   int64_t all_slices() const { return ceil_div(reduction * size_of(conv.dtype()), slice_bytes); }
 };
 
@@ -105,11 +135,14 @@ Stores stores_for(const Problem& problem, bool patches) {
   if (result.strides[1] == 1)
     return {true, static_cast<int>(std::gcd(problem.rows, result.vector_width(1)))};
   if (problem.w.result_phases > 1) return {false, 1};
-  if (!patches && problem.h.result_phases == 1 && result.strides[2] == result.shape[3]) {
-    result.shape[3] *= std::exchange(result.shape[2], 1);
-    result.strides[2] = 0;
+  const int last = result.rank() - 1;
+  for (int axis = last - 1; !patches && axis >= 2; --axis) {
+    const Axis& outer = axis == last - 1 ? problem.h : problem.d;
+    if (outer.result_phases > 1 || result.strides[axis] != result.shape[last]) break;
+    result.shape[last] *= std::exchange(result.shape[axis], 1);
+    result.strides[axis] = 0;
   }
-  return {false, result.vector_width(3)};
+  return {false, result.vector_width(last)};
 }
 
 struct Tiling {
@@ -136,16 +169,17 @@ std::optional<cuda::TiledMap> map_result(const Problem& problem, int parts) {
   const Operand& result = problem.conv.result();
   const ops::Epilogue epilogue = problem.conv.epilogue();
   const int64_t size = size_of(result.dtype);
-  const int64_t columns = 64 / size, channels = 128 / size;
+  const int64_t columns = 64 / size, channels = problem.box_channels(result.dtype);
   // It finishes the 16 bytes in which the channels end, and knows nothing of groups.
   if (problem.rows % (problem.conv.groups > 1 ? channels : 16 / size) != 0 || problem.has_gaps() ||
       (epilogue.has_mask() && !epilogue.mirrored))
     return std::nullopt;
   const std::optional<Layout> list = pixel_list(problem, parts > 0);
   if (!list && parts == 0) return std::nullopt;
-  auto tensor = list ? map_tensor(*list, {0, 1, 2, 3}) : map_tensor(result, channels_innermost);
+  auto tensor = map_tensor(list.value_or(result), channels_innermost);
   if (!tensor) return std::nullopt;
   tensor->round_to_tf32 = false;
+  tensor->swizzle_bytes = static_cast<int>(channels * size);
   const int64_t width = list ? columns : int64_t{8} * parts;
   return cuda::TiledMap{*tensor, {channels, width, columns / width, 1}};
 }
@@ -155,16 +189,18 @@ std::optional<Map> map_stream(const Problem& problem, const Operand& stream, int
   cuda::MappedTensor tensor = map_tensor(stream, channels_innermost).value();
   tensor.round_to_tf32 = false;
   const auto columns = static_cast<int>(64 / size_of(stream.dtype));
+  const auto channels = static_cast<int>(problem.box_channels(stream.dtype));
+  tensor.swizzle_bytes = channels * static_cast<int>(size_of(stream.dtype));
   const auto walk = [&](const Axis& axis) {
     const int64_t step = problem.backward ? axis.window.stride : 1;
     return Walk{0, axis.walk.count, step, step - 1};
   };
   const Walk h = walk(problem.h), w = walk(problem.w);
-  if (parts == 0) return map_windows(tensor, h, w, 2 * columns, columns);
+  if (parts == 0) return map_windows(tensor, walk(problem.d), h, w, channels, columns);
   if (std::max(h.step, w.step) > 8) return std::nullopt;
   const int width = 8 * parts;
   return cuda::TiledMap{
-      tensor, {2 * columns, width * w.step, columns / width * h.step, 1}, {1, w.step, h.step, 1}};
+      tensor, {channels, width * w.step, columns / width * h.step, 1}, {1, w.step, h.step, 1}};
 }
 
 bool saves_values(const ops::Epilogue& epilogue) {
@@ -208,8 +244,8 @@ bool add_epilogue(Tiling& tiling, const Problem& problem, int64_t lefts,
   if (!epilogue.is_simple() && shape.row_blocks * shape.columns / 2 > most_sums_beside(epilogue))
     return false;
 
-  const bool spans_images =
-      !tiling.patches && !problem.planes && tiling.down * tiling.across % shape.columns != 0;
+  const int64_t pixels = problem.d.walk.count * tiling.down * tiling.across;
+  const bool spans_images = !tiling.patches && !problem.planes && pixels % shape.columns != 0;
   if (epilogue.by_image() && spans_images) return false;
   if (!epilogue.totals) return true;
   tiling.segment_spots = tiling.tiles / lefts / epilogue.totals.shape[1];
@@ -248,13 +284,17 @@ std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
   const Pipeline pipeline{problem.conv.dtype(),          shape, slices,
                           static_cast<int>(last_slices), 0,     patches};
   Tiling tiling{pipeline, patches, 0, {}, w.count, h.count, 0, shape.columns};
+  tiling.pipeline.halves = problem.halves;
   if (problem.planes) {
     if (patches || shape.columns % panel_pixels != 0) return std::nullopt;
     tiling.source_map = cuda::TiledMap{source, {panel_pixels, channels, 1, 1}};
     tiling.across = ceil_div(w.count, shape.columns);
   } else if (patches) {
-    const bool reused = problem.conv.taps() > problem.result_phases() * problem.source_phases();
-    if (!reused || !problem.h.patch_reach || !problem.w.patch_reach) return std::nullopt;
+    const int64_t phases =
+        problem.h.result_phases * problem.w.result_phases * problem.source_phases();
+    const bool reused = problem.halves || problem.conv.taps_in_frame() > phases;
+    if (!reused || !problem.d.patch_reach || !problem.h.patch_reach || !problem.w.patch_reach)
+      return std::nullopt;
     const int width = 8 * parts;
     const int64_t patch_height = shape.columns / width + *problem.h.patch_reach;
     tiling.patch_width = width + *problem.w.patch_reach;
@@ -264,20 +304,21 @@ std::optional<Tiling> tile(const Problem& problem, TileShape shape, int parts,
     tiling.source_lines = static_cast<int>(tiling.patch_width * patch_height);
     tiling.across = ceil_div(w.count, width);
     tiling.down = ceil_div(h.count, shape.columns / width);
-  } else if (const auto map = map_windows(source, h, w, channels, shape.columns)) {
+  } else if (const auto map = map_windows(source, problem.d.walk, h, w, channels, shape.columns)) {
     tiling.source_map = *map;
   } else {
     return std::nullopt;
   }
 
-  const int64_t places = ceil_div(problem.conv.batch() * tiling.down * tiling.across,
-                                  patches || problem.planes ? 1 : shape.columns);
+  const int64_t places =
+      ceil_div(problem.conv.batch() * problem.d.walk.count * tiling.down * tiling.across,
+               patches || problem.planes ? 1 : shape.columns);
   const int64_t lefts =
-      ceil_div(problem.rows, shape.rows()) * problem.conv.groups * problem.result_phases();
+      ceil_div(problem.own_rows(), shape.rows()) * problem.conv.groups * problem.result_phases();
   tiling.tiles = places * lefts * shape.cluster;
   if (shape.cluster > 1 && !clusters_fit(tiling.tiles, shape.cluster, device)) return std::nullopt;
   tiling.pipeline.right_bytes = tiling.source_lines * line_bytes;
-  const bool one_left = lefts == 1 && !problem.has_gaps();
+  const bool one_left = lefts == 1 && !problem.has_gaps() && !problem.halves;
   const int64_t steps = chunks / shape.cluster * problem.conv.taps();
   if (tiling.tiles > ops::max_extent || !add_epilogue(tiling, problem, lefts, device) ||
       !tiling.pipeline.fit(device, one_left ? steps : 0))
@@ -293,21 +334,21 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
   // Memory is several times slower at taking part of a sector than a whole one.
   double store_penalty = 0;
   if (tiling.patches && !stores.along_rows) {
-    if (result.strides[2] * size % 32 != 0) store_penalty = 2;
+    if (ops::strides_of(result).h * size % 32 != 0) store_penalty = 2;
     if (8 * size * pipeline.shape.parts < 32) store_penalty = 4;
   }
   // It is slower too when several tiles share a pixel's channels: a little if most of the traffic
   // is results that overflow the cache, and much more if the tiles meet within a line.
   const double memory = memory_seconds(device, problem.conv);
   const double writing = memory_seconds(device, result.bytes());
-  if (stores.along_rows && problem.rows > pipeline.shape.rows()) {
+  if (stores.along_rows && problem.own_rows() > pipeline.shape.rows()) {
     if (result.bytes() > device.cache_bytes && 2 * writing > memory)
       store_penalty = shared_pixel_penalty;
     if (problem.rows * size % 128 != 0) store_penalty = shared_line_penalty;
   }
   const ops::Epilogue epilogue = problem.conv.epilogue();
   const double outputs = saves_values(epilogue) ? 2 : 1;
-  const bool shared = problem.rows > pipeline.shape.rows() || problem.result_phases() > 1;
+  const bool shared = problem.own_rows() > pipeline.shape.rows() || problem.result_phases() > 1;
   // Three blocks of rows measure slower than their work explains.
   const double slowness = pipeline.shape.row_blocks == 3 ? three_blocks_slowness : 1;
   return slowness *
@@ -316,9 +357,9 @@ double estimate(const Problem& problem, const Tiling& tiling, const Capabilities
              {.tiles = tiling.tiles,
               .channel_chunks =
                   ceil_div(problem.all_slices(), pipeline.slices) / pipeline.shape.cluster,
-              .taps = static_cast<double>(problem.conv.taps()) /
-                      static_cast<double>(problem.result_phases()),
-              .patches = problem.source_phases(),
+              .taps = problem.frames() * static_cast<double>(problem.conv.taps_in_frame()) /
+                      static_cast<double>(problem.h.result_phases * problem.w.result_phases),
+              .patches = problem.frames() * static_cast<double>(problem.source_phases()),
               .right_cycles =
                   tiling.source_lines * std::max(1.5, pipeline.slices * (shared ? 0.5 : 1.0)),
               .store_cycles_per_column =
@@ -338,6 +379,23 @@ int64_t filter_share(const Layout& w, int64_t tiles, const Capabilities& device)
   return span / tiles / 16 * 16;
 }
 
+cuda::TiledMap map_filters(const Problem& problem, const Pipeline& pipeline) {
+  const ops::Conv& conv = problem.conv;
+  const int64_t size = size_of(conv.dtype());
+  const int64_t channels = pipeline.slices * slice_bytes / size;
+  const bool k_first = problem.filter_rows_innermost != problem.backward;
+  const int64_t rows = problem.halves                  ? 32
+                       : problem.filter_rows_innermost ? 64
+                                                       : pipeline.shape.rows_per_load();
+  const int64_t gap = problem.halves ? tap_gap(conv.frames, problem.backward) : 0;
+  cuda::TiledMap map{map_tensor(conv.w, k_first ? k_innermost : c_innermost).value(),
+                     {channels, rows, 1, gap + 1},
+                     {1, 1, 1, std::max<int64_t>(gap, 1)}};
+  if (problem.filter_rows_innermost) std::swap(map.box[0], map.box[1]);
+  map.tensor.swizzle_bytes = static_cast<int>(map.box[0] * size);
+  return map;
+}
+
 Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& device) {
   const ops::Conv& conv = problem.conv;
   const Pipeline& pipeline = tiling.pipeline;
@@ -351,8 +409,11 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
           .define("SCALABLE", conv.scalable())
           .define("BACKWARD", problem.backward)
           .define("GROUPS", conv.groups)
+          .define("FIRST_ROW", problem.first_row)
           .define("GROUP_ROWS", problem.rows)
           .define("GROUP_SOURCES", problem.reduction)
+          .define("VOLUMES", conv.on_volumes())
+          .define_list("AXIS_D", problem.d.constants())
           .define_list("AXIS_H", problem.h.constants())
           .define_list("AXIS_W", problem.w.constants())
           .define("PLANES", problem.planes)
@@ -364,27 +425,24 @@ Executor prepare(const Problem& problem, const Tiling& tiling, Accelerator& devi
           .define("RESULT_WIDTH", stores.width);
   const EpilogueKernel kernel(program, conv.epilogue(), conv.dtype());
 
-  const int line_bytes = pipeline.slices * slice_bytes;
-  const int64_t channels = line_bytes / size_of(conv.dtype());
-  const bool k_first = problem.filter_rows_innermost != problem.backward;
-  cuda::TiledMap filters{map_tensor(conv.w, k_first ? k_innermost : c_innermost).value(),
-                         {64, channels, 1, 1}};
-  if (!problem.filter_rows_innermost) {
-    filters.tensor.swizzle_bytes = line_bytes;
-    filters.box = {channels, pipeline.shape.rows_per_load(), 1, 1};
-  }
+  const cuda::TiledMap filters = map_filters(problem, pipeline);
+  const ops::Axes sizes = ops::sizes_of(result), strides = ops::strides_of(result);
   const Parameters parameters{
       static_cast<int32_t>(tiling.tiles),
-      static_cast<int32_t>(result.shape[0]),
-      static_cast<int32_t>(result.shape[2]),
-      static_cast<int32_t>(result.shape[3]),
+      static_cast<int32_t>(sizes.n),
+      static_cast<int32_t>(sizes.d),
+      static_cast<int32_t>(sizes.h),
+      static_cast<int32_t>(sizes.w),
+      static_cast<int32_t>(ops::sizes_of(problem.source).d),
       Divisor(tiling.across),
       Divisor(tiling.down),
-      result.strides[0],
-      result.strides[1],
-      result.strides[2],
-      list ? list->strides[1] : result.strides[3],
-      static_cast<int32_t>(list ? list->shape[1] : 0),
+      Divisor(problem.d.walk.count),
+      strides.n,
+      strides.c,
+      strides.d,
+      strides.h,
+      list ? ops::strides_of(*list).w : strides.w,
+      static_cast<int32_t>(list ? ops::sizes_of(*list).w : 0),
       Divisor(tiling.segment_spots),
       Divisor(tiling.period),
       static_cast<int32_t>(filter_share(conv.w, tiling.tiles, device.capabilities()))};
@@ -421,6 +479,62 @@ std::optional<ops::Conv> as_planes(const ops::Conv& conv, bool backward) {
   return flat;
 }
 
+// Whether two frames of the last rows fit in 64, and read some of the same frames of the source.
+bool suits_halves(const Problem& problem) {
+  const ops::Window& frames = problem.conv.frames;
+  return (problem.rows - 1) % 64 < 32 && problem.conv.groups == 1 && frames.dilation == 1 &&
+         frames.stride <= 2 && frames.taps > tap_gap(frames, problem.backward);
+}
+
+Candidates tilings(const Problem& problem, Accelerator& device) {
+  Candidates all;
+  const ops::Conv& conv = problem.conv;
+  // Wider patches are for results whose rows would otherwise be stored in half sectors.
+  const int most_parts = conv.result().strides[1] != 1 && is_16_bit(conv.result().dtype) ? 2 : 1;
+  std::vector<TileShape> shapes = tile_shapes(32);
+  // A layer too small to fill the device is as slow as one block is to load its operands.
+  for (int cluster = 2; cluster <= 8; cluster *= 2) {
+    for (const int columns : {32, 64})
+      shapes.push_back(
+          {.row_blocks = 1, .take_turns = true, .columns = columns, .cluster = cluster});
+  }
+  // Halves have two sets of sums.
+  std::erase_if(shapes, [&](const TileShape& shape) {
+    return problem.halves && (shape.rows() > 64 || shape.cluster > 1 || shape.columns > 192);
+  });
+  for (int parts = problem.halves ? 1 : 0; parts <= most_parts; ++parts) {
+    for (const TileShape& shape : shapes) {
+      const std::optional<Tiling> tiling = tile(problem, shape, parts, device.capabilities());
+      if (!tiling) continue;
+      const std::string loads = problem.planes ? "planes-"
+                                : parts == 0   ? ""
+                                               : concat("patch", 8 * parts, "-");
+      const Candidate kernel{
+          concat("wgmma/", loads, problem.halves ? "halves-" : "", shape.name()),
+          estimate(problem, *tiling, device.capabilities()), 0,
+          [problem, tiling = *tiling, &device] { return prepare(problem, tiling, device); }};
+      const int64_t sums = tiling->period * problem.result_phases() * (problem.halves ? 2 : 1);
+      all.push_back(with_joined_totals(kernel, conv.epilogue(), sums, device));
+    }
+  }
+  return all;
+}
+
+// Any whole blocks of rows before the halves take a launch of their own.
+Candidates tilings_in_halves(Problem problem, Accelerator& device) {
+  Problem last = problem;
+  last.halves = true;
+  last.d = depth_axis(problem.conv.frames, problem.backward, true);
+  last.first_row = problem.rows = problem.rows / 64 * 64;
+  if (problem.rows == 0) return tilings(last, device);
+  if (problem.conv.epilogue().totals) return {};
+  const Candidates firsts = tilings(problem, device), lasts = tilings(last, device);
+  if (firsts.empty() || lasts.empty()) return {};
+  const Candidate &first = choose(firsts), &second = choose(lasts);
+  return {{concat(first.name, "+", second.name), first.seconds + second.seconds, 0,
+           [first, second] { return in_turn(first.prepare(), second.prepare()); }}};
+}
+
 }  // namespace
 
 std::string fusion_refusal(const ops::Conv& conv) {
@@ -436,8 +550,8 @@ std::string fusion_refusal(const ops::Conv& conv) {
     const bool alike = saved.strides == result.strides && saved.alignment >= result.alignment;
     return alike ? "" : "needs the saved values laid out like the result";
   }
-  for (const int axis : {0, 2, 3}) {
-    if (result.strides[axis] != 8 * saved.strides[axis])
+  for (int axis = 0; axis < result.rank(); ++axis) {
+    if (axis != 1 && result.strides[axis] != 8 * saved.strides[axis])
       return "needs a mask laid out like the result";
   }
   const int64_t group_rows = result.shape[1] / conv.groups;
@@ -455,13 +569,14 @@ Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
   if (planes) conv = *planes;
   Operand& source = backward ? conv.y : conv.x;
   if (!planes && !map_tensor(source, channels_innermost))
-    source = steps.copy_of(source, {0, 2, 3, 1});
+    source = steps.copy_of(source, ops::channels_last(source));
   const bool reduction_innermost =
       map_tensor(conv.w, backward ? k_innermost : c_innermost).has_value();
   const bool rows_innermost = !reduction_innermost && is_16_bit(conv.dtype()) &&
                               map_tensor(conv.w, backward ? c_innermost : k_innermost);
   if (!reduction_innermost && !rows_innermost) {
-    conv.w = steps.copy_of(conv.w, backward ? Dims{0, 1, 3, 4, 5, 2} : Dims{0, 1, 2, 4, 5, 3});
+    conv.w = steps.copy_of(
+        conv.w, conv.filter_order(backward ? Dims{0, 1, 3, 4, 5, 2} : Dims{0, 1, 2, 4, 5, 3}));
   }
 
   const Problem problem{conv,
@@ -469,34 +584,14 @@ Candidates correlate(ops::Conv conv, Steps& steps, Accelerator& device) {
                         source,
                         planes.has_value(),
                         rows_innermost,
+                        false,
+                        depth_axis(conv.frames, backward, false),
                         {conv.rows, backward},
                         {conv.columns, backward},
                         backward ? conv.group_inputs() : conv.group_outputs(),
                         backward ? conv.group_outputs() : conv.group_inputs()};
-  Candidates all;
-  // Wider patches are for results whose rows would otherwise be stored in half sectors.
-  const int most_parts = conv.result().strides[1] != 1 && is_16_bit(conv.result().dtype) ? 2 : 1;
-  std::vector<TileShape> shapes = tile_shapes(32);
-  // A layer too small to fill the device is as slow as one block is to load its operands.
-  for (int cluster = 2; cluster <= 8; cluster *= 2) {
-    for (const int columns : {32, 64})
-      shapes.push_back(
-          {.row_blocks = 1, .take_turns = true, .columns = columns, .cluster = cluster});
-  }
-  for (int parts = 0; parts <= most_parts; ++parts) {
-    for (const TileShape& shape : shapes) {
-      const std::optional<Tiling> tiling = tile(problem, shape, parts, device.capabilities());
-      if (!tiling) continue;
-      const std::string loads = planes       ? "planes-"
-                                : parts == 0 ? ""
-                                             : concat("patch", 8 * parts, "-");
-      const Candidate kernel{
-          concat("wgmma/", loads, shape.name()), estimate(problem, *tiling, device.capabilities()),
-          0, [problem, tiling = *tiling, &device] { return prepare(problem, tiling, device); }};
-      all.push_back(with_joined_totals(kernel, conv.epilogue(),
-                                       tiling->period * problem.result_phases(), device));
-    }
-  }
+  Candidates all = tilings(problem, device);
+  if (suits_halves(problem)) append(all, tilings_in_halves(problem, device));
   return all;
 }
 

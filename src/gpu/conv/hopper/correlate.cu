@@ -13,8 +13,14 @@
 // the result, and each has tiles of its own. In forward they are phases of the source, and each is
 // a chunk of the reduction.
 //
+// In VOLUMES, each tap in depth is a frame of the reduction. A patch is flat, so that its tile can
+// skip the frames that lie in the padding. Up to 32 filters would leave half of wgmma's rows idle;
+// with HALVES those work on the next frame of the result, which reads mostly the same patches. The
+// depth then has the taps of both, and one box holds the two taps that meet a frame of the source.
+//
 // Tiling, shared memory and limit: see pipeline.cuh. Its left operand is the filters, and its right
 // one the pixels. A chunk is up to 128 bytes of channels.
+#include "gpu/conv/hopper/boxes.cuh"
 #include "gpu/conv/hopper/finisher.cuh"
 #include "gpu/conv/phases.cl"
 #include "gpu/lib/divisor.cuh"
@@ -24,7 +30,7 @@ namespace hopper {
 constexpr int chunk_channels = SLICES * slice_length;
 constexpr int block_channels = CEIL_DIV(GROUP_SOURCES, chunk_channels) / CLUSTER * chunk_channels;
 constexpr int line_bytes = SLICES * slice_bytes;
-constexpr int row_tiles = CEIL_DIV(GROUP_ROWS, tile_rows);
+constexpr int row_tiles = CEIL_DIV(GROUP_ROWS - FIRST_ROW, tile_rows);
 // A layer with a residual and no totals usually follows one convolution and precedes another. Going
 // the other way, each starts on what the one before has left in L2.
 constexpr bool walks_backwards = HAS_RESIDUAL && !HAS_TOTALS && !MIRRORED;
@@ -35,7 +41,10 @@ struct Axis {
   static constexpr int result_phases = BACKWARD ? phases : 1;
   static constexpr int source_phases = BACKWARD ? 1 : phases;
   static constexpr int lowest = lowest_;
+  static constexpr int size = filter;
   static constexpr int step = BACKWARD ? 1 : stride;
+  static constexpr int result_step = BACKWARD ? stride : 1;
+  static constexpr int tap_distance = BACKWARD ? tap_step * dilation / stride : dilation;
 
   int phase;  // of the result
   int first = BACKWARD ? first_tap(phase + pad, filter, stride, dilation, tap_step) : 0;
@@ -44,22 +53,24 @@ struct Axis {
   FUNCTION int taps(int source_phase) const {
     return CEIL_DIV(filter - first - source_phase, tap_step);
   }
+  FUNCTION int taps_before(int index) const { return CEIL_DIV(MAX(index - first, 0), tap_step); }
   FUNCTION int filter_index(int source_phase, int tap) const {
     return first + source_phase + tap * tap_step;
   }
   FUNCTION int offset(int source_phase, int tap) const {
     if (!BACKWARD) return filter_index(source_phase, tap) * dilation;
-    return (phase + pad - first * dilation) / stride - lowest -
-           tap * (tap_step * dilation / stride);
+    return (phase + pad - first * dilation) / stride - lowest - tap * tap_distance;
   }
   // A patch holds one phase of the source.
   FUNCTION int offset_in_patch(int tap) const { return step == 1 ? offset(0, tap) : tap; }
   FUNCTION int result(int u) const { return BACKWARD ? phase + u * stride : u; }
 };
 
+using Depth = Axis<AXIS_D>;  // whose source has no phases
 using Vertical = Axis<AXIS_H>;
 using Horizontal = Axis<AXIS_W>;
-constexpr int result_phases = Vertical::result_phases * Horizontal::result_phases;
+constexpr int phases_in_frame = Vertical::result_phases * Horizontal::result_phases;
+constexpr int result_phases = Depth::result_phases * phases_in_frame;
 constexpr int source_phases = Vertical::source_phases * Horizontal::source_phases;
 
 struct Source {
@@ -74,24 +85,46 @@ struct Source {
 struct Tile {
   static constexpr int chunks = block_channels / chunk_channels * source_phases;
 
+  Depth d;
   Vertical h;
   Horizontal w;
   u32 number;
   int group, first_row;
-  int first_pixel;  // in im2col mode
-  int n, u, v;      // of the first pixel
+  int first_pixel;                                    // in im2col mode
+  int n, z, u, v;                                     // of the first pixel
+  int first_frame, frames, first_shared, end_shared;  // among the taps in depth
+
+  // Leaves out the taps that miss a source of this depth.
+  FUNCTION void skip_padding(int depth) {
+    const int start = Depth::lowest + z * Depth::step + d.offset(0, 0);
+    const int to_near_end = BACKWARD ? start - (depth - 1) : -start;
+    first_frame = CEIL_DIV(MAX(to_near_end, 0), Depth::tap_distance);
+    const int end = CEIL_DIV(MAX(to_near_end + depth, 0), Depth::tap_distance);
+    frames = MAX(MIN(end, frames) - first_frame, 0);
+  }
+  FUNCTION int frames_before(int index) const {
+    return MIN(MAX(d.taps_before(index) - first_frame, 0), frames);
+  }
 
   FUNCTION int first_channel() const { return group * GROUP_ROWS + first_row; }
+  FUNCTION int channel_of(int row) const { return first_channel() + (HALVES ? row % 32 : row); }
+  // The half with the earlier taps comes first, as TMA cannot step backwards through the filter.
+  static FUNCTION int later_frames(int row) {
+    return !HALVES ? 0 : BACKWARD ? row / 32 : 1 - row / 32;
+  }
   FUNCTION int taps_h(int chunk) const { return h.taps(Source(chunk).phase_h); }
   FUNCTION int taps_w(int chunk) const { return w.taps(Source(chunk).phase_w); }
-  FUNCTION int steps() const { return chunks / source_phases * h.all_taps() * w.all_taps(); }
+  FUNCTION int steps() const {
+    return frames * (chunks / source_phases) * h.all_taps() * w.all_taps();
+  }
 };
 
 struct Parameters {
   int tiles;
-  int batch, height, width;  // of the result
-  Divisor across, down;      // the pixels of a phase's grid, or its tiles
-  i64 result_n, result_c, result_h, result_w;
+  int batch, depth, height, width;  // of the result
+  int source_depth;
+  Divisor across, down, deep;  // the pixels of a phase's grid, or its tiles
+  i64 result_n, result_c, result_d, result_h, result_w;
   int pixels;  // with PIXEL_LIST, all the result's pixels lie result_w apart
   // A spot is a stretch of pixels, whatever the phase and the channels. Within a segment, which has
   // totals of its own, spots that are a period apart fall to the same threads and share a part.
@@ -105,8 +138,8 @@ struct ChunkMaps {
 };
 
 struct Correlation {
-  using Left =
-      Either<FILTER_ROWS_INNERMOST, SideMajor<128, chunk_channels>, ReductionMajor<line_bytes>>;
+  using Left = Either<FILTER_ROWS_INNERMOST, SideMajor<HALVES ? 64 : 128, chunk_channels>,
+                      ReductionMajor<line_bytes>>;
   using Right = Either<PLANES, SideMajor<128, chunk_channels>,
                        ReductionMajor<line_bytes, (PATCHES ? PATCH_WIDTH : 8) * line_bytes>>;
   static constexpr int last_chunks = source_phases;
@@ -128,18 +161,35 @@ struct Correlation {
     // Phases differ in work, so a block must not get the same one each time.
     const u32 phase =
         (number / row_tiles + place * (row_tiles * result_phases) / gridDim.x) % result_phases;
-    Tile tile{
-        {int(phase / Horizontal::result_phases)}, {int(phase % Horizontal::result_phases)}, number};
+    Tile tile{{int(phase / phases_in_frame)},
+              {int(phase % phases_in_frame / Horizontal::result_phases)},
+              {int(phase % Horizontal::result_phases)},
+              number};
     tile.group = place % GROUPS;
-    tile.first_row = number % row_tiles * tile_rows;
+    tile.first_row = FIRST_ROW + number % row_tiles * tile_rows;
     tile.first_pixel = place / GROUPS * (PATCHES || PLANES ? 1 : WGMMA_N);
-    tile.n = p.down.divide(p.across.divide(tile.first_pixel, tile.v), tile.u);
+    tile.n = split(p, tile.first_pixel, tile.z, tile.u, tile.v);
     if (PLANES) tile.v *= WGMMA_N;
     if (PATCHES) {
       tile.u *= WGMMA_N / 8;
       tile.v *= 8 * PARTS;
     }
+    if (HALVES) tile.z *= 2 / Depth::result_step;
+    tile.frames = VOLUMES ? tile.d.all_taps() : 1;
+    if (VOLUMES && PATCHES && !LEFT_STAYS) tile.skip_padding(p.source_depth);
+    tile.first_shared = tile.frames_before(Depth::step);
+    tile.end_shared = tile.frames_before(Depth::size - Depth::step);
     return tile;
+  }
+
+  // Takes a pixel's or a patch's number apart, and returns its image. Patches go through the depth
+  // before they go down, so that L2 still holds the frames that they share.
+  static FUNCTION int split(const Parameters& p, int number, int& z, int& u, int& v) {
+    const int line = p.across.divide(number, v);
+    z = 0;
+    if (!VOLUMES) return p.down.divide(line, u);
+    return PATCHES ? p.down.divide(p.deep.divide(line, z), u)
+                   : p.deep.divide(p.down.divide(line, u), z);
   }
 
   // The filters' k axis holds all the groups, and their c axis only one.
@@ -147,16 +197,18 @@ struct Correlation {
     const Source from(step.chunk);
     const int row = tile.first_row + (BACKWARD ? 0 : tile.group * GROUP_ROWS);
     const int reduction = from.channel + (BACKWARD ? tile.group * GROUP_SOURCES : 0);
+    const int t =
+        tile.d.filter_index(0, tile.first_frame + step.frame) - (HALVES ? Depth::step : 0);
     const int r = tile.h.filter_index(from.phase_h, step.tap_h);
     const int s = tile.w.filter_index(from.phase_w, step.tap_w);
     if constexpr (FILTER_ROWS_INNERMOST) {
       UNROLL for (int block = 0; block < tile_rows / 64; ++block) {
-        ptx::load_tile(stage + block * Left::block_bytes, filters, barrier, row + 64 * block,
-                       reduction, s, r);
+        load_box(stage + block * Left::block_bytes, filters, barrier,
+                 {row + 64 * block, reduction, s, t, r});
       }
     } else {
       UNROLL for (int i = 0; i < tile_rows; i += rows_per_load) {
-        ptx::load_tile(stage + i * line_bytes, filters, barrier, reduction, row + i, s, r);
+        load_box(stage + i * line_bytes, filters, barrier, {reduction, row + i, s, t, r});
       }
     }
   }
@@ -164,6 +216,8 @@ struct Correlation {
   FUNCTION void load_right(const Tile& tile, Step step, u32 stage, u32 barrier) const {
     const Source from(step.chunk);
     const int c = tile.group * GROUP_SOURCES + from.channel;
+    const int d = Depth::lowest + tile.z * Depth::step;
+    const int tap_d = tile.d.offset(0, tile.first_frame + step.frame);
     const int h = Vertical::lowest + tile.u * Vertical::step;
     const int w = Horizontal::lowest + tile.v * Horizontal::step;
     if constexpr (PLANES) {
@@ -172,11 +226,11 @@ struct Correlation {
                        tile.n);
       }
     } else if constexpr (PATCHES) {
-      ptx::load_tile(stage, source, barrier, c, w + from.phase_w, h + from.phase_h, tile.n);
+      load_box(stage, source, barrier, {c, w + from.phase_w, h + from.phase_h, d + tap_d, tile.n});
     } else {
-      ptx::load_im2col(stage, source, barrier, c, w, h, tile.n,
-                       tile.w.offset(from.phase_w, step.tap_w),
-                       tile.h.offset(from.phase_h, step.tap_h));
+      load_windows(stage, source, barrier, {c, w, h, d, tile.n},
+                   tile.w.offset(from.phase_w, step.tap_w), tile.h.offset(from.phase_h, step.tap_h),
+                   tap_d);
     }
   }
 
@@ -188,50 +242,53 @@ struct Correlation {
 
   // Of the result.
   struct Pixel {
-    int n, h, w;
+    int n, d, h, w;
   };
 
-  static FUNCTION Pixel pixel_of(const Parameters& p, const Tile& tile, u32 column) {
-    int n = tile.n, u = tile.u + column / (8 * PARTS), v = tile.v + column % (8 * PARTS);
+  static FUNCTION Pixel pixel_of(const Parameters& p, const Tile& tile, int row, u32 column) {
+    int n = tile.n, z = tile.z, u = tile.u + column / (8 * PARTS),
+        v = tile.v + column % (8 * PARTS);
     if (PLANES) {
       u = 0;
       v = tile.v + column;
     } else if (!PATCHES) {
-      n = p.down.divide(p.across.divide(tile.first_pixel + column, v), u);
+      n = split(p, tile.first_pixel + column, z, u, v);
     }
-    return {n, tile.h.result(u), tile.w.result(v)};
+    return {n, tile.d.result(z) + Tile::later_frames(row), tile.h.result(u), tile.w.result(v)};
   }
 
   FUNCTION void load_streams(const Tile& tile, int row, int column, u32 stage, u32 barrier) const {
     using Piece = TmaChunk<T>;
-    const Pixel first = pixel_of(p, tile, column);
     UNROLL for (int i = 0; i < STREAMS * Piece::boxes; ++i) {
       const ptx::TensorMap& map = chunk_maps.streams[i / Piece::boxes];
       const u32 box = stage + i * Piece::box_bytes;
-      const int c = tile.first_channel() + row + i % Piece::boxes * Piece::box_rows;
+      const int box_row = row + i % Piece::boxes * Piece::box_rows;
+      const int c = tile.channel_of(box_row);
+      const auto [n, d, h, w] = pixel_of(p, tile, box_row, column);
       if constexpr (PATCHES) {
-        ptx::load_tile(box, map, barrier, c, first.w, first.h, first.n);
+        load_box(box, map, barrier, {c, w, h, d, n});
       } else {
         // What lies past the last channel or image is never used, so anything else will do.
-        ptx::load_im2col(box, map, barrier, c < GROUPS * GROUP_ROWS ? c : 0, first.w - tile.w.phase,
-                         first.h - tile.h.phase, MIN(first.n, p.batch - 1), tile.w.phase,
-                         tile.h.phase);
+        const Corner corner{c < GROUPS * GROUP_ROWS ? c : 0, w - tile.w.phase, h - tile.h.phase,
+                            d - tile.d.phase, MIN(n, p.batch - 1)};
+        load_windows(box, map, barrier, corner, tile.w.phase, tile.h.phase, tile.d.phase);
       }
     }
   }
 
   FUNCTION void send_results(const Tile& tile, int row, int column, u32 stage) const {
     using Piece = TmaChunk<RESULT>;
-    const Pixel first =
-        PIXEL_LIST ? Pixel{0, 0, tile.first_pixel + column} : pixel_of(p, tile, column);
     UNROLL for (int i = 0; i < (SAVES_VALUES ? 2 : 1) * Piece::boxes; ++i) {
       const int box_row = row + i % Piece::boxes * Piece::box_rows;
-      if (tile.first_row + box_row >= GROUP_ROWS) continue;
-      ptx::store_tile(chunk_maps.results[i / Piece::boxes], stage + i * Piece::box_bytes,
-                      tile.first_channel() + box_row, first.w, first.h, first.n);
+      if (!HALVES && tile.first_row + box_row >= GROUP_ROWS) continue;
+      const auto [n, d, h, w] = PIXEL_LIST ? Pixel{0, 0, 0, tile.first_pixel + column}
+                                           : pixel_of(p, tile, box_row, column);
+      store_box(chunk_maps.results[i / Piece::boxes], stage + i * Piece::box_bytes,
+                {tile.channel_of(box_row), w, h, d, n});
     }
   }
 
+  // With HALVES, that of the thread's own half.
   struct Output {
     using Element = RESULT;
     static constexpr bool along_rows = RESULT_ALONG_ROWS;
@@ -240,8 +297,8 @@ struct Correlation {
     const Parameters& p;
     const Tile& tile;
     int slot;
-    int first_channel;
-    RESULT* data;  // at that channel, as is the mask
+    int first_channel;  // of row 0
+    RESULT* data;       // at that channel, as is the mask
     u8* mask;
     float beta;
     int rows;
@@ -252,15 +309,17 @@ struct Correlation {
         offset = (tile.first_pixel + int(column)) * index_t(p.result_w);
         return tile.first_pixel + int(column) < p.pixels;
       }
-      const auto [n, h, w] = pixel_of(p, tile, column);
+      const auto [n, d, h, w] = pixel_of(p, tile, 32 * thread_half(), column);
       offset = n * index_t(p.result_n) + h * index_t(p.result_h) + w * index_t(p.result_w);
-      return n < p.batch && h < p.height && w < p.width;
+      if (VOLUMES) offset += d * index_t(p.result_d);
+      return n < p.batch && (!VOLUMES || d < p.depth) && h < p.height && w < p.width;
     }
     // Whether all the tile's columns lie in the tensor. A phase may lack its grid's last line.
     FUNCTION bool is_whole() const {
       index_t offset = 0;
       const bool fills_grid = PATCHES || result_phases == 1 ||
-                              (tile.h.result(p.down.value - 1) < p.height &&
+                              ((!VOLUMES || tile.d.result(p.deep.value - 1) < p.depth) &&
+                               tile.h.result(p.down.value - 1) < p.height &&
                                tile.w.result(p.across.value - 1) < p.width);
       return fills_grid && locate(tile_columns - 1, offset);
     }
@@ -282,16 +341,17 @@ struct Correlation {
     }
   };
 
-  FUNCTION Part part_of(const Tile& tile) const {
+  FUNCTION Part part_of(const Tile& tile, int first_channel) const {
     if (!HAS_TOTALS) return {};
     int spot, slot;
     const int segment =
         p.segment_spots.divide(tile.number / (row_tiles * result_phases * GROUPS), spot);
     const bool revisited = p.period.divide(spot, slot) > 0;
-    const i64 part =
+    i64 part =
         (segment * p.period.value + slot) * result_phases + tile.number / row_tiles % result_phases;
+    if (HALVES) part = 2 * part + thread_half();
     ::Sums* const parts = reinterpret_cast<::Sums*>(epilogue.parts);
-    return {parts + (part * (GROUPS * GROUP_ROWS) + tile.first_channel()), revisited};
+    return {parts + (part * (GROUPS * GROUP_ROWS) + first_channel), revisited};
   }
 
   FUNCTION void prefetch() const {
@@ -304,7 +364,8 @@ struct Correlation {
   }
 
   FUNCTION auto finisher(const Tile& tile, int) const {
-    const int channel = tile.first_channel();
+    const int other_rows = HALVES ? 32 * thread_half() : 0;
+    const int channel = tile.first_channel() - other_rows;
     const index_t row_stride = RESULT_ALONG_ROWS && RESULT_WIDTH > 1 ? 1 : p.result_c;
     u8* const mask = HAS_MASK ? reinterpret_cast<u8*>(epilogue.saved) + channel / 8 : nullptr;
     const Output output{p,
@@ -314,12 +375,12 @@ struct Correlation {
                         result + channel * row_stride,
                         mask,
                         beta,
-                        GROUP_ROWS - tile.first_row,
+                        GROUP_ROWS - tile.first_row + other_rows,
                         row_stride};
 #if SIMPLE_EPILOGUE
     return SimpleFinisher(output, epilogue, alpha);
 #else
-    return Finisher(output, epilogue, tile.n, part_of(tile));
+    return Finisher(output, epilogue, tile.n, part_of(tile, channel));
 #endif
   }
 };

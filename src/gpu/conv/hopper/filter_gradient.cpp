@@ -34,28 +34,30 @@ struct Parameters {
   int32_t tiles;
   Divisor splits;
   int32_t chunks;
-  int32_t pad_h, pad_w;
-  Divisor low_digit, middle_digit;
-  int64_t result_split, result_k, result_c, result_r, result_s;
+  int32_t pad_d, pad_h, pad_w;
+  Divisor low_digit, middle_digit, high_digit;
+  int64_t result_split, result_k, result_c, result_t, result_r, result_s;
 };
 
 std::optional<cuda::MappedTensor> map_pixel_list(const Layout& dy) {
   const std::optional<Layout> list = as_pixel_list(dy);
-  return list ? map_tensor(*list, {0, 1, 2, 3}) : std::nullopt;
+  return list ? map_tensor(*list, channels_innermost) : std::nullopt;
 }
 
 // One way to cut up the reduction and the columns.
 struct Loads {
   Chunks kind;
+  int unit;
   int chunk_length;
   int64_t chunks;
-  int64_t low_digit, middle_digit;
+  int64_t low_digit, middle_digit, high_digit;
   int64_t column_tiles;
   int64_t x_lines;  // of a stage
   int line_bytes;
   int64_t patch_width;
   cuda::TiledMap dy_map;
   std::variant<cuda::TiledMap, cuda::Im2colMap> x_map;
+  int frames = 1;  // of dy, in a chunk
 };
 
 // Narrow units waste fewer columns, and wide ones need fewer loads.
@@ -83,14 +85,16 @@ std::optional<Loads> by_pixels(const ops::Conv& conv, const TileShape& shape) {
   const auto walk = [](const ops::Window& window) {
     return Walk{-window.pad, window.output, window.stride, window.span() - 1};
   };
-  const auto x_map =
-      map_windows(map_units(conv, unit), walk(conv.rows), walk(conv.columns), unit, reduction);
+  const auto x_map = map_windows(map_units(conv, unit), walk(conv.frames), walk(conv.rows),
+                                 walk(conv.columns), unit, reduction);
   if (!x_map) return std::nullopt;
   return Loads{.kind = Chunks::pixels,
+               .unit = unit,
                .chunk_length = reduction,
                .chunks = ceil_div(conv.batch() * conv.positions(), reduction),
                .low_digit = conv.columns.output,
                .middle_digit = conv.rows.output,
+               .high_digit = conv.frames.output,
                .column_tiles = packed_column_tiles(conv, unit, shape),
                .x_lines = int64_t{shape.columns / unit} * reduction,
                .line_bytes = size * unit,
@@ -100,51 +104,69 @@ std::optional<Loads> by_pixels(const ops::Conv& conv, const TileShape& shape) {
 }
 
 // Patches must tile the output exactly: past its edge, dy's zeros would meet real values of x.
-std::optional<Loads> by_patches(const ops::Conv& conv, const TileShape& shape) {
-  const ops::Window& h = conv.rows;
-  const ops::Window& w = conv.columns;
-  const int unit = unit_channels(conv, Chunks::patch);
-  const int tile_taps = shape.columns / unit;
+std::optional<Loads> by_patches(const ops::Conv& conv, const TileShape& shape, int unit,
+                                int frames) {
+  const auto& [d, h, w] = conv.windows();
+  const int tile_taps = shape.columns / shape.parts / unit;
   int height = shape.rows() > 128 ? 8 : 16;
   while (height > 0 && h.output % height != 0) height -= 2;
-  if (tile_taps == 1 || height < 4 || w.output % 8 != 0 || w.stride != 1) return std::nullopt;
+  if (shape.columns == unit || height < 4 || w.output % 8 != 0 || d.output % frames != 0)
+    return std::nullopt;
+  if (frames > 1 && (conv.y.shape[1] > 32 || conv.groups > 1 || shape.rows() > 64 ||
+                     d.dilation > 1 || d.stride >= d.taps))
+    return std::nullopt;
+  if (std::max(h.stride, w.stride) > 8 || (w.stride > 1 && w.dilation > 1)) return std::nullopt;
 
   const bool down = w.taps == 1;
-  const int64_t reach = (tile_taps - 1) * (down ? h : w).dilation;
-  const Dims box = {unit, 8 + (down ? 0 : reach), (height - 1) * h.stride + 1 + (down ? reach : 0),
-                    1};
-  if (std::max(box[1], box[2]) > 256 || h.stride > 8) return std::nullopt;
-  const int64_t lines_of_taps = (down ? 1 : h.taps) * ceil_div(conv.group_inputs(), unit);
+  const int64_t patch_width = 8 + (down ? 0 : (tile_taps - 1) * w.dilation);
+  const int64_t patch_height =
+      (height - 1) * h.stride + 1 + ((down ? tile_taps : shape.parts) - 1) * h.dilation;
+  if (std::max(patch_width * w.stride, patch_height) > 256) return std::nullopt;
+  const int64_t lines_of_taps = (d.taps + (frames - 1) * d.stride) *
+                                (down ? 1 : h.taps / shape.parts) * std::min(w.stride, w.taps) *
+                                ceil_div(conv.group_inputs(), unit);
+  cuda::TiledMap dy{map_tensor(conv.y, channels_innermost).value(),
+                    {64 / frames, 8, height, frames}};
+  dy.tensor.swizzle_bytes /= frames;
   return Loads{.kind = Chunks::patch,
+               .unit = unit,
                .chunk_length = 8 * height,
-               .chunks = conv.batch() * conv.positions() / 8 / height,
+               .chunks = conv.batch() * conv.positions() / 8 / height / frames,
                .low_digit = w.output / 8,
                .middle_digit = h.output / height,
-               .column_tiles = lines_of_taps * ceil_div((down ? h : w).taps, tile_taps),
-               .x_lines = box[1] * box[2],
+               .high_digit = d.output / frames,
+               .column_tiles =
+                   lines_of_taps * ceil_div(down ? h.taps : ceil_div(w.taps, w.stride), tile_taps),
+               .x_lines = patch_width * patch_height,
                .line_bytes = 2 * unit,
-               .patch_width = box[1],
-               .dy_map = {map_tensor(conv.y, channels_innermost).value(), {64, 8, height, 1}},
-               .x_map = cuda::TiledMap{map_units(conv, unit), box}};
+               .patch_width = patch_width,
+               .dy_map = dy,
+               .x_map = cuda::TiledMap{map_units(conv, unit),
+                                       {unit, patch_width * w.stride, patch_height},
+                                       {1, w.stride}},
+               .frames = frames};
 }
 
 std::optional<Loads> by_images(const ops::Conv& conv, const TileShape& shape) {
   const int reduction = static_cast<int>(128 / size_of(conv.dtype()));
   const int unit = unit_channels(conv, Chunks::images);
   const int64_t batch_chunks = ceil_div(conv.batch(), reduction);
+  const auto box = [&](int64_t channels) {
+    return conv.on_volumes() ? Dims{reduction, 1, 1, 1, channels} : Dims{reduction, 1, 1, channels};
+  };
   return Loads{.kind = Chunks::images,
+               .unit = unit,
                .chunk_length = reduction,
                .chunks = conv.positions() * batch_chunks,
                .low_digit = batch_chunks,
                .middle_digit = conv.columns.output,
+               .high_digit = conv.rows.output,
                .column_tiles = packed_column_tiles(conv, unit, shape),
                .x_lines = shape.columns,
                .line_bytes = 128,
                .patch_width = 0,
-               .dy_map = {map_tensor(conv.y, batch_innermost).value(),
-                          {reduction, 1, 1, shape.rows_per_load()}},
-               .x_map = cuda::TiledMap{map_tensor(conv.x, batch_innermost).value(),
-                                       {reduction, 1, 1, unit}}};
+               .dy_map = {map_tensor(conv.y, batch_innermost).value(), box(shape.rows_per_load())},
+               .x_map = cuda::TiledMap{map_tensor(conv.x, batch_innermost).value(), box(unit)}};
 }
 
 struct Tiling {
@@ -182,9 +204,10 @@ std::optional<Tiling> tile(const ops::Conv& conv, const Loads& loads, const Tile
         std::max<int64_t>(1, int64_t{turns} * device.compute_units / whole_tiles);
     const int64_t split_chunks = ceil_div(loads.chunks, wanted);
     const int64_t splits = ceil_div(loads.chunks, split_chunks);
-    const bool partial = splits > 1;
+    const int64_t partials = splits * loads.frames;
+    const bool partial = partials > 1;
     Tiling tiling{
-        pipeline, loads, splits, splits * whole_tiles, partial ? splits * conv.w.count() * 4 : 0,
+        pipeline, loads, splits, splits * whole_tiles, partial ? partials * conv.w.count() * 4 : 0,
         0};
     tiling.seconds = pipeline.seconds(
         device, {.tiles = tiling.tiles,
@@ -206,7 +229,8 @@ Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& devic
   const Loads& loads = tiling.loads;
   const bool partial = tiling.partial_bytes > 0;
   const Layout sums =
-      partial ? Layout::packed(DType::float32, conv.w.shape, {0, 1, 2, 4, 5, 3}) : Layout(conv.w);
+      partial ? Layout::packed(DType::float32, conv.w.shape, conv.filter_order({0, 1, 2, 4, 5, 3}))
+              : Layout(conv.w);
   Program program =
       tiling.pipeline.program(device, "gpu/conv/hopper/filter_gradient.cu", "conv_filter_gradient");
   const auto kernel =
@@ -217,7 +241,8 @@ Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& devic
           .define("PARTIAL_SUMS", partial)
           .define("SCALABLE", !partial)
           .define("CHUNKS", static_cast<int>(loads.kind))
-          .define("UNIT_CHANNELS", unit_channels(conv, loads.kind))
+          .define("UNIT_CHANNELS", loads.unit)
+          .define("TWO_FRAMES", loads.frames == 2)
           .define("COLUMN_TILES", loads.column_tiles)
           .define("PATCH_WIDTH", loads.patch_width)
           .compile();
@@ -225,15 +250,18 @@ Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& devic
   const Parameters parameters{static_cast<int32_t>(tiling.tiles),
                               Divisor(tiling.splits),
                               static_cast<int32_t>(loads.chunks),
+                              static_cast<int32_t>(conv.frames.pad),
                               static_cast<int32_t>(conv.rows.pad),
                               static_cast<int32_t>(conv.columns.pad),
                               Divisor(loads.low_digit),
                               Divisor(loads.middle_digit),
+                              Divisor(loads.high_digit),
                               sums.count(),
                               sums.strides[2],
                               sums.strides[3],
                               sums.strides[4],
-                              sums.strides[5]};
+                              sums.strides[sums.rank() - 2],
+                              sums.strides[sums.rank() - 1]};
   const Grid grid = tiling.pipeline.grid(device.capabilities(), tiling.tiles);
   Executor multiply = [=](Stream& stream, const Call& call) {
     const auto encode = [&](const auto& map) { return map.encode(call[conv.x]); };
@@ -242,7 +270,8 @@ Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& devic
                partial ? call.workspace : call[conv.w], static_cast<float>(call.alpha),
                static_cast<float>(call.beta), parameters});
   };
-  return partial ? in_turn(multiply, Product(conv).sum_splits(device, tiling.splits)) : multiply;
+  return partial ? in_turn(multiply, Product(conv).sum_splits(device, tiling.splits * loads.frames))
+                 : multiply;
 }
 
 // A 1 x 1 layer does not care which pixels are in which image. So planar tensors already have their
@@ -264,24 +293,42 @@ void swap_planes_and_batch(ops::Conv& conv) {
   conv.y = swapped(conv.y);
 }
 
+// Tiles with every tap that reads one patch, if their sums fit in registers.
+std::vector<TileShape> shapes_with_all_rows(const ops::Conv& conv, int unit) {
+  const int64_t columns = conv.rows.taps * ceil_div(conv.columns.taps, conv.columns.stride) * unit;
+  if (conv.rows.taps == 1 || conv.columns.taps == 1 || columns > 384) return {};
+  TileShape shape{1, true, static_cast<int>(columns), static_cast<int>(conv.rows.taps)};
+  std::vector shapes = {shape};
+  shape.take_turns = false;
+  shapes.push_back(shape);
+  return shapes;
+}
+
 Candidates tilings(const ops::Conv& conv, bool batch_first, Accelerator& device) {
   Candidates all;
   const auto offer = [&](const std::optional<Loads>& loads, const TileShape& shape) {
     const std::optional<Tiling> tiling =
         loads ? tile(conv, *loads, shape, device.capabilities()) : std::nullopt;
     if (!tiling) return;
-    all.push_back({concat("wgmma/",
-                          tiling->pipeline.turns_right   ? "turned-"
-                          : loads->kind == Chunks::patch ? "patch8-"
-                                                         : "",
-                          shape.name()),
-                   tiling->seconds, tiling->partial_bytes,
-                   [conv, tiling = *tiling, &device] { return prepare(conv, tiling, device); }});
+    all.push_back(
+        {concat("wgmma/",
+                tiling->pipeline.turns_right   ? "turned-"
+                : loads->kind == Chunks::patch ? "patch8-"
+                                               : "",
+                shape.parts > 1 ? "rows-" : "", loads->frames > 1 ? "halves-" : "", shape.name()),
+         tiling->seconds, tiling->partial_bytes,
+         [conv, tiling = *tiling, &device] { return prepare(conv, tiling, device); }});
   };
   const int unit = unit_channels(conv, batch_first ? Chunks::images : Chunks::pixels);
   for (const TileShape& shape : tile_shapes(unit)) {
     offer(batch_first ? by_images(conv, shape) : by_pixels(conv, shape), shape);
-    if (!batch_first && is_16_bit(conv.dtype())) offer(by_patches(conv, shape), shape);
+    if (!batch_first && is_16_bit(conv.dtype()) && conv.columns.stride == 1)
+      offer(by_patches(conv, shape, unit, 1), shape);
+  }
+  if (batch_first || !is_16_bit(conv.dtype()) || !conv.on_volumes()) return all;
+  const int narrow_unit = std::min(unit, 32);
+  for (const TileShape& shape : shapes_with_all_rows(conv, narrow_unit)) {
+    for (const int frames : {1, 2}) offer(by_patches(conv, shape, narrow_unit, frames), shape);
   }
   return all;
 }
@@ -289,18 +336,20 @@ Candidates tilings(const ops::Conv& conv, bool batch_first, Accelerator& device)
 }  // namespace
 
 Candidates filter_gradient(ops::Conv conv, Steps& steps, Accelerator& device) {
-  if (is_pointwise(conv.rows) && is_pointwise(conv.columns)) swap_planes_and_batch(conv);
+  if (!conv.on_volumes() && conv.is_pointwise()) swap_planes_and_batch(conv);
   if (is_16_bit(conv.dtype()) && (conv.x.strides[0] != 1 || conv.y.strides[0] != 1))
     return filter_gradient_by_pixels(conv, steps, device);
   for (Operand* images : {&conv.x, &conv.y}) {
-    if (!map_tensor(*images, batch_innermost)) *images = steps.copy_of(*images, {1, 2, 3, 0});
+    if (!map_tensor(*images, batch_innermost))
+      *images = steps.copy_of(*images, ops::batch_last(*images));
   }
   return tilings(conv, true, device);
 }
 
 Candidates filter_gradient_by_pixels(ops::Conv conv, Steps& steps, Accelerator& device) {
-  if (!map_tensor(conv.x, channels_innermost)) conv.x = steps.copy_of(conv.x, {0, 2, 3, 1});
-  if (!map_pixel_list(conv.y)) conv.y = steps.copy_of(conv.y, {0, 2, 3, 1});
+  if (!map_tensor(conv.x, channels_innermost))
+    conv.x = steps.copy_of(conv.x, ops::channels_last(conv.x));
+  if (!map_pixel_list(conv.y)) conv.y = steps.copy_of(conv.y, ops::channels_last(conv.y));
   return tilings(conv, false, device);
 }
 

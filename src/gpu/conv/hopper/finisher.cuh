@@ -67,7 +67,7 @@ class Finisher : public SimpleFinisher<Output> {
     SimpleFinisher<Output>::begin_block(row);
     row_ = row;
     UNROLL for (int i = 0; i < 2; ++i) {
-      const int own = row + 8 * i < output.rows ? row + 8 * i : 0;
+      const int own = MIN(row + 8 * i, output.rows - 1);
       norms_[i] = earlier_norm(epilogue_, image_, output.first_channel + own);
       totals_[i] = no_sums();
     }

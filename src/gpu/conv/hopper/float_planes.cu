@@ -14,6 +14,7 @@ constexpr int chunk_channels = SLICES * slice_length;
 constexpr int column_tiles = CEIL_DIV(COLUMNS, tile_columns);
 
 struct Tile {
+  static constexpr int frames = 1;
   static constexpr int chunks = CEIL_DIV(REDUCTION, chunk_channels);
 
   int first_stretch, first_column;

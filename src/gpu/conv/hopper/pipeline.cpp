@@ -29,6 +29,14 @@ constexpr double stream_latency_cycles = 1200;
 constexpr double filling_cycles = 1000;
 constexpr double exposed_tile_cycles = 50;
 
+// Tensors of an odd rank have a depth, just before their height and width.
+Dims with_depth(const Layout& layout, const Dims& axes) {
+  if (layout.rank() % 2 == 0) return axes;
+  const int depth = layout.rank() - 3;
+  const auto moved = [&](int i) { return axes[i] >= depth ? axes[i] + 1 : axes[i]; };
+  return {moved(0), moved(1), moved(2), depth, moved(3)};
+}
+
 }  // namespace
 
 std::string TileShape::name() const {
@@ -89,7 +97,7 @@ bool Pipeline::fit_operands(const Capabilities& device, int64_t fixed_left_steps
   if (left_stays) {
     left_stages = static_cast<int>(fixed_left_steps);
   } else if (right_serves_all_taps) {
-    left_stages = std::min(8, stages_in(room - least_right * right, left));
+    left_stages = std::min(halves ? max_stages : 8, stages_in(room - least_right * right, left));
   } else {
     left_stages = stages_in(room, left + right);
   }
@@ -108,8 +116,7 @@ double Pipeline::seconds(const Capabilities& device, const Work& work) const {
                           (turns_right && shape.take_turns ? steps * fragment_cycles : 0);
 
   const double left_loads = left_stays ? 0 : steps;
-  const double right_loads =
-      right_serves_all_taps ? chunks * static_cast<double>(work.patches) : steps;
+  const double right_loads = right_serves_all_taps ? chunks * work.patches : steps;
   const double load =
       left_loads * left_bytes() / shared_l2_bytes_per_cycle + right_loads * work.right_cycles;
   const double main =
@@ -150,6 +157,7 @@ Program Pipeline::program(Accelerator& device, const char* path, const char* ent
       .define("RIGHT_STAGES", right_stages)
       .define("STORES_BY_TMA", sent_results > 0)
       .define("TURNS_RIGHT", turns_right)
+      .define("HALVES", halves)
       .define("UNROLLED_CHUNKS", unrolled_chunks)
       .define("STREAMS", streams)
       .define("MAILBOX_STAGES", mailbox_stages)
@@ -173,7 +181,7 @@ Grid Pipeline::grid(const Capabilities& device, int64_t tiles) const {
 std::optional<cuda::MappedTensor> map_tensor(const Layout& layout, const Dims& axes) {
   constexpr int64_t max_stride_bytes = int64_t{1} << 40;
   const int64_t size = size_of(layout.dtype);
-  Layout view = layout.permuted(axes);
+  Layout view = layout.permuted(with_depth(layout, axes));
   if (layout.alignment < 16 || (view.shape[0] > 1 && view.strides[0] != 1)) return std::nullopt;
   view.strides[0] = 1;
   for (int axis = 1; axis < view.rank(); ++axis) {
@@ -186,10 +194,7 @@ std::optional<cuda::MappedTensor> map_tensor(const Layout& layout, const Dims& a
 }
 
 std::optional<ops::Conv> with_flat_images(ops::Conv conv) {
-  for (const ops::Window& window : {conv.rows, conv.columns}) {
-    if (window.taps > 1 || window.stride > 1 || window.pad != 0 || window.input != window.output)
-      return std::nullopt;
-  }
+  if (conv.on_volumes() || !conv.is_pointwise()) return std::nullopt;
   const int64_t pixels = conv.positions();
   for (Operand* images : {&conv.x, &conv.y}) {
     const Dims& shape = images->shape;
@@ -204,25 +209,28 @@ std::optional<ops::Conv> with_flat_images(ops::Conv conv) {
 }
 
 std::optional<Layout> as_pixel_list(const Layout& images) {
-  Layout list{
-      images.dtype, {images.shape[1], 1, 1, 1}, {images.strides[1], 0, 0, 0}, images.alignment};
-  for (const int axis : {3, 2, 0}) {
-    if (images.shape[axis] == 1) continue;
-    if (list.shape[1] == 1) list.strides[1] = images.strides[axis];
-    if (images.strides[axis] != list.strides[1] * list.shape[1]) return std::nullopt;
-    list.shape[1] *= images.shape[axis];
+  int64_t pixels = 1, stride = 0;
+  for (int axis = images.rank() - 1; axis >= 0; --axis) {
+    if (axis == 1 || images.shape[axis] == 1) continue;
+    if (pixels == 1) stride = images.strides[axis];
+    if (images.strides[axis] != stride * pixels) return std::nullopt;
+    pixels *= images.shape[axis];
   }
-  return list;
+  return Layout{images.dtype, ops::dims_like(images, {1, images.shape[1], 1, 1, pixels}),
+                ops::dims_like(images, {0, images.strides[1], 0, 0, stride}), images.alignment};
 }
 
-std::optional<cuda::Im2colMap> map_windows(cuda::MappedTensor tensor, const Walk& rows,
-                                           const Walk& columns, int channels, int pixels) {
+std::optional<cuda::Im2colMap> map_windows(cuda::MappedTensor tensor, const Walk& frames,
+                                           const Walk& rows, const Walk& columns, int channels,
+                                           int pixels) {
   cuda::Im2colMap map{tensor, {}, {}, {}, channels, pixels};
-  for (int axis = 0; axis < 2; ++axis) {
-    const Walk& walk = axis == 0 ? columns : rows;
+  const int axes = tensor.shape.size() - 2;
+  const int values = 1 << 16 / axes;  // that a corner or an offset can take
+  for (int axis = 0; axis < axes; ++axis) {
+    const Walk& walk = axis == 0 ? columns : axis == 1 ? rows : frames;
     const int64_t upper = walk.lowest + (walk.count - 1) * walk.step - (tensor.shape[1 + axis] - 1);
-    if (std::min(walk.lowest, upper) < -128 || std::max(walk.lowest, upper) > 127 ||
-        walk.step > 8 || walk.reach > 255) {
+    if (std::min(walk.lowest, upper) < -values / 2 || std::max(walk.lowest, upper) >= values / 2 ||
+        walk.step > 8 || walk.reach >= values) {
       return std::nullopt;
     }
     map.lower_corner[axis] = static_cast<int>(walk.lowest);

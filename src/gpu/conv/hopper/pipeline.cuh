@@ -12,16 +12,18 @@
 // Shared memory: the rings, 10 KiB for each warpgroup that drains its results, and the barriers.
 // Limit: the tensor cores, when a tile loads under about 60 bytes a cycle; else L2 bandwidth.
 //
-// A Task splits the reduction of a tile into chunks and, within each, a grid of taps. It gives:
-//   last_chunks         how many chunks, at the end, have only LAST_SLICES
+// A Task splits the reduction of a tile into frames, each frame into chunks, and each chunk into a
+// grid of taps. It gives:
+//   last_chunks         how many chunks, at the end of a frame, have only LAST_SLICES
 //   Left, Right         the operands' layouts, from tiles.cuh
-//   tile(number)        with its chunks, its steps in all, and taps_h and taps_w of each chunk
-//   load_left, load_right, right_shift, and prefetch, which runs before the earlier kernels end
-//   load_streams        with STREAMS, for one chunk of the stores
-//   send_results        with STORES_BY_TMA, likewise; and beta, since TMA cannot add
-//   finisher            for stores.cuh
+//   tile(number)        with its frames, their chunks, its steps in all, and a chunk's taps_h and
+//   taps_w load_left, load_right, right_shift, and prefetch, which runs before the earlier kernels
+//   end load_streams        with STREAMS, for one chunk of the stores send_results        with
+//   STORES_BY_TMA, likewise; and beta, since TMA cannot add finisher            for stores.cuh
 // With RIGHT_SERVES_ALL_TAPS, a right stage is loaded once a chunk and each tap reads it shifted.
 // With LEFT_STAYS, all tiles have the same left operand, and it is loaded once.
+// With HALVES, a tile's 64 rows are two lots of 32 with results in different places. Its frames
+// before first_shared are only for the second half, and those from end_shared only for the first.
 // With a CLUSTER of several blocks, each has one tile: the same results, over its own part of the
 // reduction.
 #include "gpu/conv/hopper/stores.cuh"
@@ -35,7 +37,7 @@ constexpr int tile_rows = 64 * ROW_BLOCKS * 2 / teams;
 constexpr int rows_per_load = tile_rows > 256 ? tile_rows / 2 : tile_rows;
 
 struct Step {
-  int chunk, tap_h, tap_w;
+  int frame, chunk, tap_h, tap_w;
 };
 
 struct SharedMemory {
@@ -62,10 +64,10 @@ struct SharedMemory {
 FUNCTION int first_block_of(int warpgroup) { return TAKE_TURNS ? 0 : warpgroup * ROW_BLOCKS; }
 
 template <class Tile, class Body>
-FUNCTION void for_each_tap(const Tile& tile, int chunk, Body body) {
+FUNCTION void for_each_tap(const Tile& tile, int frame, int chunk, Body body) {
   const int taps_h = tile.taps_h(chunk), taps_w = tile.taps_w(chunk);
   NO_UNROLL for (int tap_h = 0; tap_h < taps_h; ++tap_h) {
-    NO_UNROLL for (int tap_w = 0; tap_w < taps_w; ++tap_w) body(Step{chunk, tap_h, tap_w});
+    NO_UNROLL for (int tap_w = 0; tap_w < taps_w; ++tap_w) body(Step{frame, chunk, tap_h, tap_w});
   }
 }
 
@@ -78,11 +80,13 @@ FUNCTION void feed(const Task& task, int tiles, AnyRing ring, Load load) {
       load(tile, step, ring.stage(), ring.landed());
       ring.advance();
     };
-    NO_UNROLL for (int chunk = 0; chunk < tile.chunks; ++chunk) {
-      if constexpr (once_a_chunk) {
-        fill(Step{chunk, 0, 0});
-      } else {
-        for_each_tap(tile, chunk, fill);
+    NO_UNROLL for (int frame = 0; frame < tile.frames; ++frame) {
+      NO_UNROLL for (int chunk = 0; chunk < tile.chunks; ++chunk) {
+        if constexpr (once_a_chunk) {
+          fill(Step{frame, chunk, 0, 0});
+        } else {
+          for_each_tap(tile, frame, chunk, fill);
+        }
       }
     }
     if (once) break;
@@ -149,23 +153,17 @@ class Multiplier {
   FUNCTION Multiplier(SharedMemory& shared, int first_block)
       : shared_(shared), first_block_(first_block) {}
 
-  template <int slices, class Tile>
-  FUNCTION void add_chunk(Sums& sums, const Tile& tile, int chunk) {
-    if (RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
-    for_each_tap(tile, chunk, [&](Step step) {
-      const u32 left = shared_.left.stage() + first_block_ * Left::block_bytes;
-      const u64 right = Right::descriptor(shared_.right.stage() + Task::right_shift(tile, step));
-      shared_.left.await_full();
-      if (!RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
-      multiply<slices>(sums, left, right);
-      ptx::wgmma_commit();
-      release_when_done<1>();
-      if (!LEFT_STAYS) left_in_use_ = shared_.left.empty();
-      shared_.left.advance();
-      if (!RIGHT_SERVES_ALL_TAPS) retire_right();
-      if (Left::in_registers) release_when_done<0>();
-    });
-    if (RIGHT_SERVES_ALL_TAPS) retire_right();
+  template <class Tile>
+  FUNCTION void add_frames(Sums& sums, const Tile& tile, int first, int end) {
+    const int whole_chunks = LAST_SLICES == SLICES ? tile.chunks : tile.chunks - Task::last_chunks;
+    NO_UNROLL for (int frame = first; frame < end; ++frame) {
+      NO_UNROLL for (int chunk = 0; chunk < whole_chunks; ++chunk) {
+        add_chunk<SLICES>(sums, tile, frame, chunk);
+      }
+      NO_UNROLL for (int chunk = whole_chunks; chunk < tile.chunks; ++chunk) {
+        add_chunk<LAST_SLICES>(sums, tile, frame, chunk);
+      }
+    }
   }
 
   template <int pending>
@@ -181,6 +179,25 @@ class Multiplier {
  private:
   using Left = typename Task::Left;
   using Right = typename Task::Right;
+
+  template <int slices, class Tile>
+  FUNCTION void add_chunk(Sums& sums, const Tile& tile, int frame, int chunk) {
+    if (RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
+    for_each_tap(tile, frame, chunk, [&](Step step) {
+      const u32 left = shared_.left.stage() + first_block_ * Left::block_bytes;
+      const u64 right = Right::descriptor(shared_.right.stage() + Task::right_shift(tile, step));
+      shared_.left.await_full();
+      if (!RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
+      multiply<slices>(sums, left, right);
+      ptx::wgmma_commit();
+      release_when_done<1>();
+      if (!LEFT_STAYS) left_in_use_ = shared_.left.empty();
+      shared_.left.advance();
+      if (!RIGHT_SERVES_ALL_TAPS) retire_right();
+      if (Left::in_registers) release_when_done<0>();
+    });
+    if (RIGHT_SERVES_ALL_TAPS) retire_right();
+  }
 
   template <int slices>
   static FUNCTION void multiply(Sums& sums, u32 left_address, u64 right) {
@@ -221,10 +238,12 @@ class Multiplier {
   u32 right_in_use_ = 0;
 };
 
+FUNCTION float& sum_at(Sums& sums, int index) {
+  return sums[index / (tile_columns / 2)][index / (WGMMA_N / 2) % PARTS][index % (WGMMA_N / 2)];
+}
+
 FUNCTION void pin(Sums& sums) {
-  UNROLL for (int i = 0; i < ROW_BLOCKS * PARTS; ++i) {
-    UNROLL for (int j = 0; j < WGMMA_N / 2; ++j) ptx::pin(sums[i / PARTS][i % PARTS][j]);
-  }
+  UNROLL for (int i = 0; i < ROW_BLOCKS * tile_columns / 2; ++i) ptx::pin(sum_at(sums, i));
 }
 
 // Adds up the cluster's sums in its first block, and returns whether this is that one. The threads
@@ -233,9 +252,7 @@ FUNCTION bool gather_sums(Sums& sums, u32 others_sums) {
   using Four = Vector<float, 4>;
   constexpr int threads = 256 / teams, fours = sizeof(Sums) / sizeof(Four);
   const int rank = blockIdx.x % CLUSTER;
-  const auto sum = [&](int i) -> float& {
-    return sums[i / (PARTS * WGMMA_N / 2)][i / (WGMMA_N / 2) % PARTS][i % (WGMMA_N / 2)];
-  };
+  const auto sum = [&](int i) -> float& { return sum_at(sums, i); };
   Four* const own = &ptx::shared_at<Four>(others_sums) + threadIdx.x;
   if (rank > 0) {
     Four* const there = ptx::in_cluster_block(own, 0) + (rank - 1) * fours * threads;
@@ -263,29 +280,44 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
     const auto tile = task.tile(number);
     if (TAKE_TURNS && turn % 2 != warpgroup) {
       shared.left.skip(tile.steps());
-      shared.right.skip(RIGHT_SERVES_ALL_TAPS ? tile.chunks : tile.steps());
+      shared.right.skip(RIGHT_SERVES_ALL_TAPS ? tile.frames * tile.chunks : tile.steps());
       continue;
     }
 
     auto finisher = task.finisher(tile, first_block);
     finisher.begin_block(64 * first_block + thread_row());
-    Sums sums = {};
+    Sums sums = {}, first_half_sums = {};
     pin(sums);
+    if (HALVES) pin(first_half_sums);
     if (LEFT_STAYS) shared.left.rewind(0);
     if (TAKE_TURNS) ptx::barrier_wait(shared.turns + 8 * warpgroup, turn_parity);
     turn_parity ^= 1;
     Multiplier<Task> multiplier(shared, first_block);
-    const int whole_chunks = LAST_SLICES == SLICES ? tile.chunks : tile.chunks - Task::last_chunks;
-    NO_UNROLL for (int chunk = 0; chunk < whole_chunks; ++chunk) {
-      multiplier.template add_chunk<SLICES>(sums, tile, chunk);
-    }
-    NO_UNROLL for (int chunk = whole_chunks; chunk < tile.chunks; ++chunk) {
-      multiplier.template add_chunk<LAST_SLICES>(sums, tile, chunk);
+    if constexpr (HALVES) {
+      // Filters of zeros would not keep a frame's infinities out of the half that has no use for
+      // it.
+      multiplier.add_frames(sums, tile, 0, tile.first_shared);
+      multiplier.template release_when_done<0>();
+      pin(sums);
+      UNROLL for (int i = 0; i < tile_columns / 2; ++i) {
+        if (thread_half() == 0) sum_at(sums, i) = 0;
+      }
+      pin(sums);
+      multiplier.add_frames(sums, tile, tile.first_shared, tile.end_shared);
+      multiplier.add_frames(first_half_sums, tile, tile.end_shared, tile.frames);
+    } else {
+      multiplier.add_frames(sums, tile, 0, tile.frames);
     }
     if (TAKE_TURNS && threadIdx.x % 32 == 0)
       ptx::barrier_arrive(shared.turns + 8 * (1 - warpgroup));
     multiplier.template release_when_done<0>();
     pin(sums);
+    if constexpr (HALVES) {
+      pin(first_half_sums);
+      UNROLL for (int i = 0; i < tile_columns / 2; ++i) {
+        if (thread_half() == 0) sum_at(sums, i) += sum_at(first_half_sums, i);
+      }
+    }
     if (CLUSTER > 1 && !gather_sums(sums, shared.others_sums)) return;
     store_sums(sums, finisher, 64 * first_block, mailbox, staging);
   }

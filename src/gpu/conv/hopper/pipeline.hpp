@@ -38,6 +38,7 @@ struct Pipeline {
   int streams = 0;       // tensors that the stores read
   int sent_results = 0;  // tensors that TMA stores; 0 if the threads do
   bool turns_right = false;
+  bool halves = false;
   int unrolled_chunks = 1;  // of the stores; see stores.cuh
   // Set by fit.
   int left_stages = 0;
@@ -53,7 +54,7 @@ struct Pipeline {
     int64_t tiles;
     int64_t channel_chunks;  // of a tile
     double taps;             // for each of those, on average
-    int64_t patches;         // that those taps read, when right_serves_all_taps
+    double patches;          // that those taps read, when right_serves_all_taps
     // To load one right stage. L2 delivers 32 bytes a cycle, or twice that when neighbouring
     // blocks ask for the same lines.
     double right_cycles;
@@ -73,13 +74,14 @@ struct Pipeline {
   bool fit_operands(const Capabilities& device, int64_t fixed_left_steps);
 };
 
-// The view with its axes listed from innermost to outermost, if TMA can read it that way.
+// The view with its axes listed from innermost to outermost, if TMA can read it that way. The
+// four axes are numbered as for images or their filters; a depth goes before the last of them.
 std::optional<cuda::MappedTensor> map_tensor(const Layout& layout, const Dims& axes);
 
 // A layer with a 1x1 filter as one whose images are single rows, if their strides allow.
 std::optional<ops::Conv> with_flat_images(ops::Conv conv);
 
-// The images as a (channel, pixel) matrix, if their pixels are evenly spaced.
+// The images as a single row of pixels, if those are evenly spaced.
 std::optional<Layout> as_pixel_list(const Layout& images);
 
 // The im2col map that walks `count` windows along each axis, if its corners are within TMA's
@@ -90,7 +92,8 @@ struct Walk {
   int64_t step;
   int64_t reach;  // the largest offset read within a window
 };
-std::optional<cuda::Im2colMap> map_windows(cuda::MappedTensor tensor, const Walk& rows,
-                                           const Walk& columns, int channels, int pixels);
+std::optional<cuda::Im2colMap> map_windows(cuda::MappedTensor tensor, const Walk& frames,
+                                           const Walk& rows, const Walk& columns, int channels,
+                                           int pixels);
 
 }  // namespace lamina::gpu::hopper

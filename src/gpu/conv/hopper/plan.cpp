@@ -7,9 +7,8 @@ namespace {
 
 std::string refusal(const ops::Conv& conv, const Capabilities& device) {
   if (device.compute_capability != 90) return "needs CUDA on Hopper";
-  if (conv.on_volumes()) return "takes no volumes";
   if (conv.local()) return "needs filters that all positions share";
-  if (conv.group_inputs() < 8) return "needs 8 input channels";
+  if (conv.group_inputs() < 8 && !conv.on_volumes()) return "needs 8 input channels";
   if (conv.epilogue().varies_by_position()) return "needs one bias per channel";
   // Chunks of channels must not run into the next group.
   if (conv.groups > 1 && (conv.group_inputs() % 16 != 0 || conv.group_outputs() % 16 != 0)) {
@@ -38,8 +37,9 @@ Candidates candidates_of(hopper::Task task, const ops::Conv& conv, Accelerator& 
     Steps steps = steps_for(conv, device);
     ops::Conv inner = conv;
     if (staged)
-      inner.result() =
-          steps.temporary(dtype, result.shape, filter ? Dims{0, 1, 2, 4, 5, 3} : Dims{0, 2, 3, 1});
+      inner.result() = steps.temporary(
+          dtype, result.shape,
+          filter ? conv.filter_order({0, 1, 2, 4, 5, 3}) : ops::channels_last(result));
     if (std::string why = hopper::fusion_refusal(inner); !why.empty())
       return Candidates{Candidate::refused("wgmma", why)};
     const Candidates all = shortlist(task(inner, steps, device), conv);

@@ -50,24 +50,26 @@ FUNCTION void store_sixteen_columns(u32 line, const float* values) {
   ptx::store_matrices<transposed>(line, matrices);
 }
 
-// A chunk as TMA moves it: boxes of swizzled lines, each line 128 bytes of one column.
+// A chunk as TMA moves it: boxes of swizzled lines, each line up to 128 bytes of one column.
 template <class Element>
 struct TmaChunk {
   static constexpr int columns = 64 / sizeof(Element);
-  static constexpr int box_rows = 128 / sizeof(Element);
+  static constexpr int box_rows = HALVES ? 32 : 128 / sizeof(Element);
+  static constexpr int line_bytes = box_rows * sizeof(Element);
   static constexpr int boxes = 64 / box_rows;
-  static constexpr int box_bytes = columns * 128;
+  static constexpr int box_bytes = columns * line_bytes;
 
   static FUNCTION u32 offset(u32 row, u32 column) {
     const u32 byte = row % box_rows * sizeof(Element);
-    return row / box_rows * box_bytes + column * 128 + (byte ^ column % 8 * 16);
+    const u32 swizzle = column % 8 / (128 / line_bytes) * 16;
+    return row / box_rows * box_bytes + column * line_bytes + (byte ^ swizzle);
   }
   // Of a thread's value; or in 16-bit types, of its lane's line of the matrices that start there.
   static FUNCTION u32 own_offset(int value) {
     if (sizeof(Element) == 4) return offset(thread_row() + 8 * row_of(value), column_of(value));
     const u32 lane = threadIdx.x % 32;
     return offset(thread_row() / 16 * 16 + lane / 8 % 2 * 8, lane / 16 * 8 + lane % 8) +
-           2 * value * 128;
+           2 * value * line_bytes;
   }
 
   static FUNCTION void write(u32 chunk, const float* values) {
@@ -150,19 +152,19 @@ struct Chunk {
     }
   }
 
-  // Along the columns, each warp drains the rows that it staged.
+  // A group of threads drains the rows that it staged: along the columns, each warp its own.
   static FUNCTION void drain(u32 chunk, const Output& output, int first_row, int first_column,
                              float beta) {
     constexpr int width = Output::width;
-    constexpr int threads = Output::along_rows ? 128 : 32;
-    constexpr int lanes = (Output::along_rows ? 64 : columns) / width;
+    constexpr int threads = !Output::along_rows ? 32 : HALVES ? 64 : 128;
+    constexpr int lanes = (Output::along_rows ? threads / 2 : columns) / width;
     constexpr int rounds = 64 * columns / (128 * width);
     const u32 thread = threadIdx.x % threads;
     Vector<Staged, width> staged[rounds];
     const auto row = [&](int round) -> int {
-      return Output::along_rows
-                 ? thread % lanes * width
-                 : threadIdx.x % 128 / 32 * 16 + thread / lanes + round * (threads / lanes);
+      return threadIdx.x % 128 / threads * (threads / 2) +
+             (Output::along_rows ? thread % lanes * width
+                                 : thread / lanes + round * (threads / lanes));
     };
     const auto column = [&](int round) -> int {
       return Output::along_rows ? thread / lanes + round * (threads / lanes)

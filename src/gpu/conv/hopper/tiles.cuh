@@ -17,6 +17,7 @@ FUNCTION u64 describe(u32 address, u32 leading_bytes, u32 stride_bytes) {
 
 // The upper of a thread's two rows, which are 8 apart, in a block of 64.
 FUNCTION int thread_row() { return threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4; }
+FUNCTION int thread_half() { return threadIdx.x % 128 / 64; }
 
 // Each line runs along the reduction. Runs of eight lines are run_bytes apart.
 template <int line_bytes, int run_bytes = 8 * line_bytes>
@@ -34,13 +35,13 @@ struct ReductionMajor {
 
 // Each line has one term. Runs of eight terms start run_lines apart, and the next line's worth
 // of rows or columns starts panel_lines further on.
-template <int line_bytes, int panel_lines, int run_lines = 8>
+template <int line_bytes, int panel_lines, int run_lines = 8, int part_lines = 0>
 struct SideMajor {
   static constexpr bool in_registers = false;
   static constexpr bool transposed = true;
   static constexpr int block_bytes = panel_lines * 64 * sizeof(T);
   static constexpr int slice_step = 2 * run_lines * line_bytes;
-  static constexpr int part_step = 0;  // it is never cut into parts
+  static constexpr int part_step = part_lines * line_bytes;
 
   static FUNCTION u64 descriptor(u32 address) {
     return describe<line_bytes>(address, panel_lines * line_bytes, run_lines * line_bytes);
