@@ -474,8 +474,9 @@ void add_volumes(CaseList& list) {
       {{f16, interleaved}});
   add(list, "volume_32_saved", {{1, 24, 4, 9, 8}, 24, {3, 3, 1}, {.padding = {1, 1, 0}}},
       saved_values, {{bf16, interleaved}});
-  add(list, "volume_96", {{1, 72, 4, 32, 16}, 96, 3, {.padding = 1}},
-      {.activation = LAMINA_RELU, .shift = true, .residual = true}, {{bf16, interleaved}});
+  add(list, "volume_72", {{1, 96, 4, 64, 24}, 72, 3, {.padding = 1}},
+      {.activation = LAMINA_RELU, .shift = true, .residual = true, .norm = true},
+      {{bf16, interleaved, full}});
   add(list, "volume_stride2", {{2, 32, 6, 16, 17}, 16, 3, {.stride = 2, .padding = 1}}, by_image,
       fast);
   add(list, "volume_first", {{2, 4, 4, 16, 16}, 32, 3, {.padding = 1}}, by_image, fast);
