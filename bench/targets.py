@@ -237,6 +237,36 @@ def _ffts(plain: float, centred: float, filter: float, projection: float) -> lis
     ]
 
 
+def _transforms(*means: float) -> list[Target]:
+    kinds = dict(zip(_TRANSFORM_ROWS, means, strict=True))
+    return [
+        Target(
+            label.format(kind),
+            suite,
+            "fp32",
+            "nchw",
+            rows or _TRANSFORM_ROWS[kind],
+            mean,
+            None,
+            _op(kind),
+        )
+        for label, suite, rows in [
+            ("{}", "transforms", 0),
+            ("{}, other sizes", "sample_transforms", 3),
+        ]
+        for kind, mean in kinds.items()
+    ]
+
+
+_TRANSFORM_ROWS = {
+    "rfft2": 3,
+    "rfilter2": 3,
+    "fft_conv1d": 2,
+    "centred 3-D": 3,
+    "sense_normal": 1,
+    "ptychography": 1,
+}
+
 _CPU_BOTH_LAYOUTS = [
     Target("Dense", "conv_dense", "fp32", "", 54, 1.1, 0.8),
     Target("Dense", "conv_dense", "bf16", "", 54),
@@ -306,6 +336,7 @@ TARGETS = {
         *_GPU_NORMS,
         *_GPU_VOLUME_MAPS,
         *_ffts(0.97, 3, 2.2, 2.2),
+        *_transforms(1.8, 4, 6.3, 4, 7, 4),
         Target(_SAMPLE, "sample", "fp16", "nhwc", 36),
         Target(_NETWORKS, "networks", "bf16", "nhwc", 9, 2, None, _op("step")),
         Target(
@@ -325,6 +356,11 @@ TARGETS = {
         _SCALING._replace(type="fp32", layout="nchw"),
         *_ffts(1, 2.5, 1.5, 2),
         _fft("plain, against FFTW", "plain, FFTW"),
+        *_transforms(1.3, 2, 2, 2.5, 3, 3),
+        *[
+            Target("Through `scipy.fft`", "scipy_fft", type, "nchw", 24, 2, 1)
+            for type in ("fp32", "fp64")
+        ],
         Target(_EPOCH, "epoch", "fp32", "nchw", 1),
     ],
 }

@@ -13,6 +13,7 @@ from bench.suites import (
     networks,
     norms,
     opencl,
+    transforms,
     volume_maps,
 )
 
@@ -35,6 +36,9 @@ SUITES: dict[str, Suite] = {
     "norms_opencl": opencl.NORMS,
     "volume_maps": volume_maps.SUITE,
     "fft2": fft2.SUITE,
+    "transforms": transforms.SUITE,
+    "sample_transforms": transforms.SAMPLE,
+    "scipy_fft": transforms.SCIPY,
     "sample": conv.SAMPLE,
     "sample_volumes": conv_volumes.SAMPLE,
     "networks": networks.COMPILED,
@@ -64,6 +68,8 @@ GPU_ORDER = [
     ("conv_grouped", "bf16", "nchw"),
     ("conv_volumes", "bf16", "nchw"),
     ("fft2", "fp32", "nchw"),
+    ("transforms", "fp32", "nchw"),
+    ("sample_transforms", "fp32", "nchw"),
     ("sample", "fp16", "nhwc"),
     ("sample_volumes", "fp16", "nhwc"),
     ("local", "tf32", "nchw"),
@@ -113,6 +119,10 @@ CPU_ORDER = [
         for layout in ("nchw", "nhwc")
     ],
     ("fft2", "fp32", "nchw"),
+    ("transforms", "fp32", "nchw"),
+    ("sample_transforms", "fp32", "nchw"),
+    ("scipy_fft", "fp32", "nchw"),
+    ("scipy_fft", "fp64", "nchw"),
     ("epoch", "fp32", "nchw"),
     ("maps_scaling", "fp32", "nchw"),
 ]

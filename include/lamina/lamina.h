@@ -21,6 +21,7 @@
 #include <lamina/c/lrn.h>
 #include <lamina/c/nll_loss.h>
 #include <lamina/c/norm.h>
+#include <lamina/c/patches.h>
 #include <lamina/c/plan.h>
 #include <lamina/c/plan_list.h>
 #include <lamina/c/pool.h>

@@ -3,6 +3,9 @@
 `lamina.torch` has the same operations with autograd.
 """
 
+from importlib import import_module
+from types import ModuleType
+
 from lamina import _core
 from lamina._array import Array, PackedFilter, asarray
 from lamina._devices import clear_plan_cache, device_report, devices
@@ -80,12 +83,19 @@ from lamina._functions.epilogue import Epilogue, Gate
 from lamina._functions.fft import (
     centered_fft2,
     centered_fft2_backward,
+    centered_fftn,
+    centered_fftn_backward,
     centered_ifft2,
     centered_ifft2_backward,
+    centered_ifftn,
+    centered_ifftn_backward,
     fft,
     fft2,
     fft2_backward,
     fft_backward,
+    fft_conv1d,
+    fft_conv1d_backward_data,
+    fft_conv1d_backward_filter,
     fftn,
     fftn_backward,
     fftshift,
@@ -101,8 +111,25 @@ from lamina._functions.fft import (
     ifftn_backward,
     ifftshift,
     ifftshift_backward,
+    irfft,
+    irfft2,
+    irfft2_backward,
+    irfft_backward,
+    irfftn,
+    irfftn_backward,
     project_modulus2,
     project_modulus2_backward,
+    rfft,
+    rfft2,
+    rfft2_backward,
+    rfft_backward,
+    rfftn,
+    rfftn_backward,
+    rfilter2,
+    rfilter2_backward_data,
+    rfilter2_backward_filter,
+    sense_normal,
+    sense_normal_backward,
 )
 from lamina._functions.linear import linear, linear_backward_data, linear_backward_filter
 from lamina._functions.lrn import local_response_norm, local_response_norm_backward
@@ -118,6 +145,12 @@ from lamina._functions.norm import (
     layer_norm_backward,
     rms_norm,
     rms_norm_backward,
+)
+from lamina._functions.patches import (
+    gather_patches,
+    gather_patches_backward,
+    scatter_patches,
+    scatter_patches_backward,
 )
 from lamina._functions.pool import (
     adaptive_avg_pool1d,
@@ -188,8 +221,12 @@ __all__ = [
     "batch_norm_backward",
     "centered_fft2",
     "centered_fft2_backward",
+    "centered_fftn",
+    "centered_fftn_backward",
     "centered_ifft2",
     "centered_ifft2_backward",
+    "centered_ifftn",
+    "centered_ifftn_backward",
     "channel_max_pool",
     "channel_max_pool_backward",
     "channel_max_pool_backward_by_value",
@@ -226,6 +263,9 @@ __all__ = [
     "fft2",
     "fft2_backward",
     "fft_backward",
+    "fft_conv1d",
+    "fft_conv1d_backward_data",
+    "fft_conv1d_backward_filter",
     "fftn",
     "fftn_backward",
     "fftshift",
@@ -234,6 +274,8 @@ __all__ = [
     "filter2",
     "filter2_backward_data",
     "filter2_backward_filter",
+    "gather_patches",
+    "gather_patches_backward",
     "gelu",
     "gelu_backward",
     "group_norm",
@@ -255,6 +297,12 @@ __all__ = [
     "instance_norm_backward",
     "interpolate",
     "interpolate_backward",
+    "irfft",
+    "irfft2",
+    "irfft2_backward",
+    "irfft_backward",
+    "irfftn",
+    "irfftn_backward",
     "layer_norm",
     "layer_norm_backward",
     "leaky_relu",
@@ -292,8 +340,21 @@ __all__ = [
     "relu_backward",
     "response_norm",
     "response_norm_backward",
+    "rfft",
+    "rfft2",
+    "rfft2_backward",
+    "rfft_backward",
+    "rfftn",
+    "rfftn_backward",
+    "rfilter2",
+    "rfilter2_backward_data",
+    "rfilter2_backward_filter",
     "rms_norm",
     "rms_norm_backward",
+    "scatter_patches",
+    "scatter_patches_backward",
+    "sense_normal",
+    "sense_normal_backward",
     "sigmoid",
     "sigmoid_backward",
     "sign",
@@ -312,3 +373,10 @@ __all__ = [
 ]
 
 globals().update(_repeatable_operations({name: globals()[name] for name in __all__}))
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`lamina.scipy_fft` needs SciPy, and so is imported only when it is used."""
+    if name != "scipy_fft":
+        raise AttributeError(f"module 'lamina' has no attribute {name!r}")
+    return import_module("lamina.scipy_fft")

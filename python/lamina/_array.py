@@ -21,6 +21,14 @@ _DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "opencl": 4}
 _DLPACK_PINNED_HOST = 3
 _DLPACK_BOOL = (6, 8)
 
+_WIDER = {
+    "int8": "int32",
+    "int16": "int32",
+    "uint16": "int32",
+    "uint32": "int64",
+    "uint64": "float64",
+}
+
 _per_thread = threading.local()
 
 # While a PlanList calls its function, this takes the passes and none of them runs.
@@ -292,6 +300,20 @@ def as_mask(value: Any, name: str) -> Any:
         refuse_masks(value, name)
         return np.asarray(value).view(np.uint8)
     return _from_dlpack(value, name, booleans=True)
+
+
+def as_numbers(value: Any, name: str) -> Any:
+    """As as_mask, and on the host, integers of a type that the library lacks in one that it has."""
+    kind = str(getattr(value, "dtype", "")).rpartition(".")[2]
+    if not isinstance(value, (np.ndarray, np.generic)):
+        if kind not in _WIDER or value.__dlpack_device__()[0] != _DLPACK_DEVICES["cpu"]:
+            return as_mask(value, name)
+        return view(as_numbers(np.from_dlpack(value), name), name)
+    if value.dtype.kind not in "iu" or value.dtype.name not in _WIDER:
+        return as_mask(value, name)
+    refuse_masks(value, name)
+    _refuse_while_recording(name, f"use an array of {value.dtype.name}")
+    return np.asarray(value, _WIDER[value.dtype.name])
 
 
 def layout_of(value: Any, name: str) -> Layout:

@@ -107,6 +107,11 @@ void bind_devices(nb::module_& module) {
   module.def("device_report", device_report, WithoutGil());
   module.def("clear_plan_cache", lamina_plan_cache_clear, WithoutGil());
   module.def("set_num_threads", [](int32_t count) { check(lamina_set_num_threads(count)); });
+  module.def("get_num_threads", [] {
+    int32_t count = 0;
+    check(lamina_get_num_threads(&count));
+    return count;
+  });
   module.def("use_torch_threads", use_torch_threads);
   module.def("use_own_threads", [] { lamina_set_parallel_for(nullptr, nullptr); });
 

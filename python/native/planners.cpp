@@ -197,6 +197,19 @@ lamina_fft_desc fft_desc(Fields& fields) {
   return desc;
 }
 
+lamina_rfft_desc rfft_desc(Fields& fields) {
+  lamina_rfft_desc desc = LAMINA_RFFT_DESC_INIT;
+  fields.read("axis_count", desc.axis_count);
+  fields.read("axes", desc.axes);
+  fields.read("inverse", desc.inverse);
+  fields.read("norm", desc.norm);
+  return desc;
+}
+
+lamina_fft_conv_desc fft_conv_desc(Fields& /*fields*/) { return LAMINA_FFT_CONV_DESC_INIT; }
+lamina_sense_normal_desc sense_desc(Fields& /*fields*/) { return LAMINA_SENSE_NORMAL_DESC_INIT; }
+lamina_patches_desc patches_desc(Fields& /*fields*/) { return LAMINA_PATCHES_DESC_INIT; }
+
 lamina_fftshift_desc fftshift_desc(Fields& fields) {
   lamina_fftshift_desc desc = LAMINA_FFTSHIFT_DESC_INIT;
   fields.read("axis_count", desc.axis_count);
@@ -313,6 +326,17 @@ void bind_planners(nb::module_& module) {
   bind(module, "fftshift", lamina_plan_fftshift, fftshift_desc);
   bind(module, "filter2_forward", lamina_plan_filter2_forward, filter2_desc);
   bind(module, "filter2_backward_filter", lamina_plan_filter2_backward_filter, filter2_desc);
+  bind(module, "rfft_forward", lamina_plan_rfft_forward, rfft_desc);
+  bind(module, "rfft_backward", lamina_plan_rfft_backward, rfft_desc);
+  bind(module, "rfilter2_forward", lamina_plan_rfilter2_forward, filter2_desc);
+  bind(module, "rfilter2_backward_filter", lamina_plan_rfilter2_backward_filter, filter2_desc);
+  bind(module, "fft_conv_forward", lamina_plan_fft_conv_forward, fft_conv_desc);
+  bind(module, "fft_conv_backward_data", lamina_plan_fft_conv_backward_data, fft_conv_desc);
+  bind(module, "fft_conv_backward_filter", lamina_plan_fft_conv_backward_filter, fft_conv_desc);
+  bind(module, "sense_normal", lamina_plan_sense_normal, sense_desc);
+  bind(module, "gather_patches", lamina_plan_gather_patches, patches_desc);
+  bind(module, "scatter_patches", lamina_plan_scatter_patches, patches_desc);
+  bind(module, "patches_backward_probe", lamina_plan_patches_backward_probe, patches_desc);
   bind(module, "project_modulus2_forward", lamina_plan_project_modulus2_forward,
        project_modulus2_desc);
   bind(module, "project_modulus2_backward", lamina_plan_project_modulus2_backward,

@@ -43,8 +43,13 @@ struct Request {
 
 template <class Problem>
 Candidates candidates_on(Device& device, const Problem& problem) {
-  Accelerator* accelerator = device.accelerator();
-  return accelerator != nullptr ? gpu::candidates(problem, *accelerator) : cpu::candidates(problem);
+  if constexpr (requires { problem.links; }) {
+    return problem.candidates([&](const auto& link) { return candidates_on(device, link); });
+  } else {
+    Accelerator* accelerator = device.accelerator();
+    return accelerator != nullptr ? gpu::candidates(problem, *accelerator)
+                                  : cpu::candidates(problem);
+  }
 }
 
 // For a problem with an empty operand. Each output is empty too, or a sum of no terms, and state

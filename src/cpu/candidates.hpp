@@ -14,6 +14,7 @@ Candidates candidates(const ops::FftShift& problem);
 Candidates candidates(const ops::Lrn& problem);
 Candidates candidates(const ops::NllLoss& problem);
 Candidates candidates(const ops::Norm& problem);
+Candidates candidates(const ops::Patches& problem);
 Candidates candidates(const ops::Pool& problem);
 Candidates candidates(const ops::Reduce& problem);
 Candidates candidates(const ops::Resize& problem);

@@ -15,6 +15,7 @@ Candidates candidates(const ops::FftShift& problem, Accelerator& device);
 Candidates candidates(const ops::Lrn& problem, Accelerator& device);
 Candidates candidates(const ops::NllLoss& problem, Accelerator& device);
 Candidates candidates(const ops::Norm& problem, Accelerator& device);
+Candidates candidates(const ops::Patches& problem, Accelerator& device);
 Candidates candidates(const ops::Pool& problem, Accelerator& device);
 Candidates candidates(const ops::Reduce& problem, Accelerator& device);
 Candidates candidates(const ops::Resize& problem, Accelerator& device);

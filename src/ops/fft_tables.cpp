@@ -73,6 +73,18 @@ FftTable unit_roots(int64_t n) {
   return roots;
 }
 
+FftTable modulation(int64_t n) {
+  FftTable roots(n);
+  for (int64_t j = 0; j < n; ++j) roots[j] = unit_root(j, 4 * n);
+  return roots;
+}
+
+FftTable mirror_roots(int64_t n) {
+  FftTable roots(n / 2);
+  for (int64_t k = 0; k < n / 2; ++k) roots[k] = unit_root(4 * k + n, 4 * n);
+  return roots;
+}
+
 FftTable chirp(int64_t n) {
   FftTable values(n);
   for (int64_t j = 0; j < n; ++j) values[j] = unit_root(j * j, 2 * n);

@@ -11,6 +11,7 @@ struct FftShift;
 struct Lrn;
 struct NllLoss;
 struct Norm;
+struct Patches;
 struct Pool;
 struct Reduce;
 struct Resize;

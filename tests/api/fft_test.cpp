@@ -175,6 +175,34 @@ TEST_P(Fourier, RefusesBadFusedTransforms) {
       refused(call(project_modulus2_backward(x, real, x, y, poisoned({3, 4}))), "dmodulus"));
 }
 
+TEST_P(Fourier, RefusesBadRealTransformsAndSteps) {
+  const Tensor x = poisoned({2, 3, 4}), y = poisoned({2, 3, 4}), bins = complex({2, 3, 3});
+  const Tensor z = complex({2, 3, 4}), image = complex({1, 3, 4}), other = complex({1, 3, 4});
+  const Tensor corners = poisoned({2, 2}, LAMINA_INT32), frame = complex({3, 4});
+  const auto call = [&](const Operation& operation) {
+    return [=, this] { stream.run(operation); };
+  };
+  EXPECT_TRUE(refused(call(rfft_forward({Axes{}}, x, bins)), "axis_count"));
+  EXPECT_TRUE(refused(call(rfft_forward({}, x, z)), "y"));
+  EXPECT_TRUE(refused(call(rfft_forward({}, z, bins)), "x", LAMINA_INVALID_TYPE));
+  EXPECT_TRUE(refused(call(rfft_backward({}, z, y)), "dy"));
+  EXPECT_TRUE(refused(call(rfilter2_forward({}, x, z, y)), "h"));
+  EXPECT_TRUE(refused(call(rfilter2_forward({}, poisoned({3, 1}), bins, y)), "x"));
+  EXPECT_TRUE(refused(call(rfilter2_backward_filter({}, x, y, z)), "dh"));
+  EXPECT_TRUE(refused(call(fft_conv_forward(x, poisoned({2, 4}), y)), "w"));
+  EXPECT_TRUE(refused(call(fft_conv_forward(x, poisoned({4}, LAMINA_FLOAT64), y)), "w",
+                      LAMINA_INVALID_TYPE));
+  EXPECT_TRUE(refused(call(fft_conv_backward_filter(poisoned({3}), y, x)), "x"));
+  EXPECT_TRUE(refused(call(sense_normal(z, z, x, complex({2, 3, 4}))), "x"));
+  EXPECT_TRUE(refused(call(sense_normal(image, bins, x, other)), "maps"));
+  EXPECT_TRUE(refused(call(sense_normal(image, z, z, other)), "mask", LAMINA_INVALID_TYPE));
+  EXPECT_TRUE(refused(call(gather_patches(frame, poisoned({2, 2}), image, z)), "corners",
+                      LAMINA_INVALID_TYPE));
+  EXPECT_TRUE(refused(call(gather_patches(frame, corners, frame, image)), "corners"));
+  EXPECT_TRUE(refused(call(scatter_patches(z, corners, bins, frame)), "probe"));
+  EXPECT_TRUE(refused(call(patches_backward_probe(z, corners, z, frame)), "image"));
+}
+
 // Frames so far apart that the last starts past element 2^31. The buffer takes 16 GiB, of which
 // only their pages are touched, so this is left to `make check-release`.
 TEST_P(Fourier, DISABLED_OffsetsPast31Bits) {
@@ -191,6 +219,17 @@ TEST_P(Fourier, DISABLED_OffsetsPast31Bits) {
   stream.run(filter2_forward({}, far, twos, far));
   stream.run(fft({{1, 2}, true}, far, near));
   EXPECT_LT(largest_error(near, [&](int64_t i) { return 2.0 * start.at(i); }), 1e-5);
+  const Tensor signal = poisoned({3, 8, 14}), back = poisoned({3, 8, 14});
+  stream.run(rfft_forward({{1, 2}, true}, source, signal));
+  stream.run(rfft_forward({{1, 2}}, signal, far));
+  stream.run(rfft_forward({{1, 2}, true}, far, back));
+  const Array wanted = array_of(signal);
+  EXPECT_LT(largest_error(back, [&](int64_t i) { return wanted.at(i); }), 1e-5);
+  const Tensor corners = tensor(Array({3, 2}, {0, 0, 8, 0, 16, 0}), LAMINA_INT32);
+  const Tensor image = tensor(Array::complex({24, 8}, complex_values_of(source)), LAMINA_COMPLEX64);
+  stream.run(gather_patches(image, corners, complex({8, 8}, std::vector<Complex>(64, 1)), far));
+  stream.run(scatter_patches(far, corners, twos, image));
+  EXPECT_LT(largest_error(image, [&](int64_t i) { return 2.0 * start.at(i); }), 1e-5);
   // Along the axis with the long stride.
   stream.run(fft({{0}}, source, far));
   stream.run(fft({{0}, true}, far, near));

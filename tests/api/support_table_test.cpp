@@ -17,6 +17,8 @@ std::map<std::string, Passes> passes_by_row(lamina_dtype dtype) {
   const Tensor c = view({4}), one = view({1}), matrix = view({4, 3});
   const Tensor moduli = Tensor::wrap(nullptr, x.shape(),
                                      dtype == LAMINA_COMPLEX128 ? LAMINA_FLOAT64 : LAMINA_FLOAT32);
+  const Tensor bins = Tensor::wrap(nullptr, {2, 4, 6, 4},
+                                   dtype == LAMINA_FLOAT64 ? LAMINA_COMPLEX128 : LAMINA_COMPLEX64);
 
   const auto conv = [&](const Tensor& w) -> Passes {
     return {conv_forward({}, x, w, c, x), conv_backward_data({}, x, w, c, x),
@@ -33,45 +35,54 @@ std::map<std::string, Passes> passes_by_row(lamina_dtype dtype) {
   const auto resize = [&](const ResizeDesc& desc) -> Passes {
     return {resize_forward(desc, half, x), resize_backward(desc, x, half)};
   };
-  return {{"Convolution", conv(view({4, 4, 1, 1}))},
-          {"Locally connected", conv(view({6, 6, 4, 4, 1, 1}))},
-          {"Fused convolution, linear",
-           {fused_conv_forward({.activation = LAMINA_SILU}, x, view({4, 4, 1, 1}), x, {c, c, x, x}),
-            fused_conv_backward_data({.activation = LAMINA_SILU}, x, view({4, 4, 1, 1}), x, {x, x}),
-            linear_forward({}, x, view({6, 6}), x), linear_backward_data({}, x, view({6, 6}), x),
-            linear_backward_filter({}, x, x, view({6, 6}))}},
-          {"Max pooling", pool({.window = 2}, half)},
-          {"Average pooling", pool({.window = 2, .mode = LAMINA_POOL_AVERAGE}, half)},
-          {"Adaptive average pooling",
-           pool({.mode = LAMINA_POOL_AVERAGE, .rounding = LAMINA_ROUND_ADAPTIVE}, half)},
-          {"Channel max pooling", pool({.window = {2, 1}, .axes = LAMINA_POOL_CHANNELS}, fewer)},
-          {"LRN", {lrn_forward({}, x, x), lrn_backward({}, x, {}, x, x)}},
-          {"Response normalisation", response({})},
-          {"Contrast normalisation", response({.contrast = true})},
-          {"Batch, instance, group, layer and RMS norm",
-           {norm_forward({LAMINA_GROUP_NORM}, x, x), norm_backward({LAMINA_LAYER_NORM}, x, x, x),
-            batch_norm_forward({}, x, c, c, c, c, x, c, c),
-            batch_norm_backward({}, x, c, c, c, x, x, c, c)}},
-          {"Nearest resize", resize({})},
-          {"Bilinear resize", resize({LAMINA_RESIZE_BILINEAR})},
-          {"Softmax", {softmax_forward({}, x, x), softmax_backward({}, x, x, x)}},
-          {"Negative log-likelihood",
-           {nll_loss_forward({}, matrix, whole({4}), one),
-            nll_loss_backward({}, whole({4}), one, matrix)}},
-          {"Activations",
-           {activation_forward({LAMINA_GELU}, x, x), activation_backward({LAMINA_SILU}, x, x, x),
-            relu_forward(x, x), relu_backward(x, x, x), elu_forward(1, x, x),
-            elu_backward(1, x, x, x), tanh_forward(x, x), tanh_backward(x, x, x)}},
-          {"Copy, fill, abs, arithmetic",
-           {copy(x, x), fill(1, x), abs_forward(x, x), elementwise({LAMINA_MULTIPLY}, {x, x}, x),
-            elementwise({LAMINA_ADDCDIV, 2}, {x, x, x}, x)}},
-          {"Sum, norm, dot", {sum(x, one), norm(2, x, one), vdot(x, x, one)}},
-          {"fftshift", {fftshift({}, x, x)}},
-          {"FFT", {fft({}, x, x), centered_fft2(x, x)}},
-          {"Filter and modulus projection",
-           {filter2_forward({}, x, x, x), filter2_backward_filter({}, x, x, x),
-            project_modulus2_forward(x, moduli, x),
-            project_modulus2_backward(x, moduli, x, x, moduli)}}};
+  return {
+      {"Convolution", conv(view({4, 4, 1, 1}))},
+      {"Locally connected", conv(view({6, 6, 4, 4, 1, 1}))},
+      {"Fused convolution, linear",
+       {fused_conv_forward({.activation = LAMINA_SILU}, x, view({4, 4, 1, 1}), x, {c, c, x, x}),
+        fused_conv_backward_data({.activation = LAMINA_SILU}, x, view({4, 4, 1, 1}), x, {x, x}),
+        linear_forward({}, x, view({6, 6}), x), linear_backward_data({}, x, view({6, 6}), x),
+        linear_backward_filter({}, x, x, view({6, 6}))}},
+      {"Max pooling", pool({.window = 2}, half)},
+      {"Average pooling", pool({.window = 2, .mode = LAMINA_POOL_AVERAGE}, half)},
+      {"Adaptive average pooling",
+       pool({.mode = LAMINA_POOL_AVERAGE, .rounding = LAMINA_ROUND_ADAPTIVE}, half)},
+      {"Channel max pooling", pool({.window = {2, 1}, .axes = LAMINA_POOL_CHANNELS}, fewer)},
+      {"LRN", {lrn_forward({}, x, x), lrn_backward({}, x, {}, x, x)}},
+      {"Response normalisation", response({})},
+      {"Contrast normalisation", response({.contrast = true})},
+      {"Batch, instance, group, layer and RMS norm",
+       {norm_forward({LAMINA_GROUP_NORM}, x, x), norm_backward({LAMINA_LAYER_NORM}, x, x, x),
+        batch_norm_forward({}, x, c, c, c, c, x, c, c),
+        batch_norm_backward({}, x, c, c, c, x, x, c, c)}},
+      {"Nearest resize", resize({})},
+      {"Bilinear resize", resize({LAMINA_RESIZE_BILINEAR})},
+      {"Softmax", {softmax_forward({}, x, x), softmax_backward({}, x, x, x)}},
+      {"Negative log-likelihood",
+       {nll_loss_forward({}, matrix, whole({4}), one),
+        nll_loss_backward({}, whole({4}), one, matrix)}},
+      {"Activations",
+       {activation_forward({LAMINA_GELU}, x, x), activation_backward({LAMINA_SILU}, x, x, x),
+        relu_forward(x, x), relu_backward(x, x, x), elu_forward(1, x, x), elu_backward(1, x, x, x),
+        tanh_forward(x, x), tanh_backward(x, x, x)}},
+      {"Copy, fill, abs, arithmetic",
+       {copy(x, x), fill(1, x), abs_forward(x, x), elementwise({LAMINA_MULTIPLY}, {x, x}, x),
+        elementwise({LAMINA_ADDCDIV, 2}, {x, x, x}, x)}},
+      {"Sum, norm, dot", {sum(x, one), norm(2, x, one), vdot(x, x, one)}},
+      {"fftshift", {fftshift({}, x, x)}},
+      {"FFT", {fft({}, x, x), centered_fft2(x, x)}},
+      {"Real FFT, real filter and FFT convolution",
+       {rfft_forward({}, x, bins), rfft_backward({}, bins, x), rfilter2_forward({}, x, bins, x),
+        rfilter2_backward_filter({}, x, x, bins), fft_conv_forward(x, x, x),
+        fft_conv_backward_data(x, x, x), fft_conv_backward_filter(x, x, x)}},
+      {"Patches, except in 16 bits",
+       {gather_patches(matrix, whole({4, 2}), x, x), scatter_patches(x, whole({4, 2}), x, matrix),
+        patches_backward_probe(matrix, whole({4, 2}), x, x)}},
+      {"Filter, modulus projection and SENSE",
+       {filter2_forward({}, x, x, x), filter2_backward_filter({}, x, x, x),
+        sense_normal(view({2, 1, 6, 6}), x, moduli, view({2, 1, 6, 6})),
+        project_modulus2_forward(x, moduli, x),
+        project_modulus2_backward(x, moduli, x, x, moduli)}}};
 }
 
 class SupportTable : public OnEachDevice {
@@ -112,7 +123,9 @@ class SupportTable : public OnEachDevice {
       const auto rows = passes_by_row(dtype);
       ASSERT_EQ(rows.size(), cells.size());
       for (const auto& [name, passes] : rows) {
-        const bool listed = cells.at(name).find(complex ? "complex" : "real") != std::string::npos;
+        const bool listed =
+            cells.at(name).find(complex ? "complex" : "real") != std::string::npos &&
+            !(name.ends_with("except in 16 bits") && lamina_dtype_size(dtype) == 2);
         for (const Operation& pass : passes) {
           EXPECT_EQ(plans(pass, compile), listed) << name << ", type " << dtype;
         }

@@ -116,7 +116,9 @@ std::vector<Case> all_cases() {
   add_fused_conv_cases({"fused_conv", cases});
   add_lrn_cases({"lrn", cases});
   add_nll_loss_cases({"nll_loss", cases});
+  add_patches_cases({"patches", cases});
   add_pool_cases({"pool", cases});
+  add_real_fft_cases({"rfft", cases});
   add_reduce_cases({"reduce", cases});
   add_response_norm_cases({"response_norm", cases});
   add_resize_cases({"resize", cases});

@@ -80,7 +80,7 @@ if(TARGET simulator)
   string(APPEND covering :${fused})
   # Only convolution and FFT have kernels for CUDA alone. PoCL runs the very kernels of the others.
   add_conformance_run(simulator SHARDS 2
-    FLAGS --device=cuda --gtest_filter=${covering}:*/fft.* ENVIRONMENT ${simulated})
+    FLAGS --device=cuda --gtest_filter=${covering}:*/fft.*:*/rfft.* ENVIRONMENT ${simulated})
   add_conformance_run(nvrtc SHARDS 2 NEEDS ${LAMINA_REAL_NVRTC}
     FLAGS --device=cuda --compile-only --gtest_filter=-*conv.*
     ENVIRONMENT ${simulated} LAMINA_SIM_MODE=compile)

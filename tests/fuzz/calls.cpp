@@ -409,13 +409,70 @@ Operation fused_fft(Arguments& in) {
                  {x, modulus, y.one(), y.one(), in.optional(y.shape, part_of(y.type))});
 }
 
+Operation real_fft(Arguments& in) {
+  const Alike x{in, in.shape(2), in.real_type()};
+  const lamina_dtype spectrum = x.type == LAMINA_FLOAT64 ? LAMINA_COMPLEX128 : LAMINA_COMPLEX64;
+  Shape bins = x.shape;
+  if (in.one_in(2)) {
+    lamina_rfft_desc desc = LAMINA_RFFT_DESC_INIT;
+    choose_axes(in, desc, x.shape);
+    desc.norm = in.option(LAMINA_NORM_FORWARD);
+    int64_t& size = bins[(desc.axes[std::max(desc.axis_count, 1) - 1] + bins.size()) % bins.size()];
+    size = size / 2 + 1;
+    const bool backward = in.one_in(2);
+    const auto planner = backward ? lamina_plan_rfft_backward : lamina_plan_rfft_forward;
+    const Tensor y = in.tensor(bins, spectrum);
+    return backward == (desc.inverse != 0) ? in.call(planner, desc, {x.one(), y})
+                                           : in.call(planner, desc, {y, x.one()});
+  }
+  if (in.one_in(2)) {
+    const lamina_filter2_desc desc{sizeof desc, in.option(1), 0};
+    bins.back() = bins.back() / 2 + 1;
+    const Tensor h = in.tensor(in.narrowed(bins), spectrum);
+    if (in.one_in(2)) return in.call(lamina_plan_rfilter2_forward, desc, {x.one(), h, x.one()});
+    return in.call(lamina_plan_rfilter2_backward_filter, desc, {x.one(), x.one(), h});
+  }
+  const lamina_fft_conv_desc desc = LAMINA_FFT_CONV_DESC_INIT;
+  bins.back() = in.size();
+  const Tensor w = in.tensor(in.narrowed(bins), x.type);
+  if (in.one_in(3))
+    return in.call(lamina_plan_fft_conv_backward_filter, desc, {x.one(), x.one(), w});
+  return in.call(in.pick({lamina_plan_fft_conv_forward, lamina_plan_fft_conv_backward_data}), desc,
+                 {x.one(), w, x.one()});
+}
+
+// Of coils or of patches.
+Operation stack(Arguments& in) {
+  const Alike all{in, in.shape(3), in.complex_type()};
+  Shape image = all.shape;
+  if (in.one_in(2)) {
+    const lamina_sense_normal_desc desc = LAMINA_SENSE_NORMAL_DESC_INIT;
+    image.end()[-3] = 1;
+    return in.call(lamina_plan_sense_normal, desc,
+                   {in.tensor(image, all.type), companion(all),
+                    in.tensor(in.narrowed(all.shape), in.any_type()), in.tensor(image, all.type)});
+  }
+  const lamina_patches_desc desc = LAMINA_PATCHES_DESC_INIT;
+  const Tensor corners =
+      in.tensor({image.end()[-3], 2}, in.pick<lamina_dtype>({LAMINA_INT32, LAMINA_INT64}));
+  image.resize(image.size() - 3);
+  image = in.narrowed(image);
+  image.insert(image.end(), {in.size(), in.size()});
+  const Tensor pixels = in.tensor(image, all.type), probe = companion(all), patches = all.one();
+  if (in.one_in(3))
+    return in.call(lamina_plan_gather_patches, desc, {pixels, corners, probe, patches});
+  if (in.one_in(2))
+    return in.call(lamina_plan_scatter_patches, desc, {patches, corners, probe, pixels});
+  return in.call(lamina_plan_patches_backward_probe, desc, {pixels, corners, patches, probe});
+}
+
 }  // namespace
 
 Operation any_call(Arguments& in) {
-  return in.pick({conv,    conv,     conv,        conv,   fused_conv,    fused_conv, linear,
-                  pool,    pool,     resize,      lrn,    response_norm, batch_norm, any_norm,
-                  softmax, nll_loss, elementwise, reduce, fftshift,      fft,        fused_fft})(
-      in);
+  return in.pick({conv,       conv,     conv,      conv,     fused_conv,  fused_conv,
+                  linear,     pool,     pool,      resize,   lrn,         response_norm,
+                  batch_norm, any_norm, softmax,   nll_loss, elementwise, reduce,
+                  fftshift,   fft,      fused_fft, real_fft, stack})(in);
 }
 
 }  // namespace lamina::test

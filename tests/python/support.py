@@ -50,14 +50,52 @@ def channel_max_pool(x, kernel_size, stride=None):
     return x.unfold(-3, kernel_size, stride or kernel_size).max(-1).values
 
 
-def centered(transform):
-    frame = (-2, -1)
-    return lambda x: fft.fftshift(transform(fft.ifftshift(x, frame), norm="ortho"), frame)
+def centered(transform, default=(-2, -1)):
+    def call(x, dim=default):
+        return fft.fftshift(transform(fft.ifftshift(x, dim), dim=dim, norm="ortho"), dim)
+
+    return call
+
+
+def fft_conv1d(x, kernel):
+    length = x.shape[-1]
+    taps = range(min(length, kernel.shape[-1]))
+    return sum(kernel[..., j, None] * functional.pad(x, (j, 0))[..., :length] for j in taps)
+
+
+def sense_normal(x, maps, mask):
+    mask = mask.unsqueeze(-3) if mask.dim() > 2 else mask
+    sampled = mask * centered(fft.fft2)(maps * x.unsqueeze(-3))
+    return (maps.conj() * centered(fft.ifft2)(sampled)).sum(-3)
+
+
+def patch_pixels(corners, patch_shape, image_shape):
+    """For each pixel of each patch, a row that picks it from a flat image, or else nothing."""
+    (p, q), (h, w) = patch_shape[-2:], image_shape[-2:]
+    steps = partial(torch.arange, device=corners.device)
+    rows = (corners[:, 0, None] + steps(p))[..., None] == steps(h)
+    columns = (corners[:, 1, None] + steps(q))[..., None] == steps(w)
+    return rows[:, :, None, :, None] & columns[:, None, :, None, :]
+
+
+def gather_patches(image, corners, probe):
+    picks = patch_pixels(corners, probe.shape, image.shape)
+    return probe * (picks * image[..., None, None, None, :, :]).sum((-2, -1))
+
+
+def scatter_patches(patches, corners, probe, shape):
+    picks = patch_pixels(corners, patches.shape, shape)
+    return (picks * (probe.conj() * patches)[..., None, None]).sum((-5, -4, -3)).sum_to_size(shape)
 
 
 def with_variants(**functions):
     """Adds the calls that do not fit an example's form: tensors first, then options."""
     f = SimpleNamespace(**functions)
+
+    def there_and_back(image, probe):
+        corners = torch.arange(6, device=image.device).view(3, 2) % 4 - 1
+        patches = f.gather_patches(image, corners, probe)
+        return f.scatter_patches(patches, corners, probe.flip(-1), image.shape)
 
     def inference(x, w, b):
         mean = torch.arange(3, dtype=w.dtype, device=w.device)
@@ -67,6 +105,8 @@ def with_variants(**functions):
     f.batch_norm_training = lambda x, w, b: f.batch_norm(x, None, None, w, b, True)
     f.instance_norm_training = lambda x, w, b: f.instance_norm(x, None, None, w, b)
     f.group_norm_of_two = lambda x, w, b: f.group_norm(x, 2, w, b)
+    f.causal_filter = f.fft_conv1d
+    f.patches_there_and_back = there_and_back
     f.vdot_of_parts = lambda x: f.vdot(x[..., 1:].flatten(), x[..., :-1].flatten())
     return f
 
@@ -95,6 +135,13 @@ stock = with_variants(
         channel_max_pool=channel_max_pool,
         centered_fft2=centered(fft.fft2),
         centered_ifft2=centered(fft.ifft2),
+        centered_fftn=centered(fft.fftn, None),
+        centered_ifftn=centered(fft.ifftn, None),
+        rfilter2=lambda x, h: fft.irfft2(fft.rfft2(x) * h, x.shape[-2:]),
+        fft_conv1d=fft_conv1d,
+        sense_normal=sense_normal,
+        gather_patches=gather_patches,
+        scatter_patches=scatter_patches,
         filter2=lambda x, h: fft.ifft2(fft.fft2(x) * h),
         project_modulus2=lambda x, modulus: fft.ifft2(fft.fft2(x).sgn() * modulus),
     )
@@ -145,10 +192,20 @@ COMPLEX = {
     "fftshift": ([(2, 3, 4)], dict(dim=(1, -1))),
     "filter2": ([(2, 3, 4), (3, 1)], {}),
     "project_modulus2": ([(2, 3, 4), (3, 1)], {}),
+    "irfft2": ([(2, 3, 3)], dict(s=(3, 5))),
+    "rfft2": ([(2, 3, 4)], {}),
+    "rfilter2": ([(2, 3, 4), (3, 1)], {}),
+    "causal_filter": ([(2, 2, 5), (2, 3)], {}),
+    "sense_normal": ([(2, 3, 2), (2, 3, 1), (3, 1)], {}),
+    "patches_there_and_back": ([(3, 4), (2, 3)], {}),
     "multiply": ([(2, 3, 4), (3, 1)], {}),
     "norm": ([(2, 3, 4)], dict(p=3, dim=1)),
     "vdot_of_parts": ([(2, 3, 4)], {}),
 }
+# Which of their tensors are complex, unless all are.
+COMPLEX_PLACES = dict(
+    project_modulus2=[0], rfft2=[], rfilter2=[1], causal_filter=[], sense_normal=[0, 1]
+)
 EXAMPLES = LAYERS | COMPLEX
 CONVOLUTIONS = [name for name in EXAMPLES if "conv" in name]
 
@@ -158,7 +215,7 @@ def example(name, device, dtype=torch.float64, requires_grad=False):
     shapes, options = EXAMPLES[name]
     tensors = [torch.randn(shape).to(device, dtype) for shape in shapes]
     if name in COMPLEX:
-        for place in range(1 if name == "project_modulus2" else len(tensors)):
+        for place in COMPLEX_PLACES.get(name, range(len(tensors))):
             tensors[place] = torch.complex(tensors[place], torch.randn_like(tensors[place]))
     return (
         lambda *inputs: getattr(ours, name)(*inputs, **options),

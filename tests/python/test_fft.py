@@ -12,6 +12,13 @@ from lamina.torch import fft
 from properties import assert_near, check_many, spare_pocl, tensors, to_tensor, wide_dtypes, widest
 from support import stock
 
+# test_fft_real.py has the others.
+COMPLEX_TRANSFORMS = [
+    name
+    for name in fft.__all__
+    if not any(part in name for part in ("rf", "conv", "sense", "patches"))
+]
+
 
 @st.composite
 def problems(draw, name):
@@ -22,7 +29,9 @@ def problems(draw, name):
         x = shape[draw(st.sampled_from([0, 0, len(shape) - 2])) :]
         return [x, other[draw(st.integers(0, 2)) :]], {}
     if "centered" in name:
-        return [shape], {}
+        return [shape], {} if name[-1] == "2" else dict(
+            dim=draw(st.sampled_from([None, 0, (1, 0)]))
+        )
     count = {"t": 1, "2": 2}.get(name.removesuffix("shift")[-1]) or draw(st.integers(1, len(shape)))
     order = draw(st.permutations(range(len(shape))))
     dim = tuple(axis - len(shape) * draw(st.booleans()) for axis in order[:count])
@@ -53,7 +62,7 @@ def draw_problem(data, name, device):
     return inputs, options, grad, [output.detach(), *gradients]
 
 
-@pytest.mark.parametrize("name", fft.__all__)
+@pytest.mark.parametrize("name", COMPLEX_TRANSFORMS)
 def test_torch_transform(name, device):
     def check(data):
         inputs, options, grad, expected = draw_problem(data, name, device)
@@ -77,7 +86,7 @@ def array_gradients(name, inputs, options, grad):
         yield getattr(lamina, f"{name}_backward")(grad, *shape, **options)
 
 
-@pytest.mark.parametrize("name", fft.__all__)
+@pytest.mark.parametrize("name", COMPLEX_TRANSFORMS)
 def test_array_transform(name, any_device):
     if name != "centered_fft2":
         spare_pocl(any_device)
@@ -136,6 +145,17 @@ def test_a_mask_has_a_spectrum():
 def test_a_shift_keeps_every_bit_of_an_integer(dtype, device):
     x = np.arange(-(2**15), 2**15 + 1).astype(dtype)
     assert_array_equal(fft.fftshift(torch.from_numpy(x).to(device)).cpu(), np.fft.fftshift(x))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int16", "uint16", "uint32", "uint64", ">u2"])
+def test_integer_frames_are_taken_as_numpy_takes_them(dtype):
+    frames = (np.arange(-15, 15) * 2001).astype(dtype).reshape(2, 3, 5)
+    for name in ("fft2", "rfft2", "irfft", "fftshift"):
+        result, expected = getattr(lamina, name)(frames), getattr(np.fft, name)(frames)
+        assert result.dtype == expected.dtype
+        assert_allclose(result, expected, rtol=0, atol=1e-14 * np.abs(1.0 * expected).max())
+    assert_allclose(lamina.rfilter2(frames, np.ones(3, bool)), frames, atol=1e-14 * frames.max())
+    assert_array_equal(lamina.fftshift(frames, out=frames.copy()), np.fft.fftshift(frames))
 
 
 def test_other_types_follow_pytorch(device):

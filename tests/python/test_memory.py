@@ -37,8 +37,10 @@ class Workspaces(TorchDispatchMode):
         return operator(*args, **(kwargs or {}))
 
 
-# The gradients of the other three are made of several passes.
-@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - {"multiply", "norm", "vdot_of_parts"}))
+OF_SEVERAL_PASSES = {"multiply", "norm", "sense_normal", "vdot_of_parts"}  # in their gradients
+
+
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - OF_SEVERAL_PASSES))
 def test_tensors(name, device):
     ours, _, (x, *others) = example(name, device, torch.float32)
     tensors = [torch.cat([x] * 512), *others]

@@ -16,10 +16,10 @@ def run_example(monkeypatch, *arguments):
 
 def test_the_error_falls_and_the_image_is_recovered(monkeypatch, capsys, tmp_path):
     picture = tmp_path / "leaf.png"
-    run_example(monkeypatch, "--size", 64, "--rounds", 10, "--output", picture)
+    run_example(monkeypatch, "--size", 64, "--rounds", 4, "--output", picture)
     output = capsys.readouterr().out
     errors = [float(error) for error in re.findall(r"error in the moduli (\S+)", output)]
-    assert len(errors) == 11
+    assert len(errors) == 5
     assert errors[0] > 10 * errors[1] > 100 * errors[-1]
     assert float(re.search(r"error in the image (\S+)", output)[1]) < 0.01
     assert matplotlib.image.imread(picture).std() > 0.1

@@ -11,6 +11,7 @@
 #include <lamina/cpp/lrn.hpp>
 #include <lamina/cpp/nll_loss.hpp>
 #include <lamina/cpp/norm.hpp>
+#include <lamina/cpp/patches.hpp>
 #include <lamina/cpp/pool.hpp>
 #include <lamina/cpp/reduce.hpp>
 #include <lamina/cpp/resize.hpp>

@@ -7,16 +7,20 @@ applied to grad_output. That of a real argument is the real part of the result.
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from lamina import _core
-from lamina._array import as_mask, as_type, layout_of, run
+from lamina._array import as_numbers, as_type, dtype_name, layout_of, run
 from lamina._functions import ArrayLike, Out, Result
-from lamina._functions.reduce import sum_to
+from lamina._functions.arithmetic import add, conj, multiply, real
+from lamina._functions.elementwise import copy
+from lamina._functions.reduce import reshaped, sum_to
 from lamina._passes import elementwise
 from lamina._passes import fft as passes
 from lamina._passes.arguments import PerAxis, as_tuple, require_shape
 from lamina._passes.arithmetic import common_type
 from lamina._passes.call import Call
-from lamina._passes.layout import REAL_OF, Layout, Shape
+from lamina._passes.layout import DTYPES, REAL_OF, Layout, Shape
 
 _FRAME = (-2, -1)
 
@@ -37,12 +41,19 @@ def _zeros(_: Layout, dtype: str, shape: Shape) -> Call:
     return elementwise.call(_core.FILL, Layout.packed("output", dtype, shape))
 
 
-def _resized(input: ArrayLike, name: str, shape: Shape) -> Result:
-    """input as complex numbers, cut or padded with zeros at the end of each axis."""
+def _signal_type(layout: Layout) -> str:
+    if layout.dtype in REAL_OF:
+        raise TypeError(f"{layout.name}: expected a real type, got {layout.dtype}")
+    return "float64" if "int" in layout.dtype else layout.dtype
+
+
+def _resized(input: ArrayLike, name: str, shape: Shape, dtype: str | None = None) -> Result:
+    """input in a type, by default complex, cut or padded with zeros at the end of each axis."""
     layout = layout_of(input, name)
-    if layout.shape == shape:
-        return as_type(input, name, _complex_type(layout))
-    resized = run(_zeros, {name: input}, _complex_type(layout), shape)
+    dtype = dtype or _complex_type(layout)
+    if layout.shape == tuple(shape):
+        return as_type(input, name, dtype)
+    resized = run(_zeros, {name: input}, dtype, shape)
     run(_copy_corner, {name: input, "output": resized})
     return resized
 
@@ -68,7 +79,7 @@ class _Direction:
     def _forward(
         self, input: ArrayLike, lengths: Any, dim: Any, name: str, norm: str | None, out: Out
     ) -> Result:
-        input = as_mask(input, "input")
+        input = as_numbers(input, "input")
         axes, shape = passes.axes_and_shape(layout_of(input, "input").shape, lengths, dim, name)
         parameters = axes, self.inverse, passes.norm_code(norm), False
         return _transform(input, "input", shape, out, *parameters)
@@ -167,7 +178,20 @@ class _Direction:
         def describe(x: Layout) -> Call:
             return passes.shift(x, range(x.rank) if dim is None else as_tuple(dim), self.inverse)
 
-        return run(describe, {name: input}, out=out)
+        if (
+            not isinstance(input, np.ndarray)
+            or input.dtype.name in DTYPES
+            or input.dtype.kind not in "biu"
+        ):
+            return run(describe, {name: input}, out=out)
+        # Every other integer survives the way through int64, if only as bits.
+        shifted = run(describe, {name: input.astype(np.int64)}).astype(input.dtype)
+        if out is None:
+            return shifted
+        if not isinstance(out, np.ndarray) or (out.dtype, out.shape) != (input.dtype, input.shape):
+            raise TypeError(f"out: expected a NumPy array of the type and the shape of {name}")
+        out[...] = shifted
+        return out
 
     def shift(
         self,
@@ -185,7 +209,7 @@ class _Direction:
         return self._shift(grad_output, "grad_output", dim, None)
 
     def _centered(self, x: ArrayLike, name: str, out: Out) -> Result:
-        x = as_mask(x, name)
+        x = as_numbers(x, name)
         shape = layout_of(x, name).shape
         passes.require_frames(name, shape)
         return _transform(x, name, shape, out, _FRAME, self.inverse, _core.NORM_ORTHO, True)
@@ -197,6 +221,100 @@ class _Direction:
     def centered_as_gradient(self, grad_output: ArrayLike) -> Result:
         """The gradient of x: the opposite transform."""
         return self._centered(grad_output, "grad_output", None)
+
+    def _centered_along(self, x: ArrayLike, name: str, dim: PerAxis | None, out: Out) -> Result:
+        x = as_numbers(x, name)
+        axes, shape = passes.axes_and_shape(layout_of(x, name).shape, None, dim, "s")
+        return _transform(x, name, shape, out, axes, self.inverse, _core.NORM_ORTHO, True)
+
+    def centered_many(
+        self,
+        x: ArrayLike,
+        dim: PerAxis | None = None,
+        *,
+        axes: PerAxis | None = None,
+        out: Out = None,
+    ) -> Result:
+        """ifftshift, the orthonormal transform and fftshift along dim, or along every axis."""
+        return self._centered_along(x, "x", _either(dim, axes), out)
+
+    def centered_many_as_gradient(
+        self, grad_output: ArrayLike, dim: PerAxis | None = None
+    ) -> Result:
+        """The gradient of x: the opposite transform."""
+        return self._centered_along(grad_output, "grad_output", dim, None)
+
+
+class _RealDirection(_Direction):
+    """The same between real signals and half of their spectra."""
+
+    def _real(
+        self,
+        input: ArrayLike,
+        name: str,
+        shapes: Any,
+        norm: str | None,
+        backward: bool,
+        dtype: Any = None,
+        out: Out = None,
+    ) -> Result:
+        axes, signal, bins = shapes
+        layout = layout_of(input, name)
+        if self.inverse == backward:
+            written = wanted = _signal_type(layout)
+            x = _resized(input, name, signal, written)
+        else:
+            wanted = REAL_OF[_complex_type(layout)] if dtype is None else dtype_name(dtype)
+            if "float" not in wanted:
+                raise TypeError(f"dtype: expected a real floating-point type, got {wanted}")
+            spectrum = "complex128" if wanted == "float64" else _complex_type(layout)
+            written = "float64" if spectrum == "complex128" else wanted
+            x = _resized(input, name, bins, spectrum)
+        options = axes, self.inverse, passes.norm_code(norm), signal[axes[-1]], written, backward
+        if written == wanted:
+            return run(passes.real_transform, {name: x}, *options, out=out)
+        return copy(run(passes.real_transform, {name: x}, *options), wanted, out=out)
+
+    def _forward(
+        self,
+        input: ArrayLike,
+        lengths: Any,
+        dim: Any,
+        name: str,
+        norm: str | None,
+        out: Out,
+        dtype: Any = None,
+    ) -> Result:
+        input = as_numbers(input, "input")
+        shapes = passes.real_shapes(
+            layout_of(input, "input").shape, lengths, dim, name, self.inverse
+        )
+        return self._real(input, "input", shapes, norm, False, dtype, out)
+
+    def _backward(
+        self,
+        grad_output: ArrayLike,
+        input_shape: Shape | None,
+        lengths: Any,
+        dim: Any,
+        name: str,
+        norm: str | None,
+    ) -> Result:
+        found = layout_of(grad_output, "grad_output").shape
+        if input_shape is None:
+            if not self.inverse:
+                raise ValueError("input_shape: is needed, since two lengths have as many bins")
+            axes, _ = passes.axes_and_shape(found, lengths, dim, name)
+            shapes = passes.real_shapes(found, None, axes, name, False)
+            input_shape = shapes[2]
+        else:
+            input_shape = require_shape("input_shape", input_shape)
+            shapes = passes.real_shapes(input_shape, lengths, dim, name, self.inverse)
+        expected = shapes[1 if self.inverse else 2]
+        if found != expected:
+            raise ValueError(f"grad_output: expected the shape {expected}, got {found}")
+        gradient = self._real(grad_output, "grad_output", shapes, norm, True)
+        return _resized(gradient, "grad_output", input_shape, layout_of(gradient, "output").dtype)
 
 
 _FORWARD, _INVERSE = _Direction(inverse=False), _Direction(inverse=True)
@@ -211,11 +329,69 @@ fftshift, fftshift_backward = _FORWARD.shift, _INVERSE.shift_as_gradient
 ifftshift, ifftshift_backward = _INVERSE.shift, _FORWARD.shift_as_gradient
 centered_fft2, centered_fft2_backward = _FORWARD.centered, _INVERSE.centered_as_gradient
 centered_ifft2, centered_ifft2_backward = _INVERSE.centered, _FORWARD.centered_as_gradient
+centered_fftn, centered_fftn_backward = _FORWARD.centered_many, _INVERSE.centered_many_as_gradient
+centered_ifftn, centered_ifftn_backward = _INVERSE.centered_many, _FORWARD.centered_many_as_gradient
+
+_TO_BINS, _FROM_BINS = _RealDirection(inverse=False), _RealDirection(inverse=True)
+
+rfft, rfft_backward, irfft_backward = _TO_BINS.one, _TO_BINS.one_backward, _FROM_BINS.one_backward
+rfft2, rfft2_backward, irfft2_backward = (
+    _TO_BINS.two,
+    _TO_BINS.two_backward,
+    _FROM_BINS.two_backward,
+)
+rfftn, rfftn_backward, irfftn_backward = (
+    _TO_BINS.many,
+    _TO_BINS.many_backward,
+    _FROM_BINS.many_backward,
+)
+
+
+def irfft(
+    input: ArrayLike,
+    n: int | None = None,
+    dim: int = -1,
+    norm: str | None = None,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Out = None,
+) -> Result:
+    """The real signal of n points, and of any floating-point dtype, that has this half spectrum."""
+    return _FROM_BINS._forward(input, n, (_either(dim, axis),), "n", norm, out, dtype)
+
+
+def irfft2(
+    input: ArrayLike,
+    s: Shape | None = None,
+    dim: PerAxis | None = _FRAME,
+    norm: str | None = None,
+    *,
+    axes: PerAxis | None = _FRAME,
+    dtype: Any = None,
+    out: Out = None,
+) -> Result:
+    """As irfft, for frames of the size s."""
+    return _FROM_BINS._forward(input, s, dim if axes is _FRAME else axes, "s", norm, out, dtype)
+
+
+def irfftn(
+    input: ArrayLike,
+    s: Shape | None = None,
+    dim: PerAxis | None = None,
+    norm: str | None = None,
+    *,
+    axes: PerAxis | None = None,
+    dtype: Any = None,
+    out: Out = None,
+) -> Result:
+    """As irfft, along dim, the last len(s) axes, or all."""
+    return _FROM_BINS._forward(input, s, _either(dim, axes), "s", norm, out, dtype)
 
 
 def _promoted(**operands: Any) -> dict[str, Any]:
     """All of one complex type, except that a modulus stays real."""
-    operands = {name: as_mask(value, name) for name, value in operands.items()}
+    operands = {name: as_numbers(value, name) for name, value in operands.items()}
     layouts = {name: layout_of(value, name) for name, value in operands.items()}
     dtypes = dict.fromkeys(operands, _complex_type(*layouts.values()))
     if "modulus" in operands:
@@ -223,6 +399,12 @@ def _promoted(**operands: Any) -> dict[str, Any]:
             raise TypeError(f"modulus: expected a real type, got {layouts['modulus'].dtype}")
         dtypes["modulus"] = REAL_OF[dtypes["modulus"]]
     return {name: as_type(value, name, dtypes[name]) for name, value in operands.items()}
+
+
+def _as_gradient(gradient: Result, x_shape: Shape | None) -> Result:
+    if x_shape is None:
+        return gradient
+    return sum_to(gradient, "x_shape", require_shape("x_shape", x_shape))
 
 
 def filter2(x: ArrayLike, h: ArrayLike, *, out: Out = None) -> Result:
@@ -234,10 +416,7 @@ def filter2_backward_data(
     grad_output: ArrayLike, h: ArrayLike, x_shape: Shape | None = None
 ) -> Result:
     """The gradient of x, whose shape is needed only where it was broadcast."""
-    gradient = run(passes.filter2, _promoted(grad_output=grad_output, h=h), True)
-    if x_shape is None:
-        return gradient
-    return sum_to(gradient, "x_shape", require_shape("x_shape", x_shape))
+    return _as_gradient(run(passes.filter2, _promoted(grad_output=grad_output, h=h), True), x_shape)
 
 
 def filter2_backward_filter(grad_output: ArrayLike, x: ArrayLike, h_shape: Shape) -> Result:
@@ -259,3 +438,97 @@ def project_modulus2_backward(grad_output: ArrayLike, x: ArrayLike, modulus: Arr
         sum_to(gradient, name, layout_of(inputs[name], name).shape)
         for gradient, name in zip(gradients, ("x", "modulus"), strict=True)
     )
+
+
+def _signals(**operands: Any) -> dict[str, Any]:
+    """All of the real floating-point type of the first."""
+    operands = {name: as_numbers(value, name) for name, value in operands.items()}
+    dtypes = [_signal_type(layout_of(value, name)) for name, value in operands.items()]
+    return {name: as_type(value, name, dtypes[0]) for name, value in operands.items()}
+
+
+def _with_spectrum(h: ArrayLike, **signal: Any) -> dict[str, Any]:
+    ((name, x),) = _signals(**signal).items()
+    return {name: x, "h": as_type(as_numbers(h, "h"), "h", _complex_type(layout_of(x, name)))}
+
+
+def rfilter2(x: ArrayLike, h: ArrayLike, *, out: Out = None) -> Result:
+    """irfft2(rfft2(x) * h) with the size and the type of x, fused. h broadcasts."""
+    return run(passes.rfilter2, _with_spectrum(h, x=x), False, out=out)
+
+
+def rfilter2_backward_data(
+    grad_output: ArrayLike, h: ArrayLike, x_shape: Shape | None = None
+) -> Result:
+    """The gradient of x, whose shape is needed only where it was broadcast."""
+    inputs = _with_spectrum(h, grad_output=grad_output)
+    return _as_gradient(run(passes.rfilter2, inputs, True), x_shape)
+
+
+def rfilter2_backward_filter(grad_output: ArrayLike, x: ArrayLike, h_shape: Shape) -> Result:
+    """The gradient of h."""
+    inputs = _signals(x=x, grad_output=grad_output)
+    return run(passes.rfilter2_backward_filter, inputs, require_shape("h_shape", h_shape), False)
+
+
+def _with_kernel(kernel: ArrayLike, **signal: Any) -> dict[str, Any]:
+    ((name, x),) = _signals(**signal).items()
+    kernel, signal_layout = _signals(kernel=kernel)["kernel"], layout_of(x, name)
+    if layout_of(kernel, "kernel").accumulator != signal_layout.accumulator:
+        kernel = as_type(kernel, "kernel", signal_layout.accumulator)
+    return {name: x, "kernel": kernel}
+
+
+def fft_conv1d(x: ArrayLike, kernel: ArrayLike, *, out: Out = None) -> Result:
+    """The causal convolution y[t] = sum of kernel[j] * x[t - j], with the size and the type of x.
+
+    x is (..., channels, length), and kernel is (channels, taps) or broadcasts in another way.
+    """
+    return run(passes.fft_conv1d, _with_kernel(kernel, x=x), False, out=out)
+
+
+def fft_conv1d_backward_data(
+    grad_output: ArrayLike, kernel: ArrayLike, x_shape: Shape | None = None
+) -> Result:
+    """The gradient of x, whose shape is needed only where it was broadcast."""
+    inputs = _with_kernel(kernel, grad_output=grad_output)
+    return _as_gradient(run(passes.fft_conv1d, inputs, True), x_shape)
+
+
+def fft_conv1d_backward_filter(grad_output: ArrayLike, x: ArrayLike, kernel_shape: Shape) -> Result:
+    """The gradient of the kernel, in float32 unless x is float64."""
+    inputs, shape = (
+        _signals(x=x, grad_output=grad_output),
+        require_shape("kernel_shape", kernel_shape),
+    )
+    return run(passes.fft_conv1d_backward_filter, inputs, shape, False)
+
+
+def sense_normal(x: ArrayLike, maps: ArrayLike, mask: ArrayLike, *, out: Out = None) -> Result:
+    """The sum over coils of conj(maps) * centered_ifft2(mask * centered_fft2(maps * x)), fused.
+
+    x and the result are (..., h, w), and maps is (..., coils, h, w). mask is real or boolean, and
+    broadcasts to the shape of x. Both x and mask may instead have an axis for the coils.
+    """
+    inputs = _promoted(x=x, maps=maps) | {"mask": as_numbers(mask, "mask")}
+    return run(passes.sense_normal, inputs, out=out)
+
+
+def sense_normal_backward(
+    grad_output: ArrayLike, x: ArrayLike, maps: ArrayLike, mask: ArrayLike
+) -> Result:
+    """The gradients of x, maps and mask. The first is just sense_normal of grad_output."""
+    dy, x, maps = _promoted(grad_output=grad_output, x=x, maps=maps).values()
+    image, coils, mask = layout_of(x, "x"), layout_of(maps, "maps").shape, as_numbers(mask, "mask")
+    if (found := layout_of(dy, "grad_output").shape) != image.shape:
+        raise ValueError(f"grad_output: expected the shape {image.shape}, got {found}")
+    dx, given = sense_normal(dy, maps, mask), layout_of(mask, "mask").shape
+    shape, mask_shape = passes.with_coil_axis(image.shape, coils, given)
+    x, dy = reshaped(x, "x", shape), reshaped(dy, "grad_output", shape)
+    mask = reshaped(as_type(mask, "mask", REAL_OF[image.dtype]), "mask", mask_shape)
+    of_x, of_dy = centered_fft2(multiply(maps, x)), centered_fft2(multiply(maps, dy))
+    terms = [
+        multiply(conj(a), centered_ifft2(multiply(b, mask))) for a, b in ((x, of_dy), (dy, of_x))
+    ]
+    dmask = sum_to(real(multiply(conj(of_x), of_dy)), "mask", tuple(mask_shape))
+    return dx, sum_to(add(*terms), "maps", coils), reshaped(dmask, "mask", given)

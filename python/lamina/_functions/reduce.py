@@ -70,11 +70,15 @@ def _row_major(x: Layout, shape: Shape) -> Call:
     return call._replace(outputs=(Layout.packed("output", x.dtype, shape),))
 
 
+def reshaped(input: ArrayLike, name: str, shape: Shape) -> Result:
+    """The same elements in row-major order, copied unless the shape stays."""
+    same = layout_of(input, name).shape == tuple(shape)
+    return input if same else run(_row_major, {name: input}, shape)
+
+
 def vdot(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Result:
     """The sum of conj(input) * other, as if both were flattened."""
     first, second = layout_of(input, "input"), layout_of(other, "other")
     if first.size != second.size:
         raise ValueError(f"other: has {second.size} elements, but input has {first.size}")
-    if first.shape != second.shape:
-        other = run(_row_major, {"other": other}, first.shape)
-    return vecdot(input, other, axis=None, out=out)
+    return vecdot(input, reshaped(other, "other", first.shape), axis=None, out=out)

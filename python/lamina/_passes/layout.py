@@ -131,6 +131,14 @@ class Layout(NamedTuple):
         strides = tuple(0 if size == 1 else next(steps) for size in shape)
         return self._replace(shape=tuple(shape), strides=strides)
 
+    def expanded(self, shape: Shape) -> "Layout":
+        """The same memory, repeated to a shape that it broadcasts to."""
+        require_broadcast(self.name, self.shape, shape)
+        steps = [
+            0 if size == 1 else step for size, step in zip(self.shape, self.strides, strict=True)
+        ]
+        return self._replace(shape=tuple(shape), strides=(*[0] * (len(shape) - self.rank), *steps))
+
     def unwanted(self) -> "Layout":
         """An empty stand-in for this result, since an operator has a fixed number of them."""
         return Layout.packed(self.name, self.dtype, (0,))

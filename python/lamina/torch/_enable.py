@@ -6,6 +6,7 @@ the same name does. Whatever that refuses goes on to the kernel that PyTorch had
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from lamina.torch._operators.registry import needs_dispatcher
 from lamina.torch._stand_in import log_hand_over, without_hand_over
+from lamina.torch._stock_transforms import SHIFTS, TRANSFORMS, shift, transform
 
 Ints = Sequence[int]
 
@@ -65,6 +67,8 @@ def _operators() -> dict[str, Callable[..., Tensor]]:
         "upsample_linear1d.vec": _interpolation("linear"),
         "upsample_bilinear2d.vec": _interpolation("bilinear"),
         "upsample_trilinear3d.vec": _interpolation("trilinear"),
+        **{f"fft_{name}": partial(transform, name) for name in TRANSFORMS},
+        **{f"fft_{name}": partial(shift, name) for name in SHIFTS},
     }
 
 
@@ -84,7 +88,7 @@ _libraries: list[torch.library.Library] = []  # one, whose kernels go when it do
 
 
 def enable() -> None:
-    """Runs PyTorch's convolutions, norms, pooling and resizing on Lamina's kernels.
+    """Runs PyTorch's convolutions, norms, pooling, resizing and transforms on Lamina's kernels.
 
     That reaches subclasses, functional calls and parametrised layers in every thread.
     """

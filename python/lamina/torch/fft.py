@@ -1,4 +1,4 @@
-"""The complex transforms of `torch.fft`, and the fused transforms of imaging."""
+"""The transforms of `torch.fft`, and the fused transforms of imaging."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,22 +12,36 @@ from lamina._passes.arguments import PerAxis, as_tuple
 from lamina._passes.layout import Shape
 from lamina.torch._fx import one_node
 from lamina.torch._operators import fft as operators
-from lamina.torch._stand_in import INEXACT, stands_in_for
-from lamina.torch._tensors import require_tensor
+from lamina.torch._operators import patches as patch_operators
+from lamina.torch._stand_in import INEXACT, REAL, stands_in_for
+from lamina.torch._tensors import dtype_of, require_tensor
 
 __all__ = [
     "centered_fft2",
+    "centered_fftn",
     "centered_ifft2",
+    "centered_ifftn",
     "fft",
     "fft2",
+    "fft_conv1d",
     "fftn",
     "fftshift",
     "filter2",
+    "gather_patches",
     "ifft",
     "ifft2",
     "ifftn",
     "ifftshift",
+    "irfft",
+    "irfft2",
+    "irfftn",
     "project_modulus2",
+    "rfft",
+    "rfft2",
+    "rfftn",
+    "rfilter2",
+    "scatter_patches",
+    "sense_normal",
 ]
 
 # The types that Lamina lacks, and those that a shift moves them as. float16 will not do for 16
@@ -68,6 +82,65 @@ def _widening(stock: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return call
 
 
+def _widening_reals(stock: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def call(input: Tensor, *arguments: Any, **options: Any) -> Tensor:
+        narrow = input.dtype in (torch.float16, torch.bfloat16)
+        return stock(input.float() if narrow else input, *arguments, **options)
+
+    return call
+
+
+def _narrowing(stock: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """PyTorch's inverse real transform, with our dtype."""
+
+    def call(input: Tensor, *arguments: Any, dtype: Any = None, **options: Any) -> Tensor:
+        if dtype is None:
+            return _widening(stock)(input, *arguments, **options)
+        out = options.pop("out", None)
+        y = stock(_as(input, _spectrum_type(input, dtype)), *arguments, **options)
+        return _into(out, y.to(dtype))
+
+    return call
+
+
+def _spectrum_type(input: Tensor, dtype: torch.dtype | None) -> torch.dtype:
+    if dtype is not None and not (isinstance(dtype, torch.dtype) and dtype in REAL):
+        raise TypeError(f"dtype: expected a real floating-point type, got {dtype}")
+    return torch.complex128 if dtype == torch.float64 else _complex_type(input=input)
+
+
+def _real_part(dtype: torch.dtype) -> torch.dtype:
+    return torch.float64 if dtype == torch.complex128 else torch.float32
+
+
+def _signal(name: str, x: Tensor) -> Tensor:
+    if require_tensor(name, x).is_complex():
+        raise TypeError(f"{name}: expected a real type, got {x.dtype}")
+    return x if x.is_floating_point() else x.to(torch.get_default_dtype())
+
+
+def _resized(x: Tensor, shape: Shape) -> Tensor:
+    """Cut, or padded with zeros, at the end of each axis."""
+    if shape == x.shape:
+        return x
+    for axis, size in enumerate(shape):
+        if size < x.shape[axis]:
+            x = x.narrow(axis, 0, size)
+    if shape == x.shape:
+        return x
+    missing = [shape[axis] - x.shape[axis] for axis in reversed(range(len(shape)))]
+    return torch.nn.functional.pad(x, [side for size in missing for side in (0, size)])
+
+
+def _into(out: Tensor | None, y: Tensor) -> Tensor:
+    if out is None:
+        return y
+    if not (require_tensor("out", out).is_complex() if y.is_complex() else out.is_floating_point()):
+        kind = "complex" if y.is_complex() else "real floating-point"
+        raise TypeError(f"out: expected a {kind} type, got {out.dtype}")
+    return out.resize_(y.shape).copy_(y)
+
+
 def _transform(
     input: Tensor,
     lengths: Any,
@@ -79,18 +152,40 @@ def _transform(
 ) -> Tensor:
     x = _as(input, _complex_type(input=input))
     axes, shape = passes.axes_and_shape(x.shape, lengths, dim, name)
-    if lengths is not None:
-        for axis in axes:
-            x = x.narrow(axis, 0, min(shape[axis], x.shape[axis]))
-        if shape != x.shape:
-            missing = [shape[axis] - x.shape[axis] for axis in reversed(range(len(shape)))]
-            x = torch.nn.functional.pad(x, [side for size in missing for side in (0, size)])
-    y = operators.transform(x, axes, inverse, passes.norm_code(norm), False, True)
-    if out is None:
-        return y
-    if not require_tensor("out", out).is_complex():
-        raise TypeError(f"out: expected a complex type, got {out.dtype}")
-    return out.resize_(y.shape).copy_(y)
+    code = passes.norm_code(norm)
+    return _into(out, operators.transform(_resized(x, shape), axes, inverse, code, False, True))
+
+
+def _to_bins(
+    input: Tensor, lengths: Any, dim: Any, name: str, norm: str | None, out: Tensor | None
+) -> Tensor:
+    x = _signal("input", input)
+    axes, shape, _ = passes.real_shapes(x.shape, lengths, dim, name, False)
+    options = passes.norm_code(norm), shape[axes[-1]], dtype_of("input", x), False, True
+    return _into(out, operators.real_transform(_resized(x, shape), axes, False, *options))
+
+
+def _from_bins(
+    input: Tensor,
+    lengths: Any,
+    dim: Any,
+    name: str,
+    norm: str | None,
+    dtype: torch.dtype | None,
+    out: Tensor | None,
+) -> Tensor:
+    x = _as(input, _spectrum_type(input, dtype))
+    axes, shape, bins = passes.real_shapes(x.shape, lengths, dim, name, True)
+    written = dtype if dtype and x.dtype == torch.complex64 else _real_part(x.dtype)
+    options = (
+        passes.norm_code(norm),
+        shape[axes[-1]],
+        str(written).removeprefix("torch."),
+        False,
+        True,
+    )
+    y = operators.real_transform(_resized(x, bins), axes, True, *options)
+    return _into(out, _as(y, dtype or written))
 
 
 @stands_in_for(_widening(torch.fft.fft), _TYPES)
@@ -171,6 +266,87 @@ def ifftn(
     return _transform(input, s, dim, "s", norm, True, out)
 
 
+@stands_in_for(_widening_reals(torch.fft.rfft), _TYPES)
+def rfft(
+    input: Tensor,
+    n: int | None = None,
+    dim: int = -1,
+    norm: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `torch.fft.rfft`. A 16-bit signal has a complex64 spectrum."""
+    return _to_bins(input, n, (dim,), "n", norm, out)
+
+
+@stands_in_for(_narrowing(torch.fft.irfft), _TYPES)
+def irfft(
+    input: Tensor,
+    n: int | None = None,
+    dim: int = -1,
+    norm: str | None = None,
+    *,
+    dtype: torch.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `torch.fft.irfft`, with a result of any real floating-point dtype."""
+    return _from_bins(input, n, (dim,), "n", norm, dtype, out)
+
+
+@stands_in_for(_widening_reals(torch.fft.rfft2), _TYPES)
+def rfft2(
+    input: Tensor,
+    s: Shape | None = None,
+    dim: PerAxis | None = (-2, -1),
+    norm: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `torch.fft.rfft2`. A 16-bit signal has a complex64 spectrum."""
+    return _to_bins(input, s, dim, "s", norm, out)
+
+
+@stands_in_for(_narrowing(torch.fft.irfft2), _TYPES)
+def irfft2(
+    input: Tensor,
+    s: Shape | None = None,
+    dim: PerAxis | None = (-2, -1),
+    norm: str | None = None,
+    *,
+    dtype: torch.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `torch.fft.irfft2`, with a result of any real floating-point dtype."""
+    return _from_bins(input, s, dim, "s", norm, dtype, out)
+
+
+@stands_in_for(_widening_reals(torch.fft.rfftn), _TYPES)
+def rfftn(
+    input: Tensor,
+    s: Shape | None = None,
+    dim: PerAxis | None = None,
+    norm: str | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `torch.fft.rfftn`. A 16-bit signal has a complex64 spectrum."""
+    return _to_bins(input, s, dim, "s", norm, out)
+
+
+@stands_in_for(_narrowing(torch.fft.irfftn), _TYPES)
+def irfftn(
+    input: Tensor,
+    s: Shape | None = None,
+    dim: PerAxis | None = None,
+    norm: str | None = None,
+    *,
+    dtype: torch.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `torch.fft.irfftn`, with a result of any real floating-point dtype."""
+    return _from_bins(input, s, dim, "s", norm, dtype, out)
+
+
 def _shift(input: Tensor, dim: PerAxis | None, inverse: bool) -> Tensor:
     rank, dtype = require_tensor("input", input).dim(), input.dtype
     axes = tuple(range(rank)) if dim is None else as_tuple(dim)
@@ -211,6 +387,24 @@ def centered_ifft2(x: Tensor) -> Tensor:
     return _centered(x, True)
 
 
+def _centered_along(x: Tensor, dim: PerAxis | None, inverse: bool) -> Tensor:
+    x = _as(x, _complex_type(x=x))
+    axes, _ = passes.axes_and_shape(x.shape, None, dim, "s")
+    return operators.transform(x, axes, inverse, _core.NORM_ORTHO, True)
+
+
+@one_node
+def centered_fftn(x: Tensor, dim: PerAxis | None = None) -> Tensor:
+    """fftshift(fftn(ifftshift(x), norm="ortho")) along dim, or along every axis, fused."""
+    return _centered_along(x, dim, False)
+
+
+@one_node
+def centered_ifftn(x: Tensor, dim: PerAxis | None = None) -> Tensor:
+    """The inverse of centered_fftn."""
+    return _centered_along(x, dim, True)
+
+
 @one_node
 def filter2(x: Tensor, h: Tensor) -> Tensor:
     """ifft2(fft2(x) * h), fused. h broadcasts."""
@@ -224,5 +418,66 @@ def project_modulus2(x: Tensor, modulus: Tensor) -> Tensor:
     dtype = _complex_type(x=x, modulus=modulus)
     if modulus.is_complex():
         raise TypeError(f"modulus: expected a real type, got {modulus.dtype}")
-    real = torch.float64 if dtype == torch.complex128 else torch.float32
-    return operators.project_modulus2(_as(x, dtype), _as(modulus, real))
+    return operators.project_modulus2(_as(x, dtype), _as(modulus, _real_part(dtype)))
+
+
+@one_node
+def rfilter2(x: Tensor, h: Tensor) -> Tensor:
+    """irfft2(rfft2(x) * h) with the size and the type of x, fused. h broadcasts."""
+    x = _signal("x", x)
+    return operators.rfilter2(x, _as(require_tensor("h", h), _complex_type(x=x)), False)
+
+
+@one_node
+def fft_conv1d(x: Tensor, kernel: Tensor) -> Tensor:
+    """The causal convolution y[t] = sum of kernel[j] * x[t - j], with the size and the type of x.
+
+    x is (..., channels, length), and kernel is (channels, taps) or broadcasts in another way.
+    """
+    x, kernel = _signal("x", x), _signal("kernel", kernel)
+    if torch.float64 in (x.dtype, kernel.dtype):
+        kernel = _as(kernel, _real_part(_complex_type(x=x)))
+    return operators.fft_conv1d(x, kernel, False)
+
+
+@one_node
+def sense_normal(x: Tensor, maps: Tensor, mask: Tensor) -> Tensor:
+    """The sum over coils of conj(maps) * centered_ifft2(mask * centered_fft2(maps * x)), fused.
+
+    x and the result are (..., h, w), and maps is (..., coils, h, w). mask is real or boolean, and
+    broadcasts to the shape of x. Both x and mask may instead have an axis for the coils.
+    """
+    dtype = _complex_type(x=x, maps=maps)
+    if require_tensor("mask", mask).is_complex():
+        raise TypeError(f"mask: expected a real or boolean type, got {mask.dtype}")
+    if mask.dtype not in REAL:
+        mask = mask.view(torch.uint8) if mask.dtype == torch.bool else mask.to(_real_part(dtype))
+    return operators.sense_normal(_as(x, dtype), _as(maps, dtype), mask)
+
+
+def _for_patches(corners: Tensor, **tensors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The first tensor, the corners and the second, in types that the passes take."""
+    dtype = _complex_type(**tensors)
+    if not any(one.is_complex() for one in tensors.values()):
+        dtype = _real_part(dtype)
+    if require_tensor("corners", corners).dtype in (torch.uint8, torch.int8, torch.int16):
+        corners = corners.int()
+    first, second = tensors.values()
+    return _as(first, dtype), corners, _as(second, dtype)
+
+
+@one_node
+def gather_patches(image: Tensor, corners: Tensor, probe: Tensor) -> Tensor:
+    """Cuts patches of the probe's size from image (..., h, w), and multiplies them by the probe.
+
+    corners is (n, 2): the row and column of each patch's first pixel. Pixels outside the image are
+    zero. The result is (..., n, p, q), to which probe broadcasts.
+    """
+    return patch_operators.gather(*_for_patches(corners, image=image, probe=probe))
+
+
+@one_node
+def scatter_patches(patches: Tensor, corners: Tensor, probe: Tensor, shape: Shape) -> Tensor:
+    """The adjoint of gather_patches: adds conj(probe) * patches to zeros, in a fixed order."""
+    tensors = _for_patches(corners, patches=patches, probe=probe)
+    return patch_operators.scatter(*tensors, as_tuple(shape))

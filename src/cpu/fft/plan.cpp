@@ -1,8 +1,9 @@
 // Shares out the groups of frames. Where there are enough, a worker takes a group through all its
-// sweeps in a buffer that stays in that core's cache. Otherwise all workers share each sweep.
+// sweeps in a buffer that stays in that core's cache. All workers share each sweep of the rest.
 #include <map>
 
 #include "cpu/candidates.hpp"
+#include "cpu/fft/long_real.hpp"
 #include "cpu/fft/sweep.hpp"
 #include "cpu/lib/method.hpp"
 
@@ -22,15 +23,6 @@ Dims groups_of(const ops::Fft& problem, const Schedule& schedule) {
   return groups;
 }
 
-// Of the element at a row-major index.
-int64_t offset_at(int64_t index, const Dims& shape, const Dims& strides) {
-  int64_t offset = 0;
-  for (int axis = shape.size() - 1; index > 0; index /= shape[axis--]) {
-    offset += index % shape[axis] * strides[axis];
-  }
-  return offset;
-}
-
 template <class T>
 class FftBySweeps final : public Method {
  public:
@@ -41,7 +33,7 @@ class FftBySweeps final : public Method {
     for (const auto& make : schedule_.tables) tables_.push_back(pairs_of<T>(make()));
     std::map<int64_t, std::shared_ptr<const LineTransform<T>>> lines;
     const auto runner_for = [&](const Sweep& sweep) {
-      const int64_t length = schedule_.shape[sweep.axis];
+      const int64_t length = sweep.line_length(schedule_.shape);
       auto& line = lines[length];
       if (!line) line = std::make_shared<LineTransform<T>>(length, isa());
       return SweepRunner<T>(sweep, schedule_.shape, line, isa());
@@ -52,11 +44,12 @@ class FftBySweeps final : public Method {
   }
 
   void run(const Call& call) const override {
-    if (shares_sweeps_) {
-      for (int64_t result = 0; result < results_; ++result) run_task(call, result, 0);
-    } else {
-      for_each_task(shares_ * results_,
-                    [&](int64_t task, int worker) { run_task(call, task, worker); });
+    if (private_tasks_ > 0) {
+      for_each_task(private_tasks_,
+                    [&](int64_t task, int worker) { run_alone(call, task, worker); });
+    }
+    for (int64_t task = private_tasks_; task < shares_ * results_; task += together_) {
+      run_together(call, {task, std::min(task + together_, shares_ * results_)});
     }
     if (summed_) add_up_sums(call);
   }
@@ -72,15 +65,18 @@ class FftBySweeps final : public Method {
     for (int axis = 0; axis < groups_.size(); ++axis) {
       (problem.y.batch_strides[axis] == 0 ? terms_ : results_) *= groups_[axis];
     }
-    const int64_t bytes = schedule_.buffer_size * size_of(problem.x.dtype);
-    const int64_t groups = groups_.product();
-    const bool uneven = 4 * groups < 3 * round_up(groups, workers());
-    shares_sweeps_ = bytes > largest_private_bytes || (uneven && bytes >= smallest_shared_bytes);
-    if (!shares_sweeps_) shares_ = std::min(terms_, ceil_div(workers(), results_));
+    const int64_t bytes = schedule_.buffer_size * size_of(problem.complex_type());
+    const bool roomy = bytes <= largest_private_bytes;
+    if (roomy) shares_ = std::min(terms_, ceil_div(workers(), results_));
+    const int64_t tasks = shares_ * results_;
+    const bool uneven =
+        4 * tasks < 3 * round_up(tasks, workers()) && bytes >= smallest_shared_bytes;
+    private_tasks_ = !roomy ? 0 : uneven ? tasks - tasks % workers() : tasks;
+    if (roomy && uneven) together_ = tasks - private_tasks_;
 
     const auto reserve_buffer = [&](Memory memory) {
       const int64_t size = schedule_.uses(memory) ? 2 * schedule_.buffer_size : 0;
-      return shares_sweeps_ ? reserve_shared<T>(size) : reserve_per_worker<T>(size);
+      return roomy ? reserve_per_worker<T>(size) : reserve_shared<T>(size);
     };
     x_buffer_ = reserve_buffer(Memory::x_buffer);
     dy_buffer_ = reserve_buffer(Memory::dy_buffer);
@@ -119,6 +115,7 @@ class FftBySweeps final : public Method {
     place(Memory::dy, problem_.dy);
     place(Memory::y, problem_.y);
     place(Memory::dmodulus, problem_.dmodulus);
+    place(Memory::weights, problem_.weights);
     group[Memory::x_buffer] = works_within_y(call) ? group[Memory::y] : x_buffer_.in(call, worker);
     group[Memory::dy_buffer] = dy_buffer_.in(call, worker);
     return group;
@@ -128,23 +125,48 @@ class FftBySweeps final : public Method {
     return sums_.in(call) + task * 2 * schedule_.buffer_size;
   }
 
-  // One share of the groups that add up to one group of y. Outside the filter's gradient, that is
-  // a single group.
-  void run_task(const Call& call, int64_t task, int worker) const {
+  const std::vector<SweepRunner<T>>& runners_for(const Call& call) const {
+    return works_within_y(call) ? runners_within_y_ : runners_;
+  }
+
+  // A task is one share of the groups that add up to one group of y. Unless y is a sum, that is a
+  // single group.
+  Range terms_of(int64_t task) const { return share_of(terms_, task / results_, shares_); }
+
+  void clear_sums(const Call& call, int64_t task) const {
     if (summed_) std::fill_n(sums_of(call, task), 2 * schedule_.buffer_size, T{0});
-    const Range terms = share_of(terms_, task / results_, shares_);
-    for (int64_t term = terms.begin; term < terms.end; ++term) {
-      FrameGroup<T> group = group_at(call, term * results_ + task % results_, worker);
-      if (summed_) group[Memory::sums] = sums_of(call, task);
-      for (const SweepRunner<T>& runner : works_within_y(call) ? runners_within_y_ : runners_) {
-        const int64_t strips = runner.strip_count(group.frames);
-        if (!shares_sweeps_) {
-          runner.run(group, {0, strips}, strips_.in(call, worker));
-          continue;
-        }
-        const int64_t parts = std::min(strips, wanted_tasks());
-        for_each_task(parts, [&](int64_t part, int helper) {
-          runner.run(group, share_of(strips, part, parts), strips_.in(call, helper));
+  }
+
+  FrameGroup<T> term_of(const Call& call, int64_t task, int64_t term, int buffer) const {
+    FrameGroup<T> group = group_at(call, term * results_ + task % results_, buffer);
+    if (summed_) group[Memory::sums] = sums_of(call, task);
+    return group;
+  }
+
+  void run_alone(const Call& call, int64_t task, int worker) const {
+    clear_sums(call, task);
+    for (int64_t term = terms_of(task).begin; term < terms_of(task).end; ++term) {
+      const FrameGroup<T> group = term_of(call, task, term, worker);
+      for (const SweepRunner<T>& runner : runners_for(call)) {
+        runner.run(group, {0, runner.strip_count(group.frames)}, strips_.in(call, worker));
+      }
+    }
+  }
+
+  // The tasks, which are fewer than the workers, go through each sweep at once.
+  void run_together(const Call& call, Range tasks) const {
+    for (int64_t task = tasks.begin; task < tasks.end; ++task) clear_sums(call, task);
+    const int64_t parts = ceil_div(wanted_tasks(), tasks.size());
+    for (int64_t step = 0; step < ceil_div(terms_, shares_); ++step) {
+      for (const SweepRunner<T>& runner : runners_for(call)) {
+        for_each_task(tasks.size() * parts, [&](int64_t index, int worker) {
+          const int64_t task = tasks.begin + index / parts;
+          const Range terms = terms_of(task);
+          if (step >= terms.size()) return;
+          const FrameGroup<T> group =
+              term_of(call, task, terms.begin + step, static_cast<int>(index / parts));
+          runner.run(group, share_of(runner.strip_count(group.frames), index % parts, parts),
+                     strips_.in(call, worker));
         });
       }
     }
@@ -196,10 +218,11 @@ class FftBySweeps final : public Method {
   Schedule schedule_;
   Dims groups_;
   bool summed_;
-  int64_t results_ = 1;  // groups of y
-  int64_t terms_ = 1;    // groups that add up to each of them
-  int64_t shares_ = 1;   // into which those are split
-  bool shares_sweeps_ = false;
+  int64_t results_ = 1;        // groups of y
+  int64_t terms_ = 1;          // groups that add up to each of them
+  int64_t shares_ = 1;         // into which those are split
+  int64_t private_tasks_ = 0;  // the first ones, each of which one worker takes alone
+  int64_t together_ = 1;       // how many of the others share each sweep
   Scratch<T> x_buffer_, dy_buffer_, sums_, strips_;
   std::vector<std::vector<T>> tables_;
   std::vector<SweepRunner<T>> runners_, runners_within_y_;
@@ -227,8 +250,15 @@ Candidates candidates_in(const ops::Fft& problem) {
 }  // namespace
 
 Candidates candidates(const ops::Fft& problem) {
-  return problem.real_type() == DType::float64 ? candidates_in<double>(problem)
-                                               : candidates_in<float>(problem);
+  const bool real = problem.signal == ops::FftSignal::real;
+  const int64_t length = problem.lengths[problem.lengths.size() - 1];
+  Candidates all;
+  if (!real || length <= 2 * longest_line) {
+    all = problem.real_type() == DType::float64 ? candidates_in<double>(problem)
+                                                : candidates_in<float>(problem);
+  }
+  if (real && length >= shortest_long_real) all.push_back(long_real_candidate(problem));
+  return all;
 }
 
 }  // namespace lamina::cpu

@@ -24,6 +24,7 @@ struct Point {
     store(strip + slot * size + lanes<T>, im);
   }
 
+  ALWAYS_INLINE Point conjugate() const { return {re, -im}; }
   ALWAYS_INLINE Point operator+(Point b) const { return {re + b.re, im + b.im}; }
   ALWAYS_INLINE Point operator-(Point b) const { return {re - b.re, im - b.im}; }
   ALWAYS_INLINE Point operator*(Vec<T> b) const { return {re * b, im * b}; }

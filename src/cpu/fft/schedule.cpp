@@ -9,9 +9,8 @@ namespace lamina::cpu {
 namespace {
 
 using ops::FftPass;
+using ops::FftSignal;
 
-// A strip of longer lines leaves the second-level cache.
-constexpr int64_t longest_line = 4096;
 // Cutting a shorter line costs more than idle lanes do.
 constexpr int64_t shortest_cut = 64;
 // Small frames are taken several at a time, up to this many points.
@@ -52,6 +51,9 @@ class Scheduler {
     for (size_t i = 0; i < parts_.size(); ++i) order_.push_back(static_cast<int>(i) + 1);
     std::ranges::stable_sort(order_, std::greater{},
                              [&](int axis) { return part(axis).frame_axis; });
+    if (problem.signal == FftSignal::real && problem.inverse) {
+      std::ranges::rotate(order_, order_.begin() + 1);
+    }
     lay_out_group();
     for (const int axis : order_) twiddles_[axis] = twiddles_after(axis);
 
@@ -62,7 +64,13 @@ class Scheduler {
     } else {
       add_fused_sweeps();
     }
-    for (Sweep& sweep : schedule_.sweeps) sweep.lane_axis = best_lane_axis(sweep);
+    for (Sweep& sweep : schedule_.sweeps) {
+      if (is_real(part(sweep.axis).frame_axis)) {
+        sweep.real_length = problem.lengths[part(sweep.axis).frame_axis];
+        sweep.inner_weight = problem.inner_weight;
+      }
+      sweep.lane_axis = best_lane_axis(sweep);
+    }
     if (is_better_within_y()) add_sweeps_within_y();
   }
 
@@ -71,14 +79,21 @@ class Scheduler {
  private:
   const Part& part(int axis) const { return parts_[axis - 1]; }
 
+  bool is_real(int frame_axis) const {
+    return problem_.signal == FftSignal::real && frame_axis == problem_.lengths.size() - 1;
+  }
+  bool is_modulated() const { return problem_.signal == FftSignal::modulated; }
+
   void add_parts(int axis) {
-    int64_t length = problem_.lengths[axis];
+    const Dims bins = problem_.bins();
+    int64_t length = bins[axis];
     int64_t neighbours = 1;
     for (int other = 0; other < problem_.lengths.size(); ++other) {
-      if (other != axis) neighbours = std::max(neighbours, problem_.lengths[other]);
+      if (other != axis) neighbours = std::max(neighbours, bins[other]);
     }
     const bool starved = 2 * std::max(neighbours, frames_) <= lanes_ && length >= shortest_cut;
-    int64_t first = starved || length > longest_line ? divisor_near_root(length) : 0;
+    int64_t first =
+        (starved || length > longest_line) && !is_real(axis) ? divisor_near_root(length) : 0;
     // A large prime factor leaves no even cut, but the padded line of Bluestein's algorithm has
     // one.
     if (first > 0 && problem_.pass == FftPass::transform && problem_.lengths.size() == 1 &&
@@ -105,7 +120,7 @@ class Scheduler {
     shape[0] = std::min(shape[0], frames_);
 
     // An odd number of cache lines between rows spreads a column over the cache's sets.
-    const int64_t line = cache_line / size_of(problem_.x.dtype);
+    const int64_t line = cache_line / size_of(problem_.complex_type());
     const auto rank = static_cast<int>(shape.size());
     schedule_.buffer_strides.resize(rank);
     int64_t stride = 1;
@@ -120,25 +135,32 @@ class Scheduler {
 
   GroupView view_of(Memory memory, const ops::FftOperand& operand, Domain domain) const {
     if (!operand) return {};
-    GroupView view{memory, {operand.batch_strides[problem_.batch.size() - 1]}};
+    GroupView view{memory, operand.dtype, {operand.batch_strides[problem_.batch.size() - 1]}};
     for (const Part& part : parts_) {
       view.strides.push_back(operand.frame_strides[part.frame_axis] *
                              (domain == Domain::points ? part.point_step : part.bin_step));
+    }
+    if (is_modulated() && !is_complex(operand.dtype) && operand.length < problem_.lengths[0]) {
+      view.limit = operand.length;
+      if (parts_.size() == 2) view.inner_part = domain == Domain::points ? 2 : 1;
     }
     return view;
   }
 
   bool stays_cached() const {
-    return schedule_.buffer_size * size_of(problem_.x.dtype) <= cached_bytes;
+    return schedule_.buffer_size * size_of(problem_.complex_type()) <= cached_bytes;
   }
 
   GroupView buffer(Memory memory = Memory::x_buffer) const {
-    return {.memory = memory, .strides = schedule_.buffer_strides, .cached = stays_cached()};
+    return {.memory = memory,
+            .dtype = problem_.complex_type(),
+            .strides = schedule_.buffer_strides,
+            .cached = stays_cached()};
   }
 
   // A table over the two parts of a cut line, of which `axis` is the first.
   GroupView add_table(int axis, Domain domain, std::function<ops::FftTable()> make) {
-    GroupView view{Memory::table, GroupDims(schedule_.shape.size()),
+    GroupView view{Memory::table, problem_.complex_type(), GroupDims(schedule_.shape.size()),
                    static_cast<int>(schedule_.tables.size())};
     for (const int i : {axis, axis + 1}) {
       view.strides[i] = domain == Domain::points ? part(i).point_step : part(i).bin_step;
@@ -159,15 +181,18 @@ class Scheduler {
 
   GroupView twiddles_after(int axis) {
     if (!part(axis).has_twiddles) return {};
-    // A strip's twiddles lie together in this order.
+    // A strip's twiddles lie together in this order. A modulation is a quarter of a step along one
+    // index: its inner part is here, and its outer part is left to the sweep at the real end.
+    const int64_t quarter = is_modulated() ? 1 : 0;
     return add_table(
         axis, Domain::bins,
         [rows = part(axis).length, columns = part(axis + 1).length, k0 = origin(axis, Domain::bins),
-         j0 = origin(axis + 1, Domain::points), sign = inverse() ? -1 : 1] {
+         j0 = origin(axis + 1, Domain::points), sign = inverse() ? -1 : 1, quarter] {
           ops::FftTable table(rows * columns);
           for (int64_t i = 0; i < rows * columns; ++i) {
-            const int64_t power = (i % rows - k0) * (i / rows - j0);
-            table[i] = ops::unit_root(sign * power, rows * columns);
+            const int64_t k = i % rows - k0, j = i / rows - j0;
+            const int64_t power = 4 * k * j + quarter * (sign > 0 ? j : k);
+            table[i] = ops::unit_root(sign * power, 4 * rows * columns);
           }
           return table;
         });
@@ -227,7 +252,7 @@ class Scheduler {
       if (!problem_.conjugate) std::swap(middle.source, middle.other);
       middle.target = view_of(Memory::y, problem_.y, Domain::bins);
       schedule_.result_strides = middle.target.strides;
-      if (problem_.y.count() < problem_.dy.count()) middle.target = buffer(Memory::sums);
+      if (problem_.sums()) middle.target = buffer(Memory::sums);
       return;
     }
     middle.step = problem_.pass == FftPass::filter    ? Step::multiply
@@ -236,7 +261,14 @@ class Scheduler {
     middle.factor = view_of(Memory::factor, problem_.factor, Domain::bins);
     middle.factor.conjugate = problem_.conjugate;
     middle.dmodulus = view_of(Memory::dmodulus, problem_.dmodulus, Domain::bins);
-    add_return_sweeps(view_of(Memory::y, problem_.y, Domain::points));
+    const GroupView y = view_of(Memory::y, problem_.y, Domain::points);
+    schedule_.result_strides = y.strides;
+    add_return_sweeps(problem_.sums() ? buffer(Memory::sums) : y);
+
+    GroupView weights = view_of(Memory::weights, problem_.weights, Domain::points);
+    schedule_.sweeps.front().weights = weights;
+    weights.conjugate = true;
+    schedule_.sweeps.back().final_weights = weights;
   }
 
   // A filter on the padded line, between two products with the chirp. With origins a and b, the
@@ -257,6 +289,7 @@ class Scheduler {
     GroupView x = view_of(Memory::x, problem_.x, Domain::points);
     GroupView y = view_of(Memory::y, problem_.y, Domain::points);
     x.limit = y.limit = n;
+    x.inner_part = y.inner_part = 2;
 
     add_sweep(1, x, buffer()).weights = add_chirp(b, 0);
     Sweep& middle = add_sweep(2, buffer(), buffer());
@@ -276,6 +309,7 @@ class Scheduler {
   // more memory to touch. The last sweep of a cut line moves points between strips, so it cannot
   // work in place.
   bool is_better_within_y() const {
+    if (!is_complex(problem_.y.dtype) || problem_.sums()) return false;
     if (order_.size() < 2 || problem_.y.frame_strides[problem_.lengths.size() - 1] != 1)
       return false;
     if (problem_.pass == FftPass::transform) return std::ssize(parts_) == problem_.lengths.size();
@@ -296,7 +330,7 @@ class Scheduler {
 
   // The axis that fills the lanes best, and whose lines are the cheapest to read and write.
   int best_lane_axis(const Sweep& sweep) const {
-    if (sweep.source.limit > 0 || sweep.target.limit > 0) return sweep.axis + 1;
+    if (const int axis = std::max(sweep.source.inner_part, sweep.target.inner_part)) return axis;
     int best = 0;
     double least = HUGE_VAL;
     for (int axis = 0; axis < std::ssize(schedule_.shape); ++axis) {
@@ -336,9 +370,9 @@ double Schedule::cycles_per_group(int64_t lanes) const {
   for (const int64_t size : shape) points *= static_cast<double>(size);
   double cycles = 0;
   for (const Sweep& sweep : sweeps) {
-    const int64_t length = shape[sweep.axis];
-    const double per_slot =
-        sweep.transforms() * strip_cycles(length) / static_cast<double>(length) + 8;
+    const double per_slot = sweep.transforms() * strip_cycles(sweep.line_length(shape)) /
+                                static_cast<double>(shape[sweep.axis]) +
+                            8;
     cycles += points * lane_waste(shape[sweep.lane_axis], lanes) *
               (per_slot / static_cast<double>(lanes) + 0.5);
   }

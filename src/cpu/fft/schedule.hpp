@@ -12,16 +12,18 @@ namespace lamina::cpu {
 // and one that is long or has few lines beside it is cut into two, which fill each other's lanes.
 using GroupDims = std::vector<int64_t>;
 
-enum class Memory { none, x, factor, dy, y, dmodulus, x_buffer, dy_buffer, sums, table };
+enum class Memory { none, x, factor, dy, y, dmodulus, weights, x_buffer, dy_buffer, sums, table };
 
 struct GroupView {
   Memory memory = Memory::none;
+  DType dtype{};
   GroupDims strides{};
   int table = 0;
   bool conjugate = false;  // for a factor
-  // Unless 0: the swept axis and the lanes' axis are the two parts of a padded line, of which only
-  // this many points exist.
+  // Unless 0: the swept line is padded, and only this many of its points exist. If it is cut, the
+  // swept axis is its outer part, and the lanes take this one.
   int64_t limit = 0;
+  int inner_part = 0;
 
   bool cached = false;  // so not worth prefetching
 
@@ -37,7 +39,8 @@ enum class Step {
   project_gradient,  // the same, for the gradient that is the transform of other
 };
 
-// target = transform back(step(transform(source * weights)))
+// target = transform back(step(transform(source * weights))) * final_weights
+// A real source or target is a modulated signal, unless the sweep has a real_length.
 struct Sweep {
   int axis;
   GroupView source;
@@ -51,8 +54,16 @@ struct Sweep {
   GroupView other{};
   GroupView dmodulus{};
   bool transforms_back = false;
+  GroupView final_weights{};
+  // Along the axis of a real signal, whose bins the group's shape counts.
+  int64_t real_length = 0;
+  double inner_weight = 1;
   int lane_axis = 0;
 
+  // Of the complex transform. An even real line is transformed as pairs.
+  int64_t line_length(const GroupDims& shape) const {
+    return real_length == 0 ? shape[axis] : real_length / (2 - real_length % 2);
+  }
   int transforms() const { return 1 + (other ? 1 : 0) + (transforms_back ? 1 : 0); }
 };
 
@@ -72,6 +83,10 @@ struct Schedule {
   double cycles_per_group(int64_t lanes) const;
 };
 
+// A strip of longer lines leaves the second-level cache.
+inline constexpr int64_t longest_line = 4096;
+
+// The axis of a real signal is never cut.
 Schedule schedule_of(const ops::Fft& problem, int64_t lanes);
 
 }  // namespace lamina::cpu

@@ -32,6 +32,18 @@ ALWAYS_INLINE Vec<T> in_lane_order(Vec<T> lines, std::integer_sequence<int, lane
 }
 
 template <class T>
+constexpr int lane_of(int line) {
+  int lane = 0;
+  while (line_in<T>(lane) != line) ++lane;
+  return lane;
+}
+
+template <class T, int... line>
+ALWAYS_INLINE Vec<T> in_line_order(Vec<T> values, std::integer_sequence<int, line...>) {
+  return __builtin_shufflevector(values, values, lane_of<T>(line)...);
+}
+
+template <class T>
 bool are_columns(const Lines<T>& lines) {
   return lines.line_stride == 1 || (lines.count == 1 && lines.point_stride != 1);
 }
@@ -136,6 +148,12 @@ ALWAYS_INLINE void for_each_element(const Lines<T> lines, const Body& body) {
 template <class T>
 void read(const Lines<T>& from, const int32_t* slots, T* strip) {
   if (are_columns(from)) return read_columns(from, slots, strip);
+  if (from.line_stride == 0 && from.count == lanes<T>) {
+    for (int64_t j = 0; j < from.points; ++j) {
+      Point<T>::constant(from.data, j * from.point_stride).put(strip, slots[j]);
+    }
+    return;
+  }
   if (from.point_stride == 1) return read_rows(from, slots, strip);
   for (int64_t j = 0; from.count < lanes<T> && j < from.points; ++j)
     Point<T>{}.put(strip, slots[j]);
@@ -196,6 +214,82 @@ void weigh(const T* a, const T* weights, int64_t points, const int32_t* slots, T
       [&](int64_t j) INLINE_LAMBDA { return Point<T>::at(a, j) * Point<T>::constant(weights, j); });
 }
 
+template <class T>
+void from_reals(const T* reals, bool pairs, const T* weights, int64_t points, const int32_t* slots,
+                T* strip) {
+  const auto row = [&](int64_t i) INLINE_LAMBDA {
+    return in_lane_order<T>(load(reals + i * lanes<T>), each_lane<T>);
+  };
+  map(points, slots, strip, [&](int64_t j) INLINE_LAMBDA {
+    if (pairs) return Point<T>{row(2 * j), row(2 * j + 1)};
+    return weights != nullptr ? Point<T>::constant(weights, j) * row(j)
+                              : Point<T>{row(j), Vec<T>{}};
+  });
+}
+
+template <class T>
+void to_reals(const T* strip, bool pairs, const T* weights, int64_t points, T* reals) {
+  const auto put = [&](int64_t i, Vec<T> row) INLINE_LAMBDA {
+    store(reals + i * lanes<T>, in_line_order<T>(row, each_lane<T>));
+  };
+  for (int64_t j = 0; j < points; ++j) {
+    const Point<T> z = Point<T>::at(strip, j);
+    if (pairs) {
+      put(2 * j, z.re);
+      put(2 * j + 1, z.im);
+    } else {
+      put(j, weights != nullptr ? z.times_conjugate(Point<T>::constant(weights, j)).re : z.re);
+    }
+  }
+}
+
+// The formula of ops::mirror_roots, for the inner bins.
+template <bool back, class T>
+ALWAYS_INLINE void mirror(const T* roots, int64_t pairs, T factor, const T* from,
+                          const int32_t* slots, T* to) {
+  for (int64_t k = 1; 2 * k <= pairs; ++k) {
+    const Point<T> near = Point<T>::at(from, k) * factor;
+    const Point<T> far = Point<T>::at(from, pairs - k).conjugate() * factor;
+    const Point<T> root = Point<T>::constant(roots, k);
+    const Point<T> turned = back ? (near - far).times_conjugate(root) : (near - far) * root;
+    (near + far + turned).put(to, back ? slots[k] : k);
+    (near + far - turned).conjugate().put(to, back ? slots[pairs - k] : pairs - k);
+  }
+}
+
+template <class T>
+void to_bins(const RealLine<T>& line, T* strip) {
+  const int64_t last = line.length / 2;
+  const Point<T> first = Point<T>::at(strip, 0);
+  if (line.length % 2 == 0) {
+    mirror<false>(line.mirror_roots, last, line.inner_weight / 2, strip, nullptr, strip);
+    Point<T>{first.re + first.im, Vec<T>{}}.put(strip, 0);
+    Point<T>{first.re - first.im, Vec<T>{}}.put(strip, last);
+    return;
+  }
+  Point<T>{first.re, Vec<T>{}}.put(strip, 0);
+  for (int64_t k = 1; line.inner_weight != 1 && k <= last; ++k) {
+    (Point<T>::at(strip, k) * line.inner_weight).put(strip, k);
+  }
+}
+
+template <class T>
+void from_bins(const RealLine<T>& line, const T* bins, const int32_t* slots, T* strip) {
+  const int64_t last = line.length / 2;
+  const Vec<T> first = Point<T>::at(bins, 0).re;
+  if (line.length % 2 == 0) {
+    const Vec<T> highest = Point<T>::at(bins, last).re;
+    Point<T>{first + highest, first - highest}.put(strip, slots[0]);
+    return mirror<true>(line.mirror_roots, last, line.inner_weight, bins, slots, strip);
+  }
+  Point<T>{first, Vec<T>{}}.put(strip, slots[0]);
+  for (int64_t k = 1; k <= last; ++k) {
+    const Point<T> bin = Point<T>::at(bins, k) * line.inner_weight;
+    bin.put(strip, slots[k]);
+    bin.conjugate().put(strip, slots[line.length - k]);
+  }
+}
+
 // z / |z| and 1 / |z|, which are 0 where z is.
 template <class T>
 struct Direction {
@@ -244,8 +338,9 @@ void project_gradient(const T* x, const T* dy, T* modulus, int64_t points, const
 template <class T>
 template <Isa>
 StripKernels<T> StripKernels<T>::built_for() {
-  return {cpu::read<T>,     cpu::write<T>, cpu::read_real<T>, cpu::write_real<T>,
-          cpu::multiply<T>, cpu::weigh<T>, cpu::project<T>,   cpu::project_gradient<T>};
+  return {cpu::read<T>,       cpu::write<T>,    cpu::read_real<T>, cpu::write_real<T>,
+          cpu::from_reals<T>, cpu::to_reals<T>, cpu::to_bins<T>,   cpu::from_bins<T>,
+          cpu::multiply<T>,   cpu::weigh<T>,    cpu::project<T>,   cpu::project_gradient<T>};
 }
 LAMINA_EMIT_KERNELS(StripKernels);
 

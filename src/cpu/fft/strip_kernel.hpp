@@ -19,12 +19,29 @@ struct Lines {
 };
 
 template <class T>
+struct RealLine {
+  int64_t length;
+  const T* mirror_roots;  // for an even length
+  T inner_weight;
+};
+
+template <class T>
 struct StripKernels {
   void (*read)(const Lines<T>& from, const int32_t* slots, T* strip);
   void (*write)(const T* strip, const int32_t* slots, const Lines<T>& to, T alpha, T beta);
   // Point j is the real part of slot j.
   void (*read_real)(const Lines<T>& from, T* strip);
   void (*write_real)(const T* strip, const Lines<T>& to, T alpha);
+
+  // Between a strip and a matrix of reals, which has a column for each lane. With pairs, two of its
+  // rows make a point. If there are weights, they multiply the points of the strip that is made,
+  // and their conjugates those of the one that is read.
+  void (*from_reals)(const T* reals, bool pairs, const T* weights, int64_t points,
+                     const int32_t* slots, T* strip);
+  void (*to_reals)(const T* strip, bool pairs, const T* weights, int64_t points, T* reals);
+  // Between the transform that a real line takes, and its bins 0 to length / 2.
+  void (*to_bins)(const RealLine<T>& line, T* strip);
+  void (*from_bins)(const RealLine<T>& line, const T* bins, const int32_t* slots, T* strip);
 
   // The others take slot j of their inputs to slots[j] of `to`, or to slot j if slots is null.
   void (*multiply)(const T* a, const T* b, bool conjugate_b, int64_t points, const int32_t* slots,

@@ -42,14 +42,18 @@ class SweepRunner {
 
   int64_t size_along(int axis, int64_t frames) const { return axis == 0 ? frames : shape_[axis]; }
   void run(const Strip& strip, T* scratch) const;
+  void run_real(const Strip& strip, T* scratch) const;
 
   Sweep sweep_;
   GroupDims shape_;
   int64_t lanes_;
+  int64_t points_;  // of the complex transform
   int64_t strip_size_;
   int64_t butterflies_;  // for each strip
   std::shared_ptr<const LineTransform<T>> line_;
   StripKernels<T> kernels_;
+  Transfer<T> transfer_;
+  std::vector<T> roots_;  // to mirror or to modulate
   Slots input_slots_, output_slots_, return_slots_;
 };
 

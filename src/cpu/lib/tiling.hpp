@@ -19,6 +19,15 @@ inline Range share_of(int64_t total, int64_t part, int64_t parts) {
   return {total * part / parts, total * (part + 1) / parts};
 }
 
+// Of the element at a row-major index.
+inline int64_t offset_at(int64_t index, const Dims& shape, const Dims& strides) {
+  int64_t offset = 0;
+  for (int axis = shape.size() - 1; index > 0; index /= shape[axis--]) {
+    offset += index % shape[axis] * strides[axis];
+  }
+  return offset;
+}
+
 // Stands for a missing row or column axis, of size 1.
 inline constexpr int no_axis = -1;
 

@@ -7,8 +7,10 @@
 // A round trip applies an operation to the spectrum while the last stage has it in registers, and
 // then runs the transposed stages backwards. They are forward transforms too, of the conjugate.
 //
+// A pass that mirrors has one more stage at the turn, and may lack the way there or the way back.
+//
 // Memory is the limit for lines. For a round trip of frames, it is the rate of instructions.
-#include "gpu/fft/tensors.cl"
+#include "gpu/fft/mirror.cl"
 
 // A paired pass has a second tile, for the other tensor.
 #define TILES (PAIRED ? 2 : 1)
@@ -26,18 +28,20 @@
 #define LAST_ROUND_LOOP ROUND_LOOP
 #endif
 
-// Stage 0 reaches into the whole cluster. The global fence is for a result that replaces the
-// source.
+// Stage 0 and the mirror's reach into the whole cluster. The global fence is for a result that
+// replaces the source.
 //
 // A tile is free for stage 0 once its group has started, and has read the last of the term before.
 #if CLUSTER > 1
 #define first_stage_barrier() ptx::cluster_barrier()
 #define release_tile() ptx::cluster_arrive()
 #define await_release() ptx::cluster_wait()
+#define mirror_barrier() ptx::cluster_barrier()
 #else
 #define first_stage_barrier() global_group_barrier()
 #define release_tile()
 #define await_release()
+#define mirror_barrier()
 #endif
 
 FUNCTION void first_stage(const Job* job, LOCAL Complex* tile, int view) {
@@ -120,6 +124,13 @@ FUNCTION void last_stage(const Job* job, LOCAL Complex* tiles, Complex* sums) {
   }
 }
 
+FUNCTION void mirror_stage(const Job* job, LOCAL Complex* tile) {
+  ROUND_LOOP
+  for (int round = 0; round < ROUNDS(LAST_STAGE); ++round) {
+    if (has_butterfly(LAST_STAGE, round)) mirror_butterfly(job, tile, place_of(LAST_STAGE, round));
+  }
+}
+
 FUNCTION void closing_stage(const Job* job, LOCAL Complex* tile) {
   ROUND_LOOP
   for (int round = 0; round < ROUNDS(0); ++round) {
@@ -142,23 +153,28 @@ FUNCTION void write_sums(const Job* job, Complex* sums) {
   }
 }
 
+// The stages before the turn, and whether the pass starts with them.
+#define OUTER_STAGES (LAST_STAGE + MIRRORS)
+#define DESCENDS (OUTER_STAGES > 0 && !(MIRRORS && READS_BINS))
+
 // A loop over the stages would leave their own loops without constant bounds.
 #define DESCEND(stage)                      \
-  if (stage < LAST_STAGE) {                 \
+  if (DESCENDS && stage < OUTER_STAGES) {   \
     inner_stage(&job, tiles, stage, false); \
     group_barrier();                        \
   }
 #define ASCEND(stage)                      \
-  if (stage < LAST_STAGE) {                \
+  if (stage < OUTER_STAGES) {              \
     group_barrier();                       \
     inner_stage(&job, tiles, stage, true); \
   }
 
 // As an INPUT, the twiddles of a round trip would be kept in registers from one visit to the next.
-KERNEL void fft_pass(IN_PLACE(Complex, result), IN_PLACE(const Complex, source),
-                     IN_PLACE(const Complex, other), IN_PLACE(const real, factor),
-                     IN_PLACE(real, side), IN_PLACE(const Complex, tables), Loops lines,
-                     Geometry geometry, real alpha, real beta, real side_scale, real source_sign,
+KERNEL void fft_pass(IN_PLACE(RESULT, result), IN_PLACE(const SOURCE, source),
+                     IN_PLACE(const SOURCE, other), IN_PLACE(const real, factor),
+                     IN_PLACE(real, side), IN_PLACE(const real, weighting),
+                     IN_PLACE(const Complex, tables), Loops lines, Geometry geometry, real alpha,
+                     real beta, real side_scale, real inner_weight, real source_sign,
                      real result_sign, real operation_sign, int has_side) {
   LARGE_SHARED(Complex, tiles, TILES * TILE_CELLS);
   LOCATE(result);
@@ -166,11 +182,17 @@ KERNEL void fft_pass(IN_PLACE(Complex, result), IN_PLACE(const Complex, source),
   LOCATE(other);
   LOCATE(factor);
   LOCATE(side);
+  LOCATE(weighting);
   LOCATE(tables);
-  Job job = {result,      source,         other,      (GLOBAL const Complex*)factor,
-             side,        tables,         lines,      geometry,
-             alpha,       beta,           side_scale, source_sign,
-             result_sign, operation_sign, has_side,   0};
+  Job job = {result,       source,
+             other,        (GLOBAL const Complex*)factor,
+             side,         (GLOBAL const Complex*)weighting,
+             tables,       lines,
+             geometry,     alpha,
+             beta,         side_scale,
+             inner_weight, source_sign,
+             result_sign,  operation_sign,
+             has_side,     0};
   job.lines.inner_loops = MIN(lines.inner_loops, INNER_LOOPS);
   Complex sums[SUMS ? SUMS : 1];
   UNROLL
@@ -184,7 +206,7 @@ KERNEL void fft_pass(IN_PLACE(Complex, result), IN_PLACE(const Complex, source),
   {
     release_tile();
     if (SUMS && CLUSTER == 1) group_barrier();
-    if (STAGES > 1) {
+    if (DESCENDS) {
       first_stage(&job, tiles, source_view);
       if (PAIRED) first_stage(&job, tiles + TILE_CELLS, other_view);
       first_stage_barrier();
@@ -193,12 +215,24 @@ KERNEL void fft_pass(IN_PLACE(Complex, result), IN_PLACE(const Complex, source),
     DESCEND(2);
     DESCEND(3);
     DESCEND(4);
+    DESCEND(5);
+#if MIRRORS
+    if (DESCENDS) {
+      mirror_barrier();
+    } else {
+      await_release();
+    }
+    mirror_stage(&job, tiles);
+    mirror_barrier();
+#else
     last_stage(&job, tiles, sums);
+#endif
   }
 
   job.term = 0;
   if (SUMS) write_sums(&job, sums);
-  if (ROUND_TRIP && STAGES > 1) {
+  if (ROUND_TRIP && OUTER_STAGES > 0) {
+    ASCEND(5);
     ASCEND(4);
     ASCEND(3);
     ASCEND(2);

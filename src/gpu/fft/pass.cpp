@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/loop_nest.hpp"
 #include "gpu/fft/tile_layout.hpp"
-#include "gpu/lib/program.hpp"
+#include "gpu/lib/numbers.hpp"
 
 namespace lamina::gpu::fft {
 namespace {
@@ -102,12 +102,26 @@ void define_options(Program& program, const Pass& pass, const Tile& tile) {
       .define("CONVOLVES", convolves)
       .define("PAIRED", pass.paired)
       .define("SUMS", pass.sums() ? tile.last_points() : 0)
+      .define("MIRRORS", pass.mirrors)
+      .define("HALVED_FACTOR", pass.halved_factor)
       .define("SPLIT", pass.split);
   for (const auto& [name, end] : {std::pair("SOURCE", pass.in), std::pair("RESULT", pass.out)}) {
     program.define(concat("CENTERED_", name), end.centered)
         .define(concat("CHIRPS_", name), end.chirps)
-        .define(concat("TWISTS_", name), end.twists);
+        .define(concat("TWISTS_", name), end.twists)
+        .define(concat("WEIGHS_", name), end.weighs)
+        .define(concat("MODULATES_", name), end.modulates)
+        .define(concat("HALVED_", name), end.halved)
+        .define(concat("SHORT_", name), end.chirps || end.limit > 0)
+        .define(concat("PACKED_", name), end.packed_pairs);
+    define_numbers(program, name, end.real_type.value_or(pass.dtype));
   }
+}
+
+int64_t place_of_chirp(const Pass& pass, Tables& tables) {
+  if (pass.mirrors) return tables.mirror_roots(pass.length);
+  if (pass.in.modulates || pass.out.modulates) return tables.modulation(pass.length);
+  return pass.in.chirps || pass.out.chirps ? tables.chirp(pass.length) : 0;
 }
 
 IndexFields geometry_of(const Pass& pass, const Tile& tile, Tables& tables, bool wide) {
@@ -115,9 +129,11 @@ IndexFields geometry_of(const Pass& pass, const Tile& tile, Tables& tables, bool
   for (const Axis& axis : {pass.points.front(), pass.points.back()}) {
     for (const int64_t stride : axis.strides) fields.add({stride});
   }
+  for (const End& end : {pass.in, pass.out}) {
+    fields.add({end.limit > 0 ? end.limit : pass.length, end.pair_stride});
+  }
   fields.add({pass.length, pass.terms.size, pass.terms_per_line, pass.terms.strides[source],
-              pass.terms.strides[other], tables.twiddles(tile),
-              pass.in.chirps || pass.out.chirps ? tables.chirp(pass.length) : 0,
+              pass.terms.strides[other], tables.twiddles(tile), place_of_chirp(pass, tables),
               pass.convolution.empty() ? 0 : tables.chirp_spectrum(pass.length, pass.convolution),
               pass.in.twists || pass.out.twists ? tables.twists(pass.twist_order) : 0,
               twist_bits(pass.twist_order)});
@@ -171,7 +187,7 @@ PassLaunch::PassLaunch(Accelerator& device, const Pass& pass, const Tile& tile, 
   program.define("INNER_LOOPS", inner_loops <= 1 ? inner_loops : max_rank - 1);
   kernel_ = program.compile();
 
-  arguments_.real(pass.side_scale);
+  arguments_.real(pass.side_scale).real(pass.inner_weight);
   for (const bool conjugates :
        {pass.in.conjugated, pass.out.conjugated, pass.conjugate_operation}) {
     arguments_.real(conjugates ? -1 : 1);
@@ -194,7 +210,7 @@ void PassLaunch::operator()(Stream& stream, const Call& call, Address tables, do
   };
   arguments_.launch(*kernel_, stream, grid_,
                     {address(result), address(source), address(other), address(factor),
-                     address(side), tables, lines_, geometry_},
+                     address(side), address(weights), tables, lines_, geometry_},
                     alpha, beta);
 }
 

@@ -8,9 +8,9 @@
 namespace lamina::gpu::fft {
 
 // The tensors of a pass, and two views whose offsets are indices along a split axis.
-enum View { result, source, other, factor, side, source_index, result_index };
-inline constexpr int tensor_count = 5;
-inline constexpr int view_count = 7;
+enum View { result, source, other, factor, side, weights, source_index, result_index };
+inline constexpr int tensor_count = 6;
+inline constexpr int view_count = 8;
 
 // On the spectrum z of the source. The two gradients also take the spectrum of `other`.
 enum class Operation { none, multiply, project, project_gradient, correlate };
@@ -34,6 +34,15 @@ struct End {
   bool centered = false;
   bool chirps = false;  // multiplies by the chirp, and pads or cuts to the length
   bool twists = false;  // multiplies by the twiddles that lie between two passes over a split axis
+  bool weighs = false;  // multiplies by `weights`, which are conjugated for the result
+  bool modulates = false;
+  // The tensor holds half of the spectrum of real lines, in a pass that takes those as complex.
+  bool halved = false;
+  int64_t limit = 0;  // unless 0, the tensor has only this many points along the last axis
+  std::optional<DType> real_type{};  // of a tensor that is not complex
+  // In a pass that mirrors, each point of a real tensor is two elements, this far apart.
+  int64_t pair_stride = 0;
+  bool packed_pairs = false;  // which one access can move
 };
 
 struct Pass {
@@ -48,11 +57,15 @@ struct Pass {
   bool round_trip = false;  // transforms back, and leaves the conjugate unless `out` is conjugated
   bool paired = false;      // transforms `other` too, which otherwise is a spectrum already
   bool clustered = false;
+  // Transforms real lines as pairs: see ops::mirror_roots. An end that is not real is the spectrum.
+  bool mirrors = false;
+  bool halved_factor = false;  // as End::halved, in a round trip
+  double inner_weight = 1;     // for the bins of a real line that stand for two
 
   // When the pass covers one factor of a long axis, point j is number first + j * step of the axis.
   // The index views give both numbers; the tensors' strides along `points` are for a step of 1.
   bool split = false;
-  int64_t length = 0;  // of the axis before any padding
+  int64_t length = 0;  // of the last axis, before any padding or pairing
   int64_t twist_order = 0;
   // Not empty in the round trip of Bluestein's algorithm: the factors of the padded length.
   std::vector<int64_t> convolution{};

@@ -28,7 +28,7 @@ Executor prepare(const ops::Fft& problem, Accelerator& device, const Route& rout
   std::vector<fft::PassLaunch> launches;
   launches.reserve(route.passes.size());
   for (const auto& [pass, tile] : route.passes) launches.emplace_back(device, pass, tile, tables);
-  return [=, constants = tables.upload(device, problem.x.dtype), scale = problem.scale,
+  return [=, constants = tables.upload(device, problem.complex_type()), scale = problem.scale,
           y = problem.y.slot, add_terms = route.terms ? sum.prepare() : Executor{},
           terms_offset = route.terms_offset,
           used = route.workspace_bytes](Stream& stream, const Call& call) {
@@ -47,8 +47,14 @@ Executor prepare(const ops::Fft& problem, Accelerator& device, const Route& rout
 // H100's, as multiples of the time to move the points once.
 double seconds_of(const fft::Pass& pass, const fft::Tile& tile, const Accelerator& device) {
   const bool clustered = tile.cluster > 1;
-  const int tensors = (pass.tensors[fft::other] ? 2 : 1) + (pass.sums() ? 0 : 1);
-  const int stages = tile.stages() * (1 + (pass.round_trip ? 1 : 0) + (pass.paired ? 1 : 0));
+  const auto share = [&](const fft::End& end) {
+    return end.halved || (end.real_type && !pass.mirrors) ? 0.5 : 1;
+  };
+  const double tensors =
+      (pass.tensors[fft::other] ? 2 : 1) * share(pass.in) + (pass.sums() ? 0 : share(pass.out));
+  const bool descends = !pass.mirrors || pass.in.real_type;
+  const int transforms = (descends ? 1 : 0) + (pass.round_trip ? 1 : 0) + (pass.paired ? 1 : 0);
+  const int stages = tile.stages() * transforms + (pass.mirrors ? 1 : 0);
   double cost = std::max(tensors * (clustered ? 1.15 : 1), stages * (clustered ? 0.52 : 0.3));
   if (tile.resident_groups == 1) cost *= pass.points.size() == 2 ? 1.12 : 1.25;
   if (pass.sums()) cost *= pass.paired ? 1.1 : 1.25;
@@ -90,7 +96,8 @@ Candidates candidates(const ops::Fft& problem, Accelerator& device) {
   Candidates all = {candidate_for("lines", problem, device, Span::lines),
                     candidate_for("frames", problem, device, Span::frames),
                     candidate_for("cluster_frames", problem, device, Span::cluster_frames)};
-  if (device.capabilities().language == Language::cuda && problem.pass == ops::FftPass::transform) {
+  if (device.capabilities().language == Language::cuda && problem.pass == ops::FftPass::transform &&
+      problem.signal == ops::FftSignal::complex) {
     all.push_back(fft::cufft_candidate(problem, device, choose(all)));
   }
   return all;

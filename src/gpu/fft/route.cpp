@@ -32,6 +32,7 @@ struct Leg {
   std::array<Tensor, tensor_count> tensors{};
   End in{}, out{};
   Operation operation = Operation::none;
+  int64_t real_length = 0;  // if its last axis is that of a real signal
 };
 
 // Few lengths, so that few kernels serve every large prime.
@@ -59,7 +60,7 @@ class Router {
       : problem_(problem),
         device_(device),
         span_(span),
-        shape_(joined(problem.batch, problem.lengths)) {
+        shape_(joined(problem.batch, problem.bins())) {
     for (int axis = problem.batch.size(); std::cmp_less(axis, shape_.size()); ++axis) {
       legs_.push_back({axis});
     }
@@ -70,7 +71,9 @@ class Router {
   }
 
   std::optional<Route> find() {
-    const bool found = problem_.pass == ops::FftPass::transform ? add_plain() : add_fused();
+    const bool found = problem_.signal == ops::FftSignal::real    ? add_real()
+                       : problem_.pass == ops::FftPass::transform ? add_plain()
+                                                                  : add_fused();
     return found ? std::optional(route_) : std::nullopt;
   }
 
@@ -91,7 +94,7 @@ class Router {
       tensor.strides[axis] = count;
       count *= shape[axis];
     }
-    route_.workspace_bytes += round_up(count * size_of(problem_.x.dtype), 256);
+    route_.workspace_bytes += round_up(count * size_of(problem_.complex_type()), 256);
     return tensor;
   }
 
@@ -111,19 +114,41 @@ class Router {
     return {axes, {to, from}, {.conjugated = inverse}, {.conjugated = inverse}};
   }
 
+  // How the points of x, dy or y enter or leave.
+  End end_at(const ops::FftOperand& operand, bool conjugated) const {
+    End end{.conjugated = conjugated, .weighs = static_cast<bool>(problem_.weights)};
+    if (is_complex(operand.dtype)) return end;
+    end.real_type = operand.dtype;
+    end.modulates = problem_.signal == ops::FftSignal::modulated;
+    if (end.modulates && operand.length < shape_.back()) end.limit = operand.length;
+    return end;
+  }
+
+  Sizes shape_of(const Leg& leg) const {
+    Sizes shape = shape_;
+    if (leg.real_length > 0) shape.back() = leg.real_length;
+    return shape;
+  }
+
   // The whole leg as one pass.
-  Pass pass_of(const Leg& leg) const {
-    Pass pass{problem_.x.dtype, {}, {}, {}, leg.in, leg.out, leg.operation, problem_.conjugate,
-              problem_.scale};
+  Pass pass_of(Leg leg) const {
+    if (leg.in.weighs || leg.out.weighs) leg.tensors[weights] = tensor_of(problem_.weights);
+    const Sizes shape = shape_of(leg);
+    Pass pass{
+        problem_.complex_type(), {}, {}, {}, leg.in, leg.out, leg.operation, problem_.conjugate,
+        problem_.scale};
     pass.clustered = span_ == Span::cluster_frames && leg.axes.size() == 2;
     for (int view = 0; view < tensor_count; ++view) pass.tensors[view] = leg.tensors[view].location;
     for (int index = 0; std::cmp_less(index, shape_.size()); ++index) {
-      Axis axis{shape_[index]};
+      Axis axis{shape[index]};
       for (int view = 0; view < tensor_count; ++view) {
         if (pass.tensors[view]) axis.strides[view] = leg.tensors[view].strides[index];
       }
       (std::ranges::count(leg.axes, index) > 0 ? pass.points : pass.lines).push_back(axis);
     }
+    pass.length = pass.points.back().size;
+    // Taking the real part of a result leaves out the conjugate of each inner bin.
+    pass.inner_weight = problem_.inner_weight * (leg.in.halved ? 2 : 1);
     return pass;
   }
 
@@ -143,7 +168,6 @@ class Router {
     Pass pass = pass_of(leg);
     Axis& points = pass.points[0];
     pass.split = true;
-    pass.length = points.size;
     pass.twist_order = factors[index] * inner;
     Axis blocks{outer};
     for (int view = 0; view < tensor_count; ++view) {
@@ -162,7 +186,6 @@ class Router {
     Pass pass = pass_of(leg);
     Axis& points = pass.points[0];
     pass.split = true;
-    pass.length = points.size;
     int64_t span = points.size;
     int64_t weight = 1;
     for (const int64_t size : std::span(factors).first(factors.size() - 1)) {
@@ -184,8 +207,10 @@ class Router {
   // Cooley and Tukey's algorithm with a pass for each factor, or Bluestein's around two of those.
   std::vector<Pass> split_passes(const Leg& leg, const Sizes& factors, const Tensor& scratch,
                                  bool chirps) const {
-    const Leg inside = leg_between(leg.axes, scratch, scratch);
-    Leg opening = leg_between(leg.axes, leg.tensors[source], scratch);
+    Leg inside = leg_between(leg.axes, scratch, scratch);
+    inside.real_length = leg.real_length;
+    Leg opening = inside;
+    opening.tensors[source] = leg.tensors[source];
     opening.in = leg.in;
     Leg closing = leg;
     closing.tensors[source] = scratch;
@@ -215,9 +240,9 @@ class Router {
 
   bool add(Leg leg) {
     if (leg.axes.size() == 2) return add(pass_of(leg));
-    const int64_t length = shape_[leg.axes[0]];
+    const int64_t length = shape_of(leg)[leg.axes[0]];
     const bool chirps =
-        length > 1 && ops::prime_factors(length).back() > largest_prime(problem_.x.dtype);
+        length > 1 && ops::prime_factors(length).back() > largest_prime(problem_.complex_type());
     const int64_t padded = chirps ? padded_length(length) : length;
     leg.in.chirps = leg.out.chirps = chirps;
     leg.out.conjugated ^= chirps;
@@ -225,7 +250,6 @@ class Router {
     Pass whole = pass_of(leg);
     if (chirps) {
       whole.points[0].size = padded;
-      whole.length = length;
       whole.round_trip = true;
       whole.convolution = {padded};
     }
@@ -248,14 +272,93 @@ class Router {
     return false;
   }
 
-  // ---- Problems
+  // ---- Real signals
+
+  // An even line of the real ends is taken as half as many pairs.
+  Pass mirroring_pass(const Leg& leg) const {
+    Pass pass = pass_of(leg);
+    pass.mirrors = true;
+    pass.round_trip = pass.out.real_type.has_value();
+    pass.in.conjugated = false;
+    Axis& last = pass.points.back();
+    last.size /= 2;
+    const auto pair_up = [&](End& end, View view, const Operand& operand) {
+      if (!end.real_type) return;
+      const Sizes& strides = leg.tensors[view].strides;
+      end.pair_stride = strides.back();
+      end.packed_pairs = strides.back() == 1 && operand.alignment >= 2 * size_of(operand.dtype) &&
+                         std::all_of(strides.begin(), strides.end() - 1,
+                                     [](int64_t stride) { return stride % 2 == 0; });
+      last.strides[view] *= 2;
+    };
+    pair_up(pass.in, source, problem_.x);
+    pair_up(pass.out, result, problem_.y);
+    return pass;
+  }
+
+  // The innermost leg: from x to a spectrum, from one to y, or with the product from x to y.
+  bool add_real_leg(const Tensor& from, const Tensor& to, bool multiplies = false) {
+    const bool opens = from.location.slot == problem_.x.slot && !problem_.inverse;
+    const bool closes = to.location.slot == problem_.y.slot && !is_complex(problem_.y.dtype);
+    Leg leg = leg_between(legs_.back(), from, to, !opens);
+    leg.real_length = problem_.lengths[problem_.lengths.size() - 1];
+    if (opens) leg.in = end_at(problem_.x, false);
+    if (closes) leg.out = end_at(problem_.y, true);
+    if (multiplies) {
+      leg.operation = Operation::multiply;
+      leg.tensors[factor] = tensor_of(problem_.factor);
+    }
+    if (leg.real_length % 2 == 0 && add(mirroring_pass(leg))) return true;
+
+    // Any other line is taken as complex.
+    if (opens && closes) {
+      Pass pass = pass_of(leg);
+      pass.round_trip = pass.halved_factor = true;
+      pass.inner_weight = 2;
+      return add(pass);
+    }
+    End& spectrum = opens ? leg.out : leg.in;
+    spectrum.halved = true;
+    spectrum.limit = shape_.back();
+    return add(leg);
+  }
+
+  // The real axis comes first on the way to a spectrum, and last on the way back.
+  bool add_real() {
+    const Tensor x = tensor_of(problem_.x);
+    const Tensor y = tensor_of(problem_.y);
+    const bool filters = problem_.pass == ops::FftPass::filter;
+    if (legs_.size() == 1) {
+      return add_real_leg(x, y, filters) ||
+             (filters && add_real_leg(x, spectrum_of(source), true) &&
+              add_real_leg(spectrum_of(source), y));
+    }
+    const Tensor spectrum = spectrum_of(source);
+    if (!problem_.inverse && !add_real_leg(x, spectrum)) return false;
+    if (filters) {
+      Leg turn{legs_[0], {spectrum, spectrum, {}, tensor_of(problem_.factor)}};
+      turn.operation = Operation::multiply;
+      return add_round_trip(turn) && add_real_leg(spectrum, y);
+    }
+    for (size_t i = 0; i + 1 < legs_.size(); ++i) {
+      const Tensor& from = problem_.inverse && i == 0 ? x : spectrum;
+      const Tensor& to = !problem_.inverse && i + 2 == legs_.size() ? y : spectrum;
+      if (!add(leg_between(legs_[i], from, to, problem_.inverse))) return false;
+    }
+    return !problem_.inverse || add_real_leg(spectrum, y);
+  }
+
+  // ---- Other signals
 
   // The innermost axis comes last, so that the result is written in whole rows.
   bool add_plain() {
     Tensor from = tensor_of(problem_.x);
     for (const std::vector<int>& axes : legs_) {
       const Tensor to = axes == legs_.back() ? tensor_of(problem_.y) : spectrum_of(source);
-      Leg leg = leg_between(axes, from, to, problem_.inverse);
+      Leg leg{axes,
+              {to, from},
+              end_at(problem_.x, problem_.inverse),
+              end_at(problem_.y, problem_.inverse)};
       leg.in.centered = problem_.centered_input;
       leg.out.centered = problem_.centered_output;
       if (!add(leg)) return false;
@@ -271,6 +374,7 @@ class Router {
     const bool has_rows = legs_.size() == 2;
     Leg turn{legs_[0]};
     turn.operation = operations[static_cast<int>(problem_.pass)];
+    turn.in = end_at(problem_.x, false);
     turn.tensors = {tensor_of(problem_.y), tensor_of(problem_.dy ? problem_.dy : problem_.x),
                     problem_.dy ? tensor_of(problem_.x) : Tensor{}, tensor_of(problem_.factor),
                     tensor_of(problem_.dmodulus)};
@@ -278,17 +382,27 @@ class Router {
       if (has_rows && turn.tensors[view].location && !move_to_spectrum(turn, view, legs_[1]))
         return false;
     }
+    if (has_rows) turn.in = {};
     if (summed()) return add_correlation(turn);
 
-    if (has_rows) turn.tensors[result] = spectrum_of(source);
-    if (!add_round_trip(turn)) return false;
-    return !has_rows ||
-           add(leg_between(legs_[1], spectrum_of(source), tensor_of(problem_.y), true));
+    if (problem_.sums()) keep_terms(turn.tensors[result] = spectrum_of(source), shape_);
+    turn.out = end_at(problem_.y, true);
+    if (!has_rows) return add_round_trip(turn);
+    const Leg rows = way_back(turn, legs_[1]);
+    return add_round_trip(turn) && add(rows);
   }
 
   bool move_to_spectrum(Leg& turn, View view, const std::vector<int>& axes) {
     const Tensor from = std::exchange(turn.tensors[view], spectrum_of(view));
-    return add(leg_between(axes, from, turn.tensors[view]));
+    return add(Leg{axes, {turn.tensors[view], from}, turn.in});
+  }
+
+  // An inverse leg that takes over the turn's result.
+  Leg way_back(Leg& turn, const std::vector<int>& axes) {
+    const Tensor to = std::exchange(turn.tensors[result], spectrum_of(source));
+    Leg back{axes, {to, spectrum_of(source)}, {.conjugated = true}, std::exchange(turn.out, {})};
+    back.out.conjugated = true;
+    return back;
   }
 
   bool add_round_trip(Leg turn) {
@@ -303,8 +417,15 @@ class Router {
       if (!move_to_spectrum(turn, other, turn.axes)) return false;
     }
     if (add_at_once(false)) return true;
-    const Tensor to = std::exchange(turn.tensors[result], spectrum_of(source));
-    return add(turn) && add(leg_between(turn.axes, spectrum_of(source), to, true));
+    const Leg back = way_back(turn, turn.axes);
+    return add(turn) && add(back);
+  }
+
+  void keep_terms(const Tensor& terms, const Sizes& shape) {
+    route_.terms_offset = terms.location.workspace_offset;
+    route_.terms = {problem_.complex_type(),
+                    {shape.data(), shape.data() + shape.size()},
+                    {terms.strides.data(), terms.strides.data() + shape.size()}};
   }
 
   // Unless the result has room for every term, they go to the workspace.
@@ -315,12 +436,7 @@ class Router {
     bool sums = false;
     for (size_t axis = 0; axis < shape.size(); ++axis)
       sums |= shape[axis] > 1 && strides[axis] == 0;
-    if (!sums) return;
-    const Tensor terms = turn.tensors[result] = temporary(shape);
-    route_.terms_offset = terms.location.workspace_offset;
-    route_.terms = {problem_.x.dtype,
-                    {shape.data(), shape.data() + shape.size()},
-                    {terms.strides.data(), terms.strides.data() + shape.size()}};
+    if (sums) keep_terms(turn.tensors[result] = temporary(shape), shape);
   }
 
   // A pass whose lines each add up a run of the batch's first axis, if that is summed.

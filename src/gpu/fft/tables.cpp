@@ -38,10 +38,10 @@ int64_t Tables::twists(int64_t n) {
   });
 }
 
-int64_t Tables::chirp(int64_t length) {
-  return find_or_add(concat("chirp ", length), [&] {
-    const ops::FftTable chirp = ops::chirp(length);
-    values_.insert(values_.end(), chirp.begin(), chirp.end());
+int64_t Tables::whole(const char* name, ops::FftTable (*make)(int64_t), int64_t length) {
+  return find_or_add(concat(name, " ", length), [&] {
+    const ops::FftTable table = make(length);
+    values_.insert(values_.end(), table.begin(), table.end());
   });
 }
 

@@ -2,29 +2,43 @@
 // way. pass.hpp explains the options.
 #include "gpu/fft/butterfly.cl"
 
-#define LOOP_VIEWS 7
+#define LOOP_VIEWS 8
 #include "gpu/lib/loops.cl"
+#include "gpu/lib/pack.cl"
 
-enum { result_view, source_view, other_view, factor_view, side_view, source_index, result_index };
+#define LAST_AXIS (AXES - 1)
+
+enum {
+  result_view,
+  source_view,
+  other_view,
+  factor_view,
+  side_view,
+  weights_view,
+  source_index,
+  result_index
+};
 enum { no_operation, multiply, project, project_gradient, correlate };
 
 typedef struct {
   index_t strides[2][LOOP_VIEWS];  // along each axis of the tile
-  index_t length;                  // of a whole axis that is split or padded
+  index_t source_limit, source_pair_stride, result_limit, result_pair_stride;
+  index_t length;  // of the whole last axis
   index_t terms, terms_per_line, source_term_stride, other_term_stride;
   index_t twiddles, chirp, spectrum, twists, twist_bits;  // places in the tables
 } Geometry;
 
 typedef struct {
-  GLOBAL Complex* result;
-  GLOBAL const Complex* source;
-  GLOBAL const Complex* other;
+  GLOBAL RESULT* result;
+  GLOBAL const SOURCE* source;
+  GLOBAL const SOURCE* other;  // or a spectrum, unless the pass is paired
   GLOBAL const Complex* factor;
   GLOBAL real* side;
+  GLOBAL const Complex* weighting;
   GLOBAL const Complex* tables;
   Loops lines;
   Geometry geometry;
-  real alpha, beta, side_scale;
+  real alpha, beta, side_scale, inner_weight;
   real source_sign, result_sign, operation_sign;  // -1 conjugates
   int has_side;
   index_t term;
@@ -98,18 +112,64 @@ FUNCTION Complex twisted(const Job* job, Complex z, Point point) {
       z, complex_multiply(fine[power & ((1 << bits) - 1)], fine[(1 << bits) + (power >> bits)]));
 }
 
+// Whether a bin of a real line is its own mirror image.
+FUNCTION bool is_edge(const Job* job, Point point) {
+  const index_t bin = index_of(point, LAST_AXIS);
+  return bin == 0 || 2 * bin == job->geometry.length;
+}
+
+FUNCTION Complex weighed_as_bin(const Job* job, Complex z, Point point) {
+  if (!is_edge(job, point)) return complex_scale(z, job->inner_weight);
+  return make_complex(z.re, AXES == 1 ? 0 : z.im);
+}
+
+FUNCTION Complex load_point(const Job* job, GLOBAL const SOURCE* tensor, index_t offset) {
+  if (SOURCE_PARTS == 2) return ((GLOBAL const Complex*)tensor)[offset];
+  if (PACKED_SOURCE) {
+    u32 pack[PACK_WORDS(SOURCE, 2)];
+    LOAD_PACK(pack, tensor + offset, 2);
+    return make_complex(UNPACK(SOURCE, pack, 0), UNPACK(SOURCE, pack, 1));
+  }
+  const index_t second = offset + job->geometry.source_pair_stride;
+  return make_complex(TO_REAL(SOURCE, tensor[offset]),
+                      MIRRORS ? TO_REAL(SOURCE, tensor[second]) : 0);
+}
+
+FUNCTION void store_point(const Job* job, index_t offset, Complex z, real beta) {
+  if (RESULT_PARTS == 2) {
+    GLOBAL Complex* place = (GLOBAL Complex*)job->result + offset;
+    *place = beta != 0 ? add_multiple(z, *place, beta) : z;
+  } else if (PACKED_RESULT) {
+    const real pair[2] = {z.re, z.im};
+    STORE_SCALED_VALUES(RESULT, job->result + offset, pair, 2, 1, beta);
+  } else {
+    const index_t second = offset + job->geometry.result_pair_stride;
+    STORE_SCALED(RESULT, job->result + offset, z.re, 1, beta);
+    if (MIRRORS) STORE_SCALED(RESULT, job->result + second, z.im, 1, beta);
+  }
+}
+
+FUNCTION Complex chirp_at(const Job* job, Point point) {
+  return job->tables[job->geometry.chirp + index_of(point, LAST_AXIS)];
+}
+
+FUNCTION Complex weight_at(const Job* job, Line line, Point point) {
+  return job->weighting[offset_of(job, line, weights_view, point, false)];
+}
+
 FUNCTION void read_points(Complex* points, const Job* job, int view, Line line, Place place) {
-  GLOBAL const Complex* tensor = view == source_view ? job->source : job->other;
+  GLOBAL const SOURCE* tensor = view == source_view ? job->source : job->other;
   UNROLL
   for (int i = 0; i < radices[0]; ++i) {
     const Point point = point_at(job, line, source_index, place.position, 0, i * spans[0]);
     Complex z = make_complex(0, 0);
-    if (!CHIRPS_SOURCE || index_of(point, 0) < job->geometry.length) {
-      z = tensor[offset_of(job, line, view, point, CENTERED_SOURCE)];
-      z.im *= job->source_sign;
-      if (CHIRPS_SOURCE) {
-        z = complex_multiply(z, job->tables[job->geometry.chirp + index_of(point, 0)]);
-      }
+    if (!SHORT_SOURCE || index_of(point, LAST_AXIS) < job->geometry.source_limit) {
+      z = load_point(job, tensor, offset_of(job, line, view, point, CENTERED_SOURCE));
+      if (WEIGHS_SOURCE) z = complex_multiply(z, weight_at(job, line, point));
+      if (HALVED_SOURCE) z = weighed_as_bin(job, z, point);
+      if (SOURCE_PARTS == 2) z.im *= job->source_sign;
+      if (MODULATES_SOURCE) z = complex_scale(chirp_at(job, point), z.re);
+      if (CHIRPS_SOURCE) z = complex_multiply(z, chirp_at(job, point));
       if (TWISTS_SOURCE) z = twisted(job, z, point);
     }
     points[i] = z;
@@ -121,12 +181,17 @@ FUNCTION Complex operate(const Job* job, Complex z, Complex paired, Line line, P
   const index_t factor_at = offset_of(job, line, factor_view, point, false);
   GLOBAL const real* moduli = (GLOBAL const real*)job->factor;
   if (OPERATION == multiply) {
-    const Complex h = job->factor[factor_at];
+    if (HALVED_FACTOR && 2 * index_of(point, LAST_AXIS) > job->geometry.length) {
+      return make_complex(0, 0);
+    }
+    Complex h = job->factor[factor_at];
+    if (HALVED_FACTOR) h = weighed_as_bin(job, h, point);
     return complex_multiply(z, make_complex(h.re, h.im * job->operation_sign));
   }
   if (OPERATION == project) return complex_scale(complex_sign(z), moduli[factor_at]);
   if (OPERATION == correlate || OPERATION == project_gradient) {
-    const Complex x = PAIRED ? paired : job->other[offset_of(job, line, other_view, point, false)];
+    GLOBAL const Complex* spectrum = (GLOBAL const Complex*)job->other;
+    const Complex x = PAIRED ? paired : spectrum[offset_of(job, line, other_view, point, false)];
     const Complex u = OPERATION == correlate ? x : complex_sign(x);
     z = complex_multiply(complex_conjugate(u), z);
     if (OPERATION == correlate) return make_complex(z.re, z.im * job->operation_sign);
@@ -154,14 +219,18 @@ FUNCTION void write_points(const Job* job, Complex* points, Line line, Place pla
   for (int i = 0; i < radices[stage]; ++i) {
     const Point point = point_at(job, line, result_index, indices, stage, i * step);
     offsets[i] = offset_of(job, line, result_view, point, CENTERED_RESULT);
-    kept[i] = !CHIRPS_RESULT || index_of(point, 0) < job->geometry.length;
+    kept[i] = !SHORT_RESULT || index_of(point, LAST_AXIS) < job->geometry.result_limit;
     if (!kept[i]) continue;
     Complex z = points[i];
     if (TWISTS_RESULT) z = twisted(job, z, point);
-    if (CHIRPS_RESULT) {
-      const Complex chirp = job->tables[job->geometry.chirp + index_of(point, 0)];
-      z = complex_multiply(z, complex_conjugate(chirp));
+    if (CHIRPS_RESULT) z = complex_multiply(z, complex_conjugate(chirp_at(job, point)));
+    // These two follow an inverse transform, so z is the result's conjugate unless it was chirped.
+    if (MODULATES_RESULT) z = complex_multiply(z, chirp_at(job, point));
+    if (WEIGHS_RESULT) {
+      const Complex weight = weight_at(job, line, point);
+      z = complex_multiply(z, CHIRPS_RESULT ? complex_conjugate(weight) : weight);
     }
+    if (HALVED_RESULT) z = weighed_as_bin(job, z, point);
     if (OPERATION != no_operation && OPERATES_LAST) {
       z.im *= job->result_sign;
       points[i] = complex_scale(operate(job, z, z, line, point), job->alpha);
@@ -172,13 +241,12 @@ FUNCTION void write_points(const Job* job, Complex* points, Line line, Place pla
   if (job->beta != 0) {
     UNROLL
     for (int i = 0; i < radices[stage]; ++i) {
-      if (kept[i])
-        job->result[offsets[i]] = add_multiple(points[i], job->result[offsets[i]], job->beta);
+      if (kept[i]) store_point(job, offsets[i], points[i], job->beta);
     }
   } else {
     UNROLL
     for (int i = 0; i < radices[stage]; ++i) {
-      if (kept[i]) job->result[offsets[i]] = points[i];
+      if (kept[i]) store_point(job, offsets[i], points[i], 0);
     }
   }
 }

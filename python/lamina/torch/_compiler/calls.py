@@ -5,7 +5,7 @@ from torch.fx import GraphModule, Node
 from torch.nn import functional as stock
 
 from lamina.torch import functional
-from lamina.torch._compiler import layer_scales
+from lamina.torch._compiler import layer_scales, transforms
 from lamina.torch._stand_in import admit_to_graphs, call_by_name, call_stock_by_name, log_hand_over
 
 _CONVOLUTIONS = [f"{name}{axes}d" for name in ("conv", "conv_transpose") for axes in (1, 2, 3)]
@@ -49,6 +49,7 @@ def swap(module: GraphModule, takes_every_norm: bool) -> None:
         if not isinstance(part, GraphModule):
             continue
         layer_scales.fold(part.graph)
+        transforms.take(part.graph)
         for node in part.graph.nodes:
             name = _name_of(node)
             if name is None:
