@@ -236,6 +236,8 @@ void add_transform_cases(CaseList& list) {
   add(list, "odd", {{2, 3, 9, 15}, {-2, -1}, LAMINA_NORM_ORTHO}, real_variants(Tier::quick), true);
   add(list, "odd_by_even", {{3, 45, 18}, {1, 2}}, plain);
   add(list, "even_by_odd", {{3, 40, 33}, {1, 2}}, plain);
+  add(list, "odd_by_odd", {{2, 53, 21}, {1, 2}}, {{f32, planar}, {bf16, interleaved}}, true);
+  add(list, "twice_a_prime", {{2, 5, 74}, {1, 2}}, {{f32, planar, Tier::quick}}, true);
   add(list, "two_columns", {{3, 7, 2}, {1, 2}}, plain);
   add(list, "one_column", {{3, 6, 1}, {1, 2}}, plain);
   add(list, "first_axis", {{24, 3, 37}, {2, 0}, LAMINA_NORM_FORWARD}, plain);

@@ -370,11 +370,12 @@ double Schedule::cycles_per_group(int64_t lanes) const {
   for (const int64_t size : shape) points *= static_cast<double>(size);
   double cycles = 0;
   for (const Sweep& sweep : sweeps) {
+    const int64_t width = sweep.lines_in_strip(lanes);
     const double per_slot = sweep.transforms() * strip_cycles(sweep.line_length(shape)) /
                                 static_cast<double>(shape[sweep.axis]) +
                             8;
-    cycles += points * lane_waste(shape[sweep.lane_axis], lanes) *
-              (per_slot / static_cast<double>(lanes) + 0.5);
+    cycles += points * lane_waste(shape[sweep.lane_axis], width) *
+              (per_slot / static_cast<double>(width) + 0.5);
   }
   return cycles;
 }

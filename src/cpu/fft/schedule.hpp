@@ -64,6 +64,10 @@ struct Sweep {
   int64_t line_length(const GroupDims& shape) const {
     return real_length == 0 ? shape[axis] : real_length / (2 - real_length % 2);
   }
+  // Odd real lines of one frame go two to a lane, as its real and imaginary parts. Lines of
+  // different frames cannot, since a huge value in one would spoil the other.
+  bool has_twins() const { return real_length % 2 == 1 && lane_axis > 0; }
+  int64_t lines_in_strip(int64_t lanes) const { return has_twins() ? 2 * lanes : lanes; }
   int transforms() const { return 1 + (other ? 1 : 0) + (transforms_back ? 1 : 0); }
 };
 

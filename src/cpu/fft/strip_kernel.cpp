@@ -268,6 +268,17 @@ void to_bins(const RealLine<T>& line, T* strip) {
     return;
   }
   Point<T>{first.re, Vec<T>{}}.put(strip, 0);
+  if (line.twins) {
+    Point<T>{first.im, Vec<T>{}}.put(strip, line.length);
+    for (int64_t k = 1; k <= last; ++k) {
+      const Point<T> near = Point<T>::at(strip, k) * (line.inner_weight / 2);
+      const Point<T> far =
+          Point<T>::at(strip, line.length - k).conjugate() * (line.inner_weight / 2);
+      (near + far).put(strip, k);
+      Point<T>{near.im - far.im, far.re - near.re}.put(strip, line.length - k);
+    }
+    return;
+  }
   for (int64_t k = 1; line.inner_weight != 1 && k <= last; ++k) {
     (Point<T>::at(strip, k) * line.inner_weight).put(strip, k);
   }
@@ -282,11 +293,15 @@ void from_bins(const RealLine<T>& line, const T* bins, const int32_t* slots, T* 
     Point<T>{first + highest, first - highest}.put(strip, slots[0]);
     return mirror<true>(line.mirror_roots, last, line.inner_weight, bins, slots, strip);
   }
-  Point<T>{first, Vec<T>{}}.put(strip, slots[0]);
+  const auto twin = [&](int64_t k) INLINE_LAMBDA {
+    return line.twins ? Point<T>::at(bins, line.length - k) : Point<T>{};
+  };
+  Point<T>{first, twin(0).re}.put(strip, slots[0]);
   for (int64_t k = 1; k <= last; ++k) {
-    const Point<T> bin = Point<T>::at(bins, k) * line.inner_weight;
-    bin.put(strip, slots[k]);
-    bin.conjugate().put(strip, slots[line.length - k]);
+    const Point<T> own = Point<T>::at(bins, k) * line.inner_weight;
+    const Point<T> other = twin(k) * line.inner_weight;
+    own.plus_i_times(other).put(strip, slots[k]);
+    own.minus_i_times(other).conjugate().put(strip, slots[line.length - k]);
   }
 }
 

@@ -23,6 +23,7 @@ struct RealLine {
   int64_t length;
   const T* mirror_roots;  // for an even length
   T inner_weight;
+  bool twins;  // a second line is in the imaginary parts, and has its bin k in slot length - k
 };
 
 template <class T>

@@ -32,9 +32,9 @@ class SweepRunner<T>::Strip {
   Strip(const SweepRunner& runner, const FrameGroup<T>& group, int64_t index)
       : runner_(runner), sweep_(runner.sweep_), group_(group) {
     const int64_t lines = runner.size_along(sweep_.lane_axis, group.frames);
-    const int64_t across = ceil_div(lines, runner.lanes_);
-    const int64_t first = corner_[sweep_.lane_axis] = index % across * runner.lanes_;
-    count_ = static_cast<int>(std::min(runner.lanes_, lines - first));
+    const int64_t across = ceil_div(lines, runner.width_);
+    const int64_t first = corner_[sweep_.lane_axis] = index % across * runner.width_;
+    count_ = static_cast<int>(std::min(runner.width_, lines - first));
     index /= across;
     for (auto axis = static_cast<int>(runner.shape_.size()) - 1; index > 0; --axis) {
       if (axis == sweep_.axis || axis == sweep_.lane_axis) continue;
@@ -58,7 +58,8 @@ class SweepRunner<T>::Strip {
   }
 
   void read(const GroupView& view, const Slots& slots, T* strip) const {
-    if (view.limit > 0) std::fill_n(strip, runner_.strip_size_, T{0});
+    const bool lacks_twins = sweep_.has_twins() && count_ <= runner_.lanes_;
+    if (view.limit > 0 || lacks_twins) std::fill_n(strip, runner_.strip_size_, T{0});
     for_existing_points(view, [&](const Lines<T>& lines, int64_t first) {
       runner_.kernels_.read(lines, &slots[first], strip);
     });
@@ -69,14 +70,14 @@ class SweepRunner<T>::Strip {
     if (is_complex(view.dtype)) return read(view, slots, strip);
     if (const auto pairs = as_pairs(view))
       return runner_.kernels_.read(*pairs, slots.data(), strip);
-    const int64_t lanes = runner_.lanes_;
-    const int64_t filled = count_ < lanes ? 0 : whole_points(view);
-    std::fill(spare + filled * lanes, spare + lines_of(view).points * lanes, T{0});
+    const int64_t width = runner_.width_;
+    const int64_t filled = count_ < width ? 0 : whole_points(view);
+    std::fill(spare + filled * width, spare + lines_of(view).points * width, T{0});
     for_existing_points(view, [&](const Lines<T>& lines, int64_t first) {
-      runner_.transfer_.read(block_of(lines, view), {spare + first * lanes, lanes});
+      runner_.transfer_.read(block_of(lines, view), {spare + first * width, width});
     });
-    runner_.kernels_.from_reals(spare, has_pairs(), modulation(), runner_.points_, slots.data(),
-                                strip);
+    runner_.kernels_.from_reals(spare, fills_both_parts(), modulation(), runner_.points_,
+                                slots.data(), strip);
   }
 
   void write_signal(const T* strip, const GroupView& view, T* spare) const {
@@ -91,10 +92,10 @@ class SweepRunner<T>::Strip {
     }
     if (const auto pairs = as_pairs(view))
       return runner_.kernels_.write(strip, slots, *pairs, alpha, beta);
-    const int64_t lanes = runner_.lanes_;
-    runner_.kernels_.to_reals(strip, has_pairs(), modulation(), runner_.points_, spare);
+    const int64_t width = runner_.width_;
+    runner_.kernels_.to_reals(strip, fills_both_parts(), modulation(), runner_.points_, spare);
     for_existing_points(view, [&](const Lines<T>& lines, int64_t first) {
-      runner_.transfer_.write({spare + first * lanes, lanes}, block_of(lines, view), {alpha, beta});
+      runner_.transfer_.write({spare + first * width, width}, block_of(lines, view), {alpha, beta});
     });
   }
 
@@ -106,7 +107,7 @@ class SweepRunner<T>::Strip {
       if (!view || view.cached) return;
       const Lines<T> lines = lines_of(view);
       const int64_t size = size_of(view.dtype);
-      const int64_t width = runner_.lanes_ * lines.line_stride * size;
+      const int64_t width = runner_.width_ * lines.line_stride * size;
       const uintptr_t first = reinterpret_cast<uintptr_t>(lines.data) + strips_on * width;
       Lookahead::Run run{};
       if (lines.line_stride == 1) {
@@ -138,6 +139,7 @@ class SweepRunner<T>::Strip {
   }
 
   bool has_pairs() const { return sweep_.real_length == 2 * runner_.points_; }
+  bool fills_both_parts() const { return has_pairs() || sweep_.has_twins(); }
   const T* modulation() const { return sweep_.real_length > 0 ? nullptr : runner_.roots_.data(); }
 
   // Real lines whose pairs lie as complex numbers would.
@@ -159,10 +161,17 @@ class SweepRunner<T>::Strip {
   }
 
   // Calls move(lines, their first point). In a cut line, a limit falls within one point of the
-  // strip, which then only some of the lines have.
+  // strip, which then only some of the lines have. The bins of twins count as further points.
   template <class Move>
   void for_existing_points(const GroupView& view, const Move& move) const {
     Lines<T> lines = lines_of(view);
+    if (const int twins = count_ - static_cast<int>(runner_.lanes_);
+        twins > 0 && is_complex(view.dtype)) {
+      lines.count -= twins;
+      move({lines.data + 2 * lines.count * lines.line_stride, lines.points, lines.point_stride,
+            twins, lines.line_stride},
+           lines.points);
+    }
     if (view.limit == 0) return move(lines, 0);
     const int64_t whole = lines.points = whole_points(view);
     if (whole > 0) move(lines, 0);
@@ -188,6 +197,7 @@ SweepRunner<T>::SweepRunner(Sweep sweep, GroupDims shape,
     : sweep_(std::move(sweep)),
       shape_(std::move(shape)),
       lanes_(lanes_of<T>(isa)),
+      width_(sweep_.lines_in_strip(lanes_)),
       points_(sweep_.line_length(shape_)),
       strip_size_(strip_size(points_, lanes_)),
       butterflies_(line->butterflies() * sweep_.transforms()),
@@ -200,6 +210,11 @@ SweepRunner<T>::SweepRunner(Sweep sweep, GroupDims shape,
       return_slots_(sweep_.transforms_back ? line_->input_slots(true) : Slots{}) {
   // An even real line has one bin more than it has pairs.
   if (sweep_.real_length == 2 * points_) output_slots_.push_back(static_cast<int32_t>(points_));
+  if (!sweep_.has_twins()) return;
+  output_slots_.resize(shape_[sweep_.axis]);
+  for (int64_t k = 0; k < shape_[sweep_.axis]; ++k) {
+    output_slots_.push_back(static_cast<int32_t>(points_ - k));
+  }
 }
 
 template <class T>
@@ -207,7 +222,7 @@ int64_t SweepRunner<T>::strip_count(int64_t frames) const {
   int64_t count = 1;
   for (int axis = 0; axis < std::ssize(shape_); ++axis) {
     if (axis == sweep_.axis) continue;
-    count *= ceil_div(size_along(axis, frames), axis == sweep_.lane_axis ? lanes_ : 1);
+    count *= ceil_div(size_along(axis, frames), axis == sweep_.lane_axis ? width_ : 1);
   }
   return count;
 }
@@ -279,7 +294,8 @@ void SweepRunner<T>::run(const Strip& strip, T* scratch) const {
 
 template <class T>
 void SweepRunner<T>::run_real(const Strip& strip, T* scratch) const {
-  const RealLine<T> real{sweep_.real_length, roots_.data(), static_cast<T>(sweep_.inner_weight)};
+  const RealLine<T> real{sweep_.real_length, roots_.data(), static_cast<T>(sweep_.inner_weight),
+                         sweep_.has_twins()};
   T* bins = scratch;
   T* spare = scratch + strip_size_;
   Lookahead ahead = strip.lookahead();

@@ -47,6 +47,7 @@ class SweepRunner {
   Sweep sweep_;
   GroupDims shape_;
   int64_t lanes_;
+  int64_t width_;   // how many lines a strip holds
   int64_t points_;  // of the complex transform
   int64_t strip_size_;
   int64_t butterflies_;  // for each strip

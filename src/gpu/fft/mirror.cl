@@ -87,13 +87,13 @@ FUNCTION Couple made_symmetric(Couple z, const Job* job, GLOBAL const Complex* t
 
 FUNCTION void write_bins(const Job* job, Couple z, Line line, Bins bins) {
   const bool distinct = !bins.in_one_row || 2 * bins.near.in_tile[LAST_AXIS] != SECOND_LENGTH;
-  store_point(job, offset_of(job, line, result_view, bins.near, false), z.near, job->beta);
+  store_point(job, line, offset_of(job, line, result_view, bins.near, false), z.near, job->beta);
   if (distinct)
-    store_point(job, offset_of(job, line, result_view, bins.far, false), z.far, job->beta);
+    store_point(job, line, offset_of(job, line, result_view, bins.far, false), z.far, job->beta);
   if (!bins.at_edge || bins.in_one_row) return;
-  store_point(job, twin_offset(job, line, result_view, bins.near, bins.far),
+  store_point(job, line, twin_offset(job, line, result_view, bins.near, bins.far),
               complex_conjugate(z.near), job->beta);
-  store_point(job, twin_offset(job, line, result_view, bins.far, bins.near),
+  store_point(job, line, twin_offset(job, line, result_view, bins.far, bins.near),
               complex_conjugate(z.far), job->beta);
 }
 
@@ -153,5 +153,31 @@ FUNCTION void mirror_butterfly(const Job* job, LOCAL Complex* tile, Place place)
     } else if (line.exists) {
       write_bins(job, z, line, bins);
     }
+  }
+}
+
+// ---- Twins: two real rows that were transformed as one complex line
+
+FUNCTION void part_twins(const Job* job, LOCAL Complex* tile, Place place) {
+  const Line line = line_of(job, place);
+  const int length = (int)job->geometry.length;
+  UNROLL
+  for (int i = 0; i < radices[FINAL_STAGE]; ++i) {
+    const Point point = result_point(job, line, place, i);
+    if (!line.exists || 2 * point.in_tile[0] > length) continue;
+    const u32 opposite = point.in_tile[0] == 0 ? 0 : length - point.in_tile[0];
+    int cell = place.line * pitches[LINE_DIGIT];
+    UNROLL
+    for (int digit = 0; digit < STAGES; ++digit) {
+      cell += opposite / PLACE_VALUE(digit) % radices[digit] * pitches[digit];
+    }
+    const real factor = is_edge(job, point) ? 0.5f : 0.5f * job->inner_weight;
+    const Complex near = complex_scale(*cell_of(tile, FINAL_STAGE, place, i), factor);
+    const Complex far = complex_scale(tile[cell], factor);
+    const index_t offset = offset_of(job, line, result_view, point, false);
+    store_point(job, line, offset, make_complex(near.re + far.re, near.im - far.im), job->beta);
+    if (!line.has_twin) continue;
+    store_point(job, line, offset + job->geometry.result_pair_stride,
+                make_complex(near.im + far.im, far.re - near.re), job->beta);
   }
 }

@@ -119,7 +119,7 @@ FUNCTION void last_stage(const Job* job, LOCAL Complex* tiles, Complex* sums) {
     if (ROUND_TRIP && STAGES > 1) {
       write_tile(tiles, points, LAST_STAGE, place);
     } else if (!SUMS) {
-      write_points(job, points, line, place);
+      write_points(job, tiles, points, line, place);
     }
   }
 }
@@ -140,16 +140,24 @@ FUNCTION void closing_stage(const Job* job, LOCAL Complex* tile) {
     read_tile(points, tile, 0, place);
     twiddle(points, 0, place, job->tables + job->geometry.twiddles);
     butterfly(points, 0);
-    write_points(job, points, line_of(job, place), place);
+    write_points(job, tile, points, line_of(job, place), place);
   }
 }
 
-FUNCTION void write_sums(const Job* job, Complex* sums) {
+FUNCTION void parting_stage(const Job* job, LOCAL Complex* tile) {
+  ROUND_LOOP
+  for (int round = 0; round < ROUNDS(FINAL_STAGE); ++round) {
+    if (!has_butterfly(FINAL_STAGE, round)) break;
+    part_twins(job, tile, place_of(ROUND_TRIP ? CLOSING : LAST_STAGE, round));
+  }
+}
+
+FUNCTION void write_sums(const Job* job, LOCAL Complex* tile, Complex* sums) {
   LAST_ROUND_LOOP
   for (int round = 0; round < ROUNDS(LAST_STAGE); ++round) {
     if (!has_butterfly(LAST_STAGE, round)) break;
     const Place place = place_of(LAST_STAGE, round);
-    write_points(job, sums + round * radices[LAST_STAGE], line_of(job, place), place);
+    write_points(job, tile, sums + round * radices[LAST_STAGE], line_of(job, place), place);
   }
 }
 
@@ -230,7 +238,7 @@ KERNEL void fft_pass(IN_PLACE(RESULT, result), IN_PLACE(const SOURCE, source),
   }
 
   job.term = 0;
-  if (SUMS) write_sums(&job, sums);
+  if (SUMS) write_sums(&job, tiles, sums);
   if (ROUND_TRIP && OUTER_STAGES > 0) {
     ASCEND(5);
     ASCEND(4);
@@ -242,5 +250,9 @@ KERNEL void fft_pass(IN_PLACE(RESULT, result), IN_PLACE(const SOURCE, source),
     // A group's tile lasts only as long as the group.
     release_tile();
     await_release();
+  }
+  if (PARTS_TWINS) {
+    group_barrier();
+    parting_stage(&job, tiles);
   }
 }

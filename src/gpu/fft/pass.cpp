@@ -103,6 +103,7 @@ void define_options(Program& program, const Pass& pass, const Tile& tile) {
       .define("PAIRED", pass.paired)
       .define("SUMS", pass.sums() ? tile.last_points() : 0)
       .define("MIRRORS", pass.mirrors)
+      .define("TWINS", pass.twinned_rows > 0)
       .define("HALVED_FACTOR", pass.halved_factor)
       .define("SPLIT", pass.split);
   for (const auto& [name, end] : {std::pair("SOURCE", pass.in), std::pair("RESULT", pass.out)}) {
@@ -132,8 +133,9 @@ IndexFields geometry_of(const Pass& pass, const Tile& tile, Tables& tables, bool
   for (const End& end : {pass.in, pass.out}) {
     fields.add({end.limit > 0 ? end.limit : pass.length, end.pair_stride});
   }
-  fields.add({pass.length, pass.terms.size, pass.terms_per_line, pass.terms.strides[source],
-              pass.terms.strides[other], tables.twiddles(tile), place_of_chirp(pass, tables),
+  fields.add({pass.length, pass.twinned_rows, pass.terms.size, pass.terms_per_line,
+              pass.terms.strides[source], pass.terms.strides[other], tables.twiddles(tile),
+              place_of_chirp(pass, tables),
               pass.convolution.empty() ? 0 : tables.chirp_spectrum(pass.length, pass.convolution),
               pass.in.twists || pass.out.twists ? tables.twists(pass.twist_order) : 0,
               twist_bits(pass.twist_order)});

@@ -59,6 +59,9 @@ struct Pass {
   bool clustered = false;
   // Transforms real lines as pairs: see ops::mirror_roots. An end that is not real is the spectrum.
   bool mirrors = false;
+  // Unless 0, each line is two real rows of a frame that has this many, as its real and imaginary
+  // parts. result_index counts the rows, and the ends' pair strides lead from one to its twin.
+  int64_t twinned_rows = 0;
   bool halved_factor = false;  // as End::halved, in a round trip
   double inner_weight = 1;     // for the bins of a real line that stand for two
 

@@ -238,8 +238,8 @@ class Router {
     return passes;
   }
 
-  bool add(Leg leg) {
-    if (leg.axes.size() == 2) return add(pass_of(leg));
+  // Of a leg along one axis, whose ends it gives the chirps if its length needs them.
+  Pass unsplit_pass(Leg& leg) const {
     const int64_t length = shape_of(leg)[leg.axes[0]];
     const bool chirps =
         length > 1 && ops::prime_factors(length).back() > largest_prime(problem_.complex_type());
@@ -253,7 +253,14 @@ class Router {
       whole.round_trip = true;
       whole.convolution = {padded};
     }
+    return whole;
+  }
+
+  bool add(Leg leg) {
+    if (leg.axes.size() == 2) return add(pass_of(leg));
+    const Pass whole = unsplit_pass(leg);
     if (add(whole)) return true;
+    const int64_t padded = whole.points[0].size;
 
     // Each long axis has scratch memory of its own, which all transforms along it share.
     Tensor& scratch = scratch_[leg.axes[0]];
@@ -264,7 +271,7 @@ class Router {
     for (int count = 2; count <= max_factors; ++count) {
       const size_t before = route_.passes.size();
       const std::vector<Pass> passes =
-          split_passes(leg, even_factors(padded, count), scratch, chirps);
+          split_passes(leg, even_factors(padded, count), scratch, leg.in.chirps);
       if (std::ranges::all_of(passes, [&](const Pass& pass) { return add(pass); })) return true;
       route_.passes.erase(route_.passes.begin() + static_cast<int64_t>(before),
                           route_.passes.end());
@@ -296,6 +303,19 @@ class Router {
     return pass;
   }
 
+  // Two rows of one frame are taken as one complex line.
+  bool add_twins(Leg leg) {
+    if (leg.axes.size() > 1 || legs_.size() == 1) return false;
+    Pass pass = unsplit_pass(leg);
+    Axis& rows = pass.lines.back();
+    pass.twinned_rows = std::exchange(rows.size, ceil_div(rows.size, 2));
+    pass.in.pair_stride = std::exchange(rows.strides[source], 2 * rows.strides[source]);
+    pass.out.pair_stride = std::exchange(rows.strides[result], 2 * rows.strides[result]);
+    rows.strides[result_index] = 2;
+    const std::optional<Tile> tile = pass.tile(device_);
+    return tile && tile->cluster == 1 && add(pass);
+  }
+
   // The innermost leg: from x to a spectrum, from one to y, or with the product from x to y.
   bool add_real_leg(const Tensor& from, const Tensor& to, bool multiplies = false) {
     const bool opens = from.location.slot == problem_.x.slot && !problem_.inverse;
@@ -309,6 +329,7 @@ class Router {
       leg.tensors[factor] = tensor_of(problem_.factor);
     }
     if (leg.real_length % 2 == 0 && add(mirroring_pass(leg))) return true;
+    if (add_twins(leg)) return true;
 
     // Any other line is taken as complex.
     if (opens && closes) {

@@ -24,6 +24,7 @@ typedef struct {
   index_t strides[2][LOOP_VIEWS];  // along each axis of the tile
   index_t source_limit, source_pair_stride, result_limit, result_pair_stride;
   index_t length;  // of the whole last axis
+  index_t twinned_rows;
   index_t terms, terms_per_line, source_term_stride, other_term_stride;
   index_t twiddles, chirp, spectrum, twists, twist_bits;  // places in the tables
 } Geometry;
@@ -47,7 +48,7 @@ typedef struct {
 // The lines that overhang the last tile repeat the last one, so that no load needs a branch.
 typedef struct {
   Offsets at;
-  bool exists;
+  bool exists, has_twin;
 } Line;
 
 FUNCTION Line line_of(const Job* job, Place place) {
@@ -55,6 +56,7 @@ FUNCTION Line line_of(const Job* job, Place place) {
   Line line;
   line.at = offsets_at(job->lines, MIN(number, job->lines.count - 1));
   line.exists = radices[LINE_DIGIT] == 1 || number < job->lines.count;
+  line.has_twin = TWINS && line.at.of[result_index] + 1 < job->geometry.twinned_rows;
   if (SUMS) {
     const index_t term = line.at.of[source_index] + job->term;
     const index_t read = MIN(term, job->geometry.terms - 1);
@@ -123,7 +125,8 @@ FUNCTION Complex weighed_as_bin(const Job* job, Complex z, Point point) {
   return make_complex(z.re, AXES == 1 ? 0 : z.im);
 }
 
-FUNCTION Complex load_point(const Job* job, GLOBAL const SOURCE* tensor, index_t offset) {
+FUNCTION Complex load_point(const Job* job, GLOBAL const SOURCE* tensor, Line line,
+                            index_t offset) {
   if (SOURCE_PARTS == 2) return ((GLOBAL const Complex*)tensor)[offset];
   if (PACKED_SOURCE) {
     u32 pack[PACK_WORDS(SOURCE, 2)];
@@ -132,10 +135,10 @@ FUNCTION Complex load_point(const Job* job, GLOBAL const SOURCE* tensor, index_t
   }
   const index_t second = offset + job->geometry.source_pair_stride;
   return make_complex(TO_REAL(SOURCE, tensor[offset]),
-                      MIRRORS ? TO_REAL(SOURCE, tensor[second]) : 0);
+                      MIRRORS || line.has_twin ? TO_REAL(SOURCE, tensor[second]) : 0);
 }
 
-FUNCTION void store_point(const Job* job, index_t offset, Complex z, real beta) {
+FUNCTION void store_point(const Job* job, Line line, index_t offset, Complex z, real beta) {
   if (RESULT_PARTS == 2) {
     GLOBAL Complex* place = (GLOBAL Complex*)job->result + offset;
     *place = beta != 0 ? add_multiple(z, *place, beta) : z;
@@ -145,8 +148,21 @@ FUNCTION void store_point(const Job* job, index_t offset, Complex z, real beta) 
   } else {
     const index_t second = offset + job->geometry.result_pair_stride;
     STORE_SCALED(RESULT, job->result + offset, z.re, 1, beta);
-    if (MIRRORS) STORE_SCALED(RESULT, job->result + second, z.im, 1, beta);
+    if (MIRRORS || line.has_twin) STORE_SCALED(RESULT, job->result + second, z.im, 1, beta);
   }
+}
+
+// A bin of the complex line that twins make, from the halves of their own spectra.
+FUNCTION Complex joined_twins(const Job* job, Line line, Point point) {
+  const int bin = point.in_tile[0];
+  point.in_tile[0] = MIN(bin, (int)job->geometry.length - bin);
+  GLOBAL const Complex* own =
+      (GLOBAL const Complex*)job->source + offset_of(job, line, source_view, point, false);
+  const Complex a = weighed_as_bin(job, *own, point);
+  const Complex b = weighed_as_bin(
+      job, line.has_twin ? own[job->geometry.source_pair_stride] : make_complex(0, 0), point);
+  const real sign = point.in_tile[0] == bin ? 1 : -1;
+  return make_complex(a.re - sign * b.im, b.re + sign * a.im);
 }
 
 FUNCTION Complex chirp_at(const Job* job, Point point) {
@@ -164,7 +180,9 @@ FUNCTION void read_points(Complex* points, const Job* job, int view, Line line, 
     const Point point = point_at(job, line, source_index, place.position, 0, i * spans[0]);
     Complex z = make_complex(0, 0);
     if (!SHORT_SOURCE || index_of(point, LAST_AXIS) < job->geometry.source_limit) {
-      z = load_point(job, tensor, offset_of(job, line, view, point, CENTERED_SOURCE));
+      z = TWINS && SOURCE_PARTS == 2
+              ? joined_twins(job, line, point)
+              : load_point(job, tensor, line, offset_of(job, line, view, point, CENTERED_SOURCE));
       if (WEIGHS_SOURCE) z = complex_multiply(z, weight_at(job, line, point));
       if (HALVED_SOURCE) z = weighed_as_bin(job, z, point);
       if (SOURCE_PARTS == 2) z.im *= job->source_sign;
@@ -207,17 +225,26 @@ FUNCTION Complex operate(const Job* job, Complex z, Complex paired, Line line, P
   return z;
 }
 
-// The points are those of the first stage after a round trip, and else of the last.
-FUNCTION void write_points(const Job* job, Complex* points, Line line, Place place) {
-  const int stage = ROUND_TRIP ? 0 : LAST_STAGE;
-  const int* indices = ROUND_TRIP ? place.position : place.frequency;
-  const int step = ROUND_TRIP ? spans[0] : weights[LAST_STAGE];
+// The results are those of the first stage after a round trip, and else of the last.
+#define FINAL_STAGE (ROUND_TRIP ? 0 : LAST_STAGE)
+#define PLACE_VALUE(digit) (ROUND_TRIP ? spans[digit] : weights[digit])
+// The spectrum of twins goes back to the tile, where mirror.cl parts it.
+#define PARTS_TWINS (TWINS && RESULT_PARTS == 2)
+
+FUNCTION Point result_point(const Job* job, Line line, Place place, int i) {
+  return point_at(job, line, result_index, ROUND_TRIP ? place.position : place.frequency,
+                  FINAL_STAGE, i * PLACE_VALUE(FINAL_STAGE));
+}
+
+FUNCTION void write_points(const Job* job, LOCAL Complex* tile, Complex* points, Line line,
+                           Place place) {
+  const int stage = FINAL_STAGE;
   index_t offsets[MAX_RADIX];
   bool kept[MAX_RADIX];
   if (!line.exists) return;
   UNROLL
   for (int i = 0; i < radices[stage]; ++i) {
-    const Point point = point_at(job, line, result_index, indices, stage, i * step);
+    const Point point = result_point(job, line, place, i);
     offsets[i] = offset_of(job, line, result_view, point, CENTERED_RESULT);
     kept[i] = !SHORT_RESULT || index_of(point, LAST_AXIS) < job->geometry.result_limit;
     if (!kept[i]) continue;
@@ -238,15 +265,17 @@ FUNCTION void write_points(const Job* job, Complex* points, Line line, Place pla
       points[i] = make_complex(z.re * job->alpha, z.im * (job->alpha * job->result_sign));
     }
   }
-  if (job->beta != 0) {
+  if (PARTS_TWINS) {
+    write_tile(tile, points, stage, place);
+  } else if (job->beta != 0) {
     UNROLL
     for (int i = 0; i < radices[stage]; ++i) {
-      if (kept[i]) store_point(job, offsets[i], points[i], job->beta);
+      if (kept[i]) store_point(job, line, offsets[i], points[i], job->beta);
     }
   } else {
     UNROLL
     for (int i = 0; i < radices[stage]; ++i) {
-      if (kept[i]) store_point(job, offsets[i], points[i], 0);
+      if (kept[i]) store_point(job, line, offsets[i], points[i], 0);
     }
   }
 }
