@@ -14,6 +14,7 @@ from bench.contest import TOLERANCES, WORKLOADS, Case, Contest, Suite, error_bet
 from bench.peers import clblast
 from bench.results import RESULTS, Figure, Results
 from bench.suites import SUITES, conv, local, maps
+from bench.survey import fit
 from bench.workers import Worker
 from lamina.torch._operators import conv as conv_operators
 from support import local_conv2d, run_python
@@ -284,3 +285,19 @@ def test_the_floor_and_eager_pytorch_have_targets_of_their_own(tmp_path):
         results = Results.for_machine(tmp_path, {**MACHINE, "device": device})
         results.add(figure)
         assert line in report.page(report.BEGIN + report.END, [results])
+
+
+def test_fitting_recovers_constants_despite_a_disturbed_time():
+    def estimates(constants):
+        launch, rate = constants["launch"], constants["rate"]
+        return {
+            str(size): {str(count): count * launch + size / count / rate for count in (1, 2, 4)}
+            for size in range(10, 400, 10)
+        }
+
+    times = estimates({"launch": 3, "rate": 5})
+    times["50"]["2"] *= 10
+    constants = {"launch": 1, "rate": 9, "unused": 7}
+    for _ in range(5):
+        constants = fit._fitted(times, constants, estimates)
+    assert constants == pytest.approx({"launch": 3, "rate": 5, "unused": 7}, rel=0.02)
