@@ -12,7 +12,10 @@ from bench import machine, measure
 from bench.contest import DTYPES, LAYOUTS, Case
 from bench.results import RESULTS, Figure, Results
 from bench.suites import CPU_ORDER, GPU_ORDER, SUITES
+from bench.targets import speed
 from bench.workers import Worker, prepare_all
+
+_WORST_SHOWN = 40
 
 
 def _parse() -> argparse.Namespace:
@@ -95,7 +98,7 @@ def _run(options: argparse.Namespace, workers: list[Worker]) -> int:
         print("The peers' times are recorded ones, not from this run.")
     print(f"{'':64} {'Lamina':>9} {'peer':>9} {'ratio':>7} {'floor':>8} {'MiB':>6}  kernel")
 
-    failures = 0
+    failures, ranked = 0, []
     for index, case in enumerate(cases):
         worker = owners.get(index, workers[0])
         worker.ask(measure.measure, case, description)
@@ -103,6 +106,8 @@ def _run(options: argparse.Namespace, workers: list[Worker]) -> int:
             for figure in worker.answers(min(deadline, time.monotonic() + options.case_limit)):
                 results.add(figure)
                 failures += bool(figure.failure)
+                if SUITES[case.suite].worst_first and figure.us:
+                    ranked.append(figure)
                 print(f"{time.monotonic() - start:4.0f} s {_line(figure)}", flush=True)
         except (ChildProcessError, TimeoutError) as error:
             if time.monotonic() >= deadline:
@@ -110,6 +115,8 @@ def _run(options: argparse.Namespace, workers: list[Worker]) -> int:
                 break
             failures += 1
             print(f"{case} FAILED: {error}", flush=True)
+    if ranked:
+        print("The worst, first:", *map(_line, sorted(ranked, key=speed)[:_WORST_SHOWN]), sep="\n")
     print(f"Done after {time.monotonic() - start:.0f} s, with {failures} failures.")
     return failures
 

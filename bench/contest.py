@@ -96,6 +96,7 @@ class Suite:
     contests: Callable[[Case], Iterator[Contest]]
     runs_ahead: bool = True  # not if the device has no room for many of its cases at once
     compiles_peers: bool = False  # with torch.compile
+    worst_first: bool = False  # a run ends with a list of its worst figures
 
 
 def error_between(results: Any, references: Any) -> float:

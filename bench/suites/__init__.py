@@ -13,6 +13,7 @@ from bench.suites import (
     networks,
     norms,
     opencl,
+    sweep,
     transforms,
     volume_maps,
 )
@@ -48,6 +49,7 @@ SUITES: dict[str, Suite] = {
     "networks_deployed_sample": networks.DEPLOYED_SAMPLE,
     "epoch": epoch.SUITE,
     "calls": calls.SUITE,
+    "sweep": sweep.SUITE,
 }
 
 # (suite, type, layout), the most important first, since a time limit cuts off the end.
@@ -93,6 +95,8 @@ GPU_ORDER = [
     ("maps_scaling", "fp32", "nchw"),
     ("networks", "fp16", "nhwc"),
     ("networks", "tf32", "nchw"),
+    ("sweep", "tf32", "nchw"),
+    ("sweep", "bf16", "nhwc"),
 ]
 CPU_ORDER = [
     ("calls", "fp32", "nchw"),
@@ -125,4 +129,6 @@ CPU_ORDER = [
     ("scipy_fft", "fp64", "nchw"),
     ("epoch", "fp32", "nchw"),
     ("maps_scaling", "fp32", "nchw"),
+    ("sweep", "fp32", "nchw"),
+    ("sweep", "bf16", "nhwc"),
 ]

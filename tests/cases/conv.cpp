@@ -65,6 +65,14 @@ void add_convolutions(CaseList& list) {
       {{f16, interleaved}, {f16, planar}, {tf32, planar}});
   add(list, "patches_dilated",
       {{3, 32, 16, 20}, 24, {2, 3}, {.stride = {2, 1}, .dilation = {1, 2}}}, {{f16, interleaved}});
+  // The pixels of each stride can stand for channels.
+  const Variants folded = {{f32, planar}, {bf16, interleaved}, {f64, sliced}};
+  add(list, "embedded_patches", {{2, 3, 17, 24}, 20, 8, {.stride = 8, .activation = relu}},
+      {{f32, planar, quick}, {tf32, interleaved}, {f16, interleaved, quick}, {f64, reversed}});
+  add(list, "spectrogram", {{2, 1, 1, 431}, 18, {1, 128}, {.stride = {1, 32}}}, folded);
+  add(list, "centred_spectrograms",
+      {{1, 4, 2, 320}, 6, {1, 96}, {.stride = {1, 64}, .padding = {0, 32}, .groups = 2}}, folded);
+  add(list, "whole_width", {{3, 1, 9, 44}, 10, {3, 44}, {.padding = {1, 0}}}, folded);
   add(list, "stride2", {{2, 16, 10, 9}, 24, 3, {.stride = 2, .padding = 1}},
       {{f32, planar}, {f32, interleaved}, {f16, interleaved, quick}});
   add(list, "stride_past_filter", {{2, 8, 12, 10}, 8, 2, {.stride = {5, 3}}}, common);

@@ -1,6 +1,7 @@
 #include "cpu/candidates.hpp"
 #include "cpu/conv/methods.hpp"
-#include "ops/conv.hpp"
+#include "ops/conv_phases.hpp"
+#include "ops/elementwise.hpp"
 
 namespace lamina::cpu {
 
@@ -30,6 +31,14 @@ static void offer_local(Candidates& all, const ops::Conv& conv) {
   offer(all, conv.tiled() ? "tiles" : "local", [&](Isa isa) { return make(conv, isa); });
 }
 
+static void offer_phases(Candidates& all, const ops::Conv& conv) {
+  const auto copy = [](const Operand& source, const Operand& destination) {
+    return choose(candidates(ops::describe_copy(source, destination)));
+  };
+  const auto fastest = [](const ops::Conv& dense) { return Candidates{choose(candidates(dense))}; };
+  std::ranges::move(ops::with_phases_as_channels(conv, 4, copy, fastest), std::back_inserter(all));
+}
+
 Candidates candidates(const ops::Conv& problem) {
   if (const std::optional<ops::Conv> flat = problem.on_images()) return candidates(*flat);
   Candidates all;
@@ -40,6 +49,7 @@ Candidates candidates(const ops::Conv& problem) {
   offer(all, "gemm", [&](Isa isa) { return make_gemm(problem, isa); });
   offer_dot(all, problem);
   offer_depthwise(all, problem);
+  offer_phases(all, problem);
   if (problem.on_volumes()) return all;
   offer_unpacked(all, problem);
   offer_winograd(all, problem);

@@ -1,20 +1,31 @@
 #include "gpu/candidates.hpp"
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/families.hpp"
-#include "ops/conv.hpp"
+#include "ops/conv_phases.hpp"
 #include "ops/elementwise.hpp"
 
 namespace lamina::gpu {
 
-Steps steps_for(const ops::Conv& conv, Accelerator& device) {
-  const auto copy = [&device](const Operand& source, const Operand& destination) {
+static Steps::Copier copier_on(Accelerator& device) {
+  return [&device](const Operand& source, const Operand& destination) {
     Candidate step = choose(candidates(ops::describe_copy(source, destination), device));
     // The copy's own estimate serves to rank its kernels, and overstates the time of some.
     step.seconds = launch_seconds +
                    memory_seconds(device.capabilities(), source.bytes() + destination.bytes());
     return step;
   };
-  return {conv.operands(), copy};
+}
+
+Steps steps_for(const ops::Conv& conv, Accelerator& device) {
+  return {conv.operands(), copier_on(device)};
+}
+
+// few_channel_candidates serves the shorter strides, with fewer copies.
+static Candidates phase_candidates(const ops::Conv& conv, Accelerator& device) {
+  const auto fastest = [&](const ops::Conv& dense) {
+    return Candidates{choose(candidates(dense, device))};
+  };
+  return ops::with_phases_as_channels(conv, 32, copier_on(device), fastest);
 }
 
 std::string tensor_core_refusal(const ops::Conv& conv, const Capabilities& device) {
@@ -38,9 +49,10 @@ Candidates candidates(const ops::Conv& problem, Accelerator& device) {
     append(all, ops::followed_by(candidates(simple, device), pass, problem.operands()));
     return all;
   }
-  for (const ConvFamily family : {fma_candidates, mma_candidates, repacked_candidates,
-                                  wgmma_candidates, few_channel_candidates, stem_candidates,
-                                  cell_candidates, narrow_candidates, local_candidates}) {
+  for (const ConvFamily family :
+       {fma_candidates, mma_candidates, repacked_candidates, wgmma_candidates,
+        few_channel_candidates, stem_candidates, cell_candidates, narrow_candidates,
+        local_candidates, phase_candidates}) {
     append(all, family(problem, device));
   }
   return all;
