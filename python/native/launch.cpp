@@ -16,8 +16,11 @@ void Key::add(nb::handle value, Numbers numbers) {
   } else if (value.is_none()) {
     append('n');
   } else if (PyUnicode_Check(object)) {
-    append('s', nb::len(value));
-    bytes_.append(nb::borrow<nb::str>(value).c_str());
+    Py_ssize_t size = 0;
+    const char* text = PyUnicode_AsUTF8AndSize(object, &size);
+    if (text == nullptr) return give_up();
+    append('s');
+    append_all(text, size);
   } else {
     add_number(value, numbers);
   }
@@ -39,9 +42,14 @@ void Key::add_number(nb::handle value, Numbers numbers) {
   } else if (const nb::object number = nb::steal(PyObject_CallMethod(object, "item", nullptr))) {
     add_number(number, Numbers::plain);
   } else {
-    PyErr_Clear();  // the slow path puts the error into words
-    complete_ = false;
+    give_up();
   }
+}
+
+// The slow path puts the error into words.
+void Key::give_up() {
+  PyErr_Clear();
+  complete_ = false;
 }
 
 void Recipe::execute(std::span<const lamina_address> addresses, lamina_stream* stream) const {

@@ -39,6 +39,7 @@ class Key {
 
  private:
   void add_number(nb::handle value, Numbers numbers);
+  void give_up();
 
   std::string bytes_;
   bool complete_ = true;

@@ -80,6 +80,9 @@ class Arguments {
     key_.append_all(buffer->format, std::strlen(buffer->format));
     key_.append_all(buffer->shape, buffer->ndim);
     key_.append_all(buffer->strides, buffer->ndim);
+    // The buffer hides the strides of axes of size 1, which can decide a result's layout.
+    if (std::count(buffer->shape, buffer->shape + buffer->ndim, 1) > 0)
+      key_.add(array.attr("strides"), Key::Numbers::plain);
   }
 
   const NumPy& numpy_;

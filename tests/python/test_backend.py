@@ -431,6 +431,56 @@ def test_a_frozen_random_graph(seed, kernels):
     check(RandomGraph(seed), torch.randn(3, 8, 4, 5), **FROZEN)
 
 
+def test_freezing_takes_no_state_and_no_input_for_a_weight(kernels):
+    class Stateful(Wired):
+        def forward(self, x, buffers):
+            self.image.add_(1)
+            torch._dynamo.graph_break()
+            return self.conv(x + self.image) + self.other(buffers[0] * 2)
+
+    stock, x, buffers = Stateful(None), torch.randn(2, 8, 5, 6), [torch.empty(2, 8, 5, 6)]
+    compiled = torch.compile(copy.deepcopy(stock), backend="lamina", options={"freezing": True})
+    with torch.no_grad():
+        for _ in range(3):
+            buffers[0].normal_()
+            assert_close(compiled(x, buffers), stock(x, buffers), rtol=1e-4, atol=1e-4)
+
+
+def test_frozen_weights_may_move_in_memory(kernels):
+    model, x = Wired(Wired.block).to(memory_format=torch.channels_last), torch.randn(2, 8, 5, 6)
+    compiled = torch.compile(model.eval(), backend="lamina", options={"freezing": True})
+    with torch.no_grad():
+        before = compiled(x)
+        for weight in model.share_memory().parameters():
+            weight.data = weight.data.clone()
+        _overwriting = [torch.full_like(one, torch.nan) for one in [*model.parameters()] * 8]
+        torch.set_num_threads((threads := torch.get_num_threads()) + 1)  # so it packs again
+        try:
+            assert_close(compiled(x), before)
+        finally:
+            torch.set_num_threads(threads)
+
+
+def test_inputs_that_are_updated_together_read_each_others_old_values():
+    def euler(x, v, a):
+        new_v, new_x = v + a, x + v
+        v.copy_(new_v)
+        x.copy_(new_x)
+
+    x, v, a = (torch.full((5,), value) for value in (0.0, 1.0, 10.0))
+    torch.compile(euler, backend="lamina")(x, v, a)
+    assert (x[0], v[0]) == (1, 11)
+
+
+def test_a_graph_comes_from_the_cache_on_disk():
+    counters = torch._dynamo.utils.counters
+    for _ in range(2):
+        torch.compiler.reset()
+        counters.clear()
+        check(Wired(two_blocks), torch.randn(2, 8, 6, 6))
+    assert counters["inductor"]["fxgraph_cache_hit"] == 2
+
+
 def test_threads_share_a_frozen_model():
     model, batches = randomise(Wired(two_blocks)).eval(), torch.randn(8, 2, 8, 6, 6)
     compiled = torch.no_grad()(torch.compile(model, backend="lamina", options={"freezing": True}))

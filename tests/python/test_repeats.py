@@ -76,6 +76,19 @@ def test_what_differs_only_in_type_order_or_access_is_not_mistaken():
         lamina.relu(np.ma.masked_array(x, x > 0))
 
 
+def test_one_channel_is_told_from_its_channels_last_twin():
+    planar, weight = noise(2, 1, 5, 5), noise(4, 1, 3, 3)
+    interleaved = planar.reshape(2, 5, 5, 1).transpose(0, 3, 1, 2)
+    alone = lamina.conv2d.__wrapped__(interleaved, weight)
+    assert lamina.conv2d(planar, weight).strides != alone.strides
+    assert lamina.conv2d(interleaved, weight).strides == alone.strides
+
+
+def test_text_that_is_not_unicode_is_refused():
+    with pytest.raises(ValueError, match="approximate"):
+        lamina.gelu(noise(3), "\udc80")
+
+
 def test_values_that_python_reads_are_read_again():
     scores = np.full((3, 2), -1, np.float32)
     for labels in ([0, 1, 1], [0, -100, 1], [-100, -100, 1]):

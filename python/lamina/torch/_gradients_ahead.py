@@ -51,6 +51,8 @@ def _rehearse(operator: Callable[..., Any], arguments: list[Any], device: torch.
 
 
 def start(operator: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    if torch.is_anomaly_enabled():  # its checks would fail without values, and say so
+        return
     twins = [*map(_without_memory, arguments)]
     with contextlib.suppress(RuntimeError):  # Python is ending, and starts no more threads
         _threads().submit(_rehearse, operator, twins, arguments[0].device)

@@ -188,6 +188,10 @@ def source_of_input(placeholder: torch.fx.Node) -> Any:
     return getattr(placeholder, "_dynamo_source", None)
 
 
+def belongs_to_a_module(tensor: torch.Tensor) -> bool:
+    return hasattr(tensor, "_dynamo_static_input_type")
+
+
 def tie_to_graph(module: Any, name: str, source: Any) -> None:
     """Tells Dynamo that the graph holds what the source gives now, and serves no other tensor."""
     __getattr__("install_guard")(source.make_guard(__getattr__("GuardBuilder").ID_MATCH))

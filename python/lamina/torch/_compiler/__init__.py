@@ -1,8 +1,8 @@
 """The back end of `torch.compile(model, backend="lamina")`.
 
-`calls` swaps PyTorch's layers for Lamina's in Dynamo's graph, and `freezing` may make its weights
-constant. Autograd then traces the forward and backward passes into one graph without side effects,
-in which a fusion is only a rewrite:
+In Dynamo's graph, `layer_scales` moves learned scales into weights, `calls` swaps PyTorch's layers
+for Lamina's, and `freezing` may make the weights constant. Autograd then traces the forward and
+backward passes into one graph without side effects, in which a fusion is only a rewrite:
 
     lowering    gives each layer its fused operator, with nothing fused yet
     frames      spares a video decoder the copies around the frames that it keeps
@@ -75,18 +75,22 @@ class Fusion(_private.CustomGraphPass):
                 launches.prepare(kernel)
 
     def uuid(self) -> Any:
-        """None keeps the graph out of the caches."""
+        """None keeps the graph out of the caches. A list of plans ends with its process."""
         theirs = [getattr(one, "uuid", lambda: None)() for one in self._callers]
-        return None if None in theirs else (BUILD, self._frozen, self._listed, *theirs)
+        return None if self._listed or None in theirs else (BUILD, self._frozen, *theirs)
 
     def __deepcopy__(self, _: Any) -> "Fusion":
         return self
 
 
-def _compile_with_lists(graph: GraphModule, *arguments: Any, **options: Any) -> Any:
-    made = lists.gather(graph)
+def _compile_graph(listed: bool, graph: GraphModule, *arguments: Any, **options: Any) -> Any:
+    """Of one pass, after fusion."""
+    # No activation is left for our table to keep whole, and the caches refuse any but Inductor's.
+    options.pop("get_decomp_fn", None)
+    made = lists.gather(graph) if listed else []
     compiled = _private.compile_graph(graph, *arguments, **options)
-    compiled.lamina_lists = made  # which must live as long as it does
+    if made:
+        compiled.lamina_lists = made  # which must live as long as it does
     return compiled
 
 
@@ -101,9 +105,8 @@ def backend(
     """mode and options are Inductor's."""
     settings = _private.Inductor(mode, options, None).config
     name, frozen = "joint_custom_post_pass", freezing.applies(settings)
-    listed = frozen and all(
-        one.device.type == "cpu" for one in example_inputs if isinstance(one, Tensor)
-    )
+    # A size that may vary comes as an input of its own, and a list serves one size.
+    listed = frozen and all(isinstance(one, Tensor) and one.is_cpu for one in example_inputs)
     callers = settings.get(name) or getattr(_private.inductor_config, name)
     settings[name] = Fusion(callers, frozen, listed)
     calls.swap(graph, takes_every_norm=listed)
@@ -115,7 +118,7 @@ def backend(
     }
     compile = partial(
         _private.compile_fx,
-        inner_compile=_compile_with_lists if listed else _private.compile_graph,
+        inner_compile=partial(_compile_graph, listed),
         config_patches=settings,
         decompositions=decompositions,
     )

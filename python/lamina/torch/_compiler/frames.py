@@ -20,7 +20,8 @@ from lamina.torch._compiler.graphs import (
     is_call,
     value,
 )
-from lamina.torch._tensors import dtype_of
+from lamina.torch._stand_in import REAL
+from lamina.torch._tensors import dtype_of, is_ours
 
 _TIME = 2
 
@@ -47,7 +48,9 @@ def _keep_from_earlier_concatenation(cat: Node) -> bool:
     if earlier is None or value(earlier).dtype != value(kept).dtype or value(kept).dim() != 5:
         return False
     frames = value(kept).shape[_TIME]
-    if not isinstance(frames, int) or frames == 0 or not value(kept).is_floating_point():
+    if not isinstance(frames, int) or frames == 0 or value(kept).dtype not in REAL:
+        return False
+    if not is_ours(value(kept).device):
         return False
     place, dtype = earlier.next, dtype_of("frames", value(kept))
     last = insert(place, aten.slice.Tensor, earlier, _TIME, -frames, like=earlier)

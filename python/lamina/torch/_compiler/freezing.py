@@ -12,13 +12,22 @@ from torch.fx import Graph, GraphModule, Node
 from torch.nn import Parameter
 
 from lamina.torch import _private
+from lamina.torch._stand_in import call_by_name
+
+
+def _is_running_statistic(node: Node, given: Tensor) -> bool:
+    """Other buffers may hold a model's state, which changes from call to call."""
+    return _private.belongs_to_a_module(given) and all(
+        user.target is call_by_name and user.args[0] == "batch_norm" and user.args[1] is not node
+        for user in node.users
+    )
 
 
 def _is_weight(node: Node, given: Any) -> bool:
     if _private.source_of_input(node) is None or type(given) not in (Tensor, Parameter):
         return False
     is_fixed = all(isinstance(size, int) for size in node.meta["example_value"].shape)
-    return is_fixed and (isinstance(given, Parameter) or "_buffers_" in node.name)
+    return is_fixed and (isinstance(given, Parameter) or _is_running_statistic(node, given))
 
 
 def _holding(module: GraphModule, weights: dict[Node, Tensor]) -> GraphModule:

@@ -18,7 +18,7 @@ aten = torch.ops.aten
 CAST = torch.ops.prims.convert_element_type.default
 
 # Each key is an operator, or the name of one of ours. Its rules are tried in turn, until one
-# gives True to say that the node is gone or settled.
+# gives True to say that the node is gone or settled; one that only edits it gives False.
 Rules: TypeAlias = Mapping[Any, Sequence[Callable[[Any], bool]]]
 
 _RUNNING = ("running_mean", "running_var")

@@ -53,14 +53,14 @@ def _is_one_of(node: Node, operators: Any) -> bool:
     return getattr(node.target, "overloadpacket", None) in operators
 
 
-def _is_view(node: Node) -> bool:
-    is_part = node.target is getitem and _is_view(node.args[0])  # type: ignore[arg-type]
+def _is_known_view(node: Node) -> bool:
+    is_part = node.target is getitem and _is_known_view(node.args[0])  # type: ignore[arg-type]
     return is_part or (_is_one_of(node, _VIEWS) and node.target is not aten.view.dtype)
 
 
 def _needs_traced_strides(node: Node) -> bool:
     """A view shows its input's strides to its own readers."""
-    if _is_view(node):
+    if _is_known_view(node):
         return any(map(_needs_traced_strides, node.users))
     flexible = node.target is getitem or is_pointwise(node) or _is_one_of(node, _ANY_STRIDES)
     return not (flexible or as_kernel(node)) or "unbacked_bindings" in node.meta
@@ -86,7 +86,7 @@ def bypass_copy(copy: Node) -> bool:
         return False
 
     def takes_any(user: Node) -> bool:  # a reshape gets a new copy if it turns out to need one
-        return _TRACED not in user.meta and (user.target in _RESHAPES or not _is_view(user))
+        return _TRACED not in user.meta and (user.target in _RESHAPES or not _is_known_view(user))
 
     copy.replace_all_uses_with(source, takes_any)
     erase_if_unused(copy)

@@ -82,6 +82,16 @@ def _is_vector_arithmetic(node: Any) -> bool:
     )
 
 
+def _shares_an_overwritten_input(step: Node) -> bool:
+    """Inductor may run a list's steps in place, one after another, so the next would read the new
+    value."""
+
+    def is_overwritten(node: Node) -> bool:
+        return any(is_call(one, aten.copy_.default) and one.args[0] is node for one in node.users)
+
+    return any(is_overwritten(one) and len(one.users) > 2 for one in step.all_input_nodes)
+
+
 def _apply_together(place: Node, steps: list[Node]) -> Any:
     """The steps have one operator, and either a second tensor each or the same number."""
     first: Any = steps[0]
@@ -104,7 +114,8 @@ def _work_on_inputs(graph: Graph) -> list[list[Node]]:
         if not sources or min(sources) < 0 or is_backward(node):
             continue
         is_cast = is_call(node, CAST) and sources == [0]
-        if (is_cast or _is_vector_arithmetic(node)) and _is_small(node):
+        is_arithmetic = _is_vector_arithmetic(node) and not _shares_an_overwritten_input(node)
+        if (is_cast or is_arithmetic) and _is_small(node):
             depths[node] = 1 + max(sources)
             numbers = () if is_cast else [repr(x) for x in node.args if not isinstance(x, Node)]
             lists[depths[node], node.target, value(node).device, *numbers].append(node)

@@ -36,21 +36,24 @@ class KernelList:
         self._planned: tuple[Any, _core.PlanList] | None = None
         _lists[self.number] = self
 
-    def _plans(self, brought: int) -> _core.PlanList:
+    def _plans(self, slots: int) -> _core.PlanList:
         """Only those for the latest settings are kept, since they hold a copy of each filter."""
         key, planned = (torch.get_num_threads(), bridge.allow_winograd), self._planned
         if planned is None or planned[0] != key:
             _core.set_num_threads(key[0])
             cpu, settings = get_device("cpu"), Settings(allow_winograd=key[1])
             steps = [(call.plan(cpu, {}, settings), places, 1, 0) for call, places in self._steps]
-            fixed = [(one.data_ptr(), 0) for one in self._constants]
-            planned = self._planned = key, _core.PlanList(steps, brought, fixed)
+            # A parameter can be given other memory, of another type or layout. Its alias cannot.
+            self._constants = [one.detach() for one in self._constants]
+            planned = self._planned = key, _core.PlanList(steps, slots, [])
         return planned[1]
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         outputs = [allocate() for allocate in self._allocators]
-        addresses = [(one.data_ptr(), 0) for one in (*inputs, *outputs)]
-        self._plans(len(addresses)).run(stream_of("cpu"), addresses)
+        plans = self._plans(len(inputs) + len(outputs) + len(self._constants))
+        # Even a constant's address may change, as when it moves to shared memory.
+        tensors = *inputs, *outputs, *self._constants
+        plans.run(stream_of("cpu"), [(one.data_ptr(), 0) for one in tensors])
         return outputs
 
 
