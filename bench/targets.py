@@ -81,6 +81,7 @@ _GROUPED = "Grouped and depthwise to 7x7"
 _LOCAL = "Locally connected, both passes"
 _MAPS = "Memory-bound layers"
 _SAMPLE = "Random layers of real networks"
+_SWEEP = "Recorded and random layers, both passes"
 _DEPLOYED = "Inference, against ONNX Runtime and OpenVINO"
 _NETWORKS = "Whole networks, against torch.compile"
 _EPOCH = "Fashion-MNIST epoch, eager"
@@ -346,6 +347,8 @@ TARGETS = {
         Target(_NETWORKS, "networks", "tf32", "nchw", 9, 1, 1, _op("step")),
         Target("Twelve other networks", "networks_sample", "bf16", "nhwc", 12, 1.6, 1, _op("step")),
         Target("Eager networks with enable()", "networks_eager", "bf16", "nhwc", 9, 1.7, 1.1),
+        Target(_SWEEP, "sweep", "tf32", "nchw", 467, 2, 0.9),
+        Target(_SWEEP, "sweep", "bf16", "nhwc", 467, 2, 0.9),
         Target(_EPOCH, "epoch", "tf32", "nchw", 1),
     ],
     "cpu": [
@@ -361,6 +364,8 @@ TARGETS = {
             Target("Through `scipy.fft`", "scipy_fft", type, "nchw", 24, 2, 1)
             for type in ("fp32", "fp64")
         ],
+        Target(_SWEEP, "sweep", "fp32", "nchw", 467, 1.5, 0.9),
+        Target(_SWEEP, "sweep", "bf16", "nhwc", 467, 1.5, 0.9),
         Target(_EPOCH, "epoch", "fp32", "nchw", 1),
     ],
 }

@@ -11,9 +11,9 @@ from torch.testing import assert_close
 import lamina
 from bench import measure, report, timing
 from bench.contest import TOLERANCES, WORKLOADS, Case, Contest, Suite, error_between
-from bench.peers import clblast
+from bench.peers import clblast, runtimes
 from bench.results import RESULTS, Figure, Results
-from bench.suites import SUITES, conv, local, maps
+from bench.suites import SUITES, conv, local, maps, sweep
 from bench.survey import fit
 from bench.workers import Worker
 from lamina.torch._operators import conv as conv_operators
@@ -117,7 +117,9 @@ def test_scaling_times_both_sides_on_one_thread_too(monkeypatch):
 
 @pytest.mark.parametrize("wrong_pass", ["forward", "backward_filter"])
 def test_a_networks_check_notices_wrong_convolutions(wrong_pass, monkeypatch):
-    row = dict(name="row", source="torchvision/convnext_tiny", training=True, n=1, c=3, hw=32)
+    row = dict(
+        name="row", source="torchvision/convnext_tiny", training=True, n=1, image=(3, 32, 32)
+    )
     case = Case("networks_eager", row, "fp32", "nhwc", "cpu", False, False)
     contest = next(SUITES["networks_eager"].contests(case))
     limit = TOLERANCES["fp32"] * contest.tolerance_scale
@@ -274,6 +276,23 @@ def test_convolutions_through_opencl_pass_their_checks(suite):
     forward = next(SUITES[suite].contests(Case(suite, row, "fp32", "nchw", "cpu", False, False)))
     assert forward.flops == 2 * (2 * 5 * 5 * 5) * (6 * 3 * 3)
     assert forward.check() <= TOLERANCES["fp32"]
+
+
+def test_a_slice_of_the_sweep_passes_its_checks():
+    rows = SUITES["sweep"].rows(False)
+    assert len({row["name"] for row in rows}) == len(rows) == 467
+    small = [row for row in rows if row["times"] == 1 and sweep._work(row)[0] < 3e7]
+    for row in small[::4]:
+        (contest,) = SUITES["sweep"].contests(
+            Case("sweep", row, "fp64", "nhwc", "cpu", False, False)
+        )
+        assert contest.check() < 1e-6, row
+
+
+def test_the_runtimes_run_the_network_that_they_are_given():
+    network, images = torch.nn.Conv2d(3, 4, 3).eval(), torch.randn(1, 3, 8, 8)
+    for form in runtimes.forms(network, images, "fp32").values():
+        assert_close(torch.tensor(form()[0]), network(images))
 
 
 def test_the_floor_and_eager_pytorch_have_targets_of_their_own(tmp_path):
