@@ -1,8 +1,13 @@
 """The cap on the plans that the launchers hold."""
 
 import weakref
+from typing import Protocol
 
 from lamina import _core
+
+
+class _Holder(Protocol):
+    def forget_recipes(self) -> None: ...
 
 
 class HeldPlans:
@@ -10,7 +15,7 @@ class HeldPlans:
     it is full all launchers start afresh, mostly from that cache."""
 
     def __init__(self) -> None:
-        self.launchers: weakref.WeakSet[_core.Launcher | _core.Repeater] = weakref.WeakSet()
+        self.launchers: weakref.WeakSet[_Holder] = weakref.WeakSet()
         self._share = 0.0
 
     def make_room(self, plan: _core.Plan) -> None:

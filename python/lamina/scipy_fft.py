@@ -18,6 +18,7 @@ import scipy.fft
 from lamina import _core
 from lamina._array import stream_of
 from lamina._devices import get_device
+from lamina._held_plans import held_plans
 from lamina._passes import fft as passes
 from lamina._passes.layout import COMPLEX_OF, REAL_OF, Layout
 
@@ -60,12 +61,14 @@ def _plan(call: Any, address: int, workers: int) -> _core.Plan:
         before = _core.get_num_threads()
         _core.set_num_threads(workers)
         try:
-            return call.plan(get_device("cpu"), {"x": address})
+            plan = call.plan(get_device("cpu"), {"x": address})
         finally:
             _core.set_num_threads(before)
+    held_plans.make_room(plan)
+    return plan
 
 
-@lru_cache(maxsize=32, typed=True)
+@lru_cache(maxsize=256, typed=True)
 def _recipe(
     kind: _Kind,
     dtype: np.dtype[Any],
@@ -106,6 +109,15 @@ def _recipe(
     return _Recipe(
         _plan(call, misalignment, workers), y.shape, np.dtype(y.dtype), copy, not kind.real
     )
+
+
+class _Recipes:
+    def forget_recipes(self) -> None:
+        _recipe.cache_clear()
+
+
+_recipes = _Recipes()
+held_plans.launchers.add(_recipes)
 
 
 def _integers(values: Any) -> Any:

@@ -93,7 +93,7 @@ def test_scipys_own_tests_pass(module):
         scipy.fft.set_global_backend(lamina.scipy_fft)
         options = ["-q", "-c", "/dev/null", "-p", "no:cacheprovider", {path!r}]
         status = pytest.main(options, [Forking()])
-        print("planned", lamina.scipy_fft._recipe.cache_info().misses)
+        print("planned", lamina.scipy_fft._recipe.cache_info().currsize)
         sys.exit(status)
     """
-    assert int(re.search(r"planned (\d+)", run_python("-c", program))[1]) > 10
+    assert int(re.search(r"planned (\d+)", run_python("-c", program))[1]) > 0

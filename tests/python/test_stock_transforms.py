@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from torch import fft
+from torch import fft, nn
 from torch.testing import assert_close
 
 from support import output_and_gradients
-from test_backend import _forget_compilations, graphs, kernels  # noqa: F401
+from test_backend import _forget_compilations, check, graphs, kernels  # noqa: F401
 from test_enable import enabled, profiled
 
 pytestmark = pytest.mark.hands_over
@@ -19,6 +19,19 @@ def overwritten_in_between(x, h):
     spectrum = fft.fft2(x)
     x.mul_(2)
     return fft.ifft2(spectrum * h) + x
+
+
+def added_to_in_between(x, h):
+    x = x * h
+    spectrum = fft.fft2(x)
+    x += 1
+    return fft.ifft2(spectrum * h) + x
+
+
+def added_to_afterwards(x, h):
+    x = x + h
+    x += fft.ifft2(fft.fft2(x) * h)
+    return x
 
 
 def spectrum_used_twice(x, h):
@@ -67,6 +80,8 @@ PROGRAMS = {
     "filter with two norms": (lambda x, h: fft.ifft2(fft.fft2(x, norm="ortho") * h), {"fft"}),
     "filter that cuts its input": (lambda x, h: fft.ifft(fft.fft(x, 4) * h[:, :4], 6), {"fft"}),
     "overwritten in between": (overwritten_in_between, {"fft"}),
+    "added to in between": (added_to_in_between, {"fft"}),
+    "added to afterwards": (added_to_afterwards, {"fft"}),
     "spectrum used twice": (spectrum_used_twice, {"fft"}),
     "long convolution": (long_convolution, {"fft_conv1d"}),
     "convolution that wraps": (lambda x, h: long_convolution(x, h, 8), {"rfft"}),
@@ -116,3 +131,20 @@ def test_the_back_end_fuses_only_what_stays_the_same(name, dynamic):
     _, names = profiled(lambda: output_and_gradients(compiled, tensors))
     assert not [one for one in names if one.startswith("aten::_fft")]
     assert dynamic or ours_among(names) == operators
+
+
+class GlobalFilter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.before, self.after = nn.Conv2d(3, 4, 3, padding=1), nn.Conv2d(4, 2, 1)
+        self.weight = nn.Parameter(torch.empty(4, 5, 4, 2).normal_())
+
+    def forward(self, x):
+        spectrum = fft.rfft2(self.before(x).relu())
+        return self.after(fft.irfftn(spectrum * torch.view_as_complex(self.weight), x.shape[-2:]))
+
+
+def test_a_filter_is_fused_between_convolutions(device):
+    x = torch.randn(2, 3, 5, 7)
+    _, names = profiled(lambda: check(GlobalFilter(), x, device=device))
+    assert {"lamina::rfilter2", "lamina::rfilter2_backward_filter"} <= set(names)

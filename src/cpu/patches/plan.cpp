@@ -1,4 +1,5 @@
-// A task adds up one band of rows of one result in a buffer, patch by patch in their order.
+// A task adds up one band of rows of one result, patch by patch in their order. It needs a buffer
+// only if the result is strided or scaled.
 #include "core/complex.hpp"
 #include "cpu/candidates.hpp"
 #include "cpu/lib/method.hpp"
@@ -55,7 +56,7 @@ class PatchesByBands final : public Method {
     return std::clamp(value, -ops::max_extent, ops::max_extent);
   }
 
-  void run_band(const Call& call, int64_t item, int64_t run, Range band, T* sums) const {
+  void run_band(const Call& call, int64_t item, int64_t run, Range band, T* buffer) const {
     const auto start_of = [&](const ops::PatchOperand& operand) {
       return pointer_to<T>(call[operand]) +
              parts_ * offset_at(item, p_.batch, operand.batch_strides);
@@ -67,8 +68,15 @@ class PatchesByBands final : public Method {
       return PatchRows<T>{start_of(operand) + parts_ * offset, operand.row_stride,
                           operand.column_stride};
     };
-    const int64_t stride = parts_ * columns_;
-    std::fill_n(sums, band.size() * stride, T{0});
+    const ops::PatchOperand& y = p_.scatters ? p_.image : p_.patches;
+    T* first = start_of(y) + parts_ * (run * y.patch_stride + band.begin * y.row_stride);
+    const bool direct = y.column_stride == 1 && is_unscaled(scale_of(call));
+    T* sums = direct ? first : buffer;
+    const int64_t stride = parts_ * (direct ? y.row_stride : columns_);
+    for (int64_t row = 0; row < band.size(); ++row) {
+      std::fill_n(sums + row * stride, parts_ * columns_, T{0});
+    }
+
     const int64_t end = p_.scatters ? p_.count : std::min(p_.count, (run + 1) * p_.run);
     for (int64_t patch = run * p_.run; patch < end; ++patch) {
       // These ranges are within the patch.
@@ -93,8 +101,7 @@ class PatchesByBands final : public Method {
       }
     }
 
-    const ops::PatchOperand& y = p_.scatters ? p_.image : p_.patches;
-    T* first = start_of(y) + parts_ * (run * y.patch_stride + band.begin * y.row_stride);
+    if (direct) return;
     transfer_.write(sums,
                     {{band.size(), parts_ * y.row_stride, stride},
                      {columns_, parts_ * y.column_stride, parts_},

@@ -167,9 +167,11 @@ std::optional<Tile> Pass::tile(const Capabilities& device) const {
   for (const Axis& axis : points) lengths.push_back(axis.size);
   const bool long_operation = operation == Operation::project_gradient ||
                               (!convolution.empty() && dtype == DType::complex128);
+  const bool mirrors_factor = mirrors && operation == Operation::multiply;
+  const int registers = long_operation ? 24 : mirrors_factor ? 8 : 0;
   return choose_tile(
       device, {dtype, lengths, line_count(), steps(source, source_index),
-               steps(result, result_index), round_trip, paired, sums(), clustered, long_operation});
+               steps(result, result_index), round_trip, paired, sums(), clustered, registers});
 }
 
 PassLaunch::PassLaunch(Accelerator& device, const Pass& pass, const Tile& tile, Tables& tables)

@@ -14,7 +14,6 @@ constexpr int max_rounds = 6;
 constexpr int hopper_shared_bytes = 227 << 10;
 constexpr int warp = 32;
 constexpr int registers_per_unit = 65536;
-constexpr int long_operation_registers = 24;
 constexpr int sector_bytes = 32;
 constexpr int cache_line_bytes = 128;
 // A tile of this size leaves room for others, whose loads overlap its arithmetic.
@@ -124,8 +123,8 @@ int estimate_registers(const Tile& tile) {
   }
   const int sums = tile.request.sums ? tile.last_points() : 0;
   const bool small = tile.request.sums && tile.max_radix() <= 8;
-  const int registers = (most + sums + (small ? 0 : 8)) * words + 16 +
-                        (tile.request.long_operation ? long_operation_registers : 0);
+  const int registers =
+      (most + sums + (small ? 0 : 8)) * words + 16 + tile.request.operation_registers;
   return static_cast<int>(std::min<int64_t>(round_up(registers, 8), 256));
 }
 

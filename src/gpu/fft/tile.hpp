@@ -20,8 +20,7 @@ struct TileRequest {
   std::vector<int64_t> source_steps, result_steps;
   bool round_trip, paired, sums;
   bool clustered;
-  // It takes many registers: the projection's gradient, or Bluestein's product in double precision.
-  bool long_operation;
+  int operation_registers;  // beyond those of the butterflies
 };
 
 // Local memory: what a tile may take, and what each of its points does.

@@ -76,7 +76,8 @@ class _Call(NamedTuple):
     def axes(self) -> tuple[int, ...]:
         """Counted from the end."""
         shape = _example(self.input).shape
-        lengths = None if self.dim is not None or self.lengths is None else [-1] * len(self.lengths)
+        counts_axes = self.dim is None and self.lengths is not None
+        lengths = [-1] * len(as_tuple(_example(self.lengths))) if counts_axes else None
         axes, _ = passes.axes_and_shape(shape, lengths, self.dim, "s")
         return tuple(axis - len(shape) for axis in axes)
 
@@ -118,26 +119,48 @@ def _factors(node: Any) -> list[tuple[Any, Any]]:
     return [node.args, node.args[::-1]] if len(node.args) == 2 and not node.kwargs else []
 
 
+def _memory_of(node: Any) -> Any:
+    x = _example(node)
+    return x._base if isinstance(x, Tensor) and x._base is not None else x
+
+
 def _may_write(node: Node) -> bool:
-    """Anything that makes no new tensor or size may also change a mode, such as autograd's."""
-    name = getattr(node.target, "__name__", str(node.target))
-    result = _example(node)
-    if node.op == "placeholder" or isinstance(result, (torch.SymInt, torch.Size, int)):
+    """Anything that makes no tensor or size may also change a mode, such as autograd's."""
+    name, result = getattr(node.target, "__name__", str(node.target)), _example(node)
+    if node.op in ("placeholder", "output") or isinstance(result, (torch.SymInt, torch.Size, int)):
         return False
     if node.op == "call_module" or name.endswith("_") or not isinstance(result, Tensor):
         return True
-    return result._version > 0 or any(result is _example(one) for one in node.all_input_nodes)
+    if str(getattr(node.target, "__module__", "")).startswith("torch._ops"):
+        return True  # an operator that we know nothing of
+    return result._version > 0 and any(result is _example(one) for one in node.all_input_nodes)
+
+
+def _is_overwritten_after(node: Node, source: Node) -> bool:
+    step, memory = node.next, _memory_of(source)
+    while step.op != "output":
+        if _may_write(step) and any(_memory_of(one) is memory for one in step.all_input_nodes):
+            return True
+        step = step.next
+    return False
 
 
 def _fuse(parts: list[Node], function: Callable[..., Tensor], *arguments: Any) -> bool:
-    """Replaces the parts, last first, unless an input may change while they run."""
-    step, rest = parts[0], set(parts[1:])
+    """Replaces the parts, last first, unless an input may change while it is needed.
+
+    The gradient of a product needs its inputs, where PyTorch's would keep their spectra.
+    """
+    last = step = parts[0]
+    rest = set(parts[1:])
     while rest:
         step = step.prev
         if step not in rest and _may_write(step):
             return False
         rest.discard(step)
-    last = parts[0]
+    inputs = [one for one in arguments if isinstance(one, Node)]
+    keeps_inputs = function in (take_filter, take_convolution) and _example(last).requires_grad
+    if keeps_inputs and any(_is_overwritten_after(last, one) for one in inputs):
+        return False
     last.op, last.target, last.args, last.kwargs = "call_function", function, arguments, {}
     for part in parts[1:]:
         last.graph.erase_node(part)
@@ -185,7 +208,8 @@ def _fuse_filter(node: Node) -> bool:
         x, bins, real = _example(forth.input), _example(spectrum), "r" in forth.name
         wanted = [x.shape[axis] for axis in forth.axes]
         given = [
-            _example(one) for one in as_tuple(wanted if forth.lengths is None else forth.lengths)
+            _example(one)
+            for one in as_tuple(wanted if forth.lengths is None else _example(forth.lengths))
         ]
         count = len(wanted)
         if (
