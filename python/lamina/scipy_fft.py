@@ -84,6 +84,8 @@ def _recipe(
     wanted = real if kind.real and not kind.inverse else COMPLEX_OF[real]
     if 0 in shape or (dtype.kind == "c" and wanted not in REAL_OF):
         raise ValueError("x: is empty, or is complex where it should be real")
+    if kind.real and kind.inverse and -1 in (lengths or ()):
+        raise ValueError("s: -1 has another meaning here than in PyTorch")
     if kind.real:
         dim, signal, bins = passes.real_shapes(shape, lengths, axes, "s", kind.inverse)
         read = tuple(bins if kind.inverse else signal)
@@ -116,8 +118,9 @@ class _Recipes:
         _recipe.cache_clear()
 
 
-_recipes = _Recipes()
-held_plans.launchers.add(_recipes)
+# The second is a native short cut for the calls that copy nothing.
+_recipes, _repeater = _Recipes(), _core.Repeater(np.ndarray, np.generic)
+held_plans.launchers.update((_recipes, _repeater))
 
 
 def _integers(values: Any) -> Any:
@@ -135,6 +138,13 @@ def _run(plan: _core.Plan, x: int, y: int) -> None:
 
 
 def _transform(kind: _Kind, x: Any, lengths: Any, axes: Any, norm: Any, workers: Any) -> Any:
+    workers = scipy.fft.get_workers() if workers is None else workers
+    arguments = x, *kind, lengths, axes, norm, workers
+    found = _repeater.repeat(stream_of("cpu"), arguments, {})
+    if type(found) is np.ndarray:
+        return found
+    # A key holds an array's layout, but not its values.
+    key = found if type(x) is np.ndarray and np.ndarray not in (type(lengths), type(axes)) else None
     if type(x) in (list, tuple):
         x = np.asarray(x)
     if type(x) not in (np.ndarray, np.memmap) or x.dtype.char not in _REAL_TYPES:
@@ -142,7 +152,6 @@ def _transform(kind: _Kind, x: Any, lengths: Any, axes: Any, norm: Any, workers:
     address = x.ctypes.data
     try:
         layout = x.dtype, x.shape, x.strides, address % 16
-        workers = scipy.fft.get_workers() if workers is None else workers
         recipe = _recipe(kind, *layout, _integers(lengths), _integers(axes), norm, workers)
     except (TypeError, ValueError):
         return NotImplemented
@@ -155,7 +164,11 @@ def _transform(kind: _Kind, x: Any, lengths: Any, axes: Any, norm: Any, workers:
         if recipe.overwrites_copy:
             _run(recipe.plan, address, address)
             return x
-    y = np.empty(recipe.shape, recipe.dtype)
+    allocate = partial(np.empty, recipe.shape, recipe.dtype)
+    if key is not None and recipe.copy is None:
+        native = _core.Recipe(get_device("cpu"), recipe.plan, [allocate], 1, [0, len(arguments)])
+        _repeater.remember(key, native, None)
+    y = allocate()
     _run(recipe.plan, address, y.ctypes.data)
     return y
 
@@ -187,12 +200,7 @@ def _along_many(
     *,
     plan: Any = None,
 ) -> Any:
-    # SciPy's inverse real transforms give -1 another meaning than PyTorch's.
-    if plan is not None or (
-        s is not None and kind.real and kind.inverse and np.any(np.equal(s, -1))
-    ):
-        return NotImplemented
-    return _transform(kind, x, s, axes, norm, workers)
+    return _transform(kind, x, s, axes, norm, workers) if plan is None else NotImplemented
 
 
 def _along_two(

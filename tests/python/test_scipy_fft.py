@@ -39,6 +39,7 @@ def test_results_have_scipys_values_types_and_layout(name, dtype):
             before, expected = view.copy(), function(view, **options)
             with only_ours():
                 result = function(view, **options)
+                assert_array_equal(function(view, **options), result, strict=True)  # a repeat
             assert (result.dtype, result.flags.c_contiguous) == (expected.dtype, True)
             error = 8 * np.finfo(expected.dtype).eps * np.abs(expected).max()
             assert_allclose(result, expected, rtol=0, atol=error)
@@ -73,6 +74,15 @@ def test_a_global_back_end_leaves_scipys_in_reserve():
         print(lamina.scipy_fft._recipe.cache_info().currsize > 0)
     """
     assert run_python("-c", program).split() == ["[", "3.", "10.", "8.]", "[2.]", "True"]
+
+
+def test_a_repeated_call_reads_its_arguments_again():
+    x = X.astype(complex)
+    for axes in (np.array([0]), np.array([1]), (0,), (1,)):
+        for scale in (1, 2):
+            with only_ours():
+                result = scipy.fft.fftn(scale * x, axes=axes)
+            assert_allclose(result, np.fft.fftn(scale * x, axes=axes), atol=1e-11)
 
 
 def test_workers_leave_the_librarys_thread_count_alone():
