@@ -1,5 +1,10 @@
 #include "runtime/arithmetic.hpp"
 
+#include <numeric>
+#include <random>
+
+#include "runtime/copy.hpp"
+
 namespace lamina::compat {
 namespace {
 
@@ -63,6 +68,36 @@ void map(State& state, lamina_function function, const Tensor& result,
 void divide(State& state, const Tensor& result, const Tensor& a, Scalar divisor) {
   require_argument(3, divisor.real != 0 || divisor.imag != 0, "value: divide by zero");
   map(state, LAMINA_DIVIDE, result, {a}, divisor);
+}
+
+// The elements are taken as rows of a fixed length, so only a key for each row and for each column
+// comes from the host.
+void fill_bernoulli(State& state, const Tensor& result, long seed, double p) {
+  require_argument(3, p >= 0 && p <= 1, "p: expected a probability, got ", p);
+  Call call(state);
+  const View y = call.view(result);
+  if (y.count() == 0) return;
+  constexpr long columns = 1024;
+  const long rows = (y.count() - 1) / columns + 1;
+
+  // Two runs of consecutive floats, as bits. None is subnormal or NaN, which a device might alter.
+  std::mt19937_64 generator(seed);
+  const auto first_key = [&] { return static_cast<uint32_t>((generator() >> 34) + (1U << 23)); };
+  std::vector<uint32_t> keys(columns + rows);
+  std::iota(keys.begin(), keys.begin() + columns, first_key());
+  std::iota(keys.begin() + columns, keys.end(), first_key());
+  View column_keys = call.temporary(DType::float32, {columns + rows});
+  upload(state, keys.data(), column_keys);
+
+  const View mask = call.temporary(DType::float32, {rows, columns});
+  column_keys.shape = mask.shape;
+  column_keys.strides = {0, 1};
+  View row_keys = column_keys;
+  row_keys.strides = {1, 0};
+  row_keys.offset += columns * size_of(DType::float32);
+  call.map(LAMINA_BERNOULLI, p, {row_keys, column_keys}, mask);
+  call.copy(View::packed(*mask.device, mask.base, mask.dtype, y.shape), y);
+  call.run();
 }
 
 void reduce_along(State& state, const lamina_reduce_desc& desc, const Tensor& result,

@@ -10,6 +10,7 @@ namespace lamina::compat {
 void map(State& state, lamina_function function, const Tensor& result,
          std::initializer_list<Tensor> inputs, Scalar scalar = {});
 void divide(State& state, const Tensor& result, const Tensor& a, Scalar divisor);
+void fill_bernoulli(State& state, const Tensor& result, long seed, double p);
 
 inline constexpr lamina_reduce_desc summation = LAMINA_REDUCE_DESC_INIT;
 constexpr lamina_reduce_desc p_norm(double p) {

@@ -65,6 +65,9 @@ void check_types(const Elementwise& problem) {
   if (function == LAMINA_COPY) {
     return is_integer(y.dtype) ? require_type_of(a, y) : require_room_for(a, y);
   }
+  if (function == LAMINA_BERNOULLI && y.dtype != DType::float32) {
+    fail(LAMINA_INVALID_TYPE, y.name, ": expected float32, got ", y.dtype);
+  }
   if (is_among(function, LAMINA_RELU, LAMINA_ABS_BACKWARD) || function > LAMINA_MASKED_FILL) {
     require_floating(y);
     for (const Operand& input : problem.inputs) require_type_of(input, y);
@@ -110,9 +113,12 @@ int Elementwise::arity() const { return arity_of(function); }
 Elementwise describe_elementwise(const lamina_elementwise_desc& desc,
                                  const std::array<Operand, 3>& inputs, const Operand& y) {
   require(is_among(desc.function, LAMINA_FILL, LAMINA_MASKED_FILL) ||
-              is_activation(desc.function) || is_activation_gradient(desc.function),
+              desc.function == LAMINA_BERNOULLI || is_activation(desc.function) ||
+              is_activation_gradient(desc.function),
           "function: ", desc.function, " is not a lamina_function");
   require_in_range("reserved", desc.reserved, 0, 0);
+  require(desc.function != LAMINA_BERNOULLI || (desc.scalar[0] >= 0 && desc.scalar[0] <= 1),
+          "scalar: expected a probability, got ", desc.scalar[0]);
   Elementwise problem{desc.function, inputs, y, desc.scalar[0], desc.scalar[1]};
   check_presence(problem);
 

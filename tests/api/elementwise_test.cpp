@@ -33,6 +33,7 @@ TEST_F(MapArguments, ElementwiseInputs) {
   EXPECT_TRUE(unplannable(elementwise({LAMINA_ADDCMUL}, {r, r}, r), "c"));
   EXPECT_TRUE(unplannable(elementwise({LAMINA_ADD}, {r, of(LAMINA_FLOAT32, {2})}, r), "b"));
   EXPECT_TRUE(unplannable(elu_backward(1, r, of(LAMINA_FLOAT32, {5, 5}), r), "a"));
+  EXPECT_TRUE(unplannable(elementwise({LAMINA_BERNOULLI, 1.5}, {r, r}, r), "scalar"));
   EXPECT_TRUE(unplannable(elementwise({LAMINA_ADD, 1, 1}, {r}, r), "scalar"));
   EXPECT_TRUE(unplannable(elementwise({LAMINA_WITH_REAL, 1, 1}, {z}, z), "scalar"));
 }
@@ -49,6 +50,7 @@ TEST_F(MapArguments, ElementwiseTypes) {
   EXPECT_TRUE(bad_type(elementwise({LAMINA_POLAR}, {z, r}, z), "a"));
   EXPECT_TRUE(bad_type(elementwise({LAMINA_WITH_IMAG}, {z, z}, z), "b"));
   EXPECT_TRUE(bad_type(elementwise({LAMINA_MASKED_FILL}, {z, z}, z), "b"));
+  EXPECT_TRUE(bad_type(elementwise({LAMINA_BERNOULLI}, {r, r}, of(LAMINA_FLOAT16)), "y"));
 }
 
 TEST_F(MapArguments, Reductions) {

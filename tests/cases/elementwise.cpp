@@ -317,6 +317,8 @@ void add_mixed_operands(CaseList& list) {
   add(list, "tiny_mask",
       {{LAMINA_MASKED_FILL, 2}, {image, image}, image, {real32, real64}, "", tiny},
       {{f32, planar}});
+  add(list, "bernoulli", {{LAMINA_BERNOULLI, 0.375}, {Shape{37, 1}, Shape{70}}, {37, 70}},
+      {{f32, planar}});
   add(list, "addcmul_over_c", {{LAMINA_ADDCMUL, 0, 1}, {image, image, image}, image, {}, "c"},
       both);
 

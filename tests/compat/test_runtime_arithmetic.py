@@ -28,6 +28,24 @@ def operand(random, kind, *shape):
     return values.astype(DTYPES[kind])
 
 
+@pytest.mark.parametrize("kind", [kind for kind in FLOATING if not is_complex(kind)])
+def test_masks_are_independent_draws(torch, kind):
+    def drawn(seed, p):
+        mask = torch.strided(np.full((255, 1024), 7, DTYPES[kind]), kind)
+        mask.laminaBernoulli(seed, p)
+        return mask.numpy().astype(np.float64)
+
+    assert not drawn(1, 0).any() and (drawn(1, 1) == 1).all()
+    assert np.array_equal(drawn(1, 0.25), drawn(1, 0.25))
+    # Standardised, each of these sums of n terms has a deviation of sqrt(n).
+    a, b = ((drawn(seed, 0.25) - 0.25) / np.sqrt(0.25 * 0.75) for seed in (1, 2))
+    square = a[1:, 1:] * a[:-1, 1:] * a[1:, :-1] * a[:-1, :-1]
+    for terms in (a, a * b, a[1:] * a[:-1], a[:, 1:] * a[:, :-1], square):
+        assert abs(terms.sum()) < 4 * np.sqrt(terms.size)
+    for axis in (0, 1):
+        assert 0.7 < a.sum(axis).var() / a.shape[axis] < 1.3
+
+
 @pytest.mark.parametrize("name", ARITHMETIC)
 @pytest.mark.parametrize("kind", FLOATING)
 def test_arithmetic_on_unlike_shapes_into_any_operand(torch, random, kind, name):

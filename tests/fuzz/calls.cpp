@@ -344,7 +344,7 @@ Tensor companion(const Alike& model) {
 
 Operation elementwise(Arguments& in) {
   lamina_elementwise_desc desc = LAMINA_ELEMENTWISE_DESC_INIT;
-  desc.function = in.option(LAMINA_HARDSIGMOID);
+  desc.function = in.option(LAMINA_BERNOULLI);
   if (desc.function > 0 && desc.function < LAMINA_BACKWARD && in.one_in(8))
     desc.function += LAMINA_BACKWARD;
   desc.scalar[0] = in.real(1);

@@ -52,6 +52,16 @@ function test.refuses(text, f, ...)
   end
 end
 
+-- Calls f while Torch7's FloatTensor draws the masks that a device does.
+function test.with_device_masks(f, ...)
+  local Float = torch.getmetatable('torch.FloatTensor')
+  local original = Float.bernoulli
+  function Float:bernoulli(p) return self:copy(self:cuda():bernoulli(p)) end
+  local succeeded, result = pcall(f, ...)
+  Float.bernoulli = original
+  return succeeded and result or error(result, 0)
+end
+
 function test.sorted_keys(map)
   local keys = {}
   for key in pairs(map) do

@@ -11,6 +11,6 @@ for _, conversion in ipairs {'cuda', 'cl'} do
     local losses, accuracy = train(conversion)
     assert(accuracy > 0.95 and losses[#losses] < losses[1] / 5)
     -- Rounding errors grow as training goes on, so only its start can be compared closely.
-    test.near({unpack(losses, 1, 5)}, {unpack((train('float')), 1, 5)}, 1e-3)
+    test.near({unpack(losses, 1, 5)}, {unpack(test.with_device_masks(train, 'float'), 1, 5)}, 1e-3)
   end)
 end

@@ -1,5 +1,6 @@
 #include "reference/elementwise.hpp"
 
+#include <bit>
 #include <cmath>
 
 #include "reference/activation.hpp"
@@ -18,8 +19,23 @@ Wide over(Wide a, Wide b, bool complex) {
   return !complex ? Wide(a.real() / b.real()) : b.imag() == 0 ? a / b.real() : a / b;
 }
 
+uint32_t mixed(uint32_t x) {
+  x ^= x >> 16;
+  x *= 0x85ebca6b;
+  x ^= x >> 13;
+  x *= 0xc2b2ae35;
+  return x ^ (x >> 16);
+}
+
+double uniform_of(float a, float b) {
+  const uint32_t sum = mixed(std::bit_cast<uint32_t>(a)) + mixed(~std::bit_cast<uint32_t>(b));
+  return std::ldexp(mixed(sum) >> 8, -24);
+}
+
 long double of_reals(lamina_function function, long double a, long double b, long double scalar) {
   switch (function) {
+    case LAMINA_BERNOULLI:
+      return uniform_of(static_cast<float>(a), static_cast<float>(b)) < scalar ? 1 : 0;
     case LAMINA_RELU_BACKWARD:
       return gated(LAMINA_RELU, a, b, scalar);
     case LAMINA_ELU_BACKWARD:
@@ -95,6 +111,7 @@ Wide value_of(lamina_function function, Wide a, Wide b, Wide c, Wide scalar, boo
 
 long double magnitude_of(lamina_function function, Wide value, Wide a, Wide b, long double scalar,
                          bool complex) {
+  if (function == LAMINA_BERNOULLI) return value.real();
   if (function > LAMINA_MASKED_FILL) {
     const long double magnitude =
         function < LAMINA_BACKWARD

@@ -382,6 +382,10 @@ void THTensor_(sigmoid)(TH_STATE THTensor* self, THTensor* a) {
   guarded([&] { map(STATE, LAMINA_SIGMOID, NAMED(self), {NAMED(a)}); });
 }
 
+void THTensor_(laminaBernoulli)(TH_STATE THTensor* self, long seed, double p) {
+  guarded([&] { fill_bernoulli(STATE, NAMED(self), seed, p); });
+}
+
 TH_SUM THTensor_(meanall)(TH_STATE THTensor* a) {
   return guarded([&] { return mean_of_all(STATE, NAMED(a)).as<TH_SUM>(); });
 }

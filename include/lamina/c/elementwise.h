@@ -60,6 +60,10 @@ enum {
   LAMINA_HARDSWISH = 36,   /* a * relu6(a + 3) / 6 */
   LAMINA_HARDSIGMOID = 37, /* relu6(a + 3) / 6 */
 
+  /* 1 with the probability scalar, and else 0, in float32. The draw is a hash of the bits of a and
+   * b, the same on every device. A column and a row of distinct keys give independent draws. */
+  LAMINA_BERNOULLI = 38,
+
   /* LAMINA_BACKWARD + f is the gradient of the activation f: a * f'(b), where a is dy and b is x.
    */
   LAMINA_BACKWARD = 256

@@ -1,5 +1,6 @@
 -- Makes Lamina's tensor classes part of a real Torch7, and returns its table torch.
 local arithmetic = require 'lamina.tensor.arithmetic'
+local check = require 'lamina.check'
 local elements = require 'lamina.tensor.elements'
 local files = require 'lamina.torch7.files'
 local kinds = require 'lamina.tensor'
@@ -58,9 +59,14 @@ end
 
 ---- Ours gain what needs Torch7
 
--- The engine has no generator, so these draw from Torch7's and upload the numbers.
 local function add_random_fills(kind)
-  for _, name in ipairs {'uniform', 'normal', 'bernoulli', 'random'} do
+  -- Dropout needs one at every step, so it is drawn on the device. Torch7 gives only the seed.
+  function kind.Tensor:bernoulli(p)
+    kind.tensor.laminaBernoulli(self, torch.random(), check.number('bernoulli: p', p or 0.5))
+    return self
+  end
+
+  for _, name in ipairs {'uniform', 'normal', 'random'} do
     kind.Tensor[name] = function(self, ...)
       local host = kind.host.Tensor.new():resize(self:size())
       return self:copy(host[name](host, ...))

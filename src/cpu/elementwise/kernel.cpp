@@ -31,8 +31,25 @@ ALWAYS_INLINE void store_numbers(Numbers<T> row, int64_t i, Number<T> value) {
   store(row.data + 2 * i + lanes<T>, interleave<1>(value.re, value.im));
 }
 
+template <class Words>
+ALWAYS_INLINE Words scrambled(Words x) {
+  x = (x ^ x >> 16) * 0x85ebca6bU;
+  x = (x ^ x >> 13) * 0xc2b2ae35U;
+  return x ^ x >> 16;
+}
+
+template <class V>
+ALWAYS_INLINE V bernoulli(V a, V b, V probability) {
+  using Words = Vec<uint32_t, lanes_of<V>>;
+  const auto bits = [](V key) INLINE_LAMBDA { return bits_as<Words>(convert<float>(key)); };
+  const Words hash = scrambled(scrambled(bits(a)) + scrambled(~bits(b)));
+  const V uniform = convert<Element<V>>(convert<int32_t>(hash >> 8)) * 0x1p-24F;
+  return uniform < probability ? V{} + 1 : V{};
+}
+
 template <lamina_function function, class V>
 ALWAYS_INLINE V of_reals(V a, V b, V scalar) {
+  if constexpr (function == LAMINA_BERNOULLI) return bernoulli(a, b, scalar);
   if constexpr (ops::is_activation(function)) return activate<function>(a, scalar);
   if constexpr (ops::is_activation_gradient(function)) {
     return activation_gradient<function - LAMINA_BACKWARD>(a, b, scalar);
@@ -104,6 +121,7 @@ void map_vectors(const ElementwiseBlock<T>& shared) {
 template <class T, int... i>
 auto loop_for(lamina_function function, std::integer_sequence<int, i...>) {
   static constexpr void (*loops[])(const ElementwiseBlock<T>&) = {map_vectors<T, i + 1>...};
+  if (function == LAMINA_BERNOULLI) return map_vectors<T, LAMINA_BERNOULLI>;
   if (function > LAMINA_MASKED_FILL) {
     return with_activation(function % LAMINA_BACKWARD, [&]<lamina_function activation>() {
       constexpr auto gradient = ops::is_activation(activation) ? LAMINA_BACKWARD : 0;

@@ -58,9 +58,24 @@ FUNCTION Complex power_of(Number a, Number b) {
   return exponential_of(product_of(b, logarithm_of(a.z)).z);
 }
 
+enum { bernoulli_id = hardsigmoid_id + 1 };
+
+FUNCTION u32 scrambled(u32 x) {
+  x = (x ^ x >> 16) * 0x85ebca6bU;
+  x = (x ^ x >> 13) * 0xc2b2ae35U;
+  return x ^ x >> 16;
+}
+
+FUNCTION real bernoulli_of(float a, float b, real probability) {
+  const u32 hash = scrambled(scrambled(bits_of(a)) + scrambled(~bits_of(b)));
+  return (real)(hash >> 8) < probability * 16777216 ? 1 : 0;
+}
+
 // In a gradient, a is dy.
 FUNCTION real of_reals(real a, real b, real scalar) {
   switch (FUNCTION_ID) {
+    case bernoulli_id:
+      return bernoulli_of((float)a, (float)b, scalar);
     case relu_backward_id:
     case elu_backward_id:
       return activation_gradient(FUNCTION_ID - 1, a, b, scalar);

@@ -147,6 +147,9 @@ void THTensor_(abs)(TH_STATE THTensor* self, THTensor* a);
 void THTensor_(sign)(TH_STATE THTensor* self, THTensor* a);
 void THTensor_(tanh)(TH_STATE THTensor* self, THTensor* a);
 void THTensor_(sigmoid)(TH_STATE THTensor* self, THTensor* a);
+/* Sets each element to 1 with the probability p, and else to 0. A seed gives the same elements on
+ * every device. */
+void THTensor_(laminaBernoulli)(TH_STATE THTensor* self, long seed, double p);
 
 /* a must not be empty. Any NaN is the extreme. */
 TH_SUM THTensor_(meanall)(TH_STATE THTensor* a);
