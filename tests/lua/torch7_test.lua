@@ -65,6 +65,12 @@ local FORMULAS = {
   function(A) return torch.ger(A[1], A[2]), A:clone():addr(2, A:select(2, 1), A[1]) end,
   function(A) return A:view(4, 1, 5):squeeze(), A:sub(2, 3, 1, -2), A:sub(1, 1):squeeze(1) end,
   function(A) return A.new():expandAs(A:sub(1, 1), A), A.new():viewAs(A, A:t()) end,
+  function(A, B) return A * B, A * A[1], A[1] * A[2], 2 * A end,
+  function(A) return A.new():repeatTensor(A[1], 2, 2), torch.repeatTensor(A[1], 2, 2) end,
+  function(A) return A.new():squeeze(A:view(4, 1, 5)), A.new():squeeze(A:sub(1, 1), 1) end,
+  function(A) return A:t():reshape(2, 10), torch.reshape(A, 20), A.new():reshape(A, 10, 2) end,
+  function(A) return A:unfold(2, 2, 3), A:isSize(A:size()), A:isSize(A:t():size()) end,
+  function(A, B) return A:storage() == A[2]:storage(), A:storage() == B:storage() end,
 }
 
 test("arithmetic gives Torch7's results, in each of its forms", function()
@@ -82,6 +88,19 @@ test.slice('the extremes of a long tensor, and of one with NaN', function()
   x[40000] = 0 / 0
   equal(x:cuda():max(), 0 / 0)
   refuses('must not be empty', torch.CudaTensor.max, torch.CudaTensor())
+end)
+
+test.slice("masks follow Torch7's seed, and fill only their view", function()
+  local function drawn(seed, x)
+    torch.manualSeed(seed)
+    return x:bernoulli(0.3):float()
+  end
+  local wanted = drawn(5, torch.CudaTensor(40, 50))
+  local whole = torch.ClTensor(50, 41):fill(7)
+  equal(drawn(5, whole:t():narrow(1, 2, 40)), wanted)
+  equal(whole:select(2, 1):float():sum(), 7 * 50)
+  assert(not wanted:equal(drawn(6, torch.CudaTensor(40, 50))))
+  refuses('p: expected a probability', whole.bernoulli, whole, 1.5)
 end)
 
 test('a product may overwrite a factor', function()
@@ -153,7 +172,8 @@ local function check_layer(name, make, ...)
       end
       -- The second round adds to the gradients, and finds the buffers in use.
       for _ = 1, 2 do
-        near(passes(device, x:type(type_name)), passes(host, x:clone()), 1e-4)
+        local wanted = test.with_device_masks(passes, host, x:clone())
+        near(passes(device, x:type(type_name)), wanted, 1e-4)
       end
     end
   end)

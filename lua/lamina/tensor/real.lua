@@ -1,6 +1,8 @@
 -- The arithmetic that only the real floating-point classes have.
+local arithmetic = require 'lamina.tensor.arithmetic'
 local check = require 'lamina.check'
 local forms = require 'lamina.tensor.forms'
+local kinds = require 'lamina.tensor.kinds'
 
 local group = forms.operations()
 
@@ -49,6 +51,12 @@ for name, plain_name in pairs {addmm = 'mm', addmv = 'mv', addr = 'ger'} do
     vvtt = function(kind, self, beta, ...) call(kind, self, beta, self, ...) end,
   })
   group.define(plain_name, {tt = function(kind, self, a, b) call(kind, self, 0, nil, 1, a, b) end})
+end
+
+function group.methods.__mul(a, b)
+  if not (kinds.of_tensor(a) and kinds.of_tensor(b)) then return arithmetic.methods.__mul(a, b) end
+  if b:dim() ~= 1 then return a.new():mm(a, b) end
+  return a:dim() == 1 and a:dot(b) or a.new():mv(a, b)
 end
 
 return group

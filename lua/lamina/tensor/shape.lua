@@ -78,6 +78,10 @@ function Tensor:isSameSizeAs(other)
   return table.concat(list(self, 'size'), 'x') == table.concat(list(other, 'size'), 'x')
 end
 
+function Tensor:isSize(sizes)
+  return table.concat(list(self, 'size'), 'x') == table.concat(sizes_in(sizes), 'x')
+end
+
 ---- Changing self
 
 -- resize(sizes...) or resize(LongStorage[, strides])
@@ -157,7 +161,17 @@ function Tensor:permute(...)
   return restrided(self, sizes, strides)
 end
 
--- In these two, a leading tensor argument is the source, and self becomes the view.
+-- Dimension d becomes windows that start `step` apart, and a new last one runs through each.
+function Tensor:unfold(d, size, step)
+  local sizes, strides = list(self, 'size'), list(self, 'stride')
+  sizes[#sizes + 1] = check.integer('size', size, 1, sizes[dimension(self, d)])
+  strides[#strides + 1] = strides[d]
+  sizes[d] = math.floor((sizes[d] - size) / check.integer('step', step, 1)) + 1
+  strides[d] = strides[d] * step
+  return restrided(self, sizes, strides)
+end
+
+-- In view, expand and squeeze, a leading tensor argument is the source, and self becomes the view.
 function Tensor:view(...)
   if kinds.of_tensor((...)) then return self:set(Tensor.view(...)) end
   local kind = kinds.of(self)
@@ -187,7 +201,11 @@ for _, name in ipairs {'view', 'expand'} do
 end
 
 -- Drops dimension d if its size is 1, or all of that size. With no d, one element gives a number.
-function Tensor:squeeze(d)
+function Tensor:squeeze(d, ...)
+  if kinds.of_tensor(d) then
+    local view = Tensor.squeeze(d, ...)
+    return kinds.of_tensor(view) and self:set(view) or view
+  end
   local view = self.new(self)
   for each = d and dimension(self, d) or self:dim(), d or 1, -1 do
     if view:dim() > 1 and view:size(each) == 1 then view = view:select(each, 1) end
@@ -217,8 +235,18 @@ function Tensor:chunk(count, d)
   return self:split(math.ceil(self:size(d or 1) / check.integer('count', count, 1)), d)
 end
 
--- A copy, with the given number of repeats along each dimension. Extra ones lead.
+---- Copies. A leading tensor argument is the source, and the result then goes to self.
+
+local function assign(self, source) return self:resizeAs(source):copy(source) end
+
+function Tensor:reshape(...)
+  if kinds.of_tensor((...)) then return assign(self, Tensor.reshape(...)) end
+  return self:clone():view(...)
+end
+
+-- With the given number of repeats along each dimension. Extra ones lead.
 function Tensor:repeatTensor(...)
+  if kinds.of_tensor((...)) then return assign(self, Tensor.repeatTensor(...)) end
   if self:dim() == 0 then return self.new() end
   local repeats = sizes_in(...)
   local extra = #repeats - self:dim()

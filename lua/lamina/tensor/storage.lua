@@ -18,6 +18,9 @@ function Storage:size() return tonumber(Storage.cdata(self).size) end
 function Storage:totable() return as_vector(self):totable() end
 Storage.__len = Storage.size
 
+-- Each call of a tensor's storage() makes a new userdata.
+function Storage:__eq(other) return Storage.cdata(self) == Storage.cdata(other) end
+
 function Storage:resize(size)
   kind_of(self).storage.resize(self, check.integer('size', size, 0))
   return self

@@ -91,7 +91,10 @@ end
 
 -- Torch7 looks for torch.add(x, ...) in the table `torch` of x's class.
 local function add_functions(kind)
-  local functions = {squeeze = kind.Tensor.squeeze, numel = kind.Tensor.numel}
+  local functions = {}
+  for _, name in ipairs {'numel', 'reshape', 'squeeze'} do
+    functions[name] = kind.Tensor[name]
+  end
   for _, group in ipairs {arithmetic, not kind.is_complex and real or nil} do
     for name, call in pairs(group.functions) do
       functions[name] = call
