@@ -241,7 +241,10 @@ REFUSALS = {
     r"forwardnodes\[1\]: the graph has a cycle": graph([(linear(), [0, 2]), (linear(), [1])]),
     r"forwardnodes\[1\]: a container contains itself": graph_within_itself(),
     r"innode: expected a table": Instance("nn.gModule", forwardnodes=[]),
-    "ConcatTable: there are more than 10000 layers": overwritten_and_read_again(200),
+    "there are more than 10000 layers": overwritten_and_read_again(200),
+    "tables that the layers pass on are too deep": sequential(
+        Instance("nn.ReLU", inplace=True), *[Instance("nngraph.JustTable")] * 3000
+    ),
     "connTable: names a plane beyond": Instance(
         "nn.SpatialConvolutionMap",
         nInputPlane=1,

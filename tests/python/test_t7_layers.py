@@ -187,6 +187,15 @@ def test_old_and_optional_fields(load, stored, expected):
     assert_close(load(stored)(X), expected)
 
 
+def test_in_place_layers_that_hide_nothing_leave_the_containers_as_they_are(load):
+    relu = Instance("nn.ReLU", inplace=True)
+    body = sequential(Instance("nn.Tanh"), relu)
+    block = Instance("nn.ConcatTable", modules=[body, Instance("nn.Identity")])
+    model = load(sequential(relu, block, Instance("nn.CAddTable", inplace=True), relu))
+    assert type(model) is torch.nn.Sequential and len(model) == 4
+    assert_close(model(X), X.relu().tanh() + X.relu())
+
+
 # ---- Packages that need a GPU or are not part of Torch7, against their formulas
 
 F = torch.nn.functional

@@ -298,4 +298,20 @@ for _ = 1, 40 do
 end
 add(nn.gModule({x}, {y}), randn(3))
 
+---- In-place layers, whose effect passes through tables and containers
+
+local function fork(...) return holding(nn.ConcatTable(), ...) end
+local function side_by_side(...) return holding(nn.ParallelTable(), ...) end
+local function overwriting() return chain(nn.LeakyReLU(0.2, true), nn.Tanh()) end
+
+add(chain(fork(nn.Identity(), nn.Identity()), side_by_side(overwriting(), nn.Tanh())), randn(4))
+add(fork(side_by_side(overwriting(), nn.Identity()), nn.CAddTable()), several(2, 4))
+add(fork(chain(nn.SelectTable(2), overwriting()), nn.SelectTable(2)), several(2, 4))
+add(fork(chain(fork(nn.Identity(), nn.Tanh()), nn.CAddTable(true)), nn.Tanh()), randn(4))
+add(fork(nn.Bottle(overwriting()), nn.Decorator(overwriting()), nn.Tanh()), randn(2, 2, 2))
+add(nn.MapTable(holding(nn.Concat(1), overwriting(), nn.Tanh())), several(2, 4))
+
+x, y = nn.Identity()(), nn.Identity()()
+add(nn.gModule({x}, {nn.CAddTable() {nn.gModule({y}, {overwriting()(y)})(x), x}}), randn(4))
+
 torch.save(arg[1], cases)

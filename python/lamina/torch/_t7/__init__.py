@@ -3,7 +3,8 @@
 `encodings` reads the numbers and strings of a file, and `objects` the objects that they form.
 `plain` turns those into Python's values. `builder` walks a network, and looks each class up in
 the tables of `layers` and `other_packages`, whose entries read checked `fields`. They make a stock
-module, one of `modules`, a layer with one of the `formulas`, or one of the `graphs`.
+module, one of `modules`, a layer with one of the `formulas`, or one of the `graphs`. Last,
+`overwrites` gives in-place layers the effect that they had.
 """
 
 import contextlib

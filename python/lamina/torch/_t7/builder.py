@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from lamina.torch._t7 import formulas, layers, objects, other_packages, plain
+from lamina.torch._t7 import formulas, layers, objects, other_packages, overwrites, plain
 from lamina.torch._t7.encodings import FormatError
 from lamina.torch._t7.fields import Fields, Maker
 from lamina.torch._t7.graphs import MAX_LAYERS
@@ -128,7 +128,7 @@ def build(root: Any, file_bytes: int, builders: Mapping[str, UserBuilder]) -> nn
     if walk.unknown:
         classes = ", ".join(f"{name} (at {place})" for name, place in sorted(walk.unknown.items()))
         raise FormatError(f"unknown layers: {classes}; load_t7 takes builders for such classes")
-    return model
+    return overwrites.followed(model, walk.effects)
 
 
 class _Walk:
@@ -137,6 +137,7 @@ class _Walk:
         self.weights = weights
         # A container is walked each time that it is used, to count its layers as a pass would.
         self.leaves: dict[Instance, nn.Module] = {}
+        self.effects: dict[nn.Module, overwrites.Effect] = {}
         self.count = 0
         self.unknown: dict[str, str] = {}
 
@@ -180,4 +181,6 @@ class _Walk:
             raise _Located(f"{place}, {stored.class_name}: {error}") from None
         if isinstance(layer, formulas.Layer):
             layer.class_name = stored.class_name
+        if effect := overwrites.effect_of(stored):
+            self.effects[layer] = effect
         return layer

@@ -37,9 +37,11 @@ class Layer(nn.Module):
             else:
                 setattr(self, name, value)
 
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.setting_names}
+
     def forward(self, input: Any) -> Any:
-        settings = {name: getattr(self, name) for name in self.setting_names}
-        return globals()[self.formula](input, **settings)
+        return globals()[self.formula](input, **self.settings())
 
     def _get_name(self) -> str:
         return self.class_name
@@ -120,6 +122,13 @@ def map_table(input: Table, layers: nn.ModuleList) -> Table:
 
 def entry(input: Any, index: int | str) -> Any:
     return input[index]
+
+
+def with_entry(input: Table, index: Any) -> Any:
+    """The table input[0], with input[1] in the place of one entry."""
+    table = dict(input[0]) if isinstance(input[0], dict) else list(input[0])
+    table[index] = input[1]
+    return table
 
 
 def table_of(input: Table, count: int) -> Table:
