@@ -7,6 +7,8 @@
 namespace lamina::cpu {
 namespace {
 
+constexpr int64_t rows_ahead = 3;
+
 // signs alternates between -1 and 1, or the reverse to conjugate a.
 template <class T, int... lane>
 ALWAYS_INLINE Vec<T> complex_product(Vec<T> a, Vec<T> b, Vec<T> signs,
@@ -33,6 +35,9 @@ void add_products(PatchRows<T> a, PatchRows<T> b, int parts, bool conjugate_a, i
     const T* from_b = b.data + parts * row * b.row_stride;
     if (a.column_stride == 1 && b.column_stride == 1) {
       for_each_vector<T>(parts * columns, [&](int64_t i, int count) INLINE_LAMBDA {
+        // The rows of a patch are too short for the processor to see them coming.
+        __builtin_prefetch(from_a + i + rows_ahead * parts * a.row_stride);
+        __builtin_prefetch(from_b + i + rows_ahead * parts * b.row_stride);
         add(from_a + i, from_b + i, to + i, count);
       });
       continue;
