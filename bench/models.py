@@ -63,7 +63,7 @@ class VideoDecoder(nn.Module):
         import diffusers
 
         super().__init__()
-        self.autoencoder = diffusers.AutoencoderKLWan(**options)
+        self.autoencoder: Any = diffusers.AutoencoderKLWan(**options)
 
     def forward(self, latents: Tensor) -> Tensor:
         return self.autoencoder.decode(latents).sample

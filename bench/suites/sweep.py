@@ -61,19 +61,18 @@ def _map(draw: random.Random, axes: int) -> tuple[str, list[Any]]:
     stride = [draw.choice([1, 2, each]) for each in window]
     resized = [max(round(side * 2 ** draw.uniform(-3, 2)), 1) for side in size]
     mode = draw.choice(["nearest", ("linear", "bilinear", "trilinear")[axes - 1]])
-    return draw.choice(
-        [
-            (f"max_pool{axes}d", [x, window, stride]),
-            (f"avg_pool{axes}d", [x, window, stride]),
-            (f"adaptive_avg_pool{axes}d", [x, [_wide(draw, 1, side) for side in size]]),
-            ("interpolate", [x, resized, None, mode]),
-            ("softmax", [x, draw.choice([1, -1])]),
-            ("batch_norm", [x, None, None, _tensor(c), _tensor(c), True]),
-            ("group_norm", [x, math.gcd(c, 32), _tensor(c), _tensor(c)]),
-            ("layer_norm", [x, size[-1:], _tensor(size[-1]), _tensor(size[-1])]),
-            ("local_response_norm", [x, _wide(draw, 2, 9)]),
-        ]
-    )
+    layers: list[tuple[str, list[Any]]] = [
+        (f"max_pool{axes}d", [x, window, stride]),
+        (f"avg_pool{axes}d", [x, window, stride]),
+        (f"adaptive_avg_pool{axes}d", [x, [_wide(draw, 1, side) for side in size]]),
+        ("interpolate", [x, resized, None, mode]),
+        ("softmax", [x, draw.choice([1, -1])]),
+        ("batch_norm", [x, None, None, _tensor(c), _tensor(c), True]),
+        ("group_norm", [x, math.gcd(c, 32), _tensor(c), _tensor(c)]),
+        ("layer_norm", [x, size[-1:], _tensor(size[-1]), _tensor(size[-1])]),
+        ("local_response_norm", [x, _wide(draw, 2, 9)]),
+    ]
+    return draw.choice(layers)
 
 
 def _bind(row: Row, library: Any) -> tuple[Callable[..., Tensor], list[list[int]]]:

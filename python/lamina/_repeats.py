@@ -22,7 +22,8 @@ def _place(value: Any, among: Sequence[Any]) -> int:
 
 
 def _allocator(output: Array) -> Callable[[], Any]:
-    return partial(np.ndarray, output.shape, output.dtype, None, 0, output.strides)
+    array_type: Any = np.ndarray
+    return partial(array_type, output.shape, output.dtype, None, 0, output.strides)
 
 
 def _recipe(ran: Ran, values: list[Any]) -> _core.Recipe | None:

@@ -44,9 +44,11 @@ function(set_filter name prefix)
 endfunction()
 
 # PoCL takes seconds to compile a kernel, so it skips the cases whose kernels others reach too.
+# Without its optimiser, the private arrays of frame_192's large groups also overflow its stack.
 set_filter(repeats opencl*/ conv.narrow_* conv.*_tf32_* conv.*_f16_* conv.local_5x5_*
            fft.prime_columns* fft.columns_1536* norm.shares_* fused_conv.*_f16_*
-           fused_conv.pointwise* fused_conv.linear* conv.volume_32* conv.volume_wide*)
+           fused_conv.pointwise* fused_conv.linear* conv.volume_32* conv.volume_wide*
+           *.frame_192*)
 add_conformance_run(devices SHARDS 4 FLAGS --gtest_filter=-${repeats})
 add_conformance_run(devices_full RELEASE SHARDS 16 FLAGS --tier=full)
 # Many threads cut the CPU's work differently, and split its sums.

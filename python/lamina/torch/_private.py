@@ -200,7 +200,7 @@ def tie_to_graph(module: Any, name: str, source: Any) -> None:
 
 def copy_input(graph: torch.fx.Graph, placeholder: torch.fx.Node) -> torch.fx.Node:
     copy = graph.node_copy(placeholder)
-    copy._dynamo_source = source_of_input(placeholder)  # type: ignore[attr-defined]
+    copy._dynamo_source = source_of_input(placeholder)
     return copy
 
 

@@ -29,7 +29,8 @@ def transform(name: str, input: Tensor, lengths: Any = None, *options: Any) -> T
     """The options are dim and norm. PyTorch puts the transformed axes innermost in memory."""
     if input.dtype not in TYPES or input.numel() == 0:
         raise TypeError("input: has a type of 16 bits or of integers, or is empty")
-    dim, norm = (*options, *(default_dim(name), None)[len(options) :])
+    defaults: list[Any] = [default_dim(name), None]
+    dim, norm = [*options, *defaults[len(options) :]]
     axes, _ = passes.axes_and_shape(input.shape, lengths, dim, "n" if name[-1] == "t" else "s")
     if not axes:
         raise ValueError("dim: is empty")

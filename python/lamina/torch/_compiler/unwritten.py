@@ -29,9 +29,8 @@ def _normalised(
     activate: Callable[[Tensor], Tensor], dtype: torch.dtype, x: Tensor, *vectors: Any
 ) -> Tensor:
     channels = (-1, *[1] * (x.dim() - 2))
-    mean, inverse_std, weight, bias = (
-        one if one is None else one.view(channels) for one in vectors
-    )
+    spread: Any = (one if one is None else one.view(channels) for one in vectors)
+    mean, inverse_std, weight, bias = spread
     result = (x - mean) * (inverse_std if weight is None else inverse_std * weight)
     return activate(result if bias is None else result + bias).to(dtype)
 
@@ -75,7 +74,7 @@ def _apply_in_readers(norm: Kernel) -> bool:
         update = partial(_updated, norm["momentum"], count)
         results |= zip(places, inline(norm.node, update, norm["moments"], *old), strict=True)
     for part in list(norm.node.users):
-        replace(part, results[part.args[1]])
+        replace(part, results[part.args[1]])  # type: ignore[index]
     return True
 
 
