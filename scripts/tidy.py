@@ -16,8 +16,8 @@ from pathlib import Path
 
 # A unity file stands for the sources that it includes; these hold no code of ours.
 SKIPPED = re.compile(r"/kernel_sources\.cpp$|/check_kernels\.cpp$|/nanobind/|/cmake_pch\.")
-# Clang cannot read what GCC precompiles.
-PRECOMPILED = re.compile(r" -Winvalid-pch| -include \S*cmake_pch\S*")
+# Clang cannot read what GCC precompiles, and lacks its options for scheduling.
+ONLY_FOR_GCC = re.compile(r" -Winvalid-pch| -include \S*cmake_pch\S*| -fsched\S*")
 # This one includes all the code that depends on the instruction set, so it is checked for each.
 FOR_EVERY_SET = "/cpu/lib/transfer_kernel.cpp"
 # From this version on the checks skip system headers, so precompiling those halves the time.
@@ -56,7 +56,7 @@ def commands(build: Path) -> list[dict[str, str]]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if not SKIPPED.search(entry["file"]):
             key = entry["command"] if entry["file"].endswith(FOR_EVERY_SET) else entry["file"]
-            chosen[key] = {**entry, "command": PRECOMPILED.sub("", entry["command"])}
+            chosen[key] = {**entry, "command": ONLY_FOR_GCC.sub("", entry["command"])}
     return list(chosen.values())
 
 

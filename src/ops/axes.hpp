@@ -1,5 +1,5 @@
-// Images (n, c, h, w) and volumes (n, c, d, h, w) by the names of their axes. A volume is a stack of
-// d frames, and an image counts as a volume of one.
+// Images (n, c, h, w) and volumes (n, c, d, h, w) by the names of their axes. A volume is a stack
+// of d frames, and an image counts as a volume of one.
 #pragma once
 
 #include "core/layout.hpp"

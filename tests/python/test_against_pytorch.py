@@ -47,22 +47,24 @@ def convolutions(draw, name):
 
 
 @st.composite
-def poolings(draw):
-    taps, dilation = draw(pairs(1, 3)), draw(pairs(1, 2))
+def poolings(draw, axes=2):
+    taps, dilation = draw(pairs(1, 3, axes)), draw(pairs(1, 2, axes))
     size = [(t - 1) * d + draw(st.integers(2, 8)) for t, d in zip(taps, dilation, strict=True)]
     options = dict(kernel_size=taps, dilation=dilation, ceil_mode=draw(st.booleans()))
-    options |= dict(stride=draw(st.none() | st.integers(1, 3) | pairs(1, 3)))
+    options |= dict(stride=draw(st.none() | st.integers(1, 3) | pairs(1, 3, axes)))
     options |= dict(padding=tuple(draw(st.integers(0, tap // 2)) for tap in taps))
     batch = draw(st.sampled_from([(1,), (3,), (), (0,)]))
     return [(*batch, draw(st.integers(1, 9)), *size)], options
 
 
 @st.composite
-def averages(draw):
-    sizes, options = draw(poolings())
+def averages(draw, axes):
+    sizes, options = draw(poolings(axes))
     del options["dilation"]
     options |= dict(count_include_pad=draw(st.booleans()))
-    return sizes, options | dict(divisor_override=draw(st.sampled_from([None, None, 3, -2])))
+    if axes > 1:
+        options |= dict(divisor_override=draw(st.sampled_from([None, None, 3, -2])))
+    return sizes, options
 
 
 def images(least_channels=1):
@@ -113,11 +115,17 @@ def softmaxes(draw):
 
 CONVOLUTIONS = [name for name in functional.__all__ if "conv" in name and "tiles" not in name]
 PROBLEMS = {name: convolutions(name) for name in CONVOLUTIONS} | {
-    "max_pool2d": poolings(),
+    **{f"max_pool{axes}d": poolings(axes) for axes in (1, 2, 3)},
     "local_response_norm": normalisations(most_axes=3),
     "softmax": softmaxes(),
     "log_softmax": softmaxes(),
-    "avg_pool2d": averages(),
+    **{f"avg_pool{axes}d": averages(axes) for axes in (1, 2, 3)},
+    **{
+        f"adaptive_avg_pool{axes}d": with_options(
+            st.tuples(pairs(1, 7, axes + 2)).map(list), output_size=pairs(1, 9, axes)
+        )
+        for axes in (1, 3)
+    },
     "adaptive_avg_pool2d": with_options(
         images(), output_size=st.integers(1, 9) | st.tuples(st.none(), st.integers(1, 12))
     ),
@@ -142,7 +150,7 @@ def draw_problem(data, name, problems, dtype, device):
     exact = [tensor.cpu().double().contiguous().detach().requires_grad_() for tensor in inputs]
     output = getattr(stock, name)(*exact, **options)
     grad = data.draw(tensors(output.shape, dtype, device))
-    gradients = torch.autograd.grad(output, exact, grad.cpu().double())
+    gradients = torch.autograd.grad(output, exact, grad.cpu().double().contiguous())
     return inputs, options, grad, [output.detach(), *gradients]
 
 
@@ -174,9 +182,9 @@ def array_gradients(name, inputs, options, output, grad):
     elif "max_pool" in name:
         _, indices = getattr(lamina, name)(x, **options, return_indices=True)
         yield getattr(lamina, f"{name}_backward")(grad, indices, x.shape, **options)
-    elif name == "adaptive_avg_pool2d":
-        yield lamina.adaptive_avg_pool2d_backward(grad, x.shape)
-    elif name in ("avg_pool2d", "interpolate"):
+    elif "adaptive" in name:
+        yield getattr(lamina, f"{name}_backward")(grad, x.shape)
+    elif "avg_pool" in name or name == "interpolate":
         yield getattr(lamina, f"{name}_backward")(grad, x.shape, **options)
     else:
         saved = output if name in ("softmax", "log_softmax", "relu", "tanh") else x

@@ -33,6 +33,7 @@ RUN_ELSEWHERE = {
     r"cmake -S \. -B build (\S+)": ("Makefile", r"cmake -S . -B $(BUILD) \1"),
     r"cmake --build build --parallel \d+": ("Makefile", "cmake --build $(BUILD) -j"),
     r"cmake --install build --prefix \S+": ("tests/package/install.cmake", "--install ${BUILD}"),
+    r"LAMINA_DEVICE=cpu build/bin/(run_resnet)": ("tests/CMakeLists.txt", r"COMMAND \1"),
     r"luarocks --local (make \S+)": ("tests/lua/installed.cmake", r"\1"),
     r"luajit examples/lua/(\w+)\.lua": ("tests/lua/examples_test.lua", r"output_of('\1')"),
     r"python examples/phase_retrieval\.py .*": (

@@ -168,7 +168,8 @@ std::optional<Tile> Pass::tile(const Capabilities& device) const {
   const bool long_operation = operation == Operation::project_gradient ||
                               (!convolution.empty() && dtype == DType::complex128);
   const bool mirrors_factor = mirrors && operation == Operation::multiply;
-  const int registers = long_operation ? 24 : mirrors_factor ? 8 : 0;
+  const int for_factor = clustered ? 16 : 8;
+  const int registers = long_operation ? 24 : mirrors_factor ? for_factor : 0;
   return choose_tile(
       device, {dtype, lengths, line_count(), steps(source, source_index),
                steps(result, result_index), round_trip, paired, sums(), clustered, registers});
