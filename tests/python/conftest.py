@@ -1,5 +1,6 @@
 import logging
 import os
+from collections import Counter
 
 import hypothesis
 import pytest
@@ -49,3 +50,34 @@ def _on_laminas_kernels(request, caplog):
     if not request.node.get_closest_marker("hands_over"):
         calls = [one.getMessage() for one in caplog.get_records("call") if one.name == "lamina"]
         assert not [one for one in calls if "only PyTorch can overwrite" not in one]
+
+
+@pytest.fixture
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+@pytest.fixture
+def graphs():
+    """Those that the `kernels` fixture has run."""
+    return []
+
+
+@pytest.fixture
+def kernels(monkeypatch, graphs):
+    """Runs the back end's graphs as they are, and counts their kernels."""
+    from lamina.torch import _private
+    from lamina.torch._compiler import launches  # which imports the compiler
+    from lamina.torch._compiler.graphs import kernels_of
+
+    found = Counter()
+
+    def interpret(graph, *_, **__):
+        graphs.append(graph.graph)
+        for kernel in kernels_of(graph.graph):
+            found[launches.summary(kernel.name, kernel.arguments()).removeprefix("lamina::")] += 1
+        return torch._functorch.aot_autograd.make_boxed_func(graph)
+
+    monkeypatch.setattr(_private, "compile_graph", interpret, raising=False)
+    with torch._inductor.config.patch(fx_graph_cache=False):
+        yield found

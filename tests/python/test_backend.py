@@ -4,16 +4,10 @@ Most tests stop before Inductor generates code, which takes far longer than all 
 """
 
 import copy
-import random
-import re
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-import timm
 import torch
-import torchvision
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
@@ -21,110 +15,26 @@ from torch.utils.checkpoint import checkpoint
 
 import lamina.torch
 from bench import models
+from compiled import (
+    FAMILIES,
+    WIRINGS,
+    RandomGraph,
+    Wired,
+    check,
+    count,
+    randomise,
+    resnet,
+    results,
+    two_blocks,
+)
 from examples import train_resnet
 from idx_writer import write_data_set
-from lamina.torch import _private
 from lamina.torch._compiler import launches
-from lamina.torch._compiler.graphs import kernels_of
 from support import run_python
 
-pytestmark = pytest.mark.hands_over
+pytestmark = [pytest.mark.hands_over, pytest.mark.usefixtures("fresh_compiler")]
 
 
-@pytest.fixture(autouse=True)
-def _forget_compilations():
-    torch.compiler.reset()
-
-
-@pytest.fixture
-def graphs():
-    """Those that the `kernels` fixture has run."""
-    return []
-
-
-@pytest.fixture
-def kernels(monkeypatch, graphs):
-    """Runs the back end's graphs as they are, and counts their kernels."""
-    found = Counter()
-
-    def interpret(graph, *_, **__):
-        graphs.append(graph.graph)
-        for kernel in kernels_of(graph.graph):
-            found[launches.summary(kernel.name, kernel.arguments()).removeprefix("lamina::")] += 1
-        return torch._functorch.aot_autograd.make_boxed_func(graph)
-
-    monkeypatch.setattr(_private, "compile_graph", interpret, raising=False)
-    with torch._inductor.config.patch(fx_graph_cache=False):
-        yield found
-
-
-def results(model, run, x, training):
-    """The outputs, all gradients and all buffers."""
-    x = x.detach().requires_grad_(training)
-    with torch.set_grad_enabled(training):
-        outputs = torch.utils._pytree.tree_leaves(run(x))
-    found = {"outputs": [one.detach() for one in outputs]}
-    if training:
-        leaves = dict(model.named_parameters(), input=x)
-        weights = [torch.linspace(-1, 2, y.numel()).cos().to(y).view(y.shape) for y in outputs]
-        gradients = torch.autograd.grad(outputs, [*leaves.values()], weights, allow_unused=True)
-        found |= dict(zip(leaves, gradients, strict=True))
-    return found | {name: one.clone() for name, one in model.named_buffers()}
-
-
-def randomise(model):
-    models.expose_layers(model)
-    for name, tensor in model.state_dict().items():
-        if tensor.dim() == 1:
-            tensor.uniform_(*(0.5, 1.5) if name.endswith(("var", "weight")) else (-0.3, 0.3))
-    return model
-
-
-def check(stock, *batches, training=True, device="cpu", prepare=lambda model: model, **options):
-    """The reference is on the CPU, as PyTorch's hardswish on a GPU has a float32 constant."""
-    stock = randomise(stock).double().train(training)
-    ours = prepare(copy.deepcopy(stock).to(device))
-    compiled = torch.compile(ours, backend="lamina", **{"fullgraph": True} | options)
-    for x in batches:
-        found = results(ours, compiled, x.to(device, torch.float64), training)
-        expected = results(stock, stock, x.double(), training)
-        assert_close(found, expected, rtol=1e-7, atol=1e-7, check_device=False)
-        for a, b in zip(found["outputs"], expected["outputs"], strict=True):
-            assert a.is_contiguous() == b.is_contiguous()
-
-
-def count(kernels, *words):
-    return sum(n for name, n in kernels.items() if all(word in name for word in words))
-
-
-def resnet():
-    return torchvision.models.ResNet(
-        torchvision.models.resnet.Bottleneck, [2, 1, 1, 1], 5, False, 1, 4
-    )
-
-
-def convnext():
-    stage = torchvision.models.convnext.CNBlockConfig
-    return torchvision.models.ConvNeXt([stage(8, 16, 2), stage(16, None, 1)], num_classes=5)
-
-
-def efficientnet():
-    whole = timm.create_model("tf_efficientnet_b0")
-    return nn.Sequential(whole.conv_stem, whole.bn1, *whole.blocks[:2])
-
-
-def decoder():
-    return models.autoencoder((8, 16), layers_per_block=1, norm_num_groups=4).decoder
-
-
-FAMILIES = {
-    "resnet": (resnet, (2, 3, 40, 40)),
-    "convnext": (convnext, (2, 3, 24, 24)),
-    "efficientnet": (efficientnet, (2, 3, 24, 24)),
-    "unet": (partial(models.UNet, (8, 16, 16)), (2, 4, 16, 12)),
-    "decoder": (decoder, (2, 4, 5, 6)),
-    "unet3d": (partial(models.UNet, (8, 16), 3), (2, 4, 4, 6, 8)),
-}
 # The words in a kernel's summary, and how many such kernels a family has.
 FUSED = {
     ("resnet", True): {"conv + moments": 20, "residual relu": 5, "backward_data sums relu": 14},
@@ -192,110 +102,11 @@ def test_a_step_repeats_bit_for_bit(kernels, device):
     assert_close(results(model, compiled, x, True), first, rtol=0, atol=0)
 
 
-class Wired(nn.Module):
-    def __init__(self, wiring):
-        super().__init__()
-        self.conv, self.other = nn.Conv2d(8, 8, 3, padding=1), nn.Conv2d(8, 8, 1, bias=False)
-        self.bn, self.wiring = nn.BatchNorm2d(8), wiring
-        self.register_buffer("image", torch.randn(1, 8, 5, 6))
-
-    def block(self, x):
-        return self.bn(self.conv(x)).add_(x).relu_()
-
-    def forward(self, x):
-        return self.wiring(self, x)
-
-
-def written_through_a_view(m, x):
-    y = m.bn(m.conv(x))
-    y.view(len(x), -1)[:, ::3] *= 2
-    return m.other(y.relu())
-
-
-def copied_then_overwritten(m, x):
-    rows = m.image.unbind(0)[0].clone()[None]
-    y = m.conv(rows) + m.other(functional.pad(m.image, (1, 0, 1, 0)))[..., 1:, 1:] + x
-    m.image.add_(1)
-    return y
-
-
-WIRINGS = {
-    "a buffer copied, then overwritten": copied_then_overwritten,
-    "a complex sum": lambda m, x: (torch.fft.fft2(x) + m.conv(x) * (1j * x).exp()).abs(),
-    "a shared norm": lambda m, x: (m.bn(m.conv(x)) + m.bn(m.other(x))).relu(),
-    "a shared layer": lambda m, x: m.bn(m.conv(x)) + m.conv(2 * x),
-    "a result added to itself": lambda m, x: ((y := m.conv(x)) + y).relu(),
-    "every stage returned": lambda m, x: (a := m.conv(x), b := m.bn(a), c := b + x, c.relu()),
-    "two activations": lambda m, x: functional.silu(functional.silu(m.bn(m.conv(x)))),
-    "one value, two activations": lambda m, x: (y := m.bn(m.conv(x))).relu() * y.sigmoid(),
-    "a broadcast sum": lambda m, x: (m.conv(x) + x.mean((2, 3), True)).relu(),
-    "a scaled sum": lambda m, x: torch.add(m.conv(x), x, alpha=3).relu(),
-    "a view": lambda m, x: m.block(x).view(len(x), -1),
-    "a write through a view": written_through_a_view,
-    "strides read": lambda m, x: m.block(x)[:, 1:].as_strided((4, 9), (50, 3)) * 2,
-    "uneven padding": lambda m, x: m.conv(functional.pad(m.other(x), (0, 2, 1, 0))),
-    "padding with ones": lambda m, x: m.conv(functional.pad(x, (1, 1), value=1.0)),
-    "cropping": lambda m, x: m.conv(functional.pad(m.other(x), (-1, 1, 0, -1))),
-    "doubling": lambda m, x: m.conv(functional.interpolate(x, scale_factor=2)).relu(),
-    "nearly doubling": lambda m, x: m.conv(functional.interpolate(x, scale_factor=2.3)),
-    "other bounds": lambda m, x: functional.hardtanh(m.bn(m.conv(x))),
-    "a falling slope": lambda m, x: m.other(functional.leaky_relu(m.bn(m.conv(x)) + x, -0.5)),
-    "a checkpoint": lambda m, x: m.other(
-        checkpoint(lambda x: m.conv(x).relu(), x, use_reentrant=False)
-    ),
-    "one image": lambda m, x: functional.group_norm(m.conv(x[0]), 5).relu(),
-    "one axis": lambda m, x: functional.conv1d(x.flatten(2), m.conv.weight[:, :, 0]).relu(),
-    "an unknown layer": lambda m, x: m.other(functional.interpolate(m.block(x), 4, mode="bicubic")),
-}
-
-
 @pytest.mark.parametrize("training", [True, False], ids=["training", "inference"])
 @pytest.mark.parametrize("name", WIRINGS)
 def test_a_wiring(name, training, kernels):
     check(Wired(WIRINGS[name]), torch.randn(2, 8, 5, 6), training=training)
     assert count(kernels, "fused_conv") > 0
-
-
-class RandomGraph(nn.Module):
-    """Each step reads any earlier tensors, and may share its layer with others."""
-
-    def __init__(self, seed):
-        super().__init__()
-        draw = random.Random(seed)
-        self.layers = nn.ModuleList(
-            [
-                nn.Conv2d(8, 8, 3, padding=1),
-                nn.Conv2d(8, 8, 1, bias=False),
-                nn.Conv2d(8, 8, 3, padding=1, groups=8),
-                nn.ConvTranspose2d(8, 8, 3, padding=1),
-                nn.BatchNorm2d(8),
-                nn.BatchNorm2d(8, affine=False),
-                nn.GroupNorm(2, 8),
-                nn.InstanceNorm2d(8, affine=True, track_running_stats=True),
-                *[one() for one in (nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.SiLU, nn.GELU, nn.Tanh)],
-                *[one() for one in (nn.ELU, nn.Sigmoid, nn.Hardswish)],
-            ]
-        )
-        self.halve = nn.Conv2d(16, 8, 1)
-        stages = [range(4), range(4, 8), ["add", "add", "add", "cat", "mul"], range(8, 17)]
-        kinds = [draw.choice(stage) for stage in stages * 4 if draw.random() < 0.8]
-        self.steps = [
-            (kind, i if draw.random() < 0.8 else draw.randint(0, i), draw.randint(0, i))
-            for i, kind in enumerate(kinds)
-        ]
-        self.returned = [-1, draw.randrange(1, len(kinds))]
-
-    def forward(self, x):
-        values = [x]
-        for kind, first, second in self.steps:
-            a, b = values[first], values[second]
-            if kind == "cat":
-                values.append(self.halve(torch.cat([a, -b], 1)))
-            else:
-                values.append(
-                    getattr(torch, kind)(a, b) if isinstance(kind, str) else self.layers[kind](a)
-                )
-        return [values[i] for i in self.returned]
 
 
 @pytest.mark.parametrize(
@@ -371,10 +182,6 @@ def test_the_example_learns(kernels, tmp_path, monkeypatch, capsys):
 # ---- Through Inductor
 
 
-def two_blocks(m, x):
-    return functional.max_pool2d(m.other(m.block(m.block(x))), 2).flatten(1)
-
-
 @pytest.mark.parametrize("training", [True, False], ids=["training", "inference"])
 def test_one_graph_serves_every_size(training, device):
     batches = torch.randn(3, 8, 6, 10), torch.randn(5, 8, 12, 14)
@@ -389,76 +196,6 @@ def test_inductors_modes_and_options(options, device):
     training = "mode" in options
     batches = torch.randn(4, 2, 8, 6, 6)
     check(Wired(two_blocks), *batches, training=training, device=device, **options)
-
-
-@pytest.mark.parametrize("as_option", [True, False], ids=["option", "global setting"])
-def test_freezing_leaves_only_the_layers_and_tells_models_apart(as_option, kernels, graphs):
-    with torch._inductor.config.patch(freezing=not as_option):
-        for _ in range(2):
-            options = {"freezing": True} if as_option else None
-            check(Wired(Wired.block), torch.randn(2, 8, 6, 6), training=False, options=options)
-    assert len(graphs) == 2
-    for graph in graphs:
-        assert len(graph.find_nodes(op="placeholder")) == 1
-        assert "rsqrt" not in str(graph)
-
-
-FROZEN = dict(training=False, options={"freezing": True})
-
-
-def calls_in(graph):
-    names = [str(node.target) for node in graph.nodes if node.op == "call_function"]
-    return [name for name in names if not re.search("getitem|permute|reshape|view|clone", name)]
-
-
-@pytest.mark.parametrize("family", ["resnet", "convnext", "efficientnet"])
-def test_a_frozen_network_on_a_cpu_is_one_list_of_plans(family, kernels, graphs):
-    make, shape = FAMILIES[family]
-    model = make().to(memory_format=torch.channels_last)
-    check(
-        model, *[torch.randn(shape).to(memory_format=torch.channels_last) for _ in "ab"], **FROZEN
-    )
-    assert calls_in(graphs[0]) == ["lamina.kernel_list.default"]
-
-
-@pytest.mark.parametrize("name", WIRINGS)
-def test_a_frozen_wiring(name, kernels):
-    check(Wired(WIRINGS[name]), *torch.randn(2, 2, 8, 5, 6), **FROZEN)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_a_frozen_random_graph(seed, kernels):
-    check(RandomGraph(seed), torch.randn(3, 8, 4, 5), **FROZEN)
-
-
-def test_freezing_takes_no_state_and_no_input_for_a_weight(kernels):
-    class Stateful(Wired):
-        def forward(self, x, buffers):
-            self.image.add_(1)
-            torch._dynamo.graph_break()
-            return self.conv(x + self.image) + self.other(buffers[0] * 2)
-
-    stock, x, buffers = Stateful(None), torch.randn(2, 8, 5, 6), [torch.empty(2, 8, 5, 6)]
-    compiled = torch.compile(copy.deepcopy(stock), backend="lamina", options={"freezing": True})
-    with torch.no_grad():
-        for _ in range(3):
-            buffers[0].normal_()
-            assert_close(compiled(x, buffers), stock(x, buffers), rtol=1e-4, atol=1e-4)
-
-
-def test_frozen_weights_may_move_in_memory(kernels):
-    model, x = Wired(Wired.block).to(memory_format=torch.channels_last), torch.randn(2, 8, 5, 6)
-    compiled = torch.compile(model.eval(), backend="lamina", options={"freezing": True})
-    with torch.no_grad():
-        before = compiled(x)
-        for weight in model.share_memory().parameters():
-            weight.data = weight.data.clone()
-        _overwriting = [torch.full_like(one, torch.nan) for one in [*model.parameters()] * 8]
-        torch.set_num_threads((threads := torch.get_num_threads()) + 1)  # so it packs again
-        try:
-            assert_close(compiled(x), before)
-        finally:
-            torch.set_num_threads(threads)
 
 
 def test_inputs_that_are_updated_together_read_each_others_old_values():
@@ -479,15 +216,6 @@ def test_a_graph_comes_from_the_cache_on_disk():
         counters.clear()
         check(Wired(two_blocks), torch.randn(2, 8, 6, 6))
     assert counters["inductor"]["fxgraph_cache_hit"] == 2
-
-
-def test_threads_share_a_frozen_model():
-    model, batches = randomise(Wired(two_blocks)).eval(), torch.randn(8, 2, 8, 6, 6)
-    compiled = torch.no_grad()(torch.compile(model, backend="lamina", options={"freezing": True}))
-    compiled(batches[0])
-    with ThreadPoolExecutor(8) as pool:
-        found = [*pool.map(compiled, [*batches] * 10)]
-    assert_close(found, [model(x) for x in batches] * 10, rtol=1e-4, atol=1e-4)
 
 
 def test_all_norms_are_folded_together(kernels, graphs):

@@ -5,11 +5,11 @@ import torch
 from torch import fft, nn
 from torch.testing import assert_close
 
+from compiled import check
 from support import output_and_gradients
-from test_backend import _forget_compilations, check, graphs, kernels  # noqa: F401
 from test_enable import enabled, profiled
 
-pytestmark = pytest.mark.hands_over
+pytestmark = [pytest.mark.hands_over, pytest.mark.usefixtures("fresh_compiler")]
 
 FRAME = (-2, -1)
 
