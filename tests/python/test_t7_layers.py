@@ -187,6 +187,36 @@ def test_old_and_optional_fields(load, stored, expected):
     assert_close(load(stored)(X), expected)
 
 
+def holding(name, *layers, **fields):
+    return Instance(f"nn.{name}", modules=list(layers), **fields)
+
+
+RELU, SPLIT = Instance("nn.ReLU", inplace=True), Instance("nn.SplitTable", dimension=1)
+FIRST = Instance("nn.SelectTable", index=1)
+IN_PARTS = {
+    "SplitTable": sequential(SPLIT, holding("ParallelTable", RELU, RELU), Instance("nn.CAddTable")),
+    "FlattenTable": sequential(
+        Instance("nngraph.JustTable"), Instance("nn.FlattenTable"), FIRST, RELU
+    ),
+    "Parallel": holding("Parallel", RELU, RELU, inputDimension=1, outputDimension=1),
+    "MapTable": sequential(Instance("nngraph.JustTable"), holding("MapTable", RELU), FIRST),
+}
+
+
+@pytest.mark.parametrize("name", IN_PARTS)
+def test_a_write_to_a_part_is_refused_only_if_another_layer_would_see_it(load, name):
+    x, tanh = torch.tensor([[-1.0, 2.0], [3.0, -4.0]]), Instance("nn.Tanh")
+    before, changed = load(holding("ConcatTable", tanh, IN_PARTS[name]))(x)
+    assert_close((before, changed.sum()), (x.tanh(), x.relu().sum()))
+    with pytest.raises(ValueError, match=f"nn.{name} shares parts"):
+        load(holding("ConcatTable", IN_PARTS[name], tanh))
+
+
+def test_slices_of_what_is_overwritten_later_are_refused(load):
+    with pytest.raises(ValueError, match=r"nn\.SplitTable shares parts"):
+        load(holding("ConcatTable", SPLIT, RELU))
+
+
 def test_in_place_layers_that_hide_nothing_leave_the_containers_as_they_are(load):
     relu = Instance("nn.ReLU", inplace=True)
     body = sequential(Instance("nn.Tanh"), relu)

@@ -2,10 +2,12 @@
 
 Such a layer changes its input for every other reader, and networks were trained with that effect.
 Here nothing is overwritten. Where a reader came after such a layer, the containers around both are
-laid out as one graph, in which that reader gets the value with the layer applied.
+laid out as one graph, in which that reader gets the value with the layer applied. Where a
+write reaches only some part of what is read, the file is refused.
 """
 
 import enum
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from torch import nn
@@ -17,6 +19,9 @@ from lamina.torch._t7.objects import Instance
 
 _MAX_TABLE_NESTING = 64
 _MAX_READS = 1_000_000
+# The formulas that pass on slices or entries of their input, or give those to their own layers.
+_LEND_PARTS = ("split_table", "flatten_table", "narrow_table", "zip_table", "zip_one_to_many")
+_APPLY_TO_PARTS = ("map_table", "parallel")
 
 
 class Effect(enum.Enum):
@@ -61,18 +66,39 @@ def followed(model: nn.Module, effects: dict[nn.Module, Effect]) -> nn.Module:
 
 
 @dataclass(eq=False)
+class _Loan:
+    """Parts of some places, in a layer's output. Each has the number of writes that it had then."""
+
+    layer: Layer
+    owners: dict["_Place", int]
+
+    def refusal(self) -> FormatError:
+        return FormatError(
+            f"{self.layer.class_name} shares parts of a tensor or table that an in-place layer "
+            "overwrites and another layer then reads; save the network without `inplace`"
+        )
+
+
+@dataclass(eq=False)
 class _Place:
     """A tensor of Torch7's, or a table of unknown length.
 
     Tensors on the same memory share the list of what has overwritten it: a layer, and the values
     that it took besides. For a table, `entries` has those that were taken out, each with the value
-    that the table holds for it.
+    that the table holds for it. A write through a loan is listed as that loan.
     """
 
     value: int
-    writes: list[tuple[nn.Module, tuple[int, ...]]] = field(default_factory=list)
+    writes: list[tuple[nn.Module, tuple[int, ...]] | _Loan] = field(default_factory=list)
     writes_applied: int = 0
     entries: dict[int | str, tuple["_Place", int]] = field(default_factory=dict)
+    loan: _Loan | None = None
+
+    def note(self, write: tuple[nn.Module, tuple[int, ...]] | _Loan) -> None:
+        self.writes.append(write)
+        if self.loan:
+            for owner in self.loan.owners:
+                owner.writes.append(self.loan)
 
 
 _Data = _Place | list["_Data"]
@@ -109,6 +135,7 @@ class _Wiring:
 
     def _through_formula(self, layer: Layer, data: _Data) -> _Data:
         settings = layer.settings()
+        originals = [*settings.get("layers", ())]  # Wiring may replace them.
         match layer.formula:
             case "concat" | "depth_concat":
                 joining = Layer(layer.formula, branches=nn.Identity(), axis=settings["axis"])
@@ -127,12 +154,54 @@ class _Wiring:
             case "bottle" | "batched" if isinstance(data, _Place):
                 # These give their layer a view of the input.
                 output, inner = self._whole(layer, data), self._wiring_of(settings["layer"])
-                data.writes += [write for write in inner.input.writes if not write[1]]
-                is_same = (
-                    isinstance(inner.output, _Place) and inner.output.writes is inner.input.writes
-                )
-                return self._on_memory_of(data, output) if is_same else output
-        return self._whole(layer, data)
+                for write in inner.input.writes:
+                    if isinstance(write, _Loan) or not write[1]:
+                        data.note(write)
+                return self._on_memory_of(data, output) if inner.returns_its_input() else output
+        output = self._whole(layer, data)
+        if layer.formula in _LEND_PARTS:
+            output.loan = self._loan(layer, data)
+        elif layer.formula in _APPLY_TO_PARTS:
+            inners = [*map(self._wiring_of, originals)]
+            output.loan = self._loan(layer, data)
+            if any(place.writes for inner in inners for place in self._places(inner.input)):
+                for owner in output.loan.owners:
+                    owner.writes.append(output.loan)
+            if layer.formula == "parallel" or not any(map(_Wiring.returns_its_input, inners)):
+                output.loan = None
+        return output
+
+    def returns_its_input(self) -> bool:
+        return isinstance(self.output, _Place) and self.output.writes is self.input.writes
+
+    def _places(self, data: _Data, depth: int = 0) -> Iterator[_Place]:
+        """With all that has been taken out of its tables."""
+        self._count_read(depth)
+        if isinstance(data, _Place):
+            yield data
+        for each in data if isinstance(data, list) else [one for one, _ in data.entries.values()]:
+            yield from self._places(each, depth + 1)
+
+    def _writes_besides(self, loan: _Loan, owner: _Place) -> int:
+        self.reads += len(owner.writes)
+        return sum(write is not loan for place in self._places(owner) for write in place.writes)
+
+    def _loan(self, layer: Layer, data: _Data) -> _Loan:
+        loan = _Loan(layer, {})
+        for place in self._places(data):
+            for owner in (place, *(place.loan.owners if place.loan else ())):
+                loan.owners[owner] = self._writes_besides(loan, owner)
+        return loan
+
+    def _require_known(self, place: _Place) -> None:
+        """Its value must follow from whole writes to it."""
+        for write in place.writes[place.writes_applied :]:
+            if isinstance(write, _Loan):
+                raise write.refusal()
+        if loan := place.loan:
+            for owner, writes in loan.owners.items():
+                if self._writes_besides(loan, owner) > writes:
+                    raise loan.refusal()
 
     def _with_effect(self, layer: nn.Module, data: _Data) -> _Data:
         effect = self.effects[layer]
@@ -148,12 +217,12 @@ class _Wiring:
         if isinstance(data, list):
             return output
         if effect is not Effect.RETURNS_IT:
-            data.writes.append((layer, others))
+            data.note((layer, others))
         return self._on_memory_of(data, output)
 
     @staticmethod
     def _on_memory_of(place: _Place, output: _Place) -> _Place:
-        return _Place(output.value, place.writes, len(place.writes))
+        return _Place(output.value, place.writes, len(place.writes), loan=place.loan)
 
     def _whole(self, module: nn.Module, data: _Data) -> _Place:
         """One step for the module. Any layers within it are wired on their own."""
@@ -174,9 +243,10 @@ class _Wiring:
         if isinstance(table, list):
             is_there = isinstance(index, int) and -len(table) <= index < len(table)
             return table[int(index)] if is_there else self._add(Layer("entry", index=index), table)
+        self._require_known(table)
         if index not in table.entries:
             value = self.steps.add(Layer("entry", index=index), table.value)
-            table.entries[index] = _Place(value), value
+            table.entries[index] = _Place(value, loan=table.loan), value
         return table.entries[index][0]
 
     def _read(self, data: _Data, depth: int = 0) -> Sources:
@@ -184,17 +254,23 @@ class _Wiring:
             return tuple(self._latest(each, depth + 1) for each in data)
         return self._latest(data, depth)
 
-    def _latest(self, data: _Data, depth: int) -> int:
+    def _count_read(self, depth: int) -> None:
         self.reads += 1
         if depth > _MAX_TABLE_NESTING or self.reads > _MAX_READS:
             raise FormatError("the tables that the layers pass on are too deep or too long")
+
+    def _latest(self, data: _Data, depth: int) -> int:
+        self._count_read(depth)
         if isinstance(data, list):
             return self.steps.add(nn.Identity(), self._read(data, depth))
+        self._require_known(data)
         for index, (entry, held) in data.entries.items():
             if (value := self._latest(entry, depth + 1)) != held:
                 data.value = self.steps.add(Layer("with_entry", index=index), (data.value, value))
                 data.entries[index] = entry, value
-        for layer, others in data.writes[data.writes_applied :]:
+        for write in data.writes[data.writes_applied :]:
+            assert not isinstance(write, _Loan)
+            layer, others = write
             data.value = self.steps.add(layer, (data.value, *others) if others else data.value)
             self.is_needed = True
         data.writes_applied = len(data.writes)
