@@ -12,6 +12,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.nn import Parameter
 
 from lamina.torch import _private
+from lamina.torch._compiler.graphs import example
 from lamina.torch._stand_in import call_by_name
 
 
@@ -26,7 +27,7 @@ def _is_running_statistic(node: Node, given: Tensor) -> bool:
 def _is_weight(node: Node, given: Any) -> bool:
     if _private.source_of_input(node) is None or type(given) not in (Tensor, Parameter):
         return False
-    is_fixed = all(isinstance(size, int) for size in node.meta["example_value"].shape)
+    is_fixed = all(isinstance(size, int) for size in example(node).shape)
     return is_fixed and (isinstance(given, Parameter) or _is_running_statistic(node, given))
 
 

@@ -32,6 +32,11 @@ def value(argument: Any) -> Any:
     return map_arg(argument, lambda node: node.meta.get("val"))
 
 
+def example(argument: Any) -> Any:
+    """As `value`, of one argument in Dynamo's graph."""
+    return argument.meta.get("example_value") if isinstance(argument, Node) else argument
+
+
 def are_equal(first: Any, second: Any) -> bool:
     """Of sizes, whatever values the dynamic ones take."""
     if isinstance(first, Sequence):

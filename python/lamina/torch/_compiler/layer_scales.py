@@ -11,19 +11,15 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
-from lamina.torch._compiler.graphs import are_equal
+from lamina.torch._compiler.graphs import are_equal, example
 
 _PRODUCTS = (operator.mul, torch.mul, "mul")
 _PERMUTATIONS = (torch.permute, "permute")
 _RESHAPES = ("view", "reshape")
 
 
-def _example(node: Any) -> Any:
-    return node.meta.get("example_value") if isinstance(node, Node) else None
-
-
 def _is_input(node: Any) -> bool:
-    return isinstance(_example(node), Tensor) and node.op == "placeholder"
+    return isinstance(example(node), Tensor) and node.op == "placeholder"
 
 
 def _product_after(linear: Node) -> tuple[Node, Node] | None:
@@ -63,9 +59,9 @@ def _fold(linear: Node, product: Node, result: Node) -> None:
     x, weight, bias = (*linear.args, None)[:3]
     if linear.kwargs or not _is_input(scale) or not _is_input(weight):
         return
-    if not _suits(*map(_example, (scale, weight, result))):
+    if not _suits(*map(example, (scale, weight, result))):
         return
-    if not _scales_channels(_example(factor), _example(result)):
+    if not _scales_channels(example(factor), example(result)):
         return
     graph = linear.graph
     with graph.inserting_before(linear):
@@ -74,7 +70,7 @@ def _fold(linear: Node, product: Node, result: Node) -> None:
         bias = bias and graph.call_function(operator.mul, (bias, row))
     linear.args = x, weight, bias
     with graph.inserting_before(product):
-        widened = graph.call_method("to", (result, _example(product).dtype))
+        widened = graph.call_method("to", (result, example(product).dtype))
     product.replace_all_uses_with(widened, propagate_meta=True)
     graph.erase_node(product)
 

@@ -16,7 +16,7 @@ from lamina._passes.arguments import as_tuple
 from lamina.torch import _stock_transforms as stock
 from lamina.torch import fft
 from lamina.torch._compile_cache import allow_in_cached_graphs
-from lamina.torch._compiler.graphs import are_equal
+from lamina.torch._compiler.graphs import are_equal, example
 from lamina.torch._operators import fft as operators
 from lamina.torch._stand_in import call_by_name, log_hand_over
 from lamina.torch._tensors import why_unreadable
@@ -53,12 +53,8 @@ def take_convolution(x: Tensor, kernel: Tensor) -> Tensor:
 # ---- Reading the graph
 
 
-def _example(node: Any) -> Any:
-    return node.meta.get("example_value") if isinstance(node, Node) else node
-
-
 def _suits(node: Any) -> bool:
-    x = _example(node)
+    x = example(node)
     if not isinstance(x, Tensor) or x.dtype not in stock.TYPES or why_unreadable(x):
         return False
     return type(x).__name__ == "FakeTensor" and not are_equal(x.numel(), 0) and x.dim() < 8
@@ -75,9 +71,9 @@ class _Call(NamedTuple):
     @property
     def axes(self) -> tuple[int, ...]:
         """Counted from the end."""
-        shape = _example(self.input).shape
+        shape = example(self.input).shape
         counts_axes = self.dim is None and self.lengths is not None
-        lengths = [-1] * len(as_tuple(_example(self.lengths))) if counts_axes else None
+        lengths = [-1] * len(as_tuple(example(self.lengths))) if counts_axes else None
         axes, _ = passes.axes_and_shape(shape, lengths, self.dim, "s")
         return tuple(axis - len(shape) for axis in axes)
 
@@ -108,7 +104,7 @@ def _sole_call(node: Any, *names: str) -> _Call | None:
 
 def _keeps_sizes(call: _Call, result: Node) -> bool:
     """Whether the result has the sizes of the call's input, along its axes."""
-    shapes = _example(call.input).shape, _example(result).shape
+    shapes = example(call.input).shape, example(result).shape
     return all(are_equal(shapes[0][axis], shapes[1][axis]) for axis in call.axes)
 
 
@@ -120,20 +116,20 @@ def _factors(node: Any) -> list[tuple[Any, Any]]:
 
 
 def _memory_of(node: Any) -> Any:
-    x = _example(node)
+    x = example(node)
     return x._base if isinstance(x, Tensor) and x._base is not None else x
 
 
 def _may_write(node: Node) -> bool:
     """Anything that makes no tensor or size may also change a mode, such as autograd's."""
-    name, result = getattr(node.target, "__name__", str(node.target)), _example(node)
+    name, result = getattr(node.target, "__name__", str(node.target)), example(node)
     if node.op in ("placeholder", "output") or isinstance(result, (torch.SymInt, torch.Size, int)):
         return False
     if node.op == "call_module" or name.endswith("_") or not isinstance(result, Tensor):
         return True
     if str(getattr(node.target, "__module__", "")).startswith("torch._ops"):
         return True  # an operator that we know nothing of
-    return result._version > 0 and any(result is _example(one) for one in node.all_input_nodes)
+    return result._version > 0 and any(result is example(one) for one in node.all_input_nodes)
 
 
 def _is_overwritten_after(node: Node, source: Node) -> bool:
@@ -158,7 +154,7 @@ def _fuse(parts: list[Node], function: Callable[..., Tensor], *arguments: Any) -
             return False
         rest.discard(step)
     inputs = [one for one in arguments if isinstance(one, Node)]
-    keeps_inputs = function in (take_filter, take_convolution) and _example(last).requires_grad
+    keeps_inputs = function in (take_filter, take_convolution) and example(last).requires_grad
     if keeps_inputs and any(_is_overwritten_after(last, one) for one in inputs):
         return False
     last.op, last.target, last.args, last.kwargs = "call_function", function, arguments, {}
@@ -172,7 +168,7 @@ def _fuse(parts: list[Node], function: Callable[..., Tensor], *arguments: Any) -
 
 def _shifts_as(call: _Call, name: str, axes: Any) -> bool:
     """Along even axes, the two shifts are the same."""
-    shape = _example(call.input).shape
+    shape = example(call.input).shape
     is_even = all(isinstance(shape[axis], int) and shape[axis] % 2 == 0 for axis in call.axes)
     return sorted(call.axes) == sorted(axes) and (call.name == name or is_even)
 
@@ -188,7 +184,7 @@ def _fuse_centered(node: Node) -> bool:
         return False
     options = axes, middle.name.startswith("i"), passes.norm_code(middle.norm)
     parts = [node, middle.node, before.node]
-    return _example(node).is_contiguous() and _fuse(parts, take_centered, before.input, *options)
+    return example(node).is_contiguous() and _fuse(parts, take_centered, before.input, *options)
 
 
 def _undoes(back: _Call, forth: _Call) -> bool:
@@ -205,20 +201,20 @@ def _fuse_filter(node: Node) -> bool:
         forth = _sole_call(spectrum, back.name[1:].rstrip("2n"))
         if not forth or not _suits(h) or h is spectrum or not _undoes(back, forth):
             continue
-        x, bins, real = _example(forth.input), _example(spectrum), "r" in forth.name
+        x, bins, real = example(forth.input), example(spectrum), "r" in forth.name
         wanted = [x.shape[axis] for axis in forth.axes]
         given = [
-            _example(one)
-            for one in as_tuple(wanted if forth.lengths is None else _example(forth.lengths))
+            example(one)
+            for one in as_tuple(wanted if forth.lengths is None else example(forth.lengths))
         ]
         count = len(wanted)
         if (
             are_equal(given, wanted)
             and _keeps_sizes(forth, node)
-            and are_equal(_example(back.input).shape[-count:], bins.shape[-count:])
-            and _example(back.input).dtype == bins.dtype
-            and _example(h).device == x.device
-            and all(one.is_contiguous() for one in (x, _example(h), _example(node)))
+            and are_equal(example(back.input).shape[-count:], bins.shape[-count:])
+            and example(back.input).dtype == bins.dtype
+            and example(h).device == x.device
+            and all(one.is_contiguous() for one in (x, example(h), example(node)))
         ):
             return _fuse([node, back.input, spectrum], take_filter, forth.input, h, real, count)
     return False
@@ -236,11 +232,11 @@ def _fuse_convolution(node: Node) -> bool:
         x, kernel = (_sole_call(factor, "rfft") for factor in factors)
         if not x or not kernel or x.node is kernel.node or not _keeps_sizes(x, node):
             continue
-        a, b, n = _example(x.input), _example(kernel.input), _example(back.node).shape[-1]
+        a, b, n = example(x.input), example(kernel.input), example(back.node).shape[-1]
         if (
             all(_undoes(back, one) and one.norm in (None, "backward") for one in (x, kernel))
             and all(
-                one.name == "rfft" and one.lengths and are_equal(_example(one.lengths), n)
+                one.name == "rfft" and one.lengths and are_equal(example(one.lengths), n)
                 for one in (x, kernel)
             )
             and a.dtype == b.dtype
