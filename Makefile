@@ -5,8 +5,8 @@ make build                                    the library, the lamina command an
 make test                                     the tests, on every device present
 make check-release                            the same, and the slow checks of docs/testing.md
 make record-interface                         renew the public names in tests/interface/records
-make bench [ARGS="--suite conv_dense"]        Lamina beside PyTorch; see docs/performance.md
-make report                                   renew that page from the benchmark's results
+make bench [ARGS="--suite conv_dense"]        Lamina beside PyTorch; see docs/benchmark.md
+make report                                   renew docs/performance.md from its results
 make lint                                     the formatters and linters
 endef
 

@@ -1,1 +1,1 @@
-"""Lamina beside its peers. docs/performance.md has the rules and the commands."""
+"""Lamina beside its peers. docs/benchmark.md has the rules and the commands."""
