@@ -1,6 +1,12 @@
 """Convolution-network and FFT kernels for CPU, CUDA and OpenCL, on NumPy and DLPack arrays.
 
-`lamina.torch` has the same operations with autograd.
+The functions take NumPy arrays, `Array` and any DLPack array on the CPU or CUDA, with any strides
+and up to 8 axes. NumPy in gives NumPy out, and anything else gives an `Array`. `out` must have the
+result's shape and type, and may be an input. `lamina.torch` has the same operations with autograd.
+
+An error's message starts with the name of the argument at fault, and nothing has been written.
+Besides the errors that it lists, any function raises `TypeError` for an argument of the wrong kind,
+`ValueError` for arrays on different devices, and `MemoryError` if its result finds no room.
 """
 
 from importlib import import_module

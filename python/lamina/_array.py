@@ -66,7 +66,12 @@ def stream_of(device: str) -> _core.Stream:
 
 
 class Array:
-    """A strided array on one device, as `asarray` and the operations return it."""
+    """A strided array on one device, as `asarray` and the operations return it.
+
+    It has no arithmetic of its own. `torch.from_dlpack` and `cupy.from_dlpack` view it without a
+    copy. One that stands for an argument inside a `PlanList` has no values, and raises `ValueError`
+    when they are read.
+    """
 
     def __init__(
         self, layout: Layout, device: str, address: tuple[int, int], owner: Any, writable: bool
@@ -79,6 +84,7 @@ class Array:
 
     @property
     def device(self) -> str:
+        """A name such as "cpu", "cuda:0" or "opencl:0"."""
         return self._device
 
     @property
@@ -89,6 +95,7 @@ class Array:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return self._layout.shape
 
     @property
@@ -98,10 +105,12 @@ class Array:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._layout.rank
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     def numpy(self) -> np.ndarray[Any, Any]:
@@ -175,7 +184,14 @@ class StandIn(Array):
 
 
 class PackedFilter(Array):
-    """A read-only copy of a weight, which convolutions pack only once. It is for inference."""
+    """A read-only copy of a weight, which convolutions pack only once. It is for inference.
+
+    Pass it in place of the weight, whose shape, type and device it has. Later changes to the weight
+    do not reach it.
+
+    Raises:
+        TypeError: weight is not a NumPy or DLPack array.
+    """
 
     def __init__(self, weight: Any) -> None:
         _refuse_while_recording("weight", "pack a filter; pack it beforehand")
@@ -358,7 +374,15 @@ def dtype_name(dtype: Any) -> str:
 
 
 def asarray(x: Any, dtype: Any = None, *, device: str | None = None) -> Array:
-    """x as an Array. It shares x's memory unless the type or the device has to change."""
+    """x as an Array. It shares x's memory unless the type or the device has to change.
+
+    x is a NumPy or DLPack array, or anything that `numpy.asarray` takes, and its shape is kept.
+    dtype is a NumPy type or "bfloat16". device is one of `devices`.
+
+    Raises:
+        ValueError: The device is unknown or absent, or x cannot be made an array.
+        TypeError: The type is one that Lamina lacks, such as int16.
+    """
     wanted = None if dtype is None else dtype_name(dtype)
     if isinstance(x, np.ndarray) or not hasattr(x, "__dlpack__"):
         try:

@@ -50,7 +50,7 @@ def get_device(name: str) -> _core.Device:
 
 
 def devices() -> list[str]:
-    """The names of the devices present, best first."""
+    """The names of the devices present, best first, such as ["cuda:0", "opencl:0", "cpu"]."""
     _load_wheel_nvrtc()
     return [device.name for device in _core.devices()]
 

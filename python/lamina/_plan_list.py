@@ -96,6 +96,13 @@ class PlanList:
     The function is called once, here, on stand-ins for the examples, and nothing is computed. Each
     call of the list takes arrays that are laid out like the examples, and returns new results.
     Other arrays that the function uses, such as weights, are read and written at every call.
+
+    Raises:
+        ValueError: The function calls none of Lamina's operations, reads an array's values, or uses
+            two devices. Or an argument of a call differs from its example in shape, strides or
+            device.
+        TypeError: A call has the wrong number of arguments, or one of another type than its
+            example.
     """
 
     def __init__(self, function: Callable[..., Any], *examples: Any) -> None:

@@ -1,6 +1,7 @@
-"""The package as Python finds it: its imports, its device report, NVRTC and its stub."""
+"""The package as Python finds it: its imports, its device report, NVRTC, stub and docstrings."""
 
 import ast
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import lamina
+import lamina.torch
 from support import run_python
 
 PACKAGE = Path(lamina.__file__).parent
@@ -49,3 +51,19 @@ def test_the_stub_lists_the_extensions_names():
     declared |= {node.name for node in tree.body if hasattr(node, "name")}
     assert {name for name in declared ^ set(dir(lamina._core)) if name[0] != "_"} == set()
     assert (PACKAGE / "py.typed").exists()
+
+
+NEVER_REFUSE = {"clear_plan_cache", "device_report", "devices", "disable", "enable", "T7Object"}
+
+
+@pytest.mark.parametrize(
+    "module",
+    [lamina, lamina.torch, lamina.torch.fft, lamina.torch.functional, lamina.torch.nn],
+    ids=lambda module: module.__name__,
+)
+def test_every_public_name_documents_itself_and_its_errors(module):
+    for name in module.__all__:
+        value = getattr(module, name)
+        assert value.__doc__, name
+        if not inspect.ismodule(value) and name not in NEVER_REFUSE:
+            assert re.search(r"Raises:|\braises\b", value.__doc__), name

@@ -17,6 +17,23 @@ from lamina._passes.layout import DTYPES, REAL_OF
 
 Operand: TypeAlias = ArrayLike | complex
 
+_OF_ONE = """
+
+The result has the shape of input.
+
+Raises:
+    ValueError: out has another shape than input.
+    TypeError: input is neither floating-point nor complex.
+"""
+_OF_TWO = """
+
+One of the two may be a number. The result has the shape that they broadcast to.
+
+Raises:
+    ValueError: The shapes do not broadcast.
+    TypeError: An array is neither floating-point nor complex, or is complex where it must be real.
+"""
+
 
 def _apply(
     function: int, arrays: dict[str, Any], out: Out, scalar: Any = 0, scalar_first: bool = False
@@ -41,7 +58,7 @@ def _unary(function: int, name: str, doc: str) -> Callable[..., Result]:
     def apply(input: ArrayLike, *, out: Out = None) -> Result:
         return _apply(function, {"input": input}, out)
 
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
+    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc + _OF_ONE
     return apply
 
 
@@ -55,7 +72,7 @@ def _binary(function: int, name: str, doc: str) -> Callable[..., Result]:
             return _apply(function, {"input": input}, out, other)
         return _apply(function, {"input": input, "other": other}, out)
 
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
+    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc + _OF_TWO
     return apply
 
 
@@ -70,19 +87,31 @@ add = _binary(_core.ADD, "add", "input + other.")
 subtract = _binary(_core.SUBTRACT, "subtract", "input - other.")
 multiply = _binary(_core.MULTIPLY, "multiply", "input * other.")
 divide = _binary(_core.DIVIDE, "divide", "input / other.")
-power = _binary(_core.POWER, "power", "The principal value of input ** other.")
+power = _binary(_core.POWER, "power", "The principal value of `input ** other`.")
 polar = _binary(_core.POLAR, "polar", "input * exp(i * other), of a real modulus and angle.")
 with_real = _binary(_core.WITH_REAL, "with_real", "input, with other for its real part.")
 with_imag = _binary(_core.WITH_IMAG, "with_imag", "input, with other for its imaginary part.")
 
 
 def abs(input: ArrayLike, *, out: Out = None) -> Result:
-    """The absolute value, or the modulus."""
+    """The absolute value, or the modulus.
+
+    The result is real, and has the shape of input.
+
+    Raises:
+        ValueError: out has another shape than input.
+        TypeError: input is neither floating-point nor complex.
+    """
     return run(elementwise.abs, {"input": input}, out=out)
 
 
 def abs_backward(grad_output: ArrayLike, input: ArrayLike) -> Result:
-    """grad_output * sign(input)."""
+    """The gradient of the input, in its shape: grad_output * sign(input).
+
+    Raises:
+        ValueError: The shapes do not broadcast.
+        TypeError: An array is neither floating-point nor complex.
+    """
     if layout_of(input, "input").dtype not in REAL_OF:
         return run(elementwise.abs_backward, {"grad_output": grad_output, "input": input})
     direction = sign(input)
@@ -93,26 +122,48 @@ def abs_backward(grad_output: ArrayLike, input: ArrayLike) -> Result:
 def add_scaled(
     input: ArrayLike, other: ArrayLike, *, value: complex = 1, out: Out = None
 ) -> Result:
-    """input + value * other."""
+    """input + value * other, in the shape that the arrays broadcast to.
+
+    Raises:
+        ValueError: The shapes do not broadcast.
+        TypeError: An array is neither floating-point nor complex, or value is not a number.
+    """
     return _apply(_core.ADD_SCALED, {"input": input, "other": other}, out, value)
 
 
 def addcmul(
     input: ArrayLike, tensor1: ArrayLike, tensor2: ArrayLike, *, value: complex = 1, out: Out = None
 ) -> Result:
-    """input + value * tensor1 * tensor2."""
+    """input + value * tensor1 * tensor2, in the shape that the arrays broadcast to.
+
+    Raises:
+        ValueError: The shapes do not broadcast.
+        TypeError: An array is neither floating-point nor complex, or value is not a number.
+    """
     return _apply(_core.ADDCMUL, dict(input=input, tensor1=tensor1, tensor2=tensor2), out, value)
 
 
 def addcdiv(
     input: ArrayLike, tensor1: ArrayLike, tensor2: ArrayLike, *, value: complex = 1, out: Out = None
 ) -> Result:
-    """input + value * tensor1 / tensor2."""
+    """input + value * tensor1 / tensor2, in the shape that the arrays broadcast to.
+
+    Raises:
+        ValueError: The shapes do not broadcast.
+        TypeError: An array is neither floating-point nor complex, or value is not a number.
+    """
     return _apply(_core.ADDCDIV, dict(input=input, tensor1=tensor1, tensor2=tensor2), out, value)
 
 
 def masked_fill(input: ArrayLike, mask: ArrayLike, value: complex, *, out: Out = None) -> Result:
-    """value where mask, which is boolean or real, is not 0, and input elsewhere."""
+    """value where mask, which is boolean or real, is not 0, and input elsewhere.
+
+    The result has the shape that input and mask broadcast to.
+
+    Raises:
+        ValueError: The shapes do not broadcast, or value is complex and input is not.
+        TypeError: input is neither floating-point nor complex, or value is not a number.
+    """
     layout = layout_of(input, "input")
     dtype = arithmetic.common_type({"input": layout.dtype})
     value = elementwise.value_of(layout, value)
@@ -122,6 +173,11 @@ def masked_fill(input: ArrayLike, mask: ArrayLike, value: complex, *, out: Out =
 
 
 def fill(out: ArrayLike, value: complex) -> Result:
-    """Sets every element of out, and returns it."""
+    """Sets every element of out, which may have any shape, and returns it.
+
+    Raises:
+        ValueError: out is read-only, or value cannot be stored in its type.
+        TypeError: value is not a number.
+    """
     run(elementwise.fill, {"out": writable(out, "out")}, value)
     return out

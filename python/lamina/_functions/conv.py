@@ -51,13 +51,26 @@ class _Layer:
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
-        """Cross-correlates input (n, c, h, w) with weight (k, c / groups, r, s) and adds bias (k).
+        """Cross-correlates input with weight, and adds bias.
 
-        conv1d has one spatial axis and conv3d three. An axis's padding may be a pair, (before,
-        after). local_conv2d has a filter for each output position: its weight is
-        (p, q, k, c / groups, r, s) and its bias (k, p, q), or (k) beside an epilogue or an
-        activation other than "relu". The gradient functions take the gradient from before the
-        activation, which the next layer's `Gate` gives.
+        For conv2d, input is (n, c, h, w) or (c, h, w), weight is (k, c / groups, r, s), and bias is
+        (k). The result is (n, k, p, q), where p = (h + 2 * padding - dilation * (r - 1) - 1) //
+        stride + 1, and q likewise. conv1d has one spatial axis and conv3d three. padding is
+        "valid", "same", a number, or for each axis a number or a pair (before, after).
+
+        local_conv2d has a filter for each output position. Its weight is
+        (p, q, k, c / groups, r, s). Its bias is (k, p, q), or (k) beside an epilogue or an
+        activation other than "relu".
+
+        activation is a name such as "relu" or "silu", and an `Epilogue` fuses more. The gradient
+        functions take the gradient from before the activation, which the next layer's `Gate` gives.
+        allow_tf32 lets a CUDA GPU round float32 operands to tf32, and allow_winograd lets the CPU
+        use Winograd's 6x6 transforms. Both trade accuracy for speed.
+
+        Raises:
+            ValueError: The channels do not agree with weight and groups, the filter does not fit
+                the padded input, or padding is "same" with a stride above 1.
+            TypeError: An array is not of a real floating-point type, or the types differ.
         """
         geometry = *conv.geometry(self.axes, weight, stride, padding, dilation), groups, self.local
         settings = Settings(allow_tf32, allow_winograd)
@@ -88,7 +101,17 @@ class _Layer:
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
-        """The gradient of the input, channels-last if grad_output or weight is."""
+        """The gradient of the input, of input_shape.
+
+        grad_output has the shape of the forward function's result, and the options are that
+        function's. The gradient is channels-last if grad_output or weight is. A `Gate` carries it
+        on through the activation before this layer.
+
+        Raises:
+            ValueError: A layer with input_shape and these options does not give the shape of
+                grad_output.
+            TypeError: An array is not of a real floating-point type, or the types differ.
+        """
         shape = require_shape("input_shape", input_shape)
 
         def describe(dy: Layout, w: Layout) -> Call:
@@ -120,7 +143,16 @@ class _Layer:
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
-        """The gradient of the weight; a convolution's is channels-last if the input is."""
+        """The gradient of the weight, of weight_shape.
+
+        grad_output has the shape of the forward function's result, and the options are that
+        function's. A convolution's gradient is channels-last if the input is.
+
+        Raises:
+            ValueError: A layer with weight_shape and these options does not give the shape of
+                grad_output.
+            TypeError: An array is not of a real floating-point type, or the types differ.
+        """
 
         def describe(dy: Layout, x: Layout) -> Call:
             shape = _weight_shape(weight_shape, self.axes + (4 if self.local else 2))
@@ -180,7 +212,16 @@ def conv2d_backward_filter_tiles(
     allow_tf32: bool = False,
     allow_winograd: bool = False,
 ) -> Result:
-    """The weight's gradient from each tile of output positions: (rows, columns, *weight_shape)."""
+    """The weight's gradient from each tile of output positions.
+
+    grad_output is (n, k, p, q) and input is (n, c, h, w). The result is
+    `(rows, columns, *weight_shape)`, with rows and columns of tiles that cover (p, q). The options
+    are those of `conv2d`.
+
+    Raises:
+        ValueError: tile is under 1, or the layer does not give the shape of grad_output.
+        TypeError: An array is not of a real floating-point type, or the types differ.
+    """
     inputs = {"grad_output": grad_output, "input": input}
     tiling = conv.tiling(weight_shape, tile, stride, padding, dilation)
     settings = Settings(allow_tf32, allow_winograd)
@@ -209,7 +250,18 @@ class _Transposed:
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
-        """The transpose of a convolution. weight is (c, k / groups) and then the taps."""
+        """The transpose of a convolution, which enlarges its input by the stride.
+
+        For conv_transpose2d, input is (n, c, h, w), weight is (c, k / groups, r, s), and bias is
+        (k). The result is (n, k, p, q), where p = (h - 1) * stride - 2 * padding + dilation *
+        (r - 1) + output_padding + 1, and q likewise. The other two have one spatial axis and three.
+        The keywords are those of `conv2d`.
+
+        Raises:
+            ValueError: The channels do not agree with weight and groups, padding leaves no output,
+                or output_padding is not below the stride or the dilation.
+            TypeError: An array is not of a real floating-point type, or the types differ.
+        """
         geometry = *self._geometry(stride, padding, output_padding, dilation), groups
         settings = Settings(allow_tf32, allow_winograd)
         if epilogue is None and activation is None:
@@ -250,7 +302,15 @@ class _Transposed:
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
-        """The gradient of the input."""
+        """The gradient of the input, in its shape.
+
+        grad_output has the shape of the forward function's result, and the options are that
+        function's.
+
+        Raises:
+            ValueError: grad_output does not agree with weight and the options.
+            TypeError: An array is not of a real floating-point type, or the types differ.
+        """
         settings = Settings(allow_tf32, allow_winograd)
         if gate is not None:
             describe = fused_conv.transposed_backward_data
@@ -274,7 +334,16 @@ class _Transposed:
         allow_tf32: bool = False,
         allow_winograd: bool = False,
     ) -> Result:
-        """The gradient of the weight."""
+        """The gradient of the weight, of weight_shape.
+
+        grad_output has the shape of the forward function's result, and the options are that
+        function's.
+
+        Raises:
+            ValueError: A layer with weight_shape and these options does not give the shape of
+                grad_output.
+            TypeError: An array is not of a real floating-point type, or the types differ.
+        """
         return run(
             _filter_gradient,
             {"grad_output": grad_output, "input": input},

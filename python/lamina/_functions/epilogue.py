@@ -14,9 +14,16 @@ from lamina._passes.elementwise import named_activation
 class Epilogue:
     """Makes a forward pass give activation(scale * sums + bias + residual).
 
-    scale has a value for each channel. parameter is leaky ReLU's slope or ELU's alpha. save is
-    "value", for the value before the activation, or "mask". moments is "channel" or "image", for
-    the output's mean and variance. With either, the result is a tuple: the output, then those.
+    For a result of (n, k, ...), scale is (k) and residual has the result's shape. activation is a
+    name such as "relu" or "silu", and parameter is leaky ReLU's slope or ELU's alpha.
+
+    With save or moments, the pass returns a tuple: the output, then those. save="value" gives the
+    value before the activation, and save="mask" a bit for each element, as uint8 (n, k / 8, ...).
+    moments="channel" gives the output's mean and variance as (2, k), and moments="image" as
+    (2, n, k).
+
+    The pass that takes the epilogue checks it. It raises `ValueError` for a wrong shape, an unknown
+    name, or a mask of channels that are not a multiple of 8.
     """
 
     scale: ArrayLike | None = None
@@ -31,9 +38,16 @@ class Epilogue:
 class Gate:
     """Makes backward_data give (sums + grad_other) * activation'(z).
 
-    z is what an Epilogue or a norm saved, or else the output of the norm before the activation:
-    (norm_input - mean) * inverse_std * norm_weight + norm_bias. With sums of "channel" or "image",
-    the result is the gradient and the two sums that the norm's own gradient needs.
+    z is what an `Epilogue` saved, or else the output of the norm before the activation:
+    (norm_input - mean) * inverse_std * norm_weight + norm_bias. For a gradient of (n, c, ...),
+    grad_other and norm_input have its shape, and norm_weight and norm_bias are (c). mean and
+    inverse_std are (c), or (n, groups) for an instance or group norm.
+
+    With sums, the pass returns the gradient and the two sums that the norm's own gradient needs:
+    (2, c) for "channel", and (2, n, c) for "image".
+
+    The pass that takes the gate checks it, and raises `ValueError` for a wrong shape or an unknown
+    name.
     """
 
     grad_other: ArrayLike | None = None

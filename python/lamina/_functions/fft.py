@@ -110,7 +110,16 @@ class _Direction:
         axis: int | None = None,
         out: Out = None,
     ) -> Result:
-        """The transform along one axis, cut or padded to n points. axis is NumPy's word for dim."""
+        """The Fourier transform along one axis, or for ifft its inverse.
+
+        The axis is first cut, or padded with zeros, to n points. The result is complex, and keeps
+        the other axes. That axis has n points, or n // 2 + 1 for rfft. axis is NumPy's word for
+        dim. norm is "backward" (the default), "ortho" or "forward", as in NumPy.
+
+        Raises:
+            ValueError: n is under 1, dim is out of range, or norm is unknown.
+            TypeError: The input of a real transform is complex.
+        """
         return self._forward(input, n, (_either(dim, axis),), "n", norm, out)
 
     def two(
@@ -123,7 +132,17 @@ class _Direction:
         axes: PerAxis | None = _FRAME,
         out: Out = None,
     ) -> Result:
-        """The transform of each frame, cut or padded to s. axes is NumPy's word for dim."""
+        """The Fourier transform of each frame of (..., h, w), or for ifft2 its inverse.
+
+        The frames are first cut, or padded with zeros, to the size s. The result is complex
+        (..., h, w), or (..., h, w // 2 + 1) for rfft2. axes is NumPy's word for dim. norm is
+        "backward" (the default), "ortho" or "forward", as in NumPy.
+
+        Raises:
+            ValueError: A length is under 1, an axis is out of range or named twice, or norm is
+                unknown.
+            TypeError: The input of a real transform is complex.
+        """
         return self._forward(input, s, dim if axes is _FRAME else axes, "s", norm, out)
 
     def many(
@@ -136,7 +155,18 @@ class _Direction:
         axes: PerAxis | None = None,
         out: Out = None,
     ) -> Result:
-        """The transform along dim, the last len(s) axes, or all. axes is NumPy's word for dim."""
+        """The Fourier transform along dim, the last len(s) axes or all; for ifftn, its inverse.
+
+        Those axes are first cut, or padded with zeros, to the lengths s. The result is complex and
+        has that shape, but rfftn keeps only n // 2 + 1 of the n points of the last such axis. axes
+        is NumPy's word for dim. norm is "backward" (the default), "ortho" or "forward", as in
+        NumPy.
+
+        Raises:
+            ValueError: A length is under 1, an axis is out of range or named twice, or norm is
+                unknown.
+            TypeError: The input of a real transform is complex.
+        """
         return self._forward(input, s, _either(dim, axes), "s", norm, out)
 
     def one_backward(
@@ -147,7 +177,15 @@ class _Direction:
         dim: int = -1,
         norm: str | None = None,
     ) -> Result:
-        """The gradient of the input, whose shape is needed only where n changed it."""
+        """The gradient of the input, of input_shape.
+
+        The options are the forward function's. input_shape is needed where n changed the shape, and
+        always for the transform of a real signal.
+
+        Raises:
+            ValueError: grad_output does not have the shape of the forward function's result, or
+                input_shape is needed.
+        """
         return self._backward(grad_output, input_shape, n, (dim,), "n", norm)
 
     def two_backward(
@@ -158,7 +196,15 @@ class _Direction:
         dim: PerAxis | None = _FRAME,
         norm: str | None = None,
     ) -> Result:
-        """The gradient of the input, whose shape is needed only where s changed it."""
+        """The gradient of the input, of input_shape.
+
+        The options are the forward function's. input_shape is needed where s changed the shape, and
+        always for the transform of a real signal.
+
+        Raises:
+            ValueError: grad_output does not have the shape of the forward function's result, or
+                input_shape is needed.
+        """
         return self._backward(grad_output, input_shape, s, dim, "s", norm)
 
     def many_backward(
@@ -169,7 +215,15 @@ class _Direction:
         dim: PerAxis | None = None,
         norm: str | None = None,
     ) -> Result:
-        """The gradient of the input, whose shape is needed only where s changed it."""
+        """The gradient of the input, of input_shape.
+
+        The options are the forward function's. input_shape is needed where s changed the shape, and
+        always for the transform of a real signal.
+
+        Raises:
+            ValueError: grad_output does not have the shape of the forward function's result, or
+                input_shape is needed.
+        """
         return self._backward(grad_output, input_shape, s, dim, "s", norm)
 
     def _shift(self, input: ArrayLike, name: str, dim: PerAxis | None, out: Out) -> Result:
@@ -199,11 +253,21 @@ class _Direction:
         axes: PerAxis | None = None,
         out: Out = None,
     ) -> Result:
-        """Moves index 0 of dim, or of every axis, to the centre; ifftshift moves it back."""
+        """Moves index 0 of dim, or of every axis, to the centre; ifftshift moves it back.
+
+        The result has the shape and the type of input. axes is NumPy's word for dim.
+
+        Raises:
+            ValueError: An axis is out of range.
+        """
         return self._shift(input, "input", _either(dim, axes), out)
 
     def shift_as_gradient(self, grad_output: ArrayLike, dim: PerAxis | None = None) -> Result:
-        """The gradient of the input: the opposite shift."""
+        """The gradient of the input, in its shape: the opposite shift.
+
+        Raises:
+            ValueError: An axis is out of range.
+        """
         return self._shift(grad_output, "grad_output", dim, None)
 
     def _centered(self, x: ArrayLike, name: str, out: Out) -> Result:
@@ -213,11 +277,21 @@ class _Direction:
         return _transform(x, name, shape, out, _FRAME, self.inverse, _core.NORM_ORTHO, True)
 
     def centered(self, x: ArrayLike, *, out: Out = None) -> Result:
-        """ifftshift, the orthonormal transform and fftshift over the last two axes, in one pass."""
+        """ifftshift, the orthonormal transform and fftshift over the last two axes, in one pass.
+
+        x and the complex result are (..., h, w). centered_ifft2 is the inverse of centered_fft2.
+
+        Raises:
+            ValueError: x has fewer than two axes, or empty frames.
+        """
         return self._centered(x, "x", out)
 
     def centered_as_gradient(self, grad_output: ArrayLike) -> Result:
-        """The gradient of x: the opposite transform."""
+        """The gradient of x: the opposite transform of grad_output (..., h, w).
+
+        Raises:
+            ValueError: grad_output has fewer than two axes, or empty frames.
+        """
         return self._centered(grad_output, "grad_output", None)
 
     def _centered_along(self, x: ArrayLike, name: str, dim: PerAxis | None, out: Out) -> Result:
@@ -233,13 +307,24 @@ class _Direction:
         axes: PerAxis | None = None,
         out: Out = None,
     ) -> Result:
-        """ifftshift, the orthonormal transform and fftshift along dim, or along every axis."""
+        """ifftshift, the orthonormal transform and fftshift along dim, or along every axis.
+
+        The result is complex, and has the shape of x. centered_ifftn is the inverse of
+        centered_fftn.
+
+        Raises:
+            ValueError: An axis is empty, out of range or named twice.
+        """
         return self._centered_along(x, "x", _either(dim, axes), out)
 
     def centered_many_as_gradient(
         self, grad_output: ArrayLike, dim: PerAxis | None = None
     ) -> Result:
-        """The gradient of x: the opposite transform."""
+        """The gradient of x, in its shape: the opposite transform.
+
+        Raises:
+            ValueError: An axis is empty, out of range or named twice.
+        """
         return self._centered_along(grad_output, "grad_output", dim, None)
 
 
@@ -355,7 +440,14 @@ def irfft(
     dtype: Any = None,
     out: Out = None,
 ) -> Result:
-    """The real signal of n points, and of any floating-point dtype, that has this half spectrum."""
+    """The real signal of n points, and of any floating-point dtype, that has this half spectrum.
+
+    An axis of m bins becomes one of n points, by default 2 * (m - 1). The other axes stay.
+
+    Raises:
+        ValueError: n is under 1, dim is out of range, or norm is unknown.
+        TypeError: dtype is not a real floating-point type.
+    """
     return _FROM_BINS._forward(input, n, (_either(dim, axis),), "n", norm, out, dtype)
 
 
@@ -369,7 +461,14 @@ def irfft2(
     dtype: Any = None,
     out: Out = None,
 ) -> Result:
-    """As irfft, for frames of the size s."""
+    """The real frames, of the size s, that have these half spectra.
+
+    input is (..., h, m). Without s, the result is (..., h, 2 * (m - 1)).
+
+    Raises:
+        ValueError: A length is under 1, an axis is out of range or named twice, or norm is unknown.
+        TypeError: dtype is not a real floating-point type.
+    """
     return _FROM_BINS._forward(input, s, dim if axes is _FRAME else axes, "s", norm, out, dtype)
 
 
@@ -383,5 +482,13 @@ def irfftn(
     dtype: Any = None,
     out: Out = None,
 ) -> Result:
-    """As irfft, along dim, the last len(s) axes, or all."""
+    """As `irfft`, along dim, the last len(s) axes, or all.
+
+    Those axes get the lengths s. Without s, the last of them goes from m bins to 2 * (m - 1)
+    points.
+
+    Raises:
+        ValueError: A length is under 1, an axis is out of range or named twice, or norm is unknown.
+        TypeError: dtype is not a real floating-point type.
+    """
     return _FROM_BINS._forward(input, s, _either(dim, axes), "s", norm, out, dtype)

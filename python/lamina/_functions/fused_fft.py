@@ -34,30 +34,61 @@ def _as_gradient(gradient: Result, x_shape: Shape | None) -> Result:
 
 
 def filter2(x: ArrayLike, h: ArrayLike, *, out: Out = None) -> Result:
-    """ifft2(fft2(x) * h), fused. h broadcasts."""
+    """ifft2(fft2(x) * h), fused.
+
+    x is (..., rows, columns), and h broadcasts against it. The result is complex, of their common
+    shape.
+
+    Raises:
+        ValueError: x has fewer than two axes, or h does not broadcast or would enlarge the frames.
+    """
     return run(passes.filter2, _promoted(x=x, h=h), False, out=out)
 
 
 def filter2_backward_data(
     grad_output: ArrayLike, h: ArrayLike, x_shape: Shape | None = None
 ) -> Result:
-    """The gradient of x, whose shape is needed only where it was broadcast."""
+    """The gradient of the x of `filter2`.
+
+    It has the shape of grad_output, or x_shape, which is needed only where x was broadcast.
+
+    Raises:
+        ValueError: h or x_shape does not broadcast to grad_output.
+    """
     return _as_gradient(run(passes.filter2, _promoted(grad_output=grad_output, h=h), True), x_shape)
 
 
 def filter2_backward_filter(grad_output: ArrayLike, x: ArrayLike, h_shape: Shape) -> Result:
-    """The gradient of h."""
+    """The gradient of the h of `filter2`, of h_shape.
+
+    Raises:
+        ValueError: x, grad_output and h_shape do not agree.
+    """
     inputs = _promoted(x=x, grad_output=grad_output)
     return run(passes.filter2_backward_filter, inputs, require_shape("h_shape", h_shape), False)
 
 
 def project_modulus2(x: ArrayLike, modulus: ArrayLike, *, out: Out = None) -> Result:
-    """ifft2(sign(fft2(x)) * modulus), fused. modulus is real, and broadcasts."""
+    """Gives the spectrum of each frame these moduli: ifft2(sign(fft2(x)) * modulus), fused.
+
+    x is (..., h, w), and modulus broadcasts against it. The result is complex, of their common
+    shape.
+
+    Raises:
+        ValueError: x has fewer than two axes, or modulus does not broadcast or would enlarge the
+            frames.
+        TypeError: modulus is complex.
+    """
     return run(passes.project_modulus2, _promoted(x=x, modulus=modulus), out=out)
 
 
 def project_modulus2_backward(grad_output: ArrayLike, x: ArrayLike, modulus: ArrayLike) -> Result:
-    """The gradients of x and of modulus."""
+    """The gradients of the x and the modulus of `project_modulus2`, each in its own shape.
+
+    Raises:
+        ValueError: grad_output does not have the shape of the forward function's result.
+        TypeError: modulus is complex.
+    """
     inputs = _promoted(grad_output=grad_output, x=x, modulus=modulus)
     gradients = run(passes.project_modulus2_backward, inputs, True)
     return tuple(
@@ -79,20 +110,38 @@ def _with_spectrum(h: ArrayLike, **signal: Any) -> dict[str, Any]:
 
 
 def rfilter2(x: ArrayLike, h: ArrayLike, *, out: Out = None) -> Result:
-    """irfft2(rfft2(x) * h) with the size and the type of x, fused. h broadcasts."""
+    """irfft2(rfft2(x) * h), fused, with the frames and the type of x.
+
+    x is real (..., rows, columns), and h broadcasts against its half spectra
+    (..., rows, columns // 2 + 1).
+
+    Raises:
+        ValueError: x has fewer than two axes, or h does not broadcast or would enlarge the frames.
+        TypeError: x is complex.
+    """
     return run(passes.rfilter2, _with_spectrum(h, x=x), False, out=out)
 
 
 def rfilter2_backward_data(
     grad_output: ArrayLike, h: ArrayLike, x_shape: Shape | None = None
 ) -> Result:
-    """The gradient of x, whose shape is needed only where it was broadcast."""
+    """The gradient of the x of `rfilter2`.
+
+    It has the shape of grad_output, or x_shape, which is needed only where x was broadcast.
+
+    Raises:
+        ValueError: h or x_shape does not broadcast to grad_output.
+    """
     inputs = _with_spectrum(h, grad_output=grad_output)
     return _as_gradient(run(passes.rfilter2, inputs, True), x_shape)
 
 
 def rfilter2_backward_filter(grad_output: ArrayLike, x: ArrayLike, h_shape: Shape) -> Result:
-    """The gradient of h."""
+    """The gradient of the h of `rfilter2`, of h_shape.
+
+    Raises:
+        ValueError: x, grad_output and h_shape do not agree.
+    """
     inputs = _signals(x=x, grad_output=grad_output)
     return run(passes.rfilter2_backward_filter, inputs, require_shape("h_shape", h_shape), False)
 
@@ -108,7 +157,12 @@ def _with_kernel(kernel: ArrayLike, **signal: Any) -> dict[str, Any]:
 def fft_conv1d(x: ArrayLike, kernel: ArrayLike, *, out: Out = None) -> Result:
     """The causal convolution y[t] = sum of kernel[j] * x[t - j], with the size and the type of x.
 
-    x is (..., channels, length), and kernel is (channels, taps) or broadcasts in another way.
+    x is (..., channels, length), and kernel is (channels, taps) or broadcasts in another way. There
+    may be any number of taps.
+
+    Raises:
+        ValueError: x has no axes, or the leading axes of kernel do not broadcast.
+        TypeError: x or kernel is complex.
     """
     return run(passes.fft_conv1d, _with_kernel(kernel, x=x), False, out=out)
 
@@ -116,13 +170,25 @@ def fft_conv1d(x: ArrayLike, kernel: ArrayLike, *, out: Out = None) -> Result:
 def fft_conv1d_backward_data(
     grad_output: ArrayLike, kernel: ArrayLike, x_shape: Shape | None = None
 ) -> Result:
-    """The gradient of x, whose shape is needed only where it was broadcast."""
+    """The gradient of the x of `fft_conv1d`.
+
+    It has the shape of grad_output, or x_shape, which is needed only where x was broadcast.
+
+    Raises:
+        ValueError: kernel or x_shape does not broadcast to grad_output.
+    """
     inputs = _with_kernel(kernel, grad_output=grad_output)
     return _as_gradient(run(passes.fft_conv1d, inputs, True), x_shape)
 
 
 def fft_conv1d_backward_filter(grad_output: ArrayLike, x: ArrayLike, kernel_shape: Shape) -> Result:
-    """The gradient of the kernel, in float32 unless x is float64."""
+    """The gradient of the kernel of `fft_conv1d`, of kernel_shape.
+
+    It is float32 unless x is float64.
+
+    Raises:
+        ValueError: x, grad_output and kernel_shape do not agree.
+    """
     inputs, shape = (
         _signals(x=x, grad_output=grad_output),
         require_shape("kernel_shape", kernel_shape),
@@ -135,6 +201,10 @@ def sense_normal(x: ArrayLike, maps: ArrayLike, mask: ArrayLike, *, out: Out = N
 
     x and the result are (..., h, w), and maps is (..., coils, h, w). mask is real or boolean, and
     broadcasts to the shape of x. Both x and mask may instead have an axis for the coils.
+
+    Raises:
+        ValueError: maps has fewer than three axes, or the shapes do not agree.
+        TypeError: mask is complex.
     """
     inputs = _promoted(x=x, maps=maps) | {"mask": as_numbers(mask, "mask")}
     return run(passes.sense_normal, inputs, out=out)
@@ -143,7 +213,14 @@ def sense_normal(x: ArrayLike, maps: ArrayLike, mask: ArrayLike, *, out: Out = N
 def sense_normal_backward(
     grad_output: ArrayLike, x: ArrayLike, maps: ArrayLike, mask: ArrayLike
 ) -> Result:
-    """The gradients of x, maps and mask. The first is just sense_normal of grad_output."""
+    """The gradients of the x, the maps and the mask of `sense_normal`, each in its own shape.
+
+    The first alone is cheaper as sense_normal of grad_output.
+
+    Raises:
+        ValueError: grad_output does not have the shape of x, or the others do not agree.
+        TypeError: mask is complex.
+    """
     dy, x, maps = _promoted(grad_output=grad_output, x=x, maps=maps).values()
     image, coils, mask = layout_of(x, "x"), layout_of(maps, "maps").shape, as_numbers(mask, "mask")
     if (found := layout_of(dy, "grad_output").shape) != image.shape:

@@ -22,7 +22,15 @@ def _divisor(target: ArrayLike, ignore_index: int, reduction: str) -> int:
 def nll_loss(
     input: ArrayLike, target: ArrayLike, *, ignore_index: int = -100, reduction: str = "mean"
 ) -> Result:
-    """The mean or sum of -input[i, target[i]]. A target that is no class makes it NaN."""
+    """The mean or sum of -input[i, target[i]]. A target that is no class makes it NaN.
+
+    input is (n, classes) and target is (n). The result has no axes. A target of ignore_index does
+    not count.
+
+    Raises:
+        ValueError: The shapes do not agree, or reduction is neither "mean" nor "sum".
+        TypeError: target is not of an integer type, or input of a real floating-point one.
+    """
     divisor = _divisor(target, ignore_index, reduction)
     alpha = 1 / divisor if divisor else math.nan
     return run(passes.forward, {"input": input, "target": target}, ignore_index, alpha=alpha)
@@ -36,7 +44,14 @@ def nll_loss_backward(
     ignore_index: int = -100,
     reduction: str = "mean",
 ) -> Result:
-    """The gradient of the input. grad_output has one element, and gives the result its type."""
+    """The gradient of the input of `nll_loss`, of input_shape (n, classes).
+
+    grad_output has one element, and gives the result its type.
+
+    Raises:
+        ValueError: target is not (n), or reduction is neither "mean" nor "sum".
+        TypeError: target is not of an integer type, or grad_output of a floating-point one.
+    """
     alpha = 1 / max(_divisor(target, ignore_index, reduction), 1)
     inputs = {"grad_output": grad_output, "target": target}
     shape = require_shape("input_shape", input_shape)

@@ -102,7 +102,23 @@ def batch_norm(
     moments: Optional = None,
     return_statistics: bool = False,
 ) -> Result:
-    """Normalises each channel of (n, c, ...). Training updates the running statistics in place."""
+    """Normalises each channel of (n, c, ...). Training updates the running statistics in place.
+
+    The weight, the bias and the running statistics are (c). The result has the shape of input, and
+    so has residual.
+
+    The result is activation(normalised input * weight + bias + residual), in one pass. activation
+    is a name such as "relu" or "silu", and activation_parameter is leaky ReLU's slope or ELU's
+    alpha. moments, from the `Epilogue` of the convolution before, spares a pass over input. With
+    return_statistics the result is (output, (mean, inverse_std)), and that pair spares the gradient
+    a pass.
+
+    Raises:
+        ValueError: A shape does not agree with input, or training has one value for each channel or
+            an eps of 0.
+        TypeError: An array is not of a real floating-point type, or float64 is mixed with another
+            type. Or a running statistic is None outside training.
+    """
     norm = _Norm("batch", input, weight, bias, residual, eps, activation, activation_parameter)
     norm = norm._replace(
         training=training, running_mean=running_mean, running_var=running_var, totals=moments
@@ -126,7 +142,18 @@ def batch_norm_backward(
     sums: Optional = None,
     statistics: Statistics = None,
 ) -> Result:
-    """The gradients of the input, the weight, the bias, and the residual if there is one."""
+    """The gradients of the input, the weight, the bias, and the residual if there is one.
+
+    Each has the shape of its array. The arguments are those that `batch_norm` took, and statistics
+    is the pair that it returned. sums comes from the `Gate` of the next convolution, which has then
+    applied the activation's derivative.
+
+    Raises:
+        ValueError: grad_output does not have the shape of input, or the forward function refuses
+            the rest.
+        TypeError: An array is not of a real floating-point type, or float64 is mixed with another
+            type.
+    """
     norm = _Norm("batch", input, weight, bias, residual, eps, activation, activation_parameter)
     norm = norm._replace(
         training=training, running_mean=running_mean, running_var=running_var, totals=sums
@@ -150,7 +177,16 @@ def instance_norm(
     moments: Optional = None,
     return_statistics: bool = False,
 ) -> Result:
-    """Normalises each channel of each image. Running statistics follow the means over the batch."""
+    """Normalises each channel of each image. Running statistics follow the means over the batch.
+
+    input and the result are (n, c, ...). The weight, the bias and the running statistics are (c).
+    The keywords are those of `batch_norm`.
+
+    Raises:
+        ValueError: A shape does not agree with input, or an image has only one pixel.
+        TypeError: An array is not of a real floating-point type, or float64 is mixed with another
+            type.
+    """
     norm = _Norm("instance", input, weight, bias, residual, eps, activation, activation_parameter)
     norm = norm._replace(
         training=use_input_stats, running_mean=running_mean, running_var=running_var, totals=moments
@@ -174,7 +210,18 @@ def instance_norm_backward(
     sums: Optional = None,
     statistics: Statistics = None,
 ) -> Result:
-    """The gradients of the input, the weight, the bias, and the residual if there is one."""
+    """The gradients of the input, the weight, the bias, and the residual if there is one.
+
+    Each has the shape of its array. The arguments are those that `instance_norm` took, and
+    statistics is the pair that it returned. sums comes from the `Gate` of the next convolution,
+    which has then applied the activation's derivative.
+
+    Raises:
+        ValueError: grad_output does not have the shape of input, or the forward function refuses
+            the rest.
+        TypeError: An array is not of a real floating-point type, or float64 is mixed with another
+            type.
+    """
     norm = _Norm("instance", input, weight, bias, residual, eps, activation, activation_parameter)
     norm = norm._replace(
         training=use_input_stats, running_mean=running_mean, running_var=running_var, totals=sums
@@ -195,7 +242,16 @@ def group_norm(
     moments: Optional = None,
     return_statistics: bool = False,
 ) -> Result:
-    """Normalises each group of neighbouring channels in each image."""
+    """Normalises each group of neighbouring channels in each image.
+
+    input and the result are (n, c, ...), and the weight and the bias are (c). The keywords are
+    those of `batch_norm`.
+
+    Raises:
+        ValueError: num_groups does not divide c, or a shape does not agree with input.
+        TypeError: An array is not of a real floating-point type, or float64 is mixed with another
+            type.
+    """
     norm = _Norm("group", input, weight, bias, residual, eps, activation, activation_parameter)
     norm = norm._replace(groups=num_groups, totals=moments)
     return norm.forward(return_statistics)
@@ -215,7 +271,18 @@ def group_norm_backward(
     sums: Optional = None,
     statistics: Statistics = None,
 ) -> Result:
-    """The gradients of the input, the weight, the bias, and the residual if there is one."""
+    """The gradients of the input, the weight, the bias, and the residual if there is one.
+
+    Each has the shape of its array. The arguments are those that `group_norm` took, and statistics
+    is the pair that it returned. sums comes from the `Gate` of the next convolution, which has then
+    applied the activation's derivative.
+
+    Raises:
+        ValueError: grad_output does not have the shape of input, or the forward function refuses
+            the rest.
+        TypeError: An array is not of a real floating-point type, or float64 is mixed with another
+            type.
+    """
     norm = _Norm("group", input, weight, bias, residual, eps, activation, activation_parameter)
     norm = norm._replace(groups=num_groups, totals=sums)
     return norm.backward(grad_output, statistics)
@@ -233,7 +300,17 @@ def layer_norm(
     activation_parameter: float | None = None,
     return_statistics: bool = False,
 ) -> Result:
-    """Normalises over the last axes, whose shape is normalized_shape."""
+    """Normalises over the last axes, whose shape is normalized_shape.
+
+    The weight and the bias have that shape, and the result has the shape of input. The keywords are
+    those of `batch_norm`.
+
+    Raises:
+        ValueError: normalized_shape is not the end of the shape of input, or a parameter has
+            another.
+        TypeError: An array is not of a real floating-point type, or float64 is mixed with another
+            type.
+    """
     norm = _Norm("layer", input, weight, bias, residual, eps, activation, activation_parameter)
     norm = norm._replace(axes=passes.last_axes(view(input, "input").shape, normalized_shape))
     return norm.forward(return_statistics)
@@ -252,7 +329,17 @@ def layer_norm_backward(
     activation_parameter: float | None = None,
     statistics: Statistics = None,
 ) -> Result:
-    """The gradients of the input, the weight, the bias, and the residual if there is one."""
+    """The gradients of the input, the weight, the bias, and the residual if there is one.
+
+    Each has the shape of its array. The arguments are those that `layer_norm` took, and statistics
+    is the pair that it returned.
+
+    Raises:
+        ValueError: grad_output does not have the shape of input, or the forward function refuses
+            the rest.
+        TypeError: An array is not of a real floating-point type, or float64 is mixed with another
+            type.
+    """
     norm = _Norm("layer", input, weight, bias, residual, eps, activation, activation_parameter)
     norm = norm._replace(axes=passes.last_axes(view(input, "input").shape, normalized_shape))
     return norm.backward(grad_output, statistics)
@@ -269,7 +356,17 @@ def rms_norm(
     activation_parameter: float | None = None,
     return_statistics: bool = False,
 ) -> Result:
-    """Divides by the root mean square over the last axes, whose shape is normalized_shape."""
+    """Divides by the root mean square over the last axes, whose shape is normalized_shape.
+
+    The weight has that shape, and the result has the shape of input. The keywords are those of
+    `batch_norm`.
+
+    Raises:
+        ValueError: normalized_shape is not the end of the shape of input, or a parameter has
+            another.
+        TypeError: An array is not of a real floating-point type, or float64 is mixed with another
+            type.
+    """
     eps = passes.rms_eps(view(input, "input").dtype, eps)
     norm = _Norm("rms", input, weight, None, residual, eps, activation, activation_parameter)
     norm = norm._replace(axes=passes.last_axes(view(input, "input").shape, normalized_shape))
@@ -288,7 +385,17 @@ def rms_norm_backward(
     activation_parameter: float | None = None,
     statistics: Statistics = None,
 ) -> Result:
-    """The gradients of the input, the weight, and the residual if there is one."""
+    """The gradients of the input, the weight, and the residual if there is one.
+
+    Each has the shape of its array. The arguments are those that `rms_norm` took, and statistics is
+    the pair that it returned.
+
+    Raises:
+        ValueError: grad_output does not have the shape of input, or the forward function refuses
+            the rest.
+        TypeError: An array is not of a real floating-point type, or float64 is mixed with another
+            type.
+    """
     eps = passes.rms_eps(view(input, "input").dtype, eps)
     norm = _Norm("rms", input, weight, None, residual, eps, activation, activation_parameter)
     norm = norm._replace(axes=passes.last_axes(view(input, "input").shape, normalized_shape))

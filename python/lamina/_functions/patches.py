@@ -36,6 +36,10 @@ def gather_patches(
 
     corners is (n, 2): the row and column of each patch's first pixel. Pixels outside the image are
     zero. The result is (..., n, p, q), to which probe broadcasts.
+
+    Raises:
+        ValueError: corners is not (n, 2), or probe does not broadcast to the patches.
+        TypeError: corners is not of an integer type.
     """
     operands = _promoted(corners, image=image, probe=probe)
     return _run(passes.gather, operands, "image", "probe", out=out)
@@ -44,7 +48,12 @@ def gather_patches(
 def gather_patches_backward(
     grad_output: ArrayLike, image: ArrayLike, corners: ArrayLike, probe: ArrayLike
 ) -> Result:
-    """The gradients of image and of probe."""
+    """The gradients of the image and the probe of `gather_patches`, each in its own shape.
+
+    Raises:
+        ValueError: grad_output does not have the shape of the forward function's result.
+        TypeError: corners is not of an integer type.
+    """
     operands = _promoted(corners, grad_output=grad_output, image=image, probe=probe)
     image_shape, probe_shape = (
         layout_of(operands[name], name).shape for name in ("image", "probe")
@@ -58,7 +67,16 @@ def gather_patches_backward(
 def scatter_patches(
     patches: ArrayLike, corners: ArrayLike, probe: ArrayLike, shape: Shape, *, out: Out = None
 ) -> Result:
-    """The adjoint of gather_patches: adds conj(probe) * patches to zeros, in a fixed order."""
+    """The adjoint of gather_patches: adds conj(probe) * patches to zeros, in a fixed order.
+
+    patches is (..., n, p, q) and corners is (n, 2). The result is an image of shape, (..., h, w).
+    What lies outside it is dropped.
+
+    Raises:
+        ValueError: The shapes of patches, corners and probe do not agree with each other or with
+            shape.
+        TypeError: corners is not of an integer type.
+    """
     operands = _promoted(corners, patches=patches, probe=probe)
     return _run(passes.scatter, operands, "patches", "probe", shape, out=out)
 
@@ -66,7 +84,14 @@ def scatter_patches(
 def scatter_patches_backward(
     grad_output: ArrayLike, patches: ArrayLike, corners: ArrayLike, probe: ArrayLike
 ) -> Result:
-    """The gradients of patches and of probe."""
+    """The gradients of the patches and the probe of `scatter_patches`, each in its own shape.
+
+    grad_output is the gradient of the image, (..., h, w).
+
+    Raises:
+        ValueError: The shapes do not agree.
+        TypeError: corners is not of an integer type.
+    """
     operands = _promoted(corners, grad_output=grad_output, patches=patches, probe=probe)
     whole, probe_shape = (layout_of(operands[name], name).shape for name in ("patches", "probe"))
     dprobe = _run(passes.backward_probe, operands, "grad_output", "patches", probe_shape)

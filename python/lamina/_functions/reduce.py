@@ -14,7 +14,14 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 
 def sum(input: ArrayLike, axis: Axes = None, keepdims: bool = False, *, out: Out = None) -> Result:
-    """The sum over one axis, several, or all."""
+    """The sum over one axis, several, or all.
+
+    The result lacks those axes, or with keepdims has them with a size of 1.
+
+    Raises:
+        ValueError: An axis is out of range or named twice.
+        TypeError: input is neither floating-point nor complex.
+    """
     return run(
         lambda x: reduce.sum(x, reduce.axes(axis, x.rank), keepdims), {"input": input}, out=out
     )
@@ -37,7 +44,15 @@ def sum_to(gradient: ArrayLike, name: str, shape: Shape) -> Result:
 def norm(
     input: ArrayLike, p: float = 2, axis: Axes = None, keepdims: bool = False, *, out: Out = None
 ) -> Result:
-    """(sum of abs(input)^p)^(1 / p), as `numpy.linalg.vector_norm`. p may be 0 or infinite."""
+    """(sum of abs(input)^p)^(1 / p), as `numpy.linalg.vector_norm`. p may be 0 or infinite.
+
+    The sum is over one axis, several, or all. The result lacks those axes, or with keepdims has
+    them with a size of 1. It is real.
+
+    Raises:
+        ValueError: An axis is out of range or named twice, or p is NaN.
+        TypeError: input is neither floating-point nor complex.
+    """
     return run(
         lambda x: reduce.norm(x, reduce.axes(axis, x.rank), keepdims, p), {"input": input}, out=out
     )
@@ -57,7 +72,15 @@ def vecdot(
     conjugate: bool = True,
     out: Out = None,
 ) -> Result:
-    """The sum of conj(input) * other, broadcast, over one axis, several, or all."""
+    """The sum of conj(input) * other, broadcast, over one axis, several, or all.
+
+    The result lacks those axes, or with keepdims has them with a size of 1. With conjugate=False,
+    input is taken as it is.
+
+    Raises:
+        ValueError: The shapes do not broadcast, or an axis is out of range or named twice.
+        TypeError: An array is neither floating-point nor complex.
+    """
 
     def describe(a: Layout, b: Layout) -> Call:
         return reduce.dot(a, b, reduce.axes(axis, max(a.rank, b.rank)), keepdims, conjugate)
@@ -77,7 +100,14 @@ def reshaped(input: ArrayLike, name: str, shape: Shape) -> Result:
 
 
 def vdot(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Result:
-    """The sum of conj(input) * other, as if both were flattened."""
+    """The sum of conj(input) * other, as if both were flattened.
+
+    The result has no axes.
+
+    Raises:
+        ValueError: The two differ in their number of elements.
+        TypeError: An array is neither floating-point nor complex.
+    """
     first, second = layout_of(input, "input"), layout_of(other, "other")
     if first.size != second.size:
         raise ValueError(f"other: has {second.size} elements, but input has {first.size}")

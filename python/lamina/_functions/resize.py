@@ -21,7 +21,14 @@ def interpolate(
 ) -> Result:
     """Resizes by the mode nearest, nearest-exact or, by the axes, linear, bilinear or trilinear.
 
-    The mode bilinear-centered is cuda-convnet2's, and may have both size and scale_factor.
+    input is (n, c) and then one to three axes, which get the sizes of size, or are multiplied by
+    scale_factor and rounded down. The mode bilinear-centered is cuda-convnet2's, and may have both
+    size and scale_factor.
+
+    Raises:
+        ValueError: The mode is unknown or does not suit the axes, antialias is set, or not exactly
+            one of size and scale_factor is given.
+        TypeError: input is not of a real floating-point type.
     """
     options = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
     parameters = resize.parameters(view(input, "input").shape, *options)
@@ -38,7 +45,12 @@ def interpolate_backward(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Result:
-    """The gradient of interpolate's input."""
+    """The gradient of the input of `interpolate`, of input_shape.
+
+    Raises:
+        ValueError: Resizing input_shape with these options does not give the shape of grad_output.
+        TypeError: grad_output is not of a real floating-point type.
+    """
     options = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
     parameters = resize.parameters(require_shape("input_shape", input_shape), *options)
     found = view(grad_output, "grad_output").shape[2:]

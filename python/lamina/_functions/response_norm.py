@@ -20,7 +20,12 @@ class _Norm:
     ) -> Result:
         """input * (k + alpha / size^2 * sum of v^2 over size x size pixels) ^ -beta.
 
-        v is input, or for contrast_norm, input less its mean over the same window.
+        v is input, or for contrast_norm, input less its mean over the same window. input and the
+        result are (n, c, h, w) or (c, h, w).
+
+        Raises:
+            ValueError: input has neither 3 nor 4 axes, or size is under 1.
+            TypeError: input is not of a real floating-point type.
         """
         return run(passes.forward, {"input": input}, size, alpha, beta, k, self.contrast)
 
@@ -33,7 +38,12 @@ class _Norm:
         beta: float = 0.75,
         k: float = 1.0,
     ) -> Result:
-        """The gradient of the input."""
+        """The gradient of the input of `response_norm`, in its shape.
+
+        Raises:
+            ValueError: The two arrays differ in shape, or the forward function refuses the options.
+            TypeError: An array is not of a real floating-point type, or the types differ.
+        """
         inputs = {"grad_output": grad_output, "input": input}
         return run(passes.backward, inputs, size, alpha, beta, k, self.contrast)
 
@@ -53,7 +63,14 @@ def contrast_norm_backward(
     *,
     constant_mean: bool = False,
 ) -> Result:
-    """The gradient of the input; with constant_mean, cuda-convnet2's, which skips the means'."""
+    """The gradient of the input of `contrast_norm`, in its shape.
+
+    With constant_mean, no gradient passes through the means, as in cuda-convnet2.
+
+    Raises:
+        ValueError: The two arrays differ in shape, or the forward function refuses the options.
+        TypeError: An array is not of a real floating-point type, or the types differ.
+    """
     options = size, alpha, beta, k
     if not constant_mean:
         return _Norm(contrast=True).backward(grad_output, input, *options)

@@ -100,6 +100,9 @@ def convert(model: Model, force: bool = False) -> Model:
     left alone. Unless force is set, so are linear layers, a whole model on a device that Lamina
     lacks, and the shape classes that lose in the published benchmark on the device and in the type
     and memory format that the model's parameters have now.
+
+    Raises:
+        TypeError: model is not a `torch.nn.Module`.
     """
     stock = [layer for layer in _layers(model) if type(layer) in _REPLACEMENTS]
     for layer in stock if force else filterfalse(_leaves_alone(model), stock):
@@ -110,8 +113,11 @@ def convert(model: Model, force: bool = False) -> Model:
 def pack_filters(model: Model) -> Model:
     """Swaps every Conv1d and Conv2d layer in place, and returns the model.
 
-    The layers pack their filters at each call. A packed copy would miss a write through `.data`
-    or NumPy, and looking for one costs as much as packing.
+    The layers pack their filters at each call. A packed copy would miss a write through `.data` or
+    NumPy, and looking for one costs as much as packing.
+
+    Raises:
+        TypeError: model is not a `torch.nn.Module`.
     """
     for layer in _layers(model):
         if type(layer) in (torch.nn.Conv1d, torch.nn.Conv2d):
@@ -123,6 +129,9 @@ def revert(model: Model) -> Model:
     """Swaps Lamina's layers for their namesakes in `torch.nn`, in place, and returns the model.
 
     It is for tools that test a layer's exact type, such as `fuse_modules` and quantisation.
+
+    Raises:
+        TypeError: model is not a `torch.nn.Module`.
     """
     for layer in _layers(model):
         stock = _ORIGINALS.get(type_before_parametrizations(layer))

@@ -61,20 +61,24 @@ def _add_scaled(input: Operand, other: Operand, factor: complex) -> Tensor:
 
 @one_node
 def abs_squared(input: Tensor) -> Tensor:
-    """The square of the modulus."""
+    """The square of the modulus: a real tensor of the shape of input.
+
+    Raises:
+        TypeError: input is neither floating-point nor complex.
+    """
     return _apply(_core.ABS_SQUARED, {"input": widened_on_cuda(input)})
 
 
 @stands_in_for(torch.angle, INEXACT)
 def angle(input: Tensor) -> Tensor:
-    """As `torch.angle`."""
+    """As `torch.angle`. The result has the shape of input."""
     result = _apply(_core.ANGLE, {"input": input})
     return result.contiguous() if input.is_complex() else result
 
 
 @stands_in_for(lambda input: torch.real(input).clone(), INEXACT)
 def real(input: Tensor) -> Tensor:
-    """A copy of the real part."""
+    """A copy of the real part. The result has the shape of input."""
     return _apply(_core.REAL, {"input": input})
 
 
@@ -84,26 +88,29 @@ def _stock_imag(input: Tensor) -> Tensor:
 
 @stands_in_for(_stock_imag, INEXACT)
 def imag(input: Tensor) -> Tensor:
-    """A copy of the imaginary part."""
+    """A copy of the imaginary part. The result has the shape of input."""
     return _apply(_core.IMAG, {"input": input})
 
 
 @stands_in_for(torch.conj_physical, INEXACT)
 def conj(input: Tensor) -> Tensor:
-    """As `torch.conj_physical`."""
+    """As `torch.conj_physical`. The result has the shape of input."""
     return _apply(_core.CONJ, {"input": input})
 
 
 @stands_in_for(torch.sgn, INEXACT)
 def sign(input: Tensor) -> Tensor:
-    """As `torch.sgn`."""
+    """As `torch.sgn`. The result has the shape of input."""
     result = _apply(_core.SIGN, {"input": input})
     return result if input.is_complex() else result.nan_to_num()
 
 
 @stands_in_for(torch.add, INEXACT)
 def add(input: Operand, other: Operand, *, alpha: complex = 1) -> Tensor:
-    """input + alpha * other."""
+    """input + alpha * other.
+
+    One of the two may be a number. The result has the shape that they broadcast to.
+    """
     if _number("alpha", alpha) == 1:
         return _binary(_core.ADD, input, other)
     return _add_scaled(input, other, _number("alpha", alpha))
@@ -111,7 +118,10 @@ def add(input: Operand, other: Operand, *, alpha: complex = 1) -> Tensor:
 
 @stands_in_for(torch.sub, INEXACT)
 def subtract(input: Operand, other: Operand, *, alpha: complex = 1) -> Tensor:
-    """input - alpha * other."""
+    """input - alpha * other.
+
+    One of the two may be a number. The result has the shape that they broadcast to.
+    """
     if _number("alpha", alpha) == 1:
         return _binary(_core.SUBTRACT, input, other)
     return _add_scaled(input, other, -_number("alpha", alpha))
@@ -119,13 +129,19 @@ def subtract(input: Operand, other: Operand, *, alpha: complex = 1) -> Tensor:
 
 @stands_in_for(torch.mul, INEXACT)
 def multiply(input: Operand, other: Operand) -> Tensor:
-    """input * other."""
+    """input * other.
+
+    One of the two may be a number. The result has the shape that they broadcast to.
+    """
     return _binary(_core.MULTIPLY, input, other)
 
 
 @stands_in_for(torch.div, INEXACT)
 def divide(input: Operand, other: Operand) -> Tensor:
-    """input / other."""
+    """input / other.
+
+    One of the two may be a number. The result has the shape that they broadcast to.
+    """
     return _binary(_core.DIVIDE, input, other)
 
 
@@ -135,7 +151,10 @@ def _stock_power(input: Any, other: Any, **options: Any) -> Tensor:
 
 @stands_in_for(_stock_power, INEXACT)
 def power(input: Operand, other: Operand) -> Tensor:
-    """The principal value of input ** other."""
+    """The principal value of `input ** other`.
+
+    One of the two may be a number. The result has the shape that they broadcast to.
+    """
     return _binary(_core.POWER, widened_on_cuda(input), widened_on_cuda(other))
 
 
@@ -148,13 +167,23 @@ def _stock_polar(*arguments: Any, **options: Any) -> Any:
 
 @stands_in_for(_stock_polar)
 def polar(input: Operand, other: Operand) -> Tensor:
-    """input * exp(i * other), of a real modulus and angle."""
+    """input * exp(i * other), of a real modulus and angle.
+
+    One of the two may be a number. The result has the shape that they broadcast to.
+    """
     return _binary(_core.POLAR, input, other)
 
 
 @one_node
 def copy(input: Tensor, dtype: torch.dtype | None = None, *, order: Sequence[int] = ()) -> Tensor:
-    """A copy in another type or layout. order lists the axes from the outermost in memory."""
+    """A copy of the same shape, in another type or layout.
+
+    order lists the axes from the outermost in memory, so (0, 2, 3, 1) is channels-last.
+
+    Raises:
+        ValueError: order does not name each axis once.
+        TypeError: A complex input would be copied to a real type.
+    """
     dtype = require_tensor("input", input).dtype if dtype is None else dtype
     if not isinstance(dtype, torch.dtype):
         raise TypeError(f"dtype: expected a torch.dtype, got {dtype!r}")
@@ -163,21 +192,21 @@ def copy(input: Tensor, dtype: torch.dtype | None = None, *, order: Sequence[int
 
 @stands_in_for(torch.addcmul, INEXACT)
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: complex = 1) -> Tensor:
-    """As `torch.addcmul`."""
+    """As `torch.addcmul`. The result has the shape that the tensors broadcast to."""
     tensors = {"input": input, "tensor1": tensor1, "tensor2": tensor2}
     return _apply(_core.ADDCMUL, tensors, _number("value", value))
 
 
 @stands_in_for(torch.addcdiv, INEXACT)
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: complex = 1) -> Tensor:
-    """As `torch.addcdiv`."""
+    """As `torch.addcdiv`. The result has the shape that the tensors broadcast to."""
     tensors = {"input": input, "tensor1": tensor1, "tensor2": tensor2}
     return _apply(_core.ADDCDIV, tensors, _number("value", value))
 
 
 @stands_in_for(torch.masked_fill, INEXACT | {torch.bool})
 def masked_fill(input: Tensor, mask: Tensor, value: complex) -> Tensor:
-    """As `torch.masked_fill`."""
+    """As `torch.masked_fill`. The result has the shape that the tensors broadcast to."""
     dtype = common_type({"input": dtype_of("input", input)})
     number = complex(_number("value", value))
     if dtype_of("mask", mask) != "bool":
@@ -209,7 +238,10 @@ def _stock_sum(input: Tensor, dim: Any = None, keepdim: bool = False, **options:
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
-    """The sum over one axis, several, or all."""
+    """The sum over one axis, several, or all.
+
+    The result lacks the axes of dim, or with keepdim has them with a size of 1.
+    """
     return reduce.sum(*_reduced(input, dim, dtype), keepdim)
 
 
@@ -222,7 +254,10 @@ def norm(
     *,
     dtype: torch.dtype | None = None,
 ) -> Tensor:
-    """As `torch.norm`, which is the vector norm unless p is "nuc"."""
+    """As `torch.norm`, which is the vector norm unless p is "nuc".
+
+    The result lacks the axes of dim, or with keepdim has them with a size of 1.
+    """
     order = 2 if p is None or (isinstance(p, str) and p == "fro") else require_real("p", p)
     return reduce.norm(*_reduced(input, dim, dtype), keepdim, order)
 
@@ -234,7 +269,7 @@ def _stock_vdot(input: Tensor, other: Tensor, **options: Any) -> Tensor:
 
 @stands_in_for(_stock_vdot, INEXACT)
 def vdot(input: Tensor, other: Tensor) -> Tensor:
-    """The sum of conj(input) * other, as if both were flattened."""
+    """The sum of conj(input) * other, as if both were flattened. The result has no axes."""
     dtype = common_type({"input": dtype_of("input", input), "other": dtype_of("other", other)})
     if input.numel() != other.numel():
         raise ValueError(f"other: has {other.numel()} elements, but input has {input.numel()}")

@@ -86,7 +86,11 @@ def _table(events: Iterable[Any], on_gpu: bool) -> list[str]:
 def report(model: torch.nn.Module, *inputs: Any, **options: Any) -> None:
     """Compiles the model with Lamina's back end, and prints the parts of one run and their times.
 
-    The run has a backward pass if the outputs need gradients. The model is left as it was.
+    inputs and options are the arguments of the model. The run has a backward pass if the outputs
+    need gradients. The model is left as it was.
+
+    Raises:
+        TypeError: model is not a `torch.nn.Module`.
     """
     from lamina.torch._compiler import backend  # which imports the compiler
 

@@ -32,8 +32,11 @@ def current_settings(device: torch.device, precision: Callable[[], str]) -> Sett
 class allow_winograd:
     """Lets convolutions on a CPU use Winograd's 6x6 transforms, in every thread.
 
-    They are faster, but let a pixel's rounding error into outputs that do not read that pixel.
-    Call it to set the switch, or use it in a `with` statement, which sets it back afterwards.
+    They are faster, but let a pixel's rounding error into outputs that do not read that pixel. Call
+    it to set the switch, or use it in a `with` statement, which sets it back afterwards.
+
+    Raises:
+        TypeError: allowed is not True or False.
     """
 
     def __init__(self, allowed: bool = True) -> None:

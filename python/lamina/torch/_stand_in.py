@@ -9,6 +9,7 @@ an exporter or a tracer, in forward mode, and with a subclass of `Tensor`.
 import logging
 from collections.abc import Callable, Container, Mapping
 from functools import wraps
+from inspect import cleandoc
 from typing import Any, NamedTuple
 
 import torch
@@ -43,6 +44,14 @@ _are_ordinary = frozenset(
 ).issuperset
 
 _REFUSALS = (TypeError, ValueError, RuntimeError)  # the last from the shape of a nested tensor
+
+_ERRORS = """
+
+Raises:
+    ValueError: PyTorch refuses the shapes or the options too. The error has both messages, and is
+        also caught as a `RuntimeError`.
+    TypeError: The same, for a type.
+"""
 
 _log = logging.getLogger("lamina")
 
@@ -95,6 +104,7 @@ def stands_in_for(
                 admit_to_graphs()
             return call_by_name(name, *arguments, **options)
 
+        function.__doc__ = cleandoc(ours.__doc__ or "") + _ERRORS
         return function
 
     return decorate

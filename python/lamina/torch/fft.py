@@ -197,7 +197,7 @@ def fft(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.fft`."""
+    """As `torch.fft.fft`. The result is complex, with n points along dim."""
     return _transform(input, n, (dim,), "n", norm, False, out)
 
 
@@ -210,7 +210,7 @@ def ifft(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.ifft`."""
+    """As `torch.fft.ifft`. The result is complex, with n points along dim."""
     return _transform(input, n, (dim,), "n", norm, True, out)
 
 
@@ -223,7 +223,7 @@ def fft2(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.fft2`."""
+    """As `torch.fft.fft2`. input is (..., h, w), and the complex result has frames of size s."""
     return _transform(input, s, dim, "s", norm, False, out)
 
 
@@ -236,7 +236,7 @@ def ifft2(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.ifft2`."""
+    """As `torch.fft.ifft2`. input is (..., h, w), and the complex result has frames of size s."""
     return _transform(input, s, dim, "s", norm, True, out)
 
 
@@ -249,7 +249,7 @@ def fftn(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.fftn`."""
+    """As `torch.fft.fftn`. The result is complex, with the lengths s along dim."""
     return _transform(input, s, dim, "s", norm, False, out)
 
 
@@ -262,7 +262,7 @@ def ifftn(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.ifftn`."""
+    """As `torch.fft.ifftn`. The result is complex, with the lengths s along dim."""
     return _transform(input, s, dim, "s", norm, True, out)
 
 
@@ -275,7 +275,10 @@ def rfft(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.rfft`. A 16-bit signal has a complex64 spectrum."""
+    """As `torch.fft.rfft`. A 16-bit signal has a complex64 spectrum.
+
+    An axis of n points becomes one of n // 2 + 1 bins.
+    """
     return _to_bins(input, n, (dim,), "n", norm, out)
 
 
@@ -289,7 +292,10 @@ def irfft(
     dtype: torch.dtype | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.irfft`, with a result of any real floating-point dtype."""
+    """As `torch.fft.irfft`, with a result of any real floating-point dtype.
+
+    An axis of m bins becomes one of n points, by default 2 * (m - 1).
+    """
     return _from_bins(input, n, (dim,), "n", norm, dtype, out)
 
 
@@ -302,7 +308,10 @@ def rfft2(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.rfft2`. A 16-bit signal has a complex64 spectrum."""
+    """As `torch.fft.rfft2`. A 16-bit signal has a complex64 spectrum.
+
+    input is (..., h, w), and the result is (..., h, w // 2 + 1).
+    """
     return _to_bins(input, s, dim, "s", norm, out)
 
 
@@ -316,7 +325,10 @@ def irfft2(
     dtype: torch.dtype | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.irfft2`, with a result of any real floating-point dtype."""
+    """As `torch.fft.irfft2`, with a result of any real floating-point dtype.
+
+    input is (..., h, m). The frames of the result have the size s, by default (h, 2 * (m - 1)).
+    """
     return _from_bins(input, s, dim, "s", norm, dtype, out)
 
 
@@ -329,7 +341,10 @@ def rfftn(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.rfftn`. A 16-bit signal has a complex64 spectrum."""
+    """As `torch.fft.rfftn`. A 16-bit signal has a complex64 spectrum.
+
+    The last axis of dim goes from n points to n // 2 + 1 bins.
+    """
     return _to_bins(input, s, dim, "s", norm, out)
 
 
@@ -343,7 +358,10 @@ def irfftn(
     dtype: torch.dtype | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `torch.fft.irfftn`, with a result of any real floating-point dtype."""
+    """As `torch.fft.irfftn`, with a result of any real floating-point dtype.
+
+    The axes of dim get the lengths s. Without s, the last goes from m bins to 2 * (m - 1) points.
+    """
     return _from_bins(input, s, dim, "s", norm, dtype, out)
 
 
@@ -359,13 +377,13 @@ def _shift(input: Tensor, dim: PerAxis | None, inverse: bool) -> Tensor:
 
 @stands_in_for(torch.fft.fftshift, _TYPES)
 def fftshift(input: Tensor, dim: PerAxis | None = None) -> Tensor:
-    """As `torch.fft.fftshift`."""
+    """As `torch.fft.fftshift`. The result has the shape and the type of input."""
     return _shift(input, dim, False)
 
 
 @stands_in_for(torch.fft.ifftshift, _TYPES)
 def ifftshift(input: Tensor, dim: PerAxis | None = None) -> Tensor:
-    """As `torch.fft.ifftshift`."""
+    """As `torch.fft.ifftshift`. The result has the shape and the type of input."""
     return _shift(input, dim, True)
 
 
@@ -377,13 +395,25 @@ def _centered(x: Tensor, inverse: bool) -> Tensor:
 
 @one_node
 def centered_fft2(x: Tensor) -> Tensor:
-    """fftshift(fft2(ifftshift(x), norm="ortho")) over the last two axes, fused."""
+    """fftshift(fft2(ifftshift(x), norm="ortho")) over the last two axes, fused.
+
+    x and the complex result are (..., h, w).
+
+    Raises:
+        ValueError: x has fewer than two axes, or empty frames.
+    """
     return _centered(x, False)
 
 
 @one_node
 def centered_ifft2(x: Tensor) -> Tensor:
-    """The inverse of centered_fft2."""
+    """The inverse of `centered_fft2`.
+
+    x and the complex result are (..., h, w).
+
+    Raises:
+        ValueError: x has fewer than two axes, or empty frames.
+    """
     return _centered(x, True)
 
 
@@ -395,26 +425,54 @@ def _centered_along(x: Tensor, dim: PerAxis | None, inverse: bool) -> Tensor:
 
 @one_node
 def centered_fftn(x: Tensor, dim: PerAxis | None = None) -> Tensor:
-    """fftshift(fftn(ifftshift(x), norm="ortho")) along dim, or along every axis, fused."""
+    """fftshift(fftn(ifftshift(x), norm="ortho")) along dim, or along every axis, fused.
+
+    The result is complex, and has the shape of x.
+
+    Raises:
+        ValueError: An axis is empty, out of range or named twice.
+    """
     return _centered_along(x, dim, False)
 
 
 @one_node
 def centered_ifftn(x: Tensor, dim: PerAxis | None = None) -> Tensor:
-    """The inverse of centered_fftn."""
+    """The inverse of `centered_fftn`.
+
+    The result is complex, and has the shape of x.
+
+    Raises:
+        ValueError: An axis is empty, out of range or named twice.
+    """
     return _centered_along(x, dim, True)
 
 
 @one_node
 def filter2(x: Tensor, h: Tensor) -> Tensor:
-    """ifft2(fft2(x) * h), fused. h broadcasts."""
+    """ifft2(fft2(x) * h), fused.
+
+    x is (..., rows, columns), and h broadcasts against it. The result is complex, of their common
+    shape.
+
+    Raises:
+        ValueError: x has fewer than two axes, or h does not broadcast or would enlarge the frames.
+    """
     dtype = _complex_type(x=x, h=h)
     return operators.filter2(_as(x, dtype), _as(h, dtype), False)
 
 
 @one_node
 def project_modulus2(x: Tensor, modulus: Tensor) -> Tensor:
-    """ifft2(sgn(fft2(x)) * modulus), fused. modulus is real, and broadcasts."""
+    """Gives the spectrum of each frame these moduli: ifft2(sign(fft2(x)) * modulus), fused.
+
+    x is (..., h, w), and modulus broadcasts against it. The result is complex, of their common
+    shape.
+
+    Raises:
+        ValueError: x has fewer than two axes, or modulus does not broadcast or would enlarge the
+            frames.
+        TypeError: modulus is complex.
+    """
     dtype = _complex_type(x=x, modulus=modulus)
     if modulus.is_complex():
         raise TypeError(f"modulus: expected a real type, got {modulus.dtype}")
@@ -423,7 +481,15 @@ def project_modulus2(x: Tensor, modulus: Tensor) -> Tensor:
 
 @one_node
 def rfilter2(x: Tensor, h: Tensor) -> Tensor:
-    """irfft2(rfft2(x) * h) with the size and the type of x, fused. h broadcasts."""
+    """irfft2(rfft2(x) * h), fused, with the frames and the type of x.
+
+    x is real (..., rows, columns), and h broadcasts against its half spectra
+    (..., rows, columns // 2 + 1).
+
+    Raises:
+        ValueError: x has fewer than two axes, or h does not broadcast or would enlarge the frames.
+        TypeError: x is complex.
+    """
     x = _signal("x", x)
     return operators.rfilter2(x, _as(require_tensor("h", h), _complex_type(x=x)), False)
 
@@ -432,7 +498,12 @@ def rfilter2(x: Tensor, h: Tensor) -> Tensor:
 def fft_conv1d(x: Tensor, kernel: Tensor) -> Tensor:
     """The causal convolution y[t] = sum of kernel[j] * x[t - j], with the size and the type of x.
 
-    x is (..., channels, length), and kernel is (channels, taps) or broadcasts in another way.
+    x is (..., channels, length), and kernel is (channels, taps) or broadcasts in another way. There
+    may be any number of taps.
+
+    Raises:
+        ValueError: x has no axes, or the leading axes of kernel do not broadcast.
+        TypeError: x or kernel is complex.
     """
     x, kernel = _signal("x", x), _signal("kernel", kernel)
     if torch.float64 in (x.dtype, kernel.dtype):
@@ -446,6 +517,10 @@ def sense_normal(x: Tensor, maps: Tensor, mask: Tensor) -> Tensor:
 
     x and the result are (..., h, w), and maps is (..., coils, h, w). mask is real or boolean, and
     broadcasts to the shape of x. Both x and mask may instead have an axis for the coils.
+
+    Raises:
+        ValueError: maps has fewer than three axes, or the shapes do not agree.
+        TypeError: mask is complex.
     """
     dtype = _complex_type(x=x, maps=maps)
     if require_tensor("mask", mask).is_complex():
@@ -472,12 +547,25 @@ def gather_patches(image: Tensor, corners: Tensor, probe: Tensor) -> Tensor:
 
     corners is (n, 2): the row and column of each patch's first pixel. Pixels outside the image are
     zero. The result is (..., n, p, q), to which probe broadcasts.
+
+    Raises:
+        ValueError: corners is not (n, 2), or probe does not broadcast to the patches.
+        TypeError: corners is not of an integer type.
     """
     return patch_operators.gather(*_for_patches(corners, image=image, probe=probe))
 
 
 @one_node
 def scatter_patches(patches: Tensor, corners: Tensor, probe: Tensor, shape: Shape) -> Tensor:
-    """The adjoint of gather_patches: adds conj(probe) * patches to zeros, in a fixed order."""
+    """The adjoint of gather_patches: adds conj(probe) * patches to zeros, in a fixed order.
+
+    patches is (..., n, p, q) and corners is (n, 2). The result is an image of shape, (..., h, w).
+    What lies outside it is dropped.
+
+    Raises:
+        ValueError: The shapes of patches, corners and probe do not agree with each other or with
+            shape.
+        TypeError: corners is not of an integer type.
+    """
     tensors = _for_patches(corners, patches=patches, probe=probe)
     return patch_operators.scatter(*tensors, as_tuple(shape))

@@ -85,16 +85,34 @@ def _convolve(layer: Any, function: Any, input: Tensor, weight: Tensor, bias: An
 
 
 class Conv1d(_Layer, nn.Conv1d):
+    """`torch.nn.Conv1d` on Lamina's kernels.
+
+    (n, in_channels, length) becomes (n, out_channels, q). It raises what
+    `lamina.torch.functional.conv1d` does.
+    """
+
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return _convolve(self, functional.conv1d, input, weight, bias)
 
 
 class Conv2d(_Layer, nn.Conv2d):
+    """`torch.nn.Conv2d` on Lamina's kernels.
+
+    (n, in_channels, h, w) becomes (n, out_channels, p, q). It raises what
+    `lamina.torch.functional.conv2d` does.
+    """
+
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return _convolve(self, functional.conv2d, input, weight, bias)
 
 
 class Conv3d(_Layer, nn.Conv3d):
+    """`torch.nn.Conv3d` on Lamina's kernels.
+
+    (n, in_channels, d, h, w) becomes (n, out_channels, z, p, q). It raises what
+    `lamina.torch.functional.conv3d` does.
+    """
+
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return _convolve(self, functional.conv3d, input, weight, bias)
 
@@ -108,21 +126,45 @@ def _transpose(layer: Any, input: Tensor, output_size: list[int] | None) -> Tens
 
 
 class ConvTranspose1d(_Layer, nn.ConvTranspose1d):
+    """`torch.nn.ConvTranspose1d` on Lamina's kernels.
+
+    (n, in_channels, length) becomes (n, out_channels, q). It raises what
+    `lamina.torch.functional.conv_transpose1d` does.
+    """
+
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         return _transpose(self, input, output_size)
 
 
 class ConvTranspose2d(_Layer, nn.ConvTranspose2d):
+    """`torch.nn.ConvTranspose2d` on Lamina's kernels.
+
+    (n, in_channels, h, w) becomes (n, out_channels, p, q). It raises what
+    `lamina.torch.functional.conv_transpose2d` does.
+    """
+
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         return _transpose(self, input, output_size)
 
 
 class ConvTranspose3d(_Layer, nn.ConvTranspose3d):
+    """`torch.nn.ConvTranspose3d` on Lamina's kernels.
+
+    (n, in_channels, d, h, w) becomes (n, out_channels, z, p, q). It raises what
+    `lamina.torch.functional.conv_transpose3d` does.
+    """
+
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         return _transpose(self, input, output_size)
 
 
 class Linear(_Layer, nn.Linear):
+    """`torch.nn.Linear` on Lamina's kernels.
+
+    (..., in_features) becomes (..., out_features). It raises what `lamina.torch.functional.linear`
+    does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.linear(input, self.weight, self.bias)
 
@@ -130,8 +172,13 @@ class Linear(_Layer, nn.Linear):
 class LocallyConnected2d(nn.Module):
     """A convolution with a filter and a bias of its own at each output position.
 
-    input_size is the height and width of the input. weight is (oH, oW, out_channels,
-    in_channels / groups, kH, kW) and bias is (out_channels, oH, oW); both start as a Conv2d's do.
+    input_size is (h, w), and (n, in_channels, h, w) becomes (n, out_channels, p, q). weight is (p,
+    q, out_channels, in_channels / groups, r, s) and bias is (out_channels, p, q); both start as a
+    Conv2d's do.
+
+    Raises:
+        ValueError: A size is under 1, groups does not divide the channels, or the filter does not
+            fit the padded input.
     """
 
     def __init__(
@@ -197,25 +244,45 @@ class LocallyConnected2d(nn.Module):
 
 
 class MaxPool1d(_Layer, nn.MaxPool1d):
+    """`torch.nn.MaxPool1d` on Lamina's kernels.
+
+    (n, c, length) becomes (n, c, q). It raises what `lamina.torch.functional.max_pool1d` does.
+    """
+
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return functional.max_pool1d(input, *window, self.ceil_mode, self.return_indices)
 
 
 class MaxPool2d(_Layer, nn.MaxPool2d):
+    """`torch.nn.MaxPool2d` on Lamina's kernels.
+
+    (n, c, h, w) becomes (n, c, p, q). It raises what `lamina.torch.functional.max_pool2d` does.
+    """
+
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return functional.max_pool2d(input, *window, self.ceil_mode, self.return_indices)
 
 
 class MaxPool3d(_Layer, nn.MaxPool3d):
+    """`torch.nn.MaxPool3d` on Lamina's kernels.
+
+    (n, c, d, h, w) becomes (n, c, z, p, q). It raises what `lamina.torch.functional.max_pool3d`
+    does.
+    """
+
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return functional.max_pool3d(input, *window, self.ceil_mode, self.return_indices)
 
 
 class ChannelMaxPool(nn.Module):
-    """The maximum of each window of kernel_size channels, which is also the default stride."""
+    """The maximum of each window of kernel_size channels, which is also the default stride.
+
+    (n, c, h, w) becomes (n, (c - kernel_size) // stride + 1, h, w). It raises what
+    `lamina.torch.functional.channel_max_pool` does.
+    """
 
     def __init__(self, kernel_size: int, stride: int | None = None) -> None:
         super().__init__()
@@ -230,34 +297,68 @@ class ChannelMaxPool(nn.Module):
 
 
 class AvgPool1d(_Layer, nn.AvgPool1d):
+    """`torch.nn.AvgPool1d` on Lamina's kernels.
+
+    (n, c, length) becomes (n, c, q). It raises what `lamina.torch.functional.avg_pool1d` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
         return functional.avg_pool1d(input, *window, self.count_include_pad)
 
 
 class AvgPool2d(_Layer, nn.AvgPool2d):
+    """`torch.nn.AvgPool2d` on Lamina's kernels.
+
+    (n, c, h, w) becomes (n, c, p, q). It raises what `lamina.torch.functional.avg_pool2d` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
         return functional.avg_pool2d(input, *window, self.count_include_pad, self.divisor_override)
 
 
 class AvgPool3d(_Layer, nn.AvgPool3d):
+    """`torch.nn.AvgPool3d` on Lamina's kernels.
+
+    (n, c, d, h, w) becomes (n, c, z, p, q). It raises what `lamina.torch.functional.avg_pool3d`
+    does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
         return functional.avg_pool3d(input, *window, self.count_include_pad, self.divisor_override)
 
 
 class AdaptiveAvgPool1d(_Layer, nn.AdaptiveAvgPool1d):
+    """`torch.nn.AdaptiveAvgPool1d` on Lamina's kernels.
+
+    (n, c, length) becomes (n, c, q). It raises what `lamina.torch.functional.adaptive_avg_pool1d`
+    does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.adaptive_avg_pool1d(input, self.output_size)
 
 
 class AdaptiveAvgPool2d(_Layer, nn.AdaptiveAvgPool2d):
+    """`torch.nn.AdaptiveAvgPool2d` on Lamina's kernels.
+
+    (n, c, h, w) becomes (n, c, p, q). It raises what `lamina.torch.functional.adaptive_avg_pool2d`
+    does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.adaptive_avg_pool2d(input, self.output_size)
 
 
 class AdaptiveAvgPool3d(_Layer, nn.AdaptiveAvgPool3d):
+    """`torch.nn.AdaptiveAvgPool3d` on Lamina's kernels.
+
+    (n, c, d, h, w) becomes (n, c, z, p, q). It raises what
+    `lamina.torch.functional.adaptive_avg_pool3d` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.adaptive_avg_pool3d(input, self.output_size)
 
@@ -270,6 +371,12 @@ def _upsample(
 
 
 class Upsample(_Layer, nn.Upsample):
+    """`torch.nn.Upsample` on Lamina's kernels.
+
+    It resizes the one to three axes after (n, c). It raises what
+    `lamina.torch.functional.interpolate` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         options = self.size, self.scale_factor, self.align_corners, self.recompute_scale_factor
         return _upsample(input, self.mode, *options)
@@ -292,16 +399,34 @@ def _normalise_batch(layer: Any, input: Tensor) -> Tensor:
 
 
 class BatchNorm1d(_Layer, nn.BatchNorm1d):
+    """`torch.nn.BatchNorm1d` on Lamina's kernels.
+
+    It keeps the shape (n, num_features, length) or (n, num_features). It raises what
+    `lamina.torch.functional.batch_norm` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return _normalise_batch(self, input)
 
 
 class BatchNorm2d(_Layer, nn.BatchNorm2d):
+    """`torch.nn.BatchNorm2d` on Lamina's kernels.
+
+    It keeps the shape (n, num_features, h, w). It raises what `lamina.torch.functional.batch_norm`
+    does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return _normalise_batch(self, input)
 
 
 class BatchNorm3d(_Layer, nn.BatchNorm3d):
+    """`torch.nn.BatchNorm3d` on Lamina's kernels.
+
+    It keeps the shape (n, num_features, d, h, w). It raises what
+    `lamina.torch.functional.batch_norm` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return _normalise_batch(self, input)
 
@@ -317,31 +442,67 @@ def _normalise_instances(layer: Any, input: Tensor) -> Tensor:
 
 
 class InstanceNorm1d(_Layer, nn.InstanceNorm1d):
+    """`torch.nn.InstanceNorm1d` on Lamina's kernels.
+
+    It keeps the shape (n, num_features, length). It raises what
+    `lamina.torch.functional.instance_norm` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return _normalise_instances(self, input)
 
 
 class InstanceNorm2d(_Layer, nn.InstanceNorm2d):
+    """`torch.nn.InstanceNorm2d` on Lamina's kernels.
+
+    It keeps the shape (n, num_features, h, w). It raises what
+    `lamina.torch.functional.instance_norm` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return _normalise_instances(self, input)
 
 
 class InstanceNorm3d(_Layer, nn.InstanceNorm3d):
+    """`torch.nn.InstanceNorm3d` on Lamina's kernels.
+
+    It keeps the shape (n, num_features, d, h, w). It raises what
+    `lamina.torch.functional.instance_norm` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return _normalise_instances(self, input)
 
 
 class GroupNorm(_Layer, nn.GroupNorm):
+    """`torch.nn.GroupNorm` on Lamina's kernels.
+
+    It keeps the shape (n, num_channels, ...). It raises what `lamina.torch.functional.group_norm`
+    does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
 class LayerNorm(_Layer, nn.LayerNorm):
+    """`torch.nn.LayerNorm` on Lamina's kernels.
+
+    It keeps any shape that ends in normalized_shape. It raises what
+    `lamina.torch.functional.layer_norm` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class RMSNorm(_Layer, nn.RMSNorm):
+    """`torch.nn.RMSNorm` on Lamina's kernels.
+
+    It keeps any shape that ends in normalized_shape. It raises what
+    `lamina.torch.functional.rms_norm` does.
+    """
+
     def forward(self, x: Tensor) -> Tensor:
         return functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
@@ -356,79 +517,151 @@ class _WithinChannels(nn.Module):
 
 
 class ResponseNorm(_WithinChannels):
-    """`functional.response_norm` as a module."""
+    """`lamina.torch.functional.response_norm` as a module.
+
+    It keeps the shape (n, c, h, w), and raises what that function does.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.response_norm(input, self.size, self.alpha, self.beta, self.k)
 
 
 class ContrastNorm(_WithinChannels):
-    """`functional.contrast_norm` as a module."""
+    """`lamina.torch.functional.contrast_norm` as a module.
+
+    It keeps the shape (n, c, h, w), and raises what that function does.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.contrast_norm(input, self.size, self.alpha, self.beta, self.k)
 
 
 class LocalResponseNorm(_Layer, nn.LocalResponseNorm):
+    """`torch.nn.LocalResponseNorm` on Lamina's kernels.
+
+    It keeps the shape (n, c, ...). It raises what `lamina.torch.functional.local_response_norm`
+    does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
 
 
 class Softmax(_Layer, nn.Softmax):
+    """`torch.nn.Softmax` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.softmax` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.softmax(input, self.dim, _stacklevel=5)
 
 
 class LogSoftmax(_Layer, nn.LogSoftmax):
+    """`torch.nn.LogSoftmax` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.log_softmax` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.log_softmax(input, self.dim, _stacklevel=5)
 
 
 class ReLU(_Layer, nn.ReLU):
+    """`torch.nn.ReLU` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.relu` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.relu(input, self.inplace)
 
 
 class ELU(_Layer, nn.ELU):
+    """`torch.nn.ELU` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.elu` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.elu(input, self.alpha, self.inplace)
 
 
 class Tanh(_Layer, nn.Tanh):
+    """`torch.nn.Tanh` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.tanh` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.tanh(input)
 
 
 class SiLU(_Layer, nn.SiLU):
+    """`torch.nn.SiLU` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.silu` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.silu(input, self.inplace)
 
 
 class GELU(_Layer, nn.GELU):
+    """`torch.nn.GELU` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.gelu` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.gelu(input, approximate=self.approximate)
 
 
 class Sigmoid(_Layer, nn.Sigmoid):
+    """`torch.nn.Sigmoid` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.sigmoid` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.sigmoid(input)
 
 
 class LeakyReLU(_Layer, nn.LeakyReLU):
+    """`torch.nn.LeakyReLU` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.leaky_relu` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.leaky_relu(input, self.negative_slope, self.inplace)
 
 
 class ReLU6(_Layer, nn.ReLU6):
+    """`torch.nn.ReLU6` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.relu6` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.relu6(input, self.inplace)
 
 
 class Hardswish(_Layer, nn.Hardswish):
+    """`torch.nn.Hardswish` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.hardswish` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.hardswish(input, self.inplace)
 
 
 class Hardsigmoid(_Layer, nn.Hardsigmoid):
+    """`torch.nn.Hardsigmoid` on Lamina's kernels.
+
+    It keeps any shape. It raises what `lamina.torch.functional.hardsigmoid` does.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.hardsigmoid(input, self.inplace)

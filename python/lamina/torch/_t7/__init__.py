@@ -31,7 +31,12 @@ def load_t7(
 
     In a checkpoint with several networks, `key` is the Lua key of one, or a path of such keys.
     `builders` maps a class name to a function that makes a module of a stored layer's fields.
-    Nothing in the file is run. A damaged file or an unknown layer raises `ValueError`.
+    Nothing in the file is run.
+
+    Raises:
+        ValueError: The file is damaged, has an unknown layer, or does not hold one network at
+            `key`.
+        OSError: The file cannot be read.
     """
     keys = key if isinstance(key, list | tuple) else [] if key is None else [key]
     if not all(isinstance(each, str | int) for each in keys):
@@ -47,8 +52,11 @@ def load_t7(
 def read_t7(path: str | os.PathLike[str], *, max_objects: int = 10_000_000) -> Any:
     """Whatever a `.t7` file holds, as numbers, strings, lists, dicts, tensors and `T7Object`s.
 
-    Nothing in the file is run. A damaged one, or one with more than `max_objects` values and keys,
-    raises `ValueError`.
+    Nothing in the file is run.
+
+    Raises:
+        ValueError: The file is damaged, or has more than `max_objects` values and keys.
+        OSError: The file cannot be read.
     """
     if not isinstance(max_objects, int):
         raise TypeError(f"max_objects: expected an integer, got {type(max_objects).__name__}")

@@ -132,7 +132,11 @@ def linear(
     activation: str | None = None,
     **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.linear`, with activation(scale * sums + bias + residual) fused."""
+    """As `torch.nn.functional.linear`, with activation(scale * sums + bias + residual) fused.
+
+    input is (..., c), weight is (k, c), bias is (k), and the result is (..., k). The keywords are
+    those of `conv2d`.
+    """
     if is_transformed():
         raise ValueError("input: PyTorch has a faster rule for vmap")
     if bias is not None and require_tensor("bias", bias).shape != weight.shape[:1]:
@@ -153,7 +157,11 @@ def conv1d(
     activation: str | None = None,
     **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.conv1d`, with activation(scale * sums + bias + residual) fused."""
+    """As `torch.nn.functional.conv1d`, with activation(scale * sums + bias + residual) fused.
+
+    input is (n, c, length), with or without n. weight is (k, c / groups, s), bias is (k), and the
+    result is (n, k, q). The keywords and the pairs in padding are those of `conv2d`.
+    """
     window = stride, padding, dilation, groups
     return _convolve(1, False, input, weight, bias, *window, activation, epilogue)
 
@@ -171,7 +179,14 @@ def conv2d(
     activation: str | None = None,
     **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.conv2d`, with activation(scale * sums + bias + residual) fused."""
+    """As `torch.nn.functional.conv2d`, with activation(scale * sums + bias + residual) fused.
+
+    input is (n, c, h, w), with or without n. weight is (k, c / groups, r, s), bias is (k), and the
+    result is (n, k, p, q). An axis's padding may be a pair (before, after).
+
+    scale is (k), and residual has the shape of the result. activation is a name such as "relu",
+    "silu" or "gelu_tanh", and activation_parameter is leaky ReLU's slope or ELU's alpha.
+    """
     window = stride, padding, dilation, groups
     return _as_pytorchs(_convolve(2, False, input, weight, bias, *window, activation, epilogue))
 
@@ -189,7 +204,11 @@ def conv3d(
     activation: str | None = None,
     **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.conv3d`, with activation(scale * sums + bias + residual) fused."""
+    """As `torch.nn.functional.conv3d`, with activation(scale * sums + bias + residual) fused.
+
+    input is (n, c, d, h, w), with or without n. weight is (k, c / groups, t, r, s), bias is (k),
+    and the result is (n, k, z, p, q). The keywords and the pairs in padding are those of `conv2d`.
+    """
     window = stride, padding, dilation, groups
     output = _as_pytorchs(_convolve(3, False, input, weight, bias, *window, activation, epilogue))
     return _as_pytorchs_volume(output, input, weight, stride, dilation, groups)
@@ -207,9 +226,15 @@ def local_conv2d(
     *,
     activation: str | None = None,
 ) -> Tensor:
-    """conv2d with a filter and a bias for each output position.
+    """`conv2d` with a filter and a bias for each output position.
 
-    weight is (oH, oW, K, C / groups, kH, kW), and bias is (K, oH, oW).
+    input is (n, c, h, w) or (c, h, w), and the result is (n, k, p, q). weight is
+    (p, q, k, c / groups, r, s), and bias is (k, p, q). activation is None or "relu".
+
+    Raises:
+        ValueError: weight does not have one filter for each output position, or the channels do not
+            agree.
+        TypeError: A tensor is not of a real floating-point type, or the types differ.
     """
     return _convolve(
         2, True, input, weight, bias, stride, padding, dilation, groups, activation, {}
@@ -227,7 +252,16 @@ def conv2d_backward_filter_tiles(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
-    """The weight's gradient from each tile of output positions: (rows, columns, *weight_shape)."""
+    """The weight's gradient from each tile of output positions.
+
+    grad_output is (n, k, p, q) and input is (n, c, h, w). The result is
+    `(rows, columns, *weight_shape)`, with rows and columns of tiles that cover (p, q). The options
+    are those of `conv2d`. It has no derivative.
+
+    Raises:
+        ValueError: tile is under 1, or the layer does not give the shape of grad_output.
+        TypeError: A tensor is not of a real floating-point type, or the types differ.
+    """
     parameters = tiling(weight_shape, tile, stride, padding, dilation)
     return conv.filter_tiles(grad_output, input, *parameters, groups)
 
@@ -275,7 +309,11 @@ def conv_transpose1d(
     activation: str | None = None,
     **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.conv_transpose1d`, with the epilogue of `conv1d`."""
+    """As `torch.nn.functional.conv_transpose1d`, with the keywords of `conv2d`.
+
+    input is (n, c, length), with or without n. weight is (c, k / groups, s), bias is (k), and the
+    result is (n, k, q).
+    """
     window = stride, padding, output_padding, groups, dilation
     return _transpose(1, input, weight, bias, *window, activation, epilogue)
 
@@ -294,7 +332,11 @@ def conv_transpose2d(
     activation: str | None = None,
     **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.conv_transpose2d`, with the epilogue of `conv2d`."""
+    """As `torch.nn.functional.conv_transpose2d`, with the keywords of `conv2d`.
+
+    input is (n, c, h, w), with or without n. weight is (c, k / groups, r, s), bias is (k), and the
+    result is (n, k, p, q).
+    """
     window = stride, padding, output_padding, groups, dilation
     return _transpose(2, input, weight, bias, *window, activation, epilogue)
 
@@ -313,7 +355,11 @@ def conv_transpose3d(
     activation: str | None = None,
     **epilogue: Unpack[Scaled],
 ) -> Tensor:
-    """As `torch.nn.functional.conv_transpose3d`, with the epilogue of `conv3d`."""
+    """As `torch.nn.functional.conv_transpose3d`, with the keywords of `conv2d`.
+
+    input is (n, c, d, h, w), with or without n. weight is (c, k / groups, t, r, s), bias is (k),
+    and the result is (n, k, z, p, q).
+    """
     window = stride, padding, output_padding, groups, dilation
     output = _transpose(3, input, weight, bias, *window, activation, epilogue)
     return _as_pytorchs_volume(output, input, weight, stride, dilation, groups, output_padding)

@@ -28,7 +28,8 @@ def local_response_norm(
 ) -> Tensor:
     """As `torch.nn.functional.local_response_norm`, or over disjoint blocks of channels.
 
-    With extra_above, an even window reaches further up the channels, as in Torch7 and ONNX.
+    input and the result are (n, c, ...). With extra_above, an even window reaches further up the
+    channels, as in Torch7 and ONNX.
     """
     options = size, alpha, beta, k, blocked, extra_above
     rank = getattr(input, "ndim", 0)
@@ -44,7 +45,14 @@ def local_response_norm(
 def response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
-    """input * (k + alpha / size^2 * sum of input^2 over size x size pixels) ^ -beta."""
+    """input * (k + alpha / size^2 * sum of input^2 over size x size pixels) ^ -beta.
+
+    input and the result are (n, c, h, w) or (c, h, w).
+
+    Raises:
+        ValueError: input has neither 3 nor 4 axes, or size is under 1.
+        TypeError: input is not of a real floating-point type.
+    """
     return _response_norm.forward(input, size, alpha, beta, k, False)
 
 
@@ -60,7 +68,12 @@ def contrast_norm(
 ) -> Tensor:
     """response_norm, but the sum is of the squares of input less its mean over the same window.
 
-    With constant_mean, no gradient passes through the means, as in cuda-convnet2.
+    input and the result are (n, c, h, w) or (c, h, w). With constant_mean, no gradient passes
+    through the means, as in cuda-convnet2.
+
+    Raises:
+        ValueError: input has neither 3 nor 4 axes, or size is under 1.
+        TypeError: input is not of a real floating-point type.
     """
     if not constant_mean:
         return _response_norm.forward(input, size, alpha, beta, k, True)

@@ -95,7 +95,11 @@ def batch_norm(
     activation: str | None = None,
     **fused: Unpack[Fused],
 ) -> Tensor:
-    """As `torch.nn.functional.batch_norm`."""
+    """As `torch.nn.functional.batch_norm`, with activation(result + residual) fused.
+
+    input and the result are (n, c, ...), and the other tensors are (c). residual has the shape of
+    input. activation and activation_parameter are as in `conv2d`.
+    """
     if training and eps == 0:
         raise ValueError("eps: must be above 0 in training")
     form, running = Form("batch", 1, 1, training), (running_mean, running_var)
@@ -120,7 +124,11 @@ def instance_norm(
     activation: str | None = None,
     **fused: Unpack[Fused],
 ) -> Tensor:
-    """As `torch.nn.functional.instance_norm`."""
+    """As `torch.nn.functional.instance_norm`, with activation(result + residual) fused.
+
+    input and the result are (n, c, ...), and the other tensors are (c). residual has the shape of
+    input. activation and activation_parameter are as in `conv2d`.
+    """
     form, running = Form("instance", 1, 1, use_input_stats), (running_mean, running_var)
     input = _in_usual_order(input, False)
     return _normalise(
@@ -139,7 +147,11 @@ def group_norm(
     activation: str | None = None,
     **fused: Unpack[Fused],
 ) -> Tensor:
-    """As `torch.nn.functional.group_norm`."""
+    """As `torch.nn.functional.group_norm`, with activation(result + residual) fused.
+
+    input and the result are (n, c, ...), and the other tensors are (c). residual has the shape of
+    input. activation and activation_parameter are as in `conv2d`.
+    """
     on_cuda = require_tensor("input", input).is_cuda
     input = _in_usual_order(input, _CUDA_GROUP_NORM_KEEPS_CHANNELS_LAST or not on_cuda)
     form = Form("group", num_groups)
@@ -157,7 +169,11 @@ def layer_norm(
     activation: str | None = None,
     **fused: Unpack[Fused],
 ) -> Tensor:
-    """As `torch.nn.functional.layer_norm`."""
+    """As `torch.nn.functional.layer_norm`, with activation(result + residual) fused.
+
+    input and the result end in normalized_shape, which is the shape of the parameters. residual has
+    the shape of input. activation and activation_parameter are as in `conv2d`.
+    """
     input = _in_usual_order(input, False)
     form = Form("layer", 1, last_axes(input.shape, normalized_shape))
     return _normalise(form, input, weight, bias, eps, activation, widens=True, **fused)
@@ -173,7 +189,11 @@ def rms_norm(
     activation: str | None = None,
     **fused: Unpack[Fused],
 ) -> Tensor:
-    """As `torch.nn.functional.rms_norm`."""
+    """As `torch.nn.functional.rms_norm`, with activation(result + residual) fused.
+
+    input and the result end in normalized_shape, which is the shape of the parameters. residual has
+    the shape of input. activation and activation_parameter are as in `conv2d`.
+    """
     input = _in_usual_order(input, True)
     form = Form("rms", 1, last_axes(input.shape, normalized_shape))
     eps, widens = rms_eps(dtype_of("input", input), eps), _private.widens_rms_norm

@@ -39,7 +39,11 @@ def max_pool1d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """As `torch.nn.functional.max_pool1d`."""
+    """As `torch.nn.functional.max_pool1d`.
+
+    input is (n, c, length) or (c, length). The result is (n, c, p), with an element for each
+    window.
+    """
     window = windows.window(kernel_size, stride, padding, dilation, ceil_mode, 1)
     if return_indices:
         output, indices = pool.forward_with_indices(_as_images(input), False, *window)
@@ -65,6 +69,7 @@ def max_pool2d(
 ) -> Any:
     """As `torch.nn.functional.max_pool2d`. output_size sets the number of windows.
 
+    input is (n, c, h, w) or (c, h, w). The result is (n, c, p, q), with an element for each window.
     With lowest, a maximum starts from that value and skips NaN. With ties="all", every pixel that
     equals a maximum gets its whole gradient. cuda-convnet2 does both.
     """
@@ -88,7 +93,11 @@ def max_pool3d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """As `torch.nn.functional.max_pool3d`."""
+    """As `torch.nn.functional.max_pool3d`.
+
+    input is (n, c, d, h, w) or (c, d, h, w). The result is (n, c, z, p, q), with an element for
+    each window.
+    """
     window = windows.window(kernel_size, stride, padding, dilation, ceil_mode, 3)
     if return_indices:
         return pool.forward_with_indices(input, False, *window)
@@ -106,7 +115,12 @@ def channel_max_pool(
 ) -> Tensor:
     """The maximum of each window of kernel_size channels, which is also the default stride.
 
-    lowest and ties are as in max_pool2d.
+    input is (n, c, h, w) or (c, h, w). In the result, c becomes (c - kernel_size) // stride + 1.
+    lowest and ties are as in `max_pool2d`.
+
+    Raises:
+        ValueError: kernel_size is over c, or it or the stride is under 1.
+        TypeError: input is not of a real floating-point type.
     """
     return pool.maximum(input, ties, *windows.channel_window(kernel_size, stride), (), lowest)
 
@@ -120,7 +134,11 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
-    """As `torch.nn.functional.avg_pool1d`."""
+    """As `torch.nn.functional.avg_pool1d`.
+
+    input is (n, c, length) or (c, length). The result is (n, c, p), with an element for each
+    window.
+    """
     options = kernel_size, stride, padding, ceil_mode, count_include_pad, None
     return pool.average(_as_images(input), *windows.average_window(*options, axes=1)).squeeze(-2)
 
@@ -137,7 +155,10 @@ def avg_pool2d(
     *,
     output_size: PerAxis | None = None,
 ) -> Tensor:
-    """As `torch.nn.functional.avg_pool2d`. output_size sets the number of windows."""
+    """As `torch.nn.functional.avg_pool2d`. output_size sets the number of windows.
+
+    input is (n, c, h, w) or (c, h, w). The result is (n, c, p, q), with an element for each window.
+    """
     options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
     return pool.average(input, *windows.average_window(*options, output_size))
 
@@ -152,7 +173,11 @@ def avg_pool3d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    """As `torch.nn.functional.avg_pool3d`."""
+    """As `torch.nn.functional.avg_pool3d`.
+
+    input is (n, c, d, h, w) or (c, d, h, w). The result is (n, c, z, p, q), with an element for
+    each window.
+    """
     options = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
     window = windows.average_window(*options, axes=3)
     return _row_major(pool.average(widened_on_cpu(input), *window))
@@ -160,20 +185,30 @@ def avg_pool3d(
 
 @stands_in_for(stock.adaptive_avg_pool1d)
 def adaptive_avg_pool1d(input: Tensor, output_size: Any) -> Tensor:
-    """As `torch.nn.functional.adaptive_avg_pool1d`."""
+    """As `torch.nn.functional.adaptive_avg_pool1d`.
+
+    input is (n, c, length) or (c, length). The result is (n, c, p), and ends in output_size.
+    """
     images = _as_images(input)
     return pool.adaptive(images, windows.adaptive_size(images, output_size, 1)).squeeze(-2)
 
 
 @stands_in_for(stock.adaptive_avg_pool2d)
 def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
-    """As `torch.nn.functional.adaptive_avg_pool2d`."""
+    """As `torch.nn.functional.adaptive_avg_pool2d`.
+
+    input is (n, c, h, w) or (c, h, w). The result is (n, c, p, q), and ends in output_size.
+    """
     return pool.adaptive(input, windows.adaptive_size(input, output_size))
 
 
 @stands_in_for(stock.adaptive_avg_pool3d)
 def adaptive_avg_pool3d(input: Tensor, output_size: Any) -> Tensor:
-    """As `torch.nn.functional.adaptive_avg_pool3d`."""
+    """As `torch.nn.functional.adaptive_avg_pool3d`.
+
+    input is (n, c, d, h, w) or (c, d, h, w). The result is (n, c, z, p, q), and ends in
+    output_size.
+    """
     size = windows.adaptive_size(input, output_size, 3)
     return _row_major(pool.adaptive(widened_on_cpu(input), size))
 
@@ -195,7 +230,8 @@ def interpolate(
 ) -> Tensor:
     """As `torch.nn.functional.interpolate`.
 
-    The further mode bilinear-centered is cuda-convnet2's, and may have both size and scale_factor.
+    input is (n, c) and then one to three axes, which are resized. The further mode
+    bilinear-centered is cuda-convnet2's, and may have both size and scale_factor.
     """
     options = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
     shape = require_tensor("input", input).shape
