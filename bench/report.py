@@ -1,18 +1,21 @@
-"""Turns the current results into the summary and the chart of docs/performance.md, a page of rows
-for each machine, and the list of shape classes that `lamina.torch.convert` leaves alone."""
+"""Publishes the current results: the tables and the chart of docs/performance.md, the README's
+figures, a page of rows for each machine, and the shape classes that `convert` leaves alone.
+
+Every ratio is the peer's time over Lamina's, and every figure counts in some summary.
+"""
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from math import inf
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from statistics import geometric_mean
-from typing import Any
+from typing import Any, NamedTuple
 
-from bench.results import RESULTS, Figure, Results
-from bench.targets import TARGETS, Target, speed
+from bench import titles
+from bench.contest import Case
+from bench.results import RESULTS, Figure, Results, grouped, mean
+from bench.suites import SUITES
 
 ROOT = Path(__file__).parent.parent
+README = ROOT / "README.md"
 PAGE = ROOT / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")
 ROWS = PAGE.with_name("results")
@@ -22,17 +25,7 @@ BEGIN = "<!-- python -m bench.report writes from here -->"
 END = "<!-- to here -->"
 
 _CAVEATS = {"recorded": "against recorded times", "without torch.compile": "against eager alone"}
-
-
-def _grouped(figures: Iterable[Figure], key: Callable[[Figure], Any]) -> dict[Any, list[Figure]]:
-    groups = defaultdict(list)
-    for figure in figures:
-        groups[key(figure)].append(figure)
-    return groups
-
-
-def _mean(figures: list[Figure], score: Callable[[Figure], float] = speed) -> float:
-    return geometric_mean(map(score, figures))
+_WITHOUT_GRAPHS = "step without graphs"
 
 
 def losses(machines: list[Results]) -> dict[str, dict[str, list[str]]]:
@@ -44,11 +37,11 @@ def losses(machines: list[Results]) -> dict[str, dict[str, list[str]]]:
     found: dict[str, dict[str, list[str]]] = {}
     for results in machines:
         classed = (figure for figure in results.figures if figure.shape_class)
-        groups = _grouped(
+        groups = grouped(
             classed, lambda one: (one.layout, one.shape_class, one.type.replace("fp16", "bf16"))
         )
         for (layout, shape_class, type), figures in groups.items():
-            if any(figure.failure for figure in figures) or _mean(figures) < 1:
+            if any(figure.failure for figure in figures) or mean(figures) < 1:
                 device = results.machine["device"]
                 apart = (device, type) == ("cpu", "bf16")
                 layouts = found.setdefault("cpu 16-bit" if apart else device, {})
@@ -56,88 +49,139 @@ def losses(machines: list[Results]) -> dict[str, dict[str, list[str]]]:
     return found
 
 
-def _table(heading: list[str], lines: list[list[str]]) -> str:
-    return "".join(
-        f"| {' | '.join(line)} |\n" for line in [heading, ["---"] * len(heading), *lines]
-    )
+def _table(columns: Mapping[str, Callable[[Any], str]], rows: Iterable[Any]) -> str:
+    """It leaves out the columns that no row fills."""
+    rows = list(rows)
+    filled = {name: cell for name, cell in columns.items() if any(map(cell, rows))}
+    lines = [list(filled), ["---"] * len(filled)]
+    lines += [[cell(row) for cell in filled.values()] for row in rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def _number(value: float) -> str:
     return "" if not value else f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
 
 
+def _milliseconds(us: float) -> str:
+    return _number(us / 1e3) if not us or us >= 1e4 else f"{us / 1e3:.3g}"
+
+
 def _ratio(ratio: float) -> str:
     return f"{ratio:.2f}x" if ratio >= 1 else f"*{ratio:.2f}x*"
 
 
-def _measured(results: Results, target: Target) -> list[Figure]:
-    return [figure for figure in results.figures if target.covers(figure) and figure.us]
+class Group(NamedTuple):
+    """The figures of one kind of work, in one type and layout, on one machine."""
+
+    results: Results
+    figures: list[Figure]
+
+    @property
+    def first(self) -> Figure:
+        return self.figures[0]
+
+    @property
+    def timed(self) -> list[Figure]:
+        return [figure for figure in self.figures if figure.us]
+
+    @property
+    def hardware(self) -> str:
+        return self.results.machine["hardware"]
+
+    @property
+    def form(self) -> str:
+        return f"{self.first.type} {self.first.layout.upper()}"
+
+    @property
+    def peer(self) -> str:
+        notes = [titles.peer(self.first)]
+        for timing, caveat in _CAVEATS.items():
+            if count := sum(figure.peer_timing == timing for figure in self.figures):
+                notes.append(f"{count} {caveat}")
+        return "; ".join(notes)
 
 
-def _row(figure: Figure) -> tuple[str, str]:
-    """The layers of `maps` share their rows' names, and one must not hide behind the others."""
-    return figure.name, figure.op.split()[0] if figure.suite.startswith(
-        "maps"
-    ) else figure.shape_class
-
-
-def _goal(target: Target, figures: list[Figure]) -> str:
-    goals = [f"{'at most ' if target.is_cost else ''}{target.mean:g}x"] if target.mean else []
-    if target.worst_row:
-        goals.append(f"no row {'over' if target.is_cost else 'under'} {target.worst_row:g}x")
-    if target.or_peers and figures:
-        goals.append(f"or the peer's {_mean(figures, target.or_peers):.2f}x")
-    return ", ".join(goals)
-
-
-def _summary_line(results: Results, target: Target) -> list[str]:
-    line = [target.label, f"{target.type} {target.layout.upper()}"]
-    figures = _measured(results, target)
-    goal = _goal(target, figures)
-    failed = sum(target.covers(figure) and not figure.us for figure in results.figures)
-    if not figures:
-        return [*line, "failed", "", goal, "", ""]
-    mean, rows = _mean(figures, target.score), _grouped(figures, _row).values()
-    worst = (max if target.is_cost else min)(_mean(row, target.score) for row in rows)
-    if target.is_cost:
-        scores = [f"{mean:.2f}x", f"{worst:.2f}x"]
-        met = mean <= (target.mean or inf) and worst <= (target.worst_row or inf)
-    else:
-        scores = [_ratio(mean), _ratio(worst)]
-        least = min(target.mean or 0, _mean(figures, target.or_peers) if target.or_peers else inf)
-        met = mean >= least and worst >= (target.worst_row or 0)
-    met = met and not failed
-    basis = f"{len(figures)} of {target.figures}"
-    for timing, caveat in _CAVEATS.items():
-        if count := sum(figure.peer_timing == timing for figure in figures):
-            basis += f", {count} {caveat}"
-    basis += f", and {failed} failed" if failed else ""
-    verdict = "partly run" if len(figures) + failed < target.figures else "met" if met else "missed"
-    return [*line, *scores, goal, verdict if goal else "", basis]
-
-
-def _section(results: Results) -> str:
-    machine = results.machine
-    rates = [f"{rate / 1e12:.3g} in {type}" for type, rate in machine["flops_per_second"].items()]
-    text = (
-        f"### {machine['hardware']}\n\n{machine['software']}. Measured ceilings: "
-        f"{machine['bytes_per_second'] / 1e9:,.0f} GB/s; TFLOP/s {', '.join(rates)}. "
-        f"[Every row]({ROWS.name}/{results.name}.md).\n\n"
+def _groups(results: Results, networks: bool) -> list[Group]:
+    figures = [one for one in results.figures if one.suite.startswith("networks") == networks]
+    places = {suite: place for place, suite in enumerate(SUITES)}
+    found = grouped(
+        figures, lambda one: (places.get(one.suite, -1), titles.work(one), one.type, one.layout)
     )
-    targets = TARGETS[machine["device"]]
-    run = [target for target in targets if any(map(target.covers, results.figures))]
-    heading = ["Suite", "Type, layout", "Mean", "Worst row", "Target", "", "Figures"]
-    text += _table(heading, [_summary_line(results, target) for target in run])
-    # A suite that never ran is named once, and any other with what it lacks.
-    started = {target.suite for target in run}
-    missing = dict.fromkeys(
-        f"{one.label} ({one.type} {one.layout.upper()})"
-        if one.suite in started
-        else f"`{one.suite}`"
-        for one in targets
-        if one not in run
-    )
-    return text + (f"\nNot measured: {'; '.join(missing)}.\n" if missing else "")
+    return [Group(results, found[key]) for key in sorted(found)]
+
+
+def _networks(machines: list[Results]) -> list[Group]:
+    return [group for results in machines for group in _groups(results, networks=True)]
+
+
+def _steps(group: Group) -> list[Figure]:
+    return [figure for figure in group.figures if figure.op != _WITHOUT_GRAPHS]
+
+
+def _speed_up(figure: Figure | None) -> str:
+    return "" if figure is None else _ratio(figure.ratio) if figure.us else "failed"
+
+
+def _network_columns(group: Group) -> dict[str, Callable[[Figure], str]]:
+    suite, device = group.first.suite, group.results.machine["device"]
+    batches = {
+        row["name"]: str(Case(suite, row, "", "", device, False, False).batch)
+        for row in SUITES[suite].rows(device != "cpu")
+    }
+    eager = {figure.name: figure for figure in group.figures if figure.op == _WITHOUT_GRAPHS}
+    return {
+        "Network": lambda one: titles.network(one.name),
+        "Batch": lambda one: batches.get(one.name, ""),
+        "Peer, ms": lambda one: _milliseconds(one.peer_us),
+        "Lamina, ms": lambda one: _milliseconds(one.us),
+        "Speed-up": _speed_up,
+        "Without CUDA graphs": lambda one: _speed_up(eager.get(one.name)),
+        "Peer, MiB": lambda one: _number(one.peer_peak_mib),
+        "Lamina, MiB": lambda one: _number(one.peak_mib if one.peer_peak_mib else 0),
+    }
+
+
+def _network_sections(machines: list[Results]) -> Iterable[str]:
+    for hardware, groups in grouped(_networks(machines), lambda group: group.hardware).items():
+        yield f"### Networks on {hardware}\n"
+        for group in groups:
+            yield f"{titles.work(group.first)}, against {group.peer}, in {group.form}:\n"
+            yield _table(_network_columns(group), _steps(group))
+
+
+def _losing(group: Group) -> str:
+    failed = len(group.figures) - len(group.timed)
+    slower = sum(figure.ratio < 1 for figure in group.timed)
+    return f"{slower} of {len(group.timed)}" + (f", and {failed} failed" if failed else "")
+
+
+def _share_of_ceiling(group: Group) -> str:
+    bounded = [figure for figure in group.timed if figure.floor_us]
+    return f"{mean(bounded, lambda one: one.floor_us / one.us):.0%}" if bounded else ""
+
+
+_SUMMARY: dict[str, Callable[[Group], str]] = {
+    "Work": lambda group: titles.work(group.first),
+    "Type, layout": lambda group: group.form,
+    "Against": lambda group: group.peer,
+    "Speed-up": lambda group: _ratio(mean(group.timed)) if group.timed else "failed",
+    "Worst": lambda group: _ratio(min(one.ratio for one in group.timed)) if group.timed else "",
+    "Slower in": _losing,
+    "Of the ceiling": _share_of_ceiling,
+}
+
+
+def _layer_sections(machines: list[Results]) -> Iterable[str]:
+    for results in machines:
+        machine = results.machine
+        rates = [f"{rate / 1e12:.3g} in {of}" for of, rate in machine["flops_per_second"].items()]
+        yield f"### Layers on {machine['hardware']}\n"
+        yield (
+            f"{machine['software']}. Measured ceilings: {machine['bytes_per_second'] / 1e9:,.0f} "
+            f"GB/s; TFLOP/s {', '.join(rates)}. [Every row]({ROWS.name}/{results.name}.md).\n"
+        )
+        if groups := _groups(results, networks=False):
+            yield _table(_SUMMARY, groups)
 
 
 def _gain(one_thread_us: float, us: float) -> str:
@@ -156,79 +200,93 @@ _COLUMNS: dict[str, Callable[[Figure], str]] = {
     "Peer over one thread": lambda one: _gain(one.peer_one_thread_us, one.peer_us),
     "MiB": lambda one: _number(one.peak_mib),
     "Peer MiB": lambda one: _number(one.peer_peak_mib),
-    "Memory factor": lambda one: f"{one.memory_factor:.2f}x" if one.memory_factor else "",
+    "Operands' share": lambda one: f"{1 / one.memory_factor:.0%}" if one.memory_factor else "",
     "Peer": lambda one: one.peer + (f" ({one.peer_timing})" if one.peer_timing in _CAVEATS else ""),
 }
 
 
 def rows_page(results: Results) -> str:
-    """Every figure of one machine. A table leaves out the columns that it would not fill."""
+    """Every figure of one machine."""
     text = (
         f"# {results.machine['hardware']}\n\n`make report` writes this page. "
-        f"[Performance](../{PAGE.name}) has the summary, and its rules explain the columns.\n"
+        f"[Performance](../{PAGE.name}) has the summary, and "
+        "[the benchmark's rules](../benchmark.md#rules) explain the columns.\n"
     )
-    groups = _grouped(results.figures, lambda one: (one.suite, one.type, one.layout.upper()))
+    groups = grouped(results.figures, lambda one: (one.suite, one.type, one.layout.upper()))
     for title, figures in sorted(groups.items()):
-        columns = {name: cell for name, cell in _COLUMNS.items() if any(map(cell, figures))}
-        lines = [[cell(figure) for cell in columns.values()] for figure in figures]
-        text += f"\n## {', '.join(title)}\n\n{_table(list(columns), lines)}"
+        text += f"\n## {', '.join(title)}\n\n{_table(_COLUMNS, figures)}"
     return text
 
 
+def _renewed(text: str, parts: Iterable[str]) -> str:
+    return "\n".join([f"{text[: text.index(BEGIN)]}{BEGIN}\n", *parts, text[text.index(END) :]])
+
+
 def page(text: str, machines: list[Results]) -> str:
-    """The page with its generated part renewed."""
-    before, after = text[: text.index(BEGIN)], text[text.index(END) :]
-    chart = f"![Peer time over Lamina's time, by suite]({CHART.name})\n"
-    sections = [chart, *map(_section, machines)] if machines else ["No results yet.\n"]
-    return "\n".join([f"{before}{BEGIN}\n", *sections, after])
+    """docs/performance.md with its generated part renewed."""
+    parts = [
+        "## Whole networks\n",
+        f"![Lamina's speed-up on whole networks, for each machine and peer]({CHART.name})\n",
+        *_network_sections(machines),
+        "## Single layers and transforms\n",
+        "A speed-up is the geometric mean over a suite's layers and passes. *Of the ceiling* is "
+        "Lamina's speed as a share of what the machine's memory and arithmetic allow.\n"
+        "A table leaves out the suites that have not been run on its machine.\n",
+        *_layer_sections(machines),
+    ]
+    return _renewed(text, parts)
 
 
-def _label(results: Results, target: Target) -> str:
-    count = len(_measured(results, target))
-    part = f", {count} of {target.figures} figures" if count < target.figures else ""
-    return f"{target.label} ({target.type} {target.layout.upper()}{part})"
+def readme(text: str, machines: list[Results]) -> str:
+    """The README with the GPU's networks in full, and a sentence for inference on each CPU."""
+    parts = []
+    for group in _networks(machines):
+        kind = group.first.suite, group.first.type, group.first.layout
+        if kind == ("networks", "bf16", "nhwc") and group.results.machine["device"] != "cpu":
+            network, batch, peer, ours, speed_up, *_ = _network_columns(group).items()
+            columns = dict([network, batch, ("`torch.compile`, ms", peer[1]), ours, speed_up])
+            parts.append(f"One step on an {group.hardware}, in bfloat16, as a CUDA graph:\n")
+            parts.append(_table(columns, _steps(group)))
+        elif kind == ("networks_deployed", "fp32", "nchw") and group.timed:
+            ratios = [figure.ratio for figure in group.timed]
+            parts.append(
+                f"On a CPU ({group.hardware}), float32 inference is {mean(group.timed):.2f}x as "
+                f"fast as {group.peer}: from {min(ratios):.2f}x to {max(ratios):.2f}x over "
+                f"{len(ratios)} networks and batch sizes.\n"
+            )
+    return _renewed(text, parts)
 
 
 def draw(machines: list[Results], path: Path) -> None:
+    """A bar for each table of networks, and a dot for each network."""
     import matplotlib.figure
 
-    panels = [
-        (
-            results,
-            [
-                one
-                for one in TARGETS[results.machine["device"]]
-                if one.score is speed and _measured(results, one)
-            ],
-        )
-        for results in machines
-    ]
-    heights = [len(targets) + 2.5 for _, targets in panels]
-    chart = matplotlib.figure.Figure(figsize=(9, 0.27 * sum(heights) + 0.7), layout="constrained")
+    timed = [group._replace(figures=_steps(group)) for group in _networks(machines)]
+    panels = grouped((group for group in timed if group.timed), lambda group: group.hardware)
+    if not panels:
+        return
+    heights = [len(groups) for groups in panels.values()]
+    size = 8, 0.45 * sum(heights) + 0.5 * len(panels) + 0.6
+    chart = matplotlib.figure.Figure(figsize=size, layout="constrained")
     grid = chart.subplots(len(panels), squeeze=False, sharex=True, height_ratios=heights)
-    for (axes,), (results, targets) in zip(grid, panels, strict=True):
-        for place, target in enumerate(targets):
-            figures = _measured(results, target)
-            mean, ratios = _mean(figures), [figure.ratio for figure in figures]
-            axes.barh(place, mean - 1, 0.7, left=1, color="#6ba3d6" if mean >= 1 else "#e8935e")
-            axes.plot(ratios, [place] * len(ratios), ".", color="#333333", markersize=3)
-            axes.text(
-                1.01, place, f"{mean:.2f}x", transform=axes.get_yaxis_transform(), va="center"
-            )
-        labels = [_label(results, target) for target in targets]
-        axes.set_yticks(range(len(targets)), labels)
-        axes.set_ylim(len(targets) - 0.4, -0.6)
-        axes.set_xscale("log", base=2)
+    for (axes,), (hardware, groups) in zip(grid, panels.items(), strict=True):
+        for place, group in enumerate(groups):
+            middle, ratios = mean(group.timed), [figure.ratio for figure in group.timed]
+            axes.barh(place, middle, 0.7, color="#8fbbe3")
+            colours = ["#222222" if ratio >= 1 else "#d9480f" for ratio in ratios]
+            axes.scatter(ratios, [place] * len(ratios), 14, colours, zorder=3)
+            beside = axes.get_yaxis_transform()
+            axes.text(1.01, place, f"{middle:.2f}x", transform=beside, va="center", weight="bold")
+        labels = [f"{titles.work(one.first)}, {one.form}\nagainst {one.peer}" for one in groups]
+        axes.set_yticks(range(len(groups)), [one.replace("`", "") for one in labels], fontsize=8.5)
+        axes.set_ylim(len(groups) - 0.5, -0.5)
         axes.xaxis.set_major_formatter("{x:g}x")
-        axes.tick_params(labelbottom=True)
-        axes.grid(axis="x", color="#dddddd")
-        axes.set_axisbelow(True)
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set_title(results.machine["hardware"], loc="left", fontsize=11)
+        axes.set_title(hardware, loc="left", fontsize=10, weight="bold")
         axes.spines[["top", "right"]].set_visible(False)
     chart.supxlabel(
-        "PyTorch's fastest time / Lamina's. Bars are geometric means; dots are single passes.",
-        fontsize=10,
+        "Speed-up: higher is better. A dot is a network, and a bar is their geometric mean.",
+        fontsize=9,
     )
     with matplotlib.rc_context({"svg.hashsalt": "lamina", "svg.fonttype": "none"}):
         chart.savefig(path, metadata={"Date": None})
@@ -237,12 +295,12 @@ def draw(machines: list[Results], path: Path) -> None:
 def main() -> None:
     machines = Results.all_in(RESULTS)
     PAGE.write_text(page(PAGE.read_text(), machines))
+    README.write_text(readme(README.read_text(), machines))
     ROWS.mkdir(exist_ok=True)
     for results in machines:
         (ROWS / f"{results.name}.md").write_text(rows_page(results))
     LOSSES.write_text(json.dumps(losses(machines), indent=2, sort_keys=True) + "\n")
-    if machines:
-        draw(machines, CHART)
+    draw(machines, CHART)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,15 @@ import csv
 import dataclasses
 import json
 import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from statistics import geometric_mean
+from typing import Any, TypeVar
 
 RESULTS = Path(__file__).parent / "results"
+
+Item = TypeVar("Item")
 
 
 @dataclasses.dataclass
@@ -40,6 +45,17 @@ class Figure:
     @property
     def ratio(self) -> float:
         return self.peer_us / self.us
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def mean(figures: Iterable[Figure], score: Callable[[Figure], float] = lambda f: f.ratio) -> float:
+    return geometric_mean(map(score, figures))
 
 
 _COLUMNS = {field.name: field.type for field in dataclasses.fields(Figure)}

@@ -1,9 +1,14 @@
-"""The speeds that Lamina aims at: geometric means of peer time / our time, or of another score."""
+"""The speeds that Lamina aims at: geometric means of peer time / our time, or of another score.
+
+`python -m bench.targets` holds the current results to them. They are for those who work on the
+kernels, and are not published.
+"""
 
 from collections.abc import Callable
+from math import inf
 from typing import NamedTuple
 
-from bench.results import Figure
+from bench.results import RESULTS, Figure, Results, grouped, mean
 
 
 def speed(figure: Figure) -> float:
@@ -369,3 +374,48 @@ TARGETS = {
         Target(_EPOCH, "epoch", "fp32", "nchw", 1),
     ],
 }
+
+
+def _row(figure: Figure) -> tuple[str, str]:
+    """The layers of `maps` share their rows' names, and one must not hide behind the others."""
+    is_map = figure.suite.startswith("maps")
+    return figure.name, figure.op.split()[0] if is_map else figure.shape_class
+
+
+def verdict(target: Target, results: Results) -> str:
+    covered = [figure for figure in results.figures if target.covers(figure)]
+    figures = [figure for figure in covered if figure.us]
+    if not figures:
+        return "failed" if covered else "not run"
+    middle = mean(figures, target.score)
+    rows = [mean(row, target.score) for row in grouped(figures, _row).values()]
+    if target.is_cost:
+        worst = max(rows)
+        met = middle <= (target.mean or inf) and worst <= (target.worst_row or inf)
+    else:
+        worst = min(rows)
+        least = min(target.mean or 0, mean(figures, target.or_peers) if target.or_peers else inf)
+        met = middle >= least and worst >= (target.worst_row or 0)
+    word = "met" if met and figures == covered else "missed"
+    if len(covered) < target.figures:
+        word += f" on {len(covered)} of {target.figures}"
+    sign = "<=" if target.is_cost else ">="
+    scores = [("mean", middle, target.mean), ("worst row", worst, target.worst_row)]
+    return f"{word}: " + ", ".join(
+        f"{name} {score:.2f}" + (f" ({sign} {goal:g})" if goal else "")
+        for name, score, goal in scores
+    )
+
+
+def main() -> None:
+    for results in Results.all_in(RESULTS):
+        print(results.machine["hardware"])
+        for target in TARGETS[results.machine["device"]]:
+            if target.mean or target.worst_row:
+                print(
+                    f"  {target.label}, {target.type} {target.layout}: {verdict(target, results)}"
+                )
+
+
+if __name__ == "__main__":
+    main()

@@ -9,7 +9,7 @@ import torch
 from torch.testing import assert_close
 
 import lamina
-from bench import measure, report, timing
+from bench import measure, report, targets, timing
 from bench.contest import TOLERANCES, WORKLOADS, Case, Contest, Suite, error_between
 from bench.peers import clblast, runtimes
 from bench.results import RESULTS, Figure, Results
@@ -46,7 +46,7 @@ def test_a_run_measures_the_rows_asked_for(tmp_path):
         assert (one.memory_factor >= 1) == (one.suite == "local")
     timings = [one.peer_timing for one in results.figures]
     assert timings == 3 * ["side by side"] + 2 * ["without torch.compile"]
-    assert "| 2 of 10, 2 against eager alone |" in report.page(report.BEGIN + report.END, [results])
+    assert "| PyTorch; 2 against eager alone |" in report.page(report.BEGIN + report.END, [results])
 
 
 @pytest.mark.parametrize("wrong", [1.01, float("nan")])
@@ -169,11 +169,21 @@ def test_runs_merge_and_the_report_sums_them_up(tmp_path):
     machines = Results.all_in(tmp_path)
     assert report.losses(machines) == {"cpu": {"nchw": ["pointwise"]}}
     page = report.page(f"before\n{report.BEGIN}stale{report.END}\nafter", machines)
-    assert "| 2.00x | *0.50x* | 1.1x, no row under 0.8x | partly run | 2 of 54 |" in page
+    assert "| Dense convolution | fp32 NCHW | PyTorch | 2.00x | *0.50x* | 1 of 2 |" in page
     assert page.startswith("before\n")
     assert page.endswith("\nafter")
     assert "stale" not in page
-    report.draw(machines, tmp_path / "chart.svg")
+
+
+def test_the_page_the_readme_and_the_chart_keep_a_network_that_loses(tmp_path):
+    results = Results.for_machine(tmp_path, MACHINE)
+    for name, us in (("resnet18-one-image", 500.0), ("unet-inference", 8000.0)):
+        results.add(Figure("networks_deployed", name, "step", "fp32", "nchw", us, 4000.0))
+    blank = report.BEGIN + report.END
+    assert "| U-Net, inference | 16 | 4 | 8 | *0.50x* |" in report.page(blank, [results])
+    assert "is 2.00x as fast" in report.readme(blank, [results])
+    assert "from 0.50x to 8.00x" in report.readme(blank, [results])
+    report.draw([results], tmp_path / "chart.svg")
     assert "2.00x" in (tmp_path / "chart.svg").read_text()
 
 
@@ -183,10 +193,13 @@ def test_the_summary_hides_neither_a_slow_operation_nor_a_failure(tmp_path):
         results.add(Figure("maps", "row", op, "fp32", "nchw", us, 100.0, shape_class=op))
     results.add(Figure("local", "row", "forward", "fp32", "nchw", failure="wrong result"))
     page = report.page(report.BEGIN + report.END, [results])
-    assert "layers | fp32 NCHW | 2.00x | *0.50x* |" in page
-    assert "Locally connected | fp32 NCHW | failed |" in page
-    assert "Not measured: `conv_dense`;" in page
+    assert "layers | fp32 NCHW | PyTorch | 2.00x | *0.50x* | 1 of 2 |" in page
+    assert "Locally connected layers | fp32 NCHW | PyTorch | failed |" in page
     assert "| row | forward | failed: wrong result |" in report.rows_page(results)
+
+
+def verdicts_of(results):
+    return [targets.verdict(one, results) for one in targets.TARGETS[results.machine["device"]]]
 
 
 @pytest.mark.parametrize(
@@ -199,8 +212,7 @@ def test_threads_must_gain_eleven_times_or_what_the_peers_do(ours, peers, verdic
             figure = Figure("conv_scaling", row["name"], op, "fp32", "nhwc", 1.0, 2.0)
             figure.one_thread_us, figure.peer_one_thread_us = ours, 2 * peers
             results.add(figure)
-    page = report.page(report.BEGIN + report.END, [results])
-    assert f"| {ours}.00x | 11x, or the peer's {peers}.00x | {verdict} | 15 of 15 |" in page
+    assert f"{verdict}: mean {ours}.00 (>= 11), worst row {ours}.00" in verdicts_of(results)
 
 
 def test_a_loss_in_bfloat16_on_a_cpu_does_not_count_against_float32(tmp_path):
@@ -216,6 +228,7 @@ def test_the_page_and_convert_agree_with_the_results():
     pages = {path.stem: path.read_text() for path in report.ROWS.iterdir()}
     assert pages == {one.name: report.rows_page(one) for one in machines}
     assert report.PAGE.read_text() == report.page(report.PAGE.read_text(), machines)
+    assert report.README.read_text() == report.readme(report.README.read_text(), machines)
 
 
 @pytest.mark.parametrize("suite", ["maps", "maps_scaling", "maps_opencl"])
@@ -298,12 +311,12 @@ def test_the_runtimes_run_the_network_that_they_are_given():
 def test_the_floor_and_eager_pytorch_have_targets_of_their_own(tmp_path):
     figure = Figure("maps", "row", "elu forward", "fp32", "nchw", 50.0, 60.0, 40.0, eager_us=200.0)
     for device, line in [
-        ("cuda", "forward, time over the floor | fp32 NCHW | 1.25x | 1.25x | at most 1.3x |"),
-        ("cpu", "against eager PyTorch | fp32 NCHW | 4.00x | 4.00x | 3x |"),
+        ("cuda", "mean 1.25 (<= 1.3)"),
+        ("cpu", "mean 4.00 (>= 3)"),
     ]:
         results = Results.for_machine(tmp_path, {**MACHINE, "device": device})
         results.add(figure)
-        assert line in report.page(report.BEGIN + report.END, [results])
+        assert any(line in verdict for verdict in verdicts_of(results))
 
 
 def test_fitting_recovers_constants_despite_a_disturbed_time():
