@@ -14,7 +14,6 @@ namespace {
 // As in filter_gradient.cu.
 enum class Chunks { pixels, patch, images };
 
-const Dims channels_innermost = {1, 3, 2, 0};
 const Dims batch_innermost = {0, 3, 2, 1};
 
 // bench/survey/fit.py fits these to an H100's times.

@@ -8,8 +8,6 @@
 namespace lamina::gpu::hopper {
 namespace {
 
-const Dims pixels_innermost = {3, 1, 2, 0};
-
 constexpr int slices = 4;
 constexpr int chunk_channels = 32;
 constexpr int box_pixels = 32;
@@ -79,7 +77,7 @@ Candidates float_planes(const ops::Conv& layer, Accelerator& device) {
       !map_tensor(conv->x, pixels_innermost) || !map_tensor(conv->y, pixels_innermost))
     return {};
   const bool backward = conv->pass == ops::ConvPass::backward_data;
-  const Dims reduction_innermost = backward ? Dims{2, 3, 5, 4} : Dims{3, 2, 5, 4};
+  const Dims reduction_innermost = backward ? k_innermost : c_innermost;
   Steps steps = steps_for(*conv, device);
   if (!map_tensor(conv->w, reduction_innermost))
     conv->w = steps.copy_of(conv->w, backward ? Dims{0, 1, 3, 4, 5, 2} : Dims{0, 1, 2, 4, 5, 3});

@@ -16,10 +16,12 @@
 // grid of taps. It gives:
 //   last_chunks         how many chunks, at the end of a frame, have only LAST_SLICES
 //   Left, Right         the operands' layouts, from tiles.cuh
-//   tile(number)        with its frames, their chunks, its steps in all, and a chunk's taps_h and
-//   taps_w load_left, load_right, right_shift, and prefetch, which runs before the earlier kernels
-//   end load_streams        with STREAMS, for one chunk of the stores send_results        with
-//   STORES_BY_TMA, likewise; and beta, since TMA cannot add finisher            for stores.cuh
+//   tile(number)        with its frames, chunks and steps, and each chunk's taps_h and taps_w
+//   load_left           and load_right, for one step, and right_shift
+//   prefetch            which runs before the earlier kernels end
+//   load_streams        with STREAMS, for one chunk of the stores
+//   send_results        with STORES_BY_TMA, likewise; and beta, since TMA cannot add
+//   finisher            for stores.cuh
 // With RIGHT_SERVES_ALL_TAPS, a right stage is loaded once a chunk and each tap reads it shifted.
 // With LEFT_STAYS, all tiles have the same left operand, and it is loaded once.
 // With HALVES, a tile's 64 rows are two lots of 32 with results in different places. Its frames

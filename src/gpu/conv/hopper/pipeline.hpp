@@ -74,6 +74,12 @@ struct Pipeline {
   bool fit_operands(const Capabilities& device, int64_t fixed_left_steps);
 };
 
+inline const Dims channels_innermost = {1, 3, 2, 0};
+inline const Dims pixels_innermost = {3, 1, 2, 0};
+// Filter axes, innermost first, when c or k is the finest.
+inline const Dims c_innermost = {3, 2, 5, 4};
+inline const Dims k_innermost = {2, 3, 5, 4};
+
 // The view with its axes listed from innermost to outermost, if TMA can read it that way. The
 // four axes are numbered as for images or their filters; a depth goes before the last of them.
 std::optional<cuda::MappedTensor> map_tensor(const Layout& layout, const Dims& axes);
