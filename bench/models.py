@@ -146,7 +146,7 @@ def sample() -> list[Row]:
     """Twelve other networks, of which half train, drawn with a fixed seed."""
     sources = [f"torchvision/{name}" for name in _TORCHVISION.split()]
     sources += [f"timm/{name}" for name in _TIMM.split()]
-    drawn = ["diffusers/encoder", *random.Random(0).sample(sources, 11)]
+    drawn = ["diffusers/encoder", *random.Random(1).sample(sources, 11)]
     return [
         _row(f"{source.partition('/')[2]}-{job}", source, job == "training", 64)
         for source, job in zip(drawn, ["inference", "training"] * 6, strict=True)
