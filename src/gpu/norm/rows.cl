@@ -93,7 +93,9 @@ FUNCTION Elements elements_of(const Packs* packs, Row row, index_t feature) {
     const real deviation = UNPACK(X, packs->x, j) - row.mean[j % ROWS];
     e.standard[j] = deviation * row.inverse_std[j % ROWS];
     e.scale[j] = HAS_SCALE ? UNPACK(SCALE, scales, j % SPAN) : 1;
-    const real z = e.standard[j] * e.scale[j] + (HAS_BIAS ? UNPACK(BIAS, biases, j % SPAN) : 0);
+    // In this order a scale of 0 hides even a deviation that would overflow.
+    const real factor = row.inverse_std[j % ROWS] * e.scale[j];
+    const real z = deviation * factor + (HAS_BIAS ? UNPACK(BIAS, biases, j % SPAN) : 0);
     e.outcome[j] = FORWARD ? activate(ACTIVATION, activation_input(packs, j, z),
                                       row.tensors.activation_parameter)
                            : gated_dy(row.tensors, packs, j, z);
