@@ -38,7 +38,8 @@ def randomise(model):
 
 
 def check(stock, *batches, training=True, device="cpu", prepare=lambda model: model, **options):
-    """The reference is on the CPU, as PyTorch's hardswish on a GPU has a float32 constant."""
+    """The right values come from the CPU, as PyTorch's hardswish on a GPU has a float32 constant.
+    The right layouts depend on the device."""
     stock = randomise(stock).double().train(training)
     ours = prepare(copy.deepcopy(stock).to(device))
     compiled = torch.compile(ours, backend="lamina", **{"fullgraph": True} | options)
@@ -46,6 +47,9 @@ def check(stock, *batches, training=True, device="cpu", prepare=lambda model: mo
         found = results(ours, compiled, x.to(device, torch.float64), training)
         expected = results(stock, stock, x.double(), training)
         assert_close(found, expected, rtol=1e-7, atol=1e-7, check_device=False)
+        if device != "cpu":
+            twin = copy.deepcopy(stock).to(device)
+            expected = results(twin, twin, x.to(device, torch.float64), training)
         for a, b in zip(found["outputs"], expected["outputs"], strict=True):
             assert a.is_contiguous() == b.is_contiguous()
 

@@ -66,7 +66,9 @@ def exact_hardsigmoid(_):
 # Where PyTorch is wrong even in float64, and what gives the right function.
 WRONG_IN_PYTORCH = {
     # The gradient of padded channels-last images differs from that of contiguous ones.
+    ("nn_functional_avg_pool1d", "cuda"): on_the_cpu,
     ("nn_functional_avg_pool2d", "cuda"): on_the_cpu,
+    ("nn.AvgPool1d", "cuda"): on_the_cpu,
     ("nn.AvgPool2d", "cuda"): on_the_cpu,
     # The factor of 1/6 is rounded to float32.
     ("nn_functional_hardswish", "cuda"): on_the_cpu,
@@ -93,7 +95,7 @@ BEYOND_PYTORCH = {
         lambda x: x.isnan().any(),
     ),
     # Its second derivative at 0 is NaN, though its first is 0.
-    **dict.fromkeys(("sgn", "angle"), lambda x: x.is_complex() and not x.all()),
+    **dict.fromkeys(("sgn", "angle"), lambda x: x.is_complex() and not widest(x).all()),
     # Its gradient has the wrong sign for a negative modulus, and is 0 for a modulus of 0.
     "polar": lambda x: (x <= 0).any(),
 }
