@@ -54,6 +54,7 @@ LAYERS = {
     "average pooling": (lambda: nn.AvgPool2d(2), "avg_pool"),
     "adaptive pooling": (lambda: nn.AdaptiveAvgPool2d(1), "adaptive_avg_pool"),
     "nearest": (lambda: nn.Upsample(scale_factor=2), "resize"),
+    "nearest-exact": (lambda: nn.Upsample((7, 9), mode="nearest-exact"), "resize"),
     "bilinear": (lambda: nn.Upsample(9, mode="bilinear", align_corners=True), "resize"),
     "1-D max pooling": (lambda: nn.Sequential(nn.Flatten(2), nn.MaxPool1d(3, 2)), "max_pool"),
     "1-D average pooling": (lambda: nn.Sequential(nn.Flatten(2), nn.AvgPool1d(3)), "avg_pool"),

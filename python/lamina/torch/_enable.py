@@ -53,6 +53,8 @@ def _without_cudnn_flag(name: str) -> Callable[..., Tensor]:
 
 def _interpolation(mode: str) -> Callable[..., Tensor]:
     ours = without_hand_over("interpolate")
+    if mode.startswith("nearest"):
+        return partial(ours, mode=mode)
     return lambda x, size, align_corners, factors: ours(x, size, factors, mode, align_corners)
 
 
@@ -63,7 +65,8 @@ def _operators() -> dict[str, Callable[..., Tensor]]:
         **{name: _with_running_statistics(name) for name in ("batch_norm", "instance_norm")},
         **{name: _without_cudnn_flag(name) for name in ("group_norm", "layer_norm")},
         **{name: without_hand_over(name) for name in ("rms_norm", *pools)},
-        **{f"upsample_nearest{axes}d.vec": without_hand_over("interpolate") for axes in (1, 2, 3)},
+        **{f"upsample_nearest{axes}d.vec": _interpolation("nearest") for axes in (1, 2, 3)},
+        **{f"_upsample_nearest_exact{n}d.vec": _interpolation("nearest-exact") for n in (1, 2, 3)},
         "upsample_linear1d.vec": _interpolation("linear"),
         "upsample_bilinear2d.vec": _interpolation("bilinear"),
         "upsample_trilinear3d.vec": _interpolation("trilinear"),
