@@ -5,6 +5,7 @@ Most tests stop before Inductor generates code, which takes far longer than all 
 
 import copy
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -29,7 +30,7 @@ from compiled import (
 )
 from examples import train_resnet
 from idx_writer import write_data_set
-from lamina.torch._compiler import launches
+from lamina.torch._compiler import launches, layouts
 from support import run_python
 
 pytestmark = [pytest.mark.hands_over, pytest.mark.usefixtures("fresh_compiler")]
@@ -75,13 +76,16 @@ def test_autocast_is_as_accurate_as_pytorchs(family, kernels, device):
     assert (ours - exact).norm() < 2 * (stock - exact).norm()
 
 
-@pytest.mark.skipif(torch.__version__ < "2.16", reason="Dynamo cannot trace this decoder whole")
-def test_a_video_decoder(kernels, device):
+def test_a_video_decoder(kernels, device, monkeypatch):
+    reorder = Mock(wraps=layouts._copy_in_order)
+    monkeypatch.setattr(layouts, "_copy_in_order", reorder)
     small = dict(base_dim=8, z_dim=4, dim_mult=[1, 2], num_res_blocks=1, temperal_downsample=[True])
     model, x = models.VideoDecoder(**small).eval(), torch.randn(1, 4, 3, 3, 4)
     check(model, x, training=False, device=device)
     assert count(kernels, "residual") == 18
     assert count(kernels, "copy") == 5  # for each causal layer that gets several frames at once
+    reordered = [call.args[0].target for call in reorder.call_args_list]
+    assert torch.ops.aten.cat.default not in reordered
 
 
 def test_doubling_in_float32_still_moves_into_the_layer(kernels):

@@ -174,6 +174,7 @@ _OF_THE_COMPILER = {
     "inductor_config": "torch._inductor.config",
     "install_guard": "torch._dynamo.guards:install_guard",
     "reset_cudagraph_trees": "torch._inductor.cudagraph_trees:reset_cudagraph_trees",
+    "variables": "torch._dynamo.variables",
 }
 
 

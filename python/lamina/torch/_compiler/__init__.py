@@ -43,6 +43,7 @@ from lamina.torch._compiler import (
     lowering,
     rewrites,
     small_work,
+    tracing,
     unwritten,
 )
 from lamina.torch._compiler.graphs import apply_rules, fake_execution, kernels_of
@@ -134,3 +135,4 @@ def _reset() -> None:
 
 
 backend.reset = _reset  # type: ignore[attr-defined]
+tracing.allow_comparisons_with_strings()  # torch.compile loads this module before it traces

@@ -24,6 +24,7 @@ from lamina.torch._compiler.graphs import (
     inverse_of,
     is_pointwise,
     refresh,
+    replace,
     shares_an_input,
     value,
 )
@@ -116,6 +117,20 @@ def _copy_in_order(source: Node, order: Any) -> Node:
     return insert(place, aten.permute.default, copy, inverse_of(order), like=source)
 
 
+def _join_channels_last(cat: Any) -> bool:
+    """PyTorch takes a part for planar if an axis of length 1 has an unusual stride, as one frame
+    of a video often does. Joining the permuted parts leaves it no choice."""
+    refresh(cat)
+    parts, rank = cat.args[0], value(cat).dim()
+    order = CHANNELS_LAST[rank]
+    if _has_order(value(cat), order) or not all(_is_whole_image(value(one)) for one in parts):
+        return False
+    axis = cat.args[1] if len(cat.args) > 1 else 0
+    permuted = [insert(cat, aten.permute.default, one, list(order)) for one in parts]
+    joined = insert(cat, aten.cat.default, permuted, order.index(axis % rank))
+    return replace(cat, insert(cat, aten.permute.default, joined, inverse_of(order)))
+
+
 def _same_strides(first: Tensor, second: Tensor) -> bool:
     axes = zip(first.shape, first.stride(), second.stride(), strict=True)
     return all(are_equal(size, 1) or are_equal(a, b) for size, a, b in axes)
@@ -181,6 +196,8 @@ class _Chooser:
             if any(_has_order(value(one), order) for one, order in orders.items()):
                 for one, order in orders.items():
                     node.replace_input_with(one, self._in_order(one, order))
+                if node.target is aten.cat.default and _join_channels_last(node):
+                    return
         try:
             refresh(node)
         except (RuntimeError, ValueError):
