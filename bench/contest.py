@@ -97,6 +97,7 @@ class Suite:
     runs_ahead: bool = True  # not if the device has no room for many of its cases at once
     compiles_peers: bool = False  # with torch.compile
     worst_first: bool = False  # a run ends with a list of its worst figures
+    strict_products: bool = False  # tf32 serves convolutions alone, as by default in PyTorch
 
 
 def error_between(results: Any, references: Any) -> float:

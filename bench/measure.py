@@ -38,6 +38,8 @@ def is_recorded(suite: str, name: str, type: str, layout: str) -> bool:
 def _contests(case: Case) -> Iterator[Contest]:
     torch.manual_seed(0)
     set_precision(case.type)
+    if SUITES[case.suite].strict_products:
+        torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.benchmark = not case.recorded
     if case.compile:
         torch._dynamo.config.recompile_limit = 1000  # the rows share their functions

@@ -15,7 +15,6 @@ from torch.nn import Module
 import lamina.torch
 from bench import models
 from bench.contest import DTYPES, TOLERANCES, Case, Contest, Form, Row, Suite
-from bench.machine import set_precision
 from bench.peers import runtimes
 
 _STEPS_WITHOUT_GRAPHS = 5
@@ -99,10 +98,9 @@ def _times_pytorchs_error(case: Case, network: Module, images: Tensor, ours: _Jo
     state, squares = network.state_dict(), torch.zeros(())
     for _ in range(_MOST_BATCHES):
         images = torch.randn_like(images)
-        with torch.backends.cudnn.flags(enabled=True, benchmark=False):
-            set_precision("fp32")
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
             right = exact.results(state, images)
-            set_precision(case.type)
+            torch.backends.cudnn.allow_tf32 = case.type == "tf32"
             theirs = stock.results(state, images)
         found = ours.results(state, images)
         errors = [
@@ -179,8 +177,8 @@ def _rows(on_gpu: bool) -> list[Row]:
     return models.HEADLINE if on_gpu else models.ON_A_CPU
 
 
-COMPILED = Suite(_rows, _compiled, compiles_peers=True)
-EAGER = Suite(_rows, _eager)
-SAMPLE = Suite(lambda _: models.sample(), _compiled, compiles_peers=True)
+COMPILED = Suite(_rows, _compiled, compiles_peers=True, strict_products=True)
+EAGER = Suite(_rows, _eager, strict_products=True)
+SAMPLE = Suite(lambda _: models.sample(), _compiled, compiles_peers=True, strict_products=True)
 DEPLOYED = Suite(lambda _: models.DEPLOYED, _deployed)
 DEPLOYED_SAMPLE = Suite(lambda _: models.deployed_sample(), _deployed)
