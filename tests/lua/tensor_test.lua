@@ -196,6 +196,8 @@ test('real tensors have products, extremes and a few functions', function()
     equal({a:max(), a:min(), a:mean(), a:mean(1), {a:max(2)}},
       {4, -2, 1.5, {{2.5, 0.5}}, {{{1}, {4}}, {{1}, {1}}}})
     near(a:clone():abs():csub(1):sqrt():neg(), {{0, -1}, {-3 ^ 0.5, -2 ^ 0.5}})
+    local roots = Tensor({math.huge, -math.huge, -1}):sqrt():totable()
+    assert(roots[1] == math.huge and roots[2] ~= roots[2] and roots[3] ~= roots[3])
     equal({a:sub(2, 2):squeeze(), a:sub(1, 1, -1, -1):squeeze()}, {{4, 3}, -2})
   end
 end)

@@ -13,7 +13,12 @@ for _, name in ipairs {'abs', 'sign', 'tanh', 'sigmoid'} do
 end
 
 group.define('neg', {t = function(_, self, a) self:mul(a, -1) end})
-group.define('sqrt', {t = function(_, self, a) self:pow(a, 0.5) end})
+
+-- A power alone would give +inf for -inf. The root of the sign is NaN for every negative number.
+group.define('sqrt', {t = function(_, self, a)
+  local defined = self.new():sign(a):pow(0.5)
+  self:pow(a, 0.5):cmul(defined)
+end})
 
 group.define('csub', {
   tv = function(_, self, a, value) self:add(a, -check.number('value', value)) end,
