@@ -94,6 +94,24 @@ TEST_F(CudaLimits, Convolutions) {
   }
 }
 
+// Beyond it, a split sum has a few parts for each multiprocessor.
+TEST_F(CudaLimits, AVolumesWorkspaceIsOneCopyOfItsOperands) {
+  for (const int64_t stride : {1, 2}) {
+    const ConvDesc desc{.stride = {stride, stride, stride}, .padding = {1, 1, 1}};
+    const auto planar = [](const Shape& shape) {
+      return Tensor::wrap(nullptr, shape, LAMINA_BFLOAT16);
+    };
+    const Tensor x = planar({2, 64, 128, 128, 128}), w = planar({32, 64, 3, 3, 3});
+    const Tensor y = planar(conv_output_shape(desc, x, w));
+    for (const Operation& pass :
+         {conv_forward(desc, x, w, {}, y), conv_backward_data(desc, y, w, {}, x),
+          conv_backward_filter(desc, x, y, w)}) {
+      const Plan plan(device, pass);
+      EXPECT_LE(plan.workspace_bytes(), plan.bytes() + (32 << 20)) << plan.name();
+    }
+  }
+}
+
 TEST_F(CudaLimits, Transforms) {
   for (const int64_t side :
        {int64_t{256}, int64_t{2048}, random().pick<int64_t>({96, 160, 320, 400, 1000})}) {

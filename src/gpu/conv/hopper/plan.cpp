@@ -1,6 +1,7 @@
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/hopper/tasks.hpp"
+#include "gpu/conv/staged.hpp"
 
 namespace lamina::gpu {
 namespace {
@@ -33,25 +34,19 @@ Candidates candidates_of(hopper::Task task, const ops::Conv& conv, Accelerator& 
   const bool scattered = result.strides[1] != 1 && (phases || batch_is_innermost(result));
   const bool staged = filter ? result.strides[3] != 1 : scattered;
 
-  const auto with_temporary = [&](DType dtype) {
-    Steps steps = steps_for(conv, device);
-    ops::Conv inner = conv;
-    if (staged)
-      inner.result() = steps.temporary(
-          dtype, result.shape,
-          filter ? conv.filter_order({0, 1, 2, 4, 5, 3}) : ops::channels_last(result));
-    if (std::string why = hopper::fusion_refusal(inner); !why.empty())
-      return Candidates{Candidate::refused("wgmma", why)};
-    const Candidates all = shortlist(task(inner, steps, device), conv);
-    if (all.empty())
-      return Candidates{Candidate::refused(
-          "wgmma",
-          "no tiling suits the epilogue and TMA's limits on stride, padding and dilation")};
-    return staged ? steps.ending_with("", all, steps.copy_step(inner.result(), result))
-                  : steps.ending_with("", all);
-  };
-  return staged && conv.scalable() ? rounding_once(conv.dtype(), with_temporary)
-                                   : with_temporary(result.dtype);
+  Steps steps = steps_for(conv, device);
+  ops::Conv inner = conv;
+  if (staged)
+    inner.result() = steps.temporary(
+        result.dtype, result.shape,
+        filter ? conv.filter_order({0, 1, 2, 4, 5, 3}) : ops::channels_last(result));
+  if (std::string why = hopper::fusion_refusal(inner); !why.empty())
+    return {Candidate::refused("wgmma", why)};
+  const Candidates all = shortlist(task(inner, steps, device), conv);
+  if (all.empty())
+    return {Candidate::refused(
+        "wgmma", "no tiling suits the epilogue and TMA's limits on stride, padding and dilation")};
+  return steps.ending_with("", staged ? staged_in(inner.result(), result, steps, all) : all);
 }
 
 }  // namespace

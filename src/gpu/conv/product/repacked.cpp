@@ -5,6 +5,7 @@
 
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/product/product.hpp"
+#include "gpu/conv/staged.hpp"
 
 namespace lamina::gpu {
 
@@ -50,12 +51,10 @@ Candidates with_copies(const ops::Conv& conv, Accelerator& device, ConvFamily fa
   result = steps_for(conv, device).temporary(result.dtype, result.shape, image_order);
   const bool skips_more = Product(repacked).share_kept < product.share_kept;
   if (product.result.contiguous && !skips_more) return direct();
-  Candidates staged = rounding_once(conv.dtype(), [&](DType dtype) {
-    Steps all = steps;
-    result = all.temporary(dtype, result.shape, image_order);
-    return all.ending_with("repack+", family(repacked, device),
-                           all.copy_step(result, conv.result()));
-  });
+  Steps all = steps;
+  result = all.temporary(result.dtype, result.shape, image_order);
+  Candidates staged =
+      all.ending_with("repack+", staged_in(result, conv.result(), all, family(repacked, device)));
   // The estimates flatter scattered stores, so a result that needs them is always staged.
   if (!copies || !product.result.contiguous) return staged;
   Candidates in_place = direct();
