@@ -7,12 +7,14 @@
 #include <atomic>
 #include <charconv>
 #include <cmath>
+#include <exception>
 #include <thread>
 
 #include "core/cpu_quota.hpp"
 #include "core/environment.hpp"
 #include "core/error.hpp"
 #include "core/fork_safe_mutex.hpp"
+#include "core/parallel_region.hpp"
 #include "core/thread_pool.hpp"
 
 namespace lamina {
@@ -26,6 +28,12 @@ struct Hook {
 std::atomic<int> thread_count = 0;  // 0 until first asked for
 ForkSafeMutex hook_mutex;
 Hook host_hook;
+thread_local Team* led_team = nullptr;  // of the region that this thread runs
+
+Hook current_hook() {
+  const std::lock_guard lock(hook_mutex);
+  return host_hook;
+}
 
 int default_thread_count() {
   const std::string text = environment("LAMINA_NUM_THREADS");
@@ -85,6 +93,29 @@ class TaskQueue {
   std::array<Share, most_shares> shares_;
 };
 
+// The first thread to come leads. Any other choice could wait for a range that the host runs later
+// on the same thread.
+struct Region {
+  static void enter(int64_t first, int64_t last, void* self) {
+    if (first >= last) return;
+    auto& region = *static_cast<Region*>(self);
+    if (const int seat = region.arrivals++; seat > 0) return region.team.serve(seat);
+    led_team = &region.team;
+    try {
+      region.body();
+    } catch (...) {
+      region.error = std::current_exception();
+    }
+    led_team = nullptr;
+    region.team.dismiss();
+  }
+
+  Team team{};
+  const std::function<void()>& body;
+  std::atomic<int> arrivals = 0;
+  std::exception_ptr error{};
+};
+
 }  // namespace
 
 int num_threads() {
@@ -110,14 +141,21 @@ void run_tasks(int workers, int64_t tasks, TaskBody body, const void* closure) {
     return;
   }
   TaskQueue queue(workers, tasks, body, closure);
-  std::unique_lock lock(hook_mutex);
-  const Hook hook = host_hook;
-  lock.unlock();
-  if (hook.function != nullptr) {
+  if (led_team != nullptr) {
+    led_team->offer(workers, TaskQueue::drain, &queue);
+  } else if (const Hook hook = current_hook(); hook.function != nullptr) {
     hook.function(hook.context, workers, TaskQueue::drain, &queue);
   } else {
     offer_to_pool(workers, TaskQueue::drain, &queue);
   }
+}
+
+void in_one_region(int workers, const std::function<void()>& body) {
+  const Hook hook = current_hook();
+  if (workers <= 1 || hook.function == nullptr) return body();
+  Region region{.body = body};
+  hook.function(hook.context, workers, Region::enter, &region);
+  if (region.error) std::rethrow_exception(region.error);
 }
 
 }  // namespace lamina

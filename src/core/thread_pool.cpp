@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include <atomic>
 #include <chrono>
 #include <exception>
 #include <mutex>
@@ -12,12 +11,19 @@
 namespace lamina {
 namespace {
 
-// Layers follow one another within microseconds, far sooner than a sleeping thread wakes.
-constexpr std::chrono::microseconds spin_time{200};
+// Layers follow one another within microseconds, far sooner than a sleeping thread wakes. A longer
+// wait may be for a thread that needs this core.
+constexpr std::chrono::microseconds spin_time{100}, yield_time{1000};
 
 void await_change(const std::atomic<uint32_t>& word, uint32_t old) {
-  const auto deadline = std::chrono::steady_clock::now() + spin_time;
-  while (word == old && std::chrono::steady_clock::now() < deadline) {
+  using Clock = std::chrono::steady_clock;
+  const auto start = Clock::now();
+  for (Clock::duration waited{}; word == old && waited < yield_time;
+       waited = Clock::now() - start) {
+    if (waited > spin_time) std::this_thread::yield();
+#ifdef __x86_64__
+    __builtin_ia32_pause();  // which leaves the core to its other hardware thread
+#endif
   }
   word.wait(old);
 }
@@ -27,48 +33,19 @@ class Pool {
   void offer(int workers, lamina_range_body body, void* argument) {
     const std::unique_lock lock(caller_, std::try_to_lock);
     if (!lock) return body(0, 1, argument);
-
-    grow(workers - 1);
-    body_ = body;
-    argument_ = argument;
-    seats_ = workers - 1;
-    ++round_;
-    round_.notify_all();
-    body(0, 1, argument);
-    seats_ = 0;
-    for (uint32_t busy = busy_; busy != 0; busy = busy_) await_change(busy_, busy);
-  }
-
- private:
-  void grow(int threads) {
     try {
-      for (; threads_ < threads; ++threads_) std::thread(&Pool::work, this, +round_).detach();
+      for (; threads_ + 1 < workers; ++threads_)
+        std::thread(&Team::serve, &team_, threads_ + 1).detach();
     } catch (const std::exception&) {
       // The system has no room for more threads; those that exist share the work.
     }
+    team_.offer(workers, body, argument);
   }
 
-  [[noreturn]] void work(uint32_t seen) {
-    for (;;) {
-      await_change(round_, seen);
-      seen = round_;
-      // Counting as busy before taking a seat keeps the caller, and so the job, from leaving.
-      ++busy_;
-      int seat = seats_;
-      while (seat > 0 && !seats_.compare_exchange_weak(seat, seat - 1)) {
-      }
-      if (seat > 0) body_(seat, seat + 1, argument_);
-      if (--busy_ == 0) busy_.notify_one();
-    }
-  }
-
+ private:
+  Team team_;
   std::mutex caller_;
   int threads_ = 0;
-  lamina_range_body body_ = nullptr;
-  void* argument_ = nullptr;
-  alignas(64) std::atomic<uint32_t> round_ = 0;
-  alignas(64) std::atomic<int> seats_ = 0;
-  std::atomic<uint32_t> busy_ = 0;
 };
 
 // Its threads sleep until the process ends. A forked child has none of them, so it starts afresh.
@@ -78,6 +55,39 @@ static_assert(std::is_trivially_destructible_v<Pool>);
     pthread_atfork(nullptr, nullptr, [] { new (&pool) Pool; });
 
 }  // namespace
+
+void Team::offer(int workers, lamina_range_body body, void* argument) {
+  body_ = body;
+  argument_ = argument;
+  workers_ = workers;
+  ++round_;
+  round_.notify_all();
+  body(0, 1, argument);
+  workers_ = 0;
+  for (int seat = 0; seat < workers && seat < counters; ++seat) {
+    const std::atomic<uint32_t>& busy = busy_[seat].value;
+    for (uint32_t count = busy; count != 0; count = busy) await_change(busy, count);
+  }
+}
+
+void Team::serve(int seat) {
+  std::atomic<uint32_t>& busy = busy_[seat % counters].value;
+  for (uint32_t seen = round_; !dismissed_; seen = round_) {
+    if (seat < workers_) {
+      // Counting as busy before looking again keeps the leader, and so the job, from leaving.
+      ++busy;
+      if (seat < workers_) body_(seat, seat + 1, argument_);
+      if (--busy == 0) busy.notify_one();
+    }
+    await_change(round_, seen);
+  }
+}
+
+void Team::dismiss() {
+  dismissed_ = true;
+  ++round_;
+  round_.notify_all();
+}
 
 void offer_to_pool(int workers, lamina_range_body body, void* argument) {
   pool.offer(workers, body, argument);

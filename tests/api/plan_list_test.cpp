@@ -75,11 +75,25 @@ TEST_P(PlanLists, ATemporaryMayBeWrittenAndReadThroughViews) {
 
 TEST_P(PlanLists, ReusesMemory) {
   constexpr int64_t large = 1 << 26;
-  EXPECT_EQ(chain(40, large).workspace_bytes(), 2 * large * 4);
+  const int64_t alive = device.name() == "cpu" ? 1 : 2;  // there a link overwrites its source
+  EXPECT_EQ(chain(40, large).workspace_bytes(), alive * large * 4);
   // Under CUDA, 128 small temporaries may rest.
-  EXPECT_EQ(chain(400, 4).workspace_bytes(), (device.name().starts_with("cuda") ? 130 : 2) * 256);
+  const int64_t resting = device.name().starts_with("cuda") ? 128 : 0;
+  EXPECT_EQ(chain(400, 4).workspace_bytes(), (alive + resting) * 256);
   stream.run(chain(20, 4), {input, output});
   EXPECT_EQ(values_of(output), (Numbers{0x1p20, -0x2p20, 0x3p20, -0x4p20}));
+}
+
+TEST_P(PlanLists, AResultOverwritesNoTemporaryThatIsStillRead) {
+  const Tensor first = steps.temporary({4}), second = steps.temporary({4});
+  const Tensor third = steps.temporary({4}), fourth = steps.temporary({4});
+  steps.add(copy(input, first));
+  steps.add(copy(first, second), {10, 0});
+  steps.add(add(first, second, third));
+  steps.add(add(third, third.narrow(0, 0, 1), fourth));
+  steps.add(copy(fourth, output));
+  stream.run(steps.build());
+  EXPECT_EQ(values_of(output), (Numbers{22, -11, 44, -33}));
 }
 
 // Reads after writes, writes after reads, temporaries of many lifetimes, and sums with a workspace.

@@ -17,6 +17,17 @@ bool convolves_on_the_cpu() {
   return std::ranges::all_of(y, [](float value) { return value == 144; });
 }
 
+// Whether a list of 20 steps, each large enough to be shared out, doubles ones 20 times.
+bool runs_a_list_on_the_cpu() {
+  constexpr int64_t length = 1 << 18;
+  std::vector<float> values(length, 1);
+  const Tensor x = Tensor::wrap(values.data(), {length});
+  PlanListBuilder steps(Device("cpu"));
+  for (int step = 0; step < 20; ++step) steps.add(copy(x, x), {2, 0});
+  Stream(Device("cpu")).run(steps.build());
+  return std::ranges::all_of(values, [](float value) { return value == 1 << 20; });
+}
+
 class CpuThreads : public testing::Test {
  protected:
   CpuThreads() { check(lamina_set_num_threads(3)); }
@@ -87,6 +98,10 @@ TEST_F(CpuThreads, TheHookMaySplitItsRangeInAnyWay) {
     lamina_set_parallel_for(hook, &calls);
     EXPECT_TRUE(convolves_on_the_cpu());
     EXPECT_GT(calls, 0);
+
+    calls = 0;
+    EXPECT_TRUE(runs_a_list_on_the_cpu());
+    EXPECT_EQ(calls, 1);
 
     calls = 0;
     lamina_set_parallel_for(nullptr, nullptr);

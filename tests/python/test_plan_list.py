@@ -91,7 +91,7 @@ def test_memory_between_passes_is_reused():
         return x
 
     x = random(1024)
-    assert lamina.PlanList(deep, x).workspace_bytes == 2 * x.nbytes
+    assert lamina.PlanList(deep, x).workspace_bytes == x.nbytes  # each overwrites its input
 
 
 def test_threads_share_a_list():

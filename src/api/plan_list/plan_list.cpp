@@ -5,6 +5,8 @@
 #include "api/plan_list/bound_steps.hpp"
 #include "core/environment.hpp"
 #include "core/lru_cache.hpp"
+#include "core/parallel.hpp"
+#include "core/parallel_region.hpp"
 
 using namespace lamina;
 using namespace lamina::api;
@@ -13,6 +15,7 @@ struct lamina_plan_list {
  public:
   explicit lamina_plan_list(Schedule made)
       : schedule(std::move(made)),
+        workers_(workers_for(schedule)),
         makes_graphs_(has_graphs(*schedule.device) && schedule.steps.size() > 1 &&
                       schedule.steps.size() <= max_steps_in_a_graph),
         repeats_(std::min(max_graphs, max_steps_in_graphs / schedule.steps.size())) {}
@@ -23,7 +26,8 @@ struct lamina_plan_list {
       const std::shared_ptr<Repeat> repeat = repeat_of(call);
       if (const Graph* graph = graph_for(call, *repeat)) return graph->launch(stream);
     }
-    BoundSteps(schedule, call).queue(stream);
+    const BoundSteps steps(schedule, call);
+    in_one_region(workers_, [&] { steps.queue(stream); });
   }
 
   const Schedule schedule;
@@ -40,6 +44,15 @@ struct lamina_plan_list {
     std::once_flag tried;
     std::unique_ptr<Graph> graph;
   };
+
+  // A list on the CPU keeps its threads from step to step, unless it is too short to repay them.
+  static int workers_for(const Schedule& schedule) {
+    constexpr double seconds_to_wake = 5e-6;
+    double seconds = 0;
+    for (const Step& step : schedule.steps) seconds += step.plan->chosen.seconds;
+    const bool on_host = schedule.device->accelerator() == nullptr;
+    return on_host && seconds > seconds_to_wake ? num_threads() : 1;
+  }
 
   std::shared_ptr<Repeat> repeat_of(const Call& call) const {
     std::string key(reinterpret_cast<const char*>(&call.workspace), sizeof call.workspace);
@@ -63,6 +76,7 @@ struct lamina_plan_list {
     return repeat.graph.get();
   }
 
+  int workers_;
   bool makes_graphs_;
   mutable LruCache<Repeat> repeats_;  // destroyed before the plans, whose kernels the graphs use
 };

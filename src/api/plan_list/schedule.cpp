@@ -94,6 +94,29 @@ class SpentMemory {
   std::deque<Block> resting_;
 };
 
+// An input temporary that ends with this step, and that the new output at that place may overwrite.
+// Its memory is in cache already.
+const Demand* overwritable(const Step& step, size_t index, size_t place, const Demands& demands) {
+  const auto slots = step.plan->signature.slots();
+  if (slots[place].role != Role::in_place_output) return nullptr;
+  const Demand& wanted = demands.at(step.places[place].slot);
+  for (const auto& [number, offset] : step.places) {
+    const auto found = demands.find(number);
+    if (found == demands.end()) continue;
+    const Demand& input = found->second;
+    bool fits = input.slot >= 0 && input.last_step == index &&
+                input.first_byte == wanted.first_byte && input.end_byte == wanted.end_byte;
+    for (size_t i = 0; fits && i < slots.size(); ++i) {
+      const Operand &a = slots[i].operand, &b = slots[place].operand;
+      fits = step.places[i].slot != number ||
+             (step.places[i].offset == step.places[place].offset && a.dtype == b.dtype &&
+              a.shape == b.shape && a.strides == b.strides);
+    }
+    if (fits) return &input;
+  }
+  return nullptr;
+}
+
 // Each temporary gets memory from its first step to its last, and a step's scratch for that step.
 void place_temporaries(Schedule& schedule, Demands& demands) {
   const auto add = [&](int64_t bytes) {
@@ -104,14 +127,24 @@ void place_temporaries(Schedule& schedule, Demands& demands) {
     return slot;
   };
   SpentMemory spent(schedule.temporaries, has_graphs(*schedule.device));
+  const bool on_host = schedule.device->accelerator() == nullptr;
   for (size_t index = 0; index < schedule.steps.size(); ++index) {
     Step& step = schedule.steps[index];
+    int inherited = -1;
+    for (size_t i = 0; i < step.places.size(); ++i) {
+      if (step.places[i].slot < schedule.operand_count) continue;
+      Demand& demand = demands.at(step.places[i].slot);
+      if (demand.slot >= 0) continue;
+      const Demand* input = on_host ? overwritable(step, index, i, demands) : nullptr;
+      demand.slot = input != nullptr ? input->slot : add(demand.bytes());
+      if (input != nullptr && demand.last_step > index) inherited = demand.slot;
+    }
     std::map<int, int64_t> ending;  // the bytes of each slot
     for (lamina_place& place : step.places) {
       if (place.slot < schedule.operand_count) continue;
-      Demand& demand = demands.at(place.slot);
-      if (demand.slot < 0) demand.slot = add(demand.bytes());
-      if (demand.last_step == index) ending[demand.slot] = demand.bytes();
+      const Demand& demand = demands.at(place.slot);
+      if (demand.last_step == index && demand.slot != inherited)
+        ending[demand.slot] = demand.bytes();
       place = {demand.slot, place.offset - demand.first_byte};
     }
     step.scratch_slot = add(step.plan->chosen.workspace_bytes);
