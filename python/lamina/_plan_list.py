@@ -1,7 +1,7 @@
 """Recording the passes of a function once, and then running them all in one call."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from lamina import _core
 from lamina._array import (
@@ -16,6 +16,27 @@ from lamina._array import (
     writable,
 )
 from lamina._passes.layout import Layout
+
+
+class Place(NamedTuple):
+    buffer: Hashable  # any name
+    offset: int = 0  # in bytes
+
+
+def link(
+    steps: Iterable[tuple[_core.Plan, Sequence[Place | None], float, float]],
+    brought: Sequence[Hashable],
+    fixed: Sequence[tuple[int, int]] = (),
+) -> _core.PlanList:
+    """Each call of the list brings the addresses of some buffers. A fixed one is named by its
+    address, and any other is a temporary."""
+    slots = {buffer: slot for slot, buffer in enumerate([*brought, *fixed])}
+
+    def numbered(place: Place | None) -> tuple[int, int]:
+        return (slots.setdefault(place.buffer, len(slots)), place.offset) if place else (0, 0)
+
+    linked = [(plan, [*map(numbered, places)], alpha, beta) for plan, places, alpha, beta in steps]
+    return _core.PlanList(linked, len(brought), fixed)
 
 
 class _Recorder:
@@ -45,20 +66,17 @@ class _Recorder:
         """The list, whose calls bring those arrays' addresses, and the arrays that it refers to."""
         used = [array for step in self.steps for array in step[1] if array is not None]
         kept = [array for array in used if not isinstance(array, StandIn)]
-        fixed = list({array._address: None for array in kept})
-        slots: dict[Any, int] = {key: slot for slot, key in enumerate([*brought, *fixed])}
 
-        def slot_of(array: Array | None) -> int:
+        def place_of(array: Array | None) -> Place | None:
             if array is None:
-                return 0
-            key = array if isinstance(array, StandIn) else array._address
-            return slots.setdefault(key, len(slots))  # any other is a temporary
+                return None
+            return Place(array if isinstance(array, StandIn) else array._address)
 
         steps = [
-            (plan, [(slot_of(one), 0) for one in operands], alpha, beta)
+            (plan, [*map(place_of, operands)], alpha, beta)
             for plan, operands, alpha, beta in self.steps
         ]
-        return _core.PlanList(steps, len(brought), fixed), kept
+        return link(steps, brought, [*dict.fromkeys(array._address for array in kept)]), kept
 
 
 def _map(function: Callable[[StandIn], Any], results: Any) -> Any:

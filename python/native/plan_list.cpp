@@ -31,12 +31,14 @@ class BoundList {
 
   int64_t workspace_bytes() const { return lamina_plan_list_workspace_bytes(handle_.get()); }
 
-  // Complete on return, as Stream.run is.
-  void run(Stream& stream, const std::vector<Address>& brought) const {
+  // Complete on return, as Stream.run is. Without a workspace, the stream lends one.
+  void run(Stream& stream, const std::vector<Address>& brought,
+           std::optional<Address> workspace) const {
     std::vector<lamina_address> addresses(brought.size() + fixed_.size());
     std::ranges::copy(fixed_, std::ranges::transform(brought, addresses.begin(), to_c).out);
+    const lamina_workspace given{to_c(workspace.value_or(Address{})), workspace_bytes()};
     check(lamina_plan_list_execute(handle_.get(), stream.handle(), addresses.data(),
-                                   addresses.size(), nullptr));
+                                   addresses.size(), workspace ? &given : nullptr));
     stream.synchronize();
   }
 
@@ -51,7 +53,7 @@ void bind_plan_list(nb::module_& module) {
   nb::class_<BoundList>(module, "PlanList")
       .def(nb::init<const std::vector<Step>&, size_t, const std::vector<Address>&>())
       .def_prop_ro("workspace_bytes", &BoundList::workspace_bytes)
-      .def("run", &BoundList::run, WithoutGil());
+      .def("run", &BoundList::run, nb::arg(), nb::arg(), nb::arg() = nb::none(), WithoutGil());
 }
 
 }  // namespace lamina::python

@@ -134,11 +134,10 @@ int64_t bytes_of(const dltensor& packed) {
 
 // Faulting a new tensor in by 4 KiB pages takes longer than most kernels do. NumPy gives the same
 // advice from the same size; PyTorch gives none.
-void ask_for_huge_pages([[maybe_unused]] const dltensor& packed, [[maybe_unused]] uintptr_t bytes) {
+void ask_for_huge_pages([[maybe_unused]] uintptr_t start, [[maybe_unused]] uintptr_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr uintptr_t huge_page = 2 << 20;
   if (bytes < 2 * huge_page) return;
-  const auto start = reinterpret_cast<uintptr_t>(address_of(packed).base);
   const uintptr_t first = (start + huge_page - 1) / huge_page * huge_page;
   madvise(to_pointer(first), (start + bytes - first) / huge_page * huge_page, MADV_HUGEPAGE);
 #endif
@@ -220,8 +219,10 @@ class Launcher {
     const auto locate = [&](nb::handle tensor, bool is_output) {
       const dltensor view = torch_.view(tensor);
       // A kept workspace may be far larger than this plan's.
-      if (place.device_type == cpu)
-        ask_for_huge_pages(view, is_output ? bytes_of(view) : recipe.workspace_bytes());
+      if (place.device_type == cpu) {
+        ask_for_huge_pages(reinterpret_cast<uintptr_t>(address_of(view).base),
+                           is_output ? bytes_of(view) : recipe.workspace_bytes());
+      }
       return address_of(view);
     };
     lamina_stream* stream = torch_.current_stream(recipe.device, place);
@@ -256,6 +257,7 @@ void bind_torch(nb::module_& module) {
         return torch.route(arguments, views);
       });
   module.attr("DISPATCHER") = static_cast<int>(Torch::dispatcher);
+  module.def("ask_for_huge_pages", ask_for_huge_pages);
 
   static const PyType_Slot collectable[] = {
       {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)},

@@ -1,11 +1,14 @@
 """The back end with `freezing`: constant weights, and lists of plans on a CPU."""
 
 import copy
+import gc
 import re
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from torch.nn import functional
 from torch.testing import assert_close
 
 from compiled import (
@@ -17,6 +20,8 @@ from compiled import (
     randomise,
     two_blocks,
 )
+from lamina import _core
+from lamina.torch._operators import batch_slices, kernel_list
 
 pytestmark = [pytest.mark.hands_over, pytest.mark.usefixtures("fresh_compiler")]
 
@@ -38,27 +43,107 @@ FROZEN = dict(training=False, options={"freezing": True})
 
 def calls_in(graph):
     names = [str(node.target) for node in graph.nodes if node.op == "call_function"]
-    return [name for name in names if not re.search("getitem|permute|reshape|view|clone", name)]
+    return [name for name in names if not re.search("getitem|permute|reshape|view", name)]
 
 
-@pytest.mark.parametrize("family", ["resnet", "convnext", "efficientnet"])
-def test_a_frozen_network_on_a_cpu_is_one_list_of_plans(family, kernels, graphs):
-    make, shape = FAMILIES[family]
-    model = make().to(memory_format=torch.channels_last)
-    check(
-        model, *[torch.randn(shape).to(memory_format=torch.channels_last) for _ in "ab"], **FROZEN
-    )
+@pytest.fixture
+def steps(monkeypatch):
+    """Those of the lists that have run. Every tensor is too large for the cache."""
+    found = []
+
+    def in_slices(*arguments):
+        found.extend(sliced := batch_slices.in_slices(*arguments))
+        return sliced
+
+    monkeypatch.setattr(batch_slices, "_CACHE_BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(kernel_list, "in_slices", in_slices)
+    return found
+
+
+def copies_among(steps):
+    return sum(step.call.fields.get("function") == _core.COPY for step in steps)
+
+
+@pytest.mark.parametrize("family", ["resnet", "convnext", "efficientnet", "unet", "unet3d"])
+def test_a_frozen_network_on_a_cpu_is_one_list_of_plans(family, kernels, graphs, steps):
+    make, (_, *image) = FAMILIES[family]
+    check(make(), *torch.randn(2, 4, *image), **FROZEN)
     assert calls_in(graphs[0]) == ["lamina.kernel_list.default"]
+    assert steps[0].call.operands["y"].shape[0] < 4
+
+
+def nested(m, x):
+    pair = torch.cat([a := m.conv(x), b := m.other(a)], 1)
+    return functional.max_pool2d(torch.cat([m.conv(b + a), pair], 1), 2)
+
+
+# Each with the number of parts that must be copied, of images that are channels-last.
+JOININGS = {
+    "parts that are read again": (nested, 0),
+    "a part twice": (lambda m, x: torch.cat([y := m.conv(x), m.other(y), y], 1), 1),
+    "an input": (lambda m, x: torch.cat([x, m.conv(x)], 1), 1),
+    "a part that is returned": (lambda m, x: (y := m.conv(x), torch.cat([y, m.other(y)], 1)), 1),
+    "a part of a part": (lambda m, x: torch.cat([(y := m.conv(x))[:, 3:], y], 1), 2),
+    "two wholes": (lambda m, x: (torch.cat([y := m.conv(x), x], 1), torch.cat([x, y], 1)), 3),
+    "rows": (lambda m, x: m.conv(torch.cat([y := m.conv(x), m.other(y)], -2)), 0),
+    "images": (lambda m, x: m.conv(torch.cat([y := m.conv(x), m.other(y)])), 0),
+}
+
+
+@pytest.mark.parametrize("name", JOININGS)
+def test_layers_write_into_a_concatenation(name, kernels, graphs, steps):
+    wiring, copies = JOININGS[name]
+    x = torch.randn(1, 8, 5, 6).to(memory_format=torch.channels_last)
+    check(Wired(wiring), x, **FROZEN)
+    assert calls_in(graphs[0]) == ["lamina.kernel_list.default"]
+    assert copies_among(steps) == copies
+    torch.compiler.reset()
+    check(Wired(wiring), torch.randn(6, 8, 15, 16), **FROZEN)
+
+
+MIXING_IMAGES = {
+    "the first image with each": lambda m, x: m.other((y := m.conv(x)) * y[:1]),
+    "each image with the next": lambda m, x: m.other((y := m.conv(x))[1:] + y[:-1]),
+    "images as channels": lambda m, x: m.other(m.conv(x).transpose(0, 1)),
+    "images as filters": lambda m, x: functional.conv2d(y := m.conv(x), y[..., :2, :2]),
+    "half the batch as a batch": lambda m, x: m.other(m.conv(x)[:4].reshape(8, 8, 8, 16)),
+    "the batch's statistics": lambda m, x: m.other(
+        functional.batch_norm(m.conv(x), None, None, training=True)
+    ),
+    "a norm over all": lambda m, x: m.other(functional.layer_norm(m.conv(x), x.shape)),
+}
+
+
+@pytest.mark.parametrize("name", MIXING_IMAGES)
+def test_a_step_that_mixes_images_sees_the_whole_batch(name, kernels, steps):
+    check(Wired(MIXING_IMAGES[name]), *torch.randn(2, 8, 8, 16, 16), **FROZEN)
 
 
 @pytest.mark.parametrize("name", WIRINGS)
-def test_a_frozen_wiring(name, kernels):
+def test_a_frozen_wiring(name, kernels, steps):
     check(Wired(WIRINGS[name]), *torch.randn(2, 2, 8, 5, 6), **FROZEN)
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_frozen_random_graph(seed, kernels):
-    check(RandomGraph(seed), torch.randn(3, 8, 4, 5), **FROZEN)
+def test_a_frozen_random_graph(seed, kernels, steps):
+    check(RandomGraph(seed), torch.randn(4, 8, 8, 9), **FROZEN)
+
+
+def test_any_number_of_frozen_models_compile_and_are_freed():
+    def run(model):
+        with torch.no_grad():
+            torch.compile(model, backend="lamina", fullgraph=True, options={"freezing": True})(x)
+
+    x, before = torch.randn(1, 8, 5, 6), set(kernel_list._lists)
+    models = [Wired(Wired.block).eval() for _ in range(3)]
+    with torch._dynamo.config.patch(recompile_limit=2):
+        [*map(run, models)]
+    kept = [weakref.ref(model.conv.weight.untyped_storage()) for model in models]
+    kept += [weakref.ref(one) for key, one in kernel_list._lists.items() if key not in before]
+    del models
+    gc.collect()  # which drops the compiled code
+    gc.collect()
+    assert [one() for one in kept] == [None] * 6
 
 
 def test_freezing_takes_no_state_and_no_input_for_a_weight(kernels):

@@ -194,9 +194,18 @@ def belongs_to_a_module(tensor: torch.Tensor) -> bool:
 
 
 def tie_to_graph(module: Any, name: str, source: Any) -> None:
-    """Tells Dynamo that the graph holds what the source gives now, and serves no other tensor."""
-    __getattr__("install_guard")(source.make_guard(__getattr__("GuardBuilder").ID_MATCH))
+    """Tells Dynamo that the graph holds what the source gives now, and serves no other tensor.
+
+    It is also tied to the outermost model on the way there. Dynamo then drops it with that model,
+    and does not count other models' graphs towards its limit on recompiling.
+    """
     module._param_name_to_source[name] = source
+    tied, step = [source], source
+    while step := getattr(step, "base", None):
+        if type(step).__name__.endswith("NNModuleSource"):
+            tied[1:] = [step.base]
+    for one in tied:
+        __getattr__("install_guard")(one.make_guard(__getattr__("GuardBuilder").ID_MATCH))
 
 
 def copy_input(graph: torch.fx.Graph, placeholder: torch.fx.Node) -> torch.fx.Node:

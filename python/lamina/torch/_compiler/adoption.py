@@ -10,11 +10,13 @@ from lamina import _core
 from lamina.torch._compiler import activations, leftovers
 from lamina.torch._compiler.graphs import (
     Rules,
+    as_kernel,
     aten,
-    base_of,
     insert,
+    is_call,
+    maker_of,
     replace,
-    source_of,
+    shares_an_input,
     value,
 )
 from lamina.torch._stand_in import REAL
@@ -23,17 +25,23 @@ from lamina.torch._tensors import dtype_of
 _ARITHMETIC = {aten.add.Tensor: _core.ADD, aten.mul.Tensor: _core.MULTIPLY}
 
 
+def _is_ours(tensor: Node) -> bool:
+    """Whether a list makes it."""
+    maker = maker_of(tensor)
+    if is_call(maker, aten.cat.default):
+        return any(map(_is_ours, maker.all_input_nodes))
+    return as_kernel(maker) is not None
+
+
 def _reads_only_kernels(node: Node, *operands: Any) -> bool:
-    """And has their type, and no more axes than the library takes."""
+    """Or also the graph's inputs. It has their type, and no more axes than the library takes."""
     result = value(node)
     if node.kwargs or result.dtype not in REAL or result.dim() > _core.MAX_RANK:
         return False
-    return all(
-        isinstance(value(one), Tensor)
-        and source_of(base_of(one))
-        and value(one).dtype == result.dtype
-        for one in operands
-    )
+    if not all(isinstance(one, Tensor) and one.dtype == result.dtype for one in value(operands)):
+        return False
+    made = [one for one in operands if not shares_an_input(one)]
+    return bool(made) and all(map(_is_ours, made))
 
 
 def _activation(node: Node) -> bool:
@@ -46,11 +54,13 @@ def _activation(node: Node) -> bool:
 
 
 def _arithmetic(node: Any) -> bool:
-    if not _reads_only_kernels(node, *node.args):
+    first, second = node.args[:2]
+    other, number = (None, second) if type(second) in (int, float) else (second, 0)
+    if not _reads_only_kernels(node, first, *[other] * (other is not None)):
         return False
-    options = _ARITHMETIC[node.target], dtype_of("output", value(node)), 0.0, 0.0, False
+    options = _ARITHMETIC[node.target], dtype_of("output", value(node)), float(number), 0.0, False
     return replace(
-        node, insert(node, torch.ops.lamina.arithmetic.default, *node.args, None, *options)
+        node, insert(node, torch.ops.lamina.arithmetic.default, first, other, None, *options)
     )
 
 

@@ -66,6 +66,12 @@ def base_of(node: Node) -> Node:
     return base_of(node.all_input_nodes[0]) if is_view(node) else node
 
 
+def maker_of(tensor: Node) -> Node:
+    """The node that gave the tensor its memory, perhaps as one of several results."""
+    base: Any = base_of(tensor)
+    return base.args[0] if base.target is getitem else base
+
+
 def shares_an_input(node: Node) -> bool:
     """The graph may overwrite an input as its forward pass ends, so a copy of one must stay."""
     return base_of(node).op != "call_function"

@@ -137,7 +137,8 @@ def _same_strides(first: Tensor, second: Tensor) -> bool:
 
 
 class _Chooser:
-    def __init__(self) -> None:
+    def __init__(self, packs_filters: bool) -> None:
+        self._as_they_are = ("weight",) if packs_filters else ()
         self._copies: dict[tuple[Node, tuple[int, ...]], Node] = {}
 
     def visit(self, node: Node) -> None:
@@ -180,7 +181,7 @@ class _Chooser:
                 rank = value(source).dim() if isinstance(value(source), Tensor) else 0
                 if by_rows and rank > 1:
                     changes[name] = self._in_order(source, range(rank))
-                elif rank in CHANNELS_LAST:
+                elif rank in CHANNELS_LAST and name not in self._as_they_are:
                     changes[name] = self._in_order(source, CHANNELS_LAST[rank])
             if "channels_last" in arguments:
                 changes["channels_last"] = True
@@ -216,7 +217,8 @@ def _is_whole_image(tensor: Any) -> bool:
     return channels > 1 and max(size) > 1 and 0 not in steps
 
 
-def choose(graph: Graph) -> None:
-    chooser = _Chooser()
+def choose(graph: Graph, packs_filters: bool) -> None:
+    """A filter that is packed once may have any order, and a copy would only take memory."""
+    chooser = _Chooser(packs_filters)
     for node in list(graph.nodes):
         chooser.visit(node)

@@ -6,8 +6,8 @@ names a list by its number, and keeps it alive.
 
 import itertools
 import weakref
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,45 +15,69 @@ from torch import Tensor
 from lamina import _core
 from lamina._array import stream_of
 from lamina._devices import get_device
-from lamina._passes.call import Call, Settings
+from lamina._held_plans import held_plans
+from lamina._passes.call import Settings
 from lamina._passes.layout import Layout
-from lamina.torch._allocators import allocator
+from lamina._plan_list import link
+from lamina.torch._allocators import Allocator, allocator, workspace_allocator
+from lamina.torch._operators.batch_slices import Step, in_slices
 from lamina.torch._settings import bridge
 
+_CPU = torch.device("cpu")
 
-class Step(NamedTuple):
-    call: Call
-    places: list[tuple[int, int]]  # of its operands: a slot, and an offset in bytes
+
+class _Planned(NamedTuple):
+    settings: tuple[int, bool]
+    plans: _core.PlanList
+    workspace: Allocator
 
 
 class KernelList:
-    """The slots are the inputs, the outputs, the constants and then the temporaries."""
+    """buffers names the inputs, the outputs and the constants. Any other is a temporary."""
 
-    def __init__(self, steps: list[Step], outputs: list[Layout], constants: list[Tensor]) -> None:
+    def __init__(
+        self,
+        steps: list[Step],
+        buffers: Sequence[Hashable],
+        outputs: list[Layout],
+        constants: list[Tensor],
+    ) -> None:
         self.number, self.outputs = next(_numbers), outputs
-        self._steps, self._constants = steps, constants
-        self._allocators = [allocator(one, torch.device("cpu")) for one in outputs]
-        self._planned: tuple[Any, _core.PlanList] | None = None
+        self._steps, self._buffers, self._constants = steps, buffers, constants
+        self._allocators = [allocator(one, _CPU) for one in outputs]
+        self._planned: _Planned | None = None
         _lists[self.number] = self
+        held_plans.launchers.add(self)
 
-    def _plans(self, slots: int) -> _core.PlanList:
-        """Only those for the latest settings are kept, since they hold a copy of each filter."""
-        key, planned = (torch.get_num_threads(), bridge.allow_winograd), self._planned
-        if planned is None or planned[0] != key:
-            _core.set_num_threads(key[0])
-            cpu, settings = get_device("cpu"), Settings(allow_winograd=key[1])
-            steps = [(call.plan(cpu, {}, settings), places, 1, 0) for call, places in self._steps]
-            # A parameter can be given other memory, of another type or layout. Its alias cannot.
-            self._constants = [one.detach() for one in self._constants]
-            planned = self._planned = key, _core.PlanList(steps, slots, [])
-        return planned[1]
+    def forget_recipes(self) -> None:
+        self._planned = None
+
+    def _plan(self, threads: int, allow_winograd: bool) -> _Planned:
+        _core.set_num_threads(threads)
+        cpu, settings = get_device("cpu"), Settings(allow_winograd=allow_winograd)
+        steps = in_slices(self._steps, self._buffers, threads)
+        calls = {id(step.call): step.call for step in steps}  # slices share theirs
+        plans = {key: call.plan(cpu, {}, settings) for key, call in calls.items()}
+        linked = link(
+            [(plans[id(call)], [*map(at.get, call.operands)], 1, 0) for call, at, _ in steps],
+            self._buffers,
+        )
+        # A parameter can be given other memory, of another type or layout. Its alias cannot.
+        self._constants = [one.detach() for one in self._constants]
+        workspace = workspace_allocator(linked.workspace_bytes, _CPU)
+        return _Planned((threads, allow_winograd), linked, workspace)
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        outputs = [allocate() for allocate in self._allocators]
-        plans = self._plans(len(inputs) + len(outputs) + len(self._constants))
+        """Only the latest settings keep their plans, which hold a copy of each filter."""
+        settings, planned = (torch.get_num_threads(), bridge.allow_winograd), self._planned
+        if planned is None or planned.settings != settings:
+            planned = self._planned = self._plan(*settings)
+        outputs, workspace = [allocate() for allocate in self._allocators], planned.workspace()
+        for one in (*outputs, workspace):
+            _core.ask_for_huge_pages(one.data_ptr(), one.nbytes)
         # Even a constant's address may change, as when it moves to shared memory.
-        tensors = *inputs, *outputs, *self._constants
-        plans.run(stream_of("cpu"), [(one.data_ptr(), 0) for one in tensors])
+        addresses = [(one.data_ptr(), 0) for one in (*inputs, *outputs, *self._constants)]
+        planned.plans.run(stream_of("cpu"), addresses, (workspace.data_ptr(), 0))
         return outputs
 
 
