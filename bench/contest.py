@@ -88,6 +88,8 @@ class Contest:
     # Where memory has a target: the bytes of the operands and of the results.
     operand_bytes: int = 0
     result_bytes: int = 0
+    # Our peak bytes and the peer's, where PyTorch's allocator does not see them.
+    memory: Callable[[], tuple[int, int]] | None = None
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,9 @@ def _measure(case: Case, contest: Contest, figure: Figure, machine: dict[str, An
             [contest.ours, peers[figure.peer]]
         )
         return
+    if contest.memory:
+        figure.peak_mib, figure.peer_peak_mib = (size / 2**20 for size in contest.memory())
+        return
     peak = peak_bytes(contest.ours, case.device)
     figure.peak_mib = peak / 2**20
     if needed := contest.operand_bytes + contest.result_bytes:

@@ -289,6 +289,13 @@ _CPU_BOTH_LAYOUTS = [
     Target(_DEPLOYED, "networks_deployed", "fp32", "nchw", 12, 1.3, 1),
     Target("Eight other networks", "networks_deployed_sample", "fp32", "nchw", 8, 1.15, 0.9),
     Target(_DEPLOYED, "networks_deployed", "bf16", "nchw", 12, 1),
+    Target(
+        "Memory of inference, over ONNX Runtime's",
+        *("networks_deployed", "fp32", "nchw", 12, 1),
+        chooses=lambda figure: figure.peer_peak_mib > 0,
+        score=lambda figure: figure.peak_mib / figure.peer_peak_mib,
+        is_cost=True,
+    ),
     _AGAINST_PEERS,
     _AGAINST_EAGER,
     _NORMS._replace(type="fp32", worst_row=1),

@@ -1,6 +1,9 @@
 """Timing several forms of one job in turn, and weighing their memory."""
 
+import ctypes
 import functools
+import gc
+import re
 import statistics
 import time
 from collections.abc import Callable
@@ -122,3 +125,23 @@ def peak_bytes(form: Form, device: str) -> int:
         held += event.nbytes()
         peak = max(peak, held)
     return peak
+
+
+def resident_bytes(start: Callable[[], Form]) -> int:
+    """The most resident memory that a form adds to the process in its second run, with all that it
+    has kept since it was started. It is 0 where the system cannot tell."""
+    high_water = Path("/proc/self/clear_refs")
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    if not trim or not high_water.exists():
+        return 0
+
+    def peak_during(form: Form) -> int:
+        gc.collect()
+        trim(0)
+        high_water.write_text("5")  # which resets it
+        form()
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    before, form = peak_during(lambda: None), start()
+    form()
+    return peak_during(form) - before

@@ -1,5 +1,4 @@
-"""Whole networks: the compiler's back end against Inductor, and against ONNX Runtime and OpenVINO
-on a CPU; and `enable` against eager PyTorch."""
+"""Whole networks: the compiler's back end against Inductor, and `enable` against eager PyTorch."""
 
 import copy
 import functools
@@ -15,7 +14,6 @@ from torch.nn import Module
 import lamina.torch
 from bench import models
 from bench.contest import DTYPES, TOLERANCES, Case, Contest, Form, Row, Suite
-from bench.peers import runtimes
 
 _STEPS_WITHOUT_GRAPHS = 5
 _MOST_TIMES_PYTORCHS_ERROR = 2
@@ -164,15 +162,6 @@ def _eager(case: Case) -> Iterator[Contest]:
     yield _contest(case, "step", ours, {"pytorch": stock.step}, check)
 
 
-def _deployed(case: Case) -> Iterator[Contest]:
-    network, images = _network(case)
-    ours = _Job(case, network, images, "lamina")
-    peers = runtimes.forms(network, images.float(), case.type)
-    if peers:
-        check = functools.partial(_times_pytorchs_error, case, network, images, ours)
-        yield _contest(case, "step", ours, peers, check)
-
-
 def _rows(on_gpu: bool) -> list[Row]:
     return models.HEADLINE if on_gpu else models.ON_A_CPU
 
@@ -180,5 +169,3 @@ def _rows(on_gpu: bool) -> list[Row]:
 COMPILED = Suite(_rows, _compiled, compiles_peers=True, strict_products=True)
 EAGER = Suite(_rows, _eager, strict_products=True)
 SAMPLE = Suite(lambda _: models.sample(), _compiled, compiles_peers=True, strict_products=True)
-DEPLOYED = Suite(lambda _: models.DEPLOYED, _deployed)
-DEPLOYED_SAMPLE = Suite(lambda _: models.deployed_sample(), _deployed)
