@@ -164,6 +164,16 @@ void add_layer_and_rms_norms(CaseList& list) {
       {{bf16, batch_last, Tier::quick}, {f32, batch_last}});
   add(list, "layer_across_long_rows", {{24, 3001}, layer(), {}, unsaved()}, {{f16, batch_last}});
   add(list, "rms_across_rows", {{2, 40, 6, 10}, rms()}, {{bf16, interleaved}, {f32, mixed}});
+  // The channels of planar images whose planes are not whole packs.
+  add(list, "layer_planes", {{3, 49, 1, 360}, layer(), {}, {}, true},
+      {{bf16, interleaved, Tier::smoke}, {f32, interleaved}, {f64, interleaved}});
+  add(list, "layer_planes_196", {{2, 196, 1, 86}, layer(1, LAMINA_GELU), {"residual", "dresidual"}},
+      {{f16, interleaved}});
+  add(list, "layer_planes_large_mean", {{1, 35, 1, 400}, layer(), {}, unsaved(), false, 40000},
+      {{f32, interleaved}});
+  add(list, "layer_planes_no_dx", {{2, 18, 1, 6}, layer(), {}, {"dx"}}, {{f32, interleaved}});
+  add(list, "rms_planes", {{2, 25, 1, 24}, rms(), {}, bare(), false, 2, 0, LAMINA_BFLOAT16},
+      {{f32, interleaved}});
   add(list, "layer_long", {{3, 20000}, layer(1, LAMINA_GELU), {"residual", "dresidual"}},
       {{f32, planar}, {bf16, planar}});
   add(list, "layer_axes", {{4, 6, 5, 8}, layer(3, LAMINA_RELU), {"residual", "y", "dresidual"}},

@@ -29,20 +29,6 @@ int64_t resident_groups(const Accelerator& device, int group_size) {
                            int64_t{held_items} * device.capabilities().compute_units / group_size);
 }
 
-// Whether the rows of all channels, end to end, lie in packs.
-bool rows_share_packs(const Norm& p, int width) {
-  const int channel_axis = p.channel_axis();
-  const int64_t row = p.x.shape[channel_axis - 1];
-  Views joined = views_of(p);
-  for (Layout& view : joined) {
-    if (view.strides[channel_axis] != row) return false;
-    view.shape[channel_axis - 1] *= p.channels();
-    view.shape[channel_axis] = 1;
-    view.strides[channel_axis] = 0;
-  }
-  return row >= 4 * int64_t{width} && lie_in_packs(joined, channel_axis - 1, width);
-}
-
 int64_t bursts_of(const Norm& p, const Cut& cut) {
   return ceil_div(packs_of(p, cut)[0].count(), cut.shares * cut.walkers * cut.burst);
 }

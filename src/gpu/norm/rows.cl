@@ -8,13 +8,9 @@
 // TEAM_LOG2    the size of a team
 // NEIGHBOURS   packs, and neighbouring work-items, run along a row. Otherwise both run across the
 //              rows, and a team takes as many rows as a pack has elements
-// CENTRED      layer norm
-// SUMS         sums the parameters' gradients
 // DEPTH        the inner loops over the rows
-// SCALE, BIAS  their types, with HAS_SCALE, SCALE_PACKED and so on as in tensors.cl
 #include "gpu/lib/team.cl"
-#include "gpu/norm/tensors.cl"
-#include "gpu/norm/vectors.cl"
+#include "gpu/norm/features.cl"
 
 enum { mean_view = first_own_view, spread_view };
 
@@ -24,7 +20,6 @@ enum { mean_view = first_own_view, spread_view };
 #define SPAN (WIDTH / ROWS)            // features in a pack
 #define OWN (PACKS * SPAN)             // features of a work-item
 #define CHUNK (OWN * TEAM_SIZE)
-#define APPLIES (HAS_RESULT || HAS_DRESIDUAL)
 #define SUMS_AT_ONCE 16
 #define SUMS_PITCH (GROUP_SIZE + TEAMS % 32)  // which keeps the banks apart
 #define SCRATCH_REALS \
@@ -38,7 +33,7 @@ typedef struct {
   index_t features;
   Offsets start;
   Offsets feature_steps;
-  real mean[ROWS], inverse_std[ROWS];
+  Spread spreads[ROWS];
 } Row;
 
 FUNCTION Offsets offsets_in(Row row, index_t feature) {
@@ -72,13 +67,6 @@ FUNCTION void prefetch_row(Row row, Loops all_rows, index_t index, index_t first
                    offsets_in(row, MIN(first + i * TEAM_SIZE * SPAN, row.features - SPAN)));
 }
 
-// The elements of one pack on their way through the formula.
-typedef struct {
-  real standard[WIDTH];  // (x - mean) * inverse_std
-  real scale[WIDTH];
-  real outcome[WIDTH];  // y, or g
-} Elements;
-
 // scale and bias are read again for each row, from the first-level cache, to save registers.
 FUNCTION Elements elements_of(const Packs* packs, Row row, index_t feature) {
   u32 scales[PACK_WORDS(SCALE, SPAN)], biases[PACK_WORDS(BIAS, SPAN)];
@@ -90,15 +78,9 @@ FUNCTION Elements elements_of(const Packs* packs, Row row, index_t feature) {
   Elements e;
   UNROLL
   for (int j = 0; j < WIDTH; ++j) {
-    const real deviation = UNPACK(X, packs->x, j) - row.mean[j % ROWS];
-    e.standard[j] = deviation * row.inverse_std[j % ROWS];
-    e.scale[j] = HAS_SCALE ? UNPACK(SCALE, scales, j % SPAN) : 1;
-    // In this order a scale of 0 hides even a deviation that would overflow.
-    const real factor = row.inverse_std[j % ROWS] * e.scale[j];
-    const real z = deviation * factor + (HAS_BIAS ? UNPACK(BIAS, biases, j % SPAN) : 0);
-    e.outcome[j] = FORWARD ? activate(ACTIVATION, activation_input(packs, j, z),
-                                      row.tensors.activation_parameter)
-                           : gated_dy(row.tensors, packs, j, z);
+    set_element(&e, j, packs, row.tensors, row.spreads[j % ROWS],
+                HAS_SCALE ? UNPACK(SCALE, scales, j % SPAN) : 1,
+                HAS_BIAS ? UNPACK(BIAS, biases, j % SPAN) : 0);
   }
   return e;
 }
@@ -169,16 +151,12 @@ FUNCTION void leave_pairs(GLOBAL real* pairs, const real* sums, index_t first, i
   }
 }
 
-// The statistics' offsets come from `all_rows`. Their strides are those between a team's rows.
-typedef struct {
-  Vector mean, spread;
-} Statistics;
-
+// The statistics' offsets come from `loops`.
 KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), IN_PLACE(u16, mean),
                  IN_PLACE(u16, spread), OUTPUT(real, pairs), Loops loops, Offsets feature_steps,
                  Statistics statistics, real alpha, real beta, real activation_parameter,
                  real epsilon, real per_feature, index_t features, index_t scale_step,
-                 index_t bias_step, DIVISOR(slices), index_t shares) {
+                 index_t bias_step, DIVISOR(slices), index_t shares, int first_wave) {
   BEGIN_TENSORS;
   LOCATE(scale);
   LOCATE(bias);
@@ -192,13 +170,15 @@ KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), 
   const index_t own_start = slice_start + team.member * SPAN;
   Loops all_rows = loops;
   all_rows.inner_loops = DEPTH;
-  Row row = {tensors, scale, bias, scale_step, bias_step, features, steps, feature_steps, {0}, {0}};
+  Row row = {tensors, scale, bias, scale_step, bias_step, features, steps, feature_steps, {{0}}};
   real parameter_sums[2 * OWN];
   UNROLL
   for (int i = 0; i < 2 * OWN; ++i) parameter_sums[i] = 0;
   // The last rows come first: whatever made them has left them in the cache.
   const index_t last_index = all_rows.count - TEAMS + team.in_group;
-  if (STARTS_EARLY) prefetch_row(row, all_rows, last_index - share * TEAMS, own_start);
+  if (STARTS_EARLY && group_id() < first_wave)
+    prefetch_row(row, all_rows, last_index - share * TEAMS, own_start);
+  PREFETCH_PARAMETERS(scale, scale_step, bias, bias_step, features);
   await_earlier_kernels();
 
   for (index_t done = share * TEAMS; done < all_rows.count; done += shares * TEAMS) {
@@ -227,7 +207,6 @@ KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), 
       UNROLL
       for (int r = 0; r < ROWS; ++r) centre[r] *= per_feature;
     }
-    // The plain sum finds what rounding the centre lost.
     FOR_EACH_PACK {
       UNROLL
       for (int j = 0; j < WIDTH; ++j) {
@@ -239,23 +218,24 @@ KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), 
     sum_rows(team, sums, 1 + CENTRED, scratch);
     UNROLL
     for (int r = 0; r < ROWS; ++r) {
-      const real shift = plain[r] * per_feature;
-      const real variance = products[r] * per_feature - shift * shift;
-      row.mean[r] = centre[r] + shift;
-      row.inverse_std[r] = rsqrt((variance < 0 ? 0 : variance) + epsilon);
+      row.spreads[r] =
+          spread_about(centre[r], plain[r] * per_feature, products[r] * per_feature, epsilon);
     }
     if (exists && team.member == 0) {
       UNROLL
       for (int r = 0; r < ROWS; ++r) {
-        write_vector(mean, statistics.mean, STATISTIC_AT(mean, r), row.mean[r], 0, 0);
-        write_vector(spread, statistics.spread, STATISTIC_AT(spread, r), row.inverse_std[r], 0, 0);
+        write_vector(mean, statistics.mean, STATISTIC_AT(mean, r), row.spreads[r].mean, 0, 0);
+        write_vector(spread, statistics.spread, STATISTIC_AT(spread, r), row.spreads[r].inverse_std,
+                     0, 0);
       }
     }
 #else
     UNROLL
     for (int r = 0; r < ROWS; ++r) {
-      row.mean[r] = CENTRED ? read_vector(mean, statistics.mean, STATISTIC_AT(mean, r), 0) : 0;
-      row.inverse_std[r] = read_vector(spread, statistics.spread, STATISTIC_AT(spread, r), 0);
+      row.spreads[r].mean =
+          CENTRED ? read_vector(mean, statistics.mean, STATISTIC_AT(mean, r), 0) : 0;
+      row.spreads[r].inverse_std =
+          read_vector(spread, statistics.spread, STATISTIC_AT(spread, r), 0);
     }
     if (SUMS) prefetch_row(row, all_rows, index - shares * TEAMS, own_start);
     FOR_EACH_PACK {
@@ -266,8 +246,7 @@ KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), 
           parameter_sums[2 * (i * SPAN + j % SPAN)] += e.outcome[j];
           parameter_sums[2 * (i * SPAN + j % SPAN) + 1] += e.outcome[j] * e.standard[j];
         }
-        if (CENTRED) plain[j % ROWS] += e.outcome[j] * e.scale[j];
-        products[j % ROWS] += e.outcome[j] * e.scale[j] * e.standard[j];
+        add_element(plain + j % ROWS, products + j % ROWS, &e, j);
       }
     }
     if (HAS_RESULT) sum_rows(team, sums, 1 + CENTRED, scratch);
@@ -280,9 +259,8 @@ KERNEL void rows(TENSOR_PARAMETERS, AWAITED(SCALE, scale), AWAITED(BIAS, bias), 
         UNROLL
         for (int j = 0; j < WIDTH; ++j) {
           const int r = j % ROWS;
-          const real means = plain[r] * per_feature + e.standard[j] * (products[r] * per_feature);
           results[j] =
-              FORWARD ? e.outcome[j] : row.inverse_std[r] * (e.outcome[j] * e.scale[j] - means);
+              result_of(&e, j, row.spreads[r], plain[r] * per_feature, products[r] * per_feature);
         }
         store_packs(tensors, offsets_in(row, feature), results, e.outcome, 0, WIDTH);
       }

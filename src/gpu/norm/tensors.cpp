@@ -39,6 +39,19 @@ int pack_along(const Norm& p, int axis) {
   return width;
 }
 
+bool rows_share_packs(const Norm& p, int width) {
+  const int channel_axis = p.channel_axis();
+  const int64_t row = p.x.shape[channel_axis - 1];
+  Views joined = views_of(p);
+  for (Layout& view : joined) {
+    if (view.strides[channel_axis] != row) return false;
+    view.shape[channel_axis - 1] *= p.channels();
+    view.shape[channel_axis] = 1;
+    view.strides[channel_axis] = 0;
+  }
+  return row >= 4 * int64_t{width} && lie_in_packs(joined, channel_axis - 1, width);
+}
+
 bool needs_wide_indices(const Norm& p, int64_t workspace_bytes) {
   Views all = views_of(p);
   for (const Operand& other : {p.mask, p.scale, p.bias, p.dscale, p.dbias, p.running_mean,

@@ -24,6 +24,8 @@ int64_t output_element_bytes(const Norm& p);
 int widest_pack(const Norm& p);
 // The widest pack, from that down, in which x lies along axis; 1 if there is none.
 int pack_along(const Norm& p, int axis);
+// Whether the rows of all channels, end to end, lie in packs, and each is a few packs long.
+bool rows_share_packs(const Norm& p, int width);
 // Whether any operand's offsets, or this many elements of workspace, need 64 bits.
 bool needs_wide_indices(const Norm& p, int64_t workspace_bytes);
 
