@@ -48,15 +48,15 @@ Layout axes_of(const Layout& view, int first, int end) {
 // ---- Checks
 
 void require_absent(const Operand& operand, const char* reason) {
-  require(!operand, operand.name, ": must be NULL ", reason);
+  require(!operand, operand.name, ": must be left out ", reason);
 }
 
 // An absent operand has no name, so the caller gives both.
 void require_pair(const Operand& first, const char* first_name, const Operand& second,
                   const char* second_name, bool needed) {
-  require(first || !(second || needed), first_name, ": is NULL, but ",
+  require(first || !(second || needed), first_name, ": is missing, but ",
           needed ? "inference needs it" : concat(second.name, " is not"));
-  require(second || !first, second_name, ": is NULL, but ", first.name, " is not");
+  require(second || !first, second_name, ": is missing, but ", first.name, " is not");
 }
 
 void check_types(Norm& p) {

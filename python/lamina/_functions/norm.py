@@ -65,12 +65,17 @@ class _Norm(NamedTuple):
         statistics = (None if self.kind == "rms" else mean, inverse_std)
         return (output, statistics) if return_statistics else output
 
+    def is_pair(self, statistics: object) -> bool:
+        if not isinstance(statistics, tuple) or len(statistics) != 2:
+            return False
+        return statistics[1] is not None and (statistics[0] is not None or self.kind == "rms")
+
     def backward(self, grad_output: ArrayLike, statistics: Statistics) -> Result:
         inputs: dict[str, Any] = {"grad_output": grad_output, "input": self.input}
         inputs |= {"weight": self.weight, "bias": self.bias}
         if not self.training:
             inputs |= {"running_mean": self.running_mean, "running_var": self.running_var}
-        elif statistics is None or (isinstance(statistics, tuple) and len(statistics) == 2):
+        elif statistics is None or self.is_pair(statistics):
             inputs["statistics[0]"], inputs["statistics[1]"] = statistics or (None, None)
         else:
             raise TypeError(f"statistics: expected the pair that {self.kind}_norm returned")
