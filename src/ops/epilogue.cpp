@@ -86,6 +86,13 @@ std::vector<Operand> Epilogue::operands() const {
           norm.scale, norm.bias, totals};
 }
 
+bool Epilogue::is_in_step_with(const Layout& result) const {
+  const auto alike = [&](const Operand& tensor) {
+    return !tensor || (tensor.strides == result.strides && tensor.alignment >= result.alignment);
+  };
+  return is_simple() || (!totals && !has_mask() && !norm.x && alike(residual) && alike(saved));
+}
+
 std::vector<Operand> Epilogue::streams() const {
   std::vector<Operand> present = {residual, mirrored && !has_mask() ? saved : Operand{}, norm.x};
   std::erase_if(present, std::logical_not());

@@ -41,6 +41,9 @@ struct Epilogue {
   bool empty() const { return !scale && !shift && !activation && is_simple(); }
   // Whether it is no more than a scale, a shift and an activation, which any GPU kernel applies.
   bool is_simple() const { return !residual && !saved && !totals && !(mirrored && activation); }
+  // Whether it has no totals, mask or norm, and its large tensors are laid out like these results,
+  // so that one offset serves them all.
+  bool is_in_step_with(const Layout& result) const;
   bool changes_sums() const { return scale || shift || residual || activation; }
   // Whether the pixels of one channel read different shifts.
   bool varies_by_position() const {

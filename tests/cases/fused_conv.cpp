@@ -105,6 +105,36 @@ void add_layers(CaseList& list) {
       between_norms, {{bf16, interleaved, full}});
 }
 
+// Without totals, a mask or a norm, the portable kernels fuse the rest too.
+void add_shortcuts(CaseList& list) {
+  constexpr Fusion shortcut{.activation = LAMINA_SILU,
+                            .scale = true,
+                            .shift = true,
+                            .residual = true,
+                            .saved = Saved::values};
+  const Variants any = {{f32, planar}, {bf16, interleaved}, {f16, planar}, {f64, reversed}};
+  add(list, "shortcut", {{2, 16, 6, 8}, 24, 3, {.padding = 1}}, shortcut,
+      {{f32, interleaved, Tier::smoke},
+       {bf16, interleaved, quick},
+       {tf32, planar},
+       {f16, planar},
+       {f64, strided},
+       {f32, misaligned},
+       {f16, mixed},
+       {f16, batch_last}});
+  add(list, "shortcut_split", {{1, 1024, 3, 3}, 8, 3, {.padding = 1}}, shortcut, any);
+  add(list, "shortcut_repacked", {{4, 32, 15, 15}, 48, 3, {.stride = 2}}, shortcut,
+      {{f32, planar}, {bf16, planar}});
+  add(list, "shortcut_groups", {{2, 12, 9, 8}, 6, 3, {.stride = 2, .groups = 3}}, shortcut, any);
+  add(list, "shortcut_depthwise", {{2, 8, 9, 16}, 8, 3, {.padding = 1, .groups = 8}}, shortcut,
+      {{f32, planar, quick}, {f32, interleaved}, {f16, planar}, {f64, reversed}});
+  add(list, "shortcut_small_planes", {{3, 40, 7, 7}, 40, 3, {.padding = 1, .groups = 40}}, shortcut,
+      any);
+  add(list, "shortcut_volume", {{2, 8, 3, 4, 6}, 8, 3, {.padding = 1, .groups = 8}}, shortcut, any);
+  add(list, "shortcut_local", {.x = {4, 8, 5, 5}, .k = 8, .r = 3, .local = true}, shortcut,
+      {{f32, planar}, {tf32, interleaved}});
+}
+
 // A processor finishes boxes of pixels, some channels at a time. These cut a mask's bytes, an
 // image's totals and a row's vectors in the ways that can go wrong there.
 void add_boxes(CaseList& list) {
@@ -178,6 +208,7 @@ void add_volumes(CaseList& list) {
 void add_fused_conv_cases(CaseList list) {
   add_epilogues(list);
   add_layers(list);
+  add_shortcuts(list);
   add_boxes(list);
   add_volumes(list);
   add(list, "linear", {{3, 50, 48}, 96, 1}, saved_values,

@@ -42,6 +42,10 @@ Candidates candidates(const ops::Conv& problem, Accelerator& device) {
     // Only these can fuse it all. Any kernel may take the simple part, and a pass the rest.
     for (const ConvFamily family : {wgmma_candidates, few_channel_candidates, narrow_candidates})
       append(all, family(problem, device));
+    if (whole.is_in_step_with(problem.result())) {
+      for (const ConvFamily family : {fma_candidates, mma_candidates, repacked_candidates})
+        append(all, family(problem, device));
+    }
     const auto [first, rest] = whole.split(true, true);
     ops::Conv simple = problem;
     simple.fused = first;

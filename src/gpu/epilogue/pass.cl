@@ -4,9 +4,8 @@
 // of one channel, and with PACKED moves them in one access. Its team walks a share of the pixels,
 // BURST steps at a time. A group has one share of a set of channels, in one segment of the images.
 // Limit: memory.
-#include "gpu/lib/fusion.cl"
-#include "gpu/lib/pack.cl"
 #include "gpu/lib/team.cl"
+#include "gpu/lib/totals.cl"
 
 #define WIDTH (CHANNELS * RUN)
 

@@ -1,4 +1,4 @@
-// The host's half of epilogue.cl and fusion.cl.
+// The host's half of epilogue.cl, fusion.cl and totals.cl.
 #pragma once
 
 #include "gpu/lib/loops.hpp"

@@ -1,14 +1,13 @@
 // The part of an epilogue that is not simple: see ops/epilogue.hpp. It starts from what finish_sum
-// gives. The kernel reads each result's Streams in its own way, and leaves the totals as parts, for
-// join_totals.cl.
+// gives. A kernel reads each result's Streams in its own way, or leaves that to fuse_pack.
+// totals.cl has the rest.
 #include "gpu/lib/epilogue.cl"
-#include "gpu/lib/sums.cl"
+#include "gpu/lib/pack.cl"
 
 #define SAVES_VALUES (HAS_SAVED && !HAS_MASK && !MIRRORED)
 #define SAVES_MASK (HAS_MASK && !MIRRORED)
 #define READS_SAVED_VALUES (HAS_SAVED && !HAS_MASK && MIRRORED)
 #define READS_MASK (HAS_MASK && MIRRORED)
-#define HAS_MOMENTS (HAS_TOTALS && !MIRRORED)
 
 // What the formula reads at a result's own place.
 typedef struct {
@@ -44,15 +43,22 @@ FUNCTION real result_of(real value, Streams streams, EarlierNorm norm, real para
   return activation_gradient(ACTIVATION, value, z, parameter);
 }
 
-// Moments are those of the results as they are stored, which is what a norm will read. Their centre
-// must already be near the results.
-FUNCTION void add_to_totals(Sums* totals, real result, Streams streams, EarlierNorm norm) {
-  const real term = MIRRORED ? result : result - totals->centre;
-  totals->first += term;
-  if (!MIRRORED) totals->second += term * term;
-  if (HAS_NORM_X) totals->second += term * (streams.norm_x - norm.mean);
-}
-
-FUNCTION Sums joined_totals(Sums a, Sums b) {
-  return MIRRORED ? joined_sums(a, b) : joined_moments(a, b);
+// Finishes an aligned pack of results, for an epilogue that is in step with them: see
+// ops/epilogue.hpp. The offset is the pack's in the result, and the width is a constant.
+FUNCTION void fuse_pack(Epilogue e, index_t offset, real* values, int width) {
+#if !SIMPLE_EPILOGUE && !HAS_MASK
+  u32 residual[MAX_PACK_WORDS], saved[MAX_PACK_WORDS];
+  if (HAS_RESIDUAL) LOAD_PACK(residual, e.residual + offset, width);
+  if (READS_SAVED_VALUES) LOAD_PACK(saved, e.saved + offset, width);
+  real before[8];
+  UNROLL for (int i = 0; i < 8; ++i) {
+    if (i >= width) break;
+    const Streams streams = {HAS_RESIDUAL ? UNPACK(STREAM_TYPE, residual, i) : 0,
+                             READS_SAVED_VALUES ? UNPACK(STREAM_TYPE, saved, i) : 0};
+    before[i] = with_residual(values[i], streams);
+    if (SAVES_VALUES) PACK(STREAM_TYPE, saved, before, i, width);
+    values[i] = result_of(before[i], streams, earlier_norm(e, 0, 0), e.parameter);
+  }
+  if (SAVES_VALUES) STORE_PACK(e.saved + offset, saved, width);
+#endif
 }

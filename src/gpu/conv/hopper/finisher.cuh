@@ -2,7 +2,7 @@
 // thread has two channels there, so its terms and totals take few registers. The streams come
 // through the pipeline's mailbox, a chunk at a time.
 #include "gpu/conv/hopper/pipeline.cuh"
-#include "gpu/lib/fusion.cl"
+#include "gpu/lib/totals.cl"
 
 namespace hopper {
 

@@ -7,7 +7,7 @@
 // Each frame of a volume's taps counts as one more source channel.
 // Limit: memory for small filters, and multiply-adds from about 7 x 7.
 #include "gpu/conv/narrow/shares.cl"
-#include "gpu/lib/pack.cl"
+#include "gpu/lib/fusion.cl"
 
 #if UNROLL_COLUMNS
 #define UNROLL_IF_SMALL UNROLL
@@ -97,8 +97,8 @@ KERNEL void narrow_direct(CORRELATE_PARAMETERS) {
     }
   }
 
-  target += corner.frame * to.d +
-            PIXEL_OFFSET(to, corner.image, place.channel, corner.row, corner.column);
+  const index_t top = corner.frame * to.d +
+                      PIXEL_OFFSET(to, corner.image, place.channel, corner.row, corner.column);
   UNROLL for (int first = 0; first < RESULTS; first += DEALT) {
     const int count = MIN(DEALT, RESULTS - first);
     const real sum = TEAM_SIZE == 1 ? sums[first] : deal_totals(team, sums + first, count, scratch);
@@ -107,8 +107,10 @@ KERNEL void narrow_direct(CORRELATE_PARAMETERS) {
     const int k = j % TILE_CHANNELS;
     const bool inside = corner.row + p < to.height && corner.column + q < to.width;
     if (exists && team.member < count && inside) {
-      const real value = finish_sum(sum, terms_of(epilogue, place.channel + k));
-      STORE_SCALED(ELEMENT, target + PIXEL_OFFSET(to, 0, k, p, q), value, alpha, beta);
+      const index_t offset = top + PIXEL_OFFSET(to, 0, k, p, q);
+      real value = finish_sum(sum, terms_of(epilogue, place.channel + k));
+      fuse_pack(epilogue, offset, &value, 1);
+      STORE_SCALED(ELEMENT, target + offset, value, alpha, beta);
     }
   }
 }

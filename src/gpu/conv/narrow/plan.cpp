@@ -8,12 +8,13 @@ Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device) {
   if (std::string reason = sweep.refusal(); !reason.empty()) {
     return {Candidate::refused("narrow", std::move(reason))};
   }
-  if (!conv.epilogue().is_simple()) return narrow::diagonal_candidates(sweep);
+  const ops::Epilogue epilogue = conv.epilogue();
+  if (!epilogue.is_in_step_with(conv.result())) return narrow::diagonal_candidates(sweep);
   if (sweep.few_targets()) return narrow::direct_candidates(sweep);
   Candidates all;
   for (const auto kernel : {narrow::diagonal_candidates, narrow::banded_candidates,
                             narrow::direct_candidates, narrow::strip_candidates}) {
-    std::ranges::move(kernel(sweep), std::back_inserter(all));
+    if (epilogue.is_simple() || kernel != narrow::banded_candidates) append(all, kernel(sweep));
   }
   return all;
 }

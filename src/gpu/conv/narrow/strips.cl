@@ -8,7 +8,7 @@
 // of their sectors, and stores them as one run. Limit: memory, and from about 7 x 7 also
 // instruction issue.
 #include "gpu/conv/narrow/shares.cl"
-#include "gpu/lib/pack.cl"
+#include "gpu/lib/fusion.cl"
 
 #define SOURCE_PACKS CEIL_DIV(COLUMN_SPAN, SOURCE_WIDTH)
 #define TARGET_PACKS (TILE_COLUMNS / TARGET_WIDTH)
@@ -126,8 +126,9 @@ FUNCTION void advance(real queue[][TILE_COLUMNS], const Rows* rows, Terms terms)
 }
 
 FUNCTION void walk(real* taps, GLOBAL const ELEMENT* source, Images sources, GLOBAL Target* target,
-                   Images targets, Corner corner, int channel, Terms terms, real alpha, real beta,
-                   LOCAL real* plane) {
+                   Images targets, Corner corner, int channel, Epilogue epilogue, real alpha,
+                   real beta, LOCAL real* plane) {
+  const Terms terms = terms_of(epilogue, channel);
   const Strip to = make_strip(targets, corner.image, channel, corner.frame, corner.row,
                               corner.column, TILE_ROWS);
   const int steps = CEIL_DIV(to.bottom - to.row, ROW_UP) + LAG;
@@ -173,6 +174,7 @@ FUNCTION void walk(real* taps, GLOBAL const ELEMENT* source, Images sources, GLO
         UNROLL for (int j = 0; j < TARGET_WIDTH; ++j) pixel[j] = values[j];
       } else {
         GLOBAL ELEMENT* pixel = PIXEL(TARGET, target, to, row, q);
+        fuse_pack(epilogue, (index_t)(pixel - target), values, TARGET_WIDTH);
         STORE_SCALED_VALUES(ELEMENT, pixel, values, TARGET_WIDTH, alpha, beta);
       }
     }
@@ -199,17 +201,18 @@ KERNEL void narrow_strips(CORRELATE_PARAMETERS) {
       const int offset = FILTER_OFFSET(0, 0, i % ROW_TAPS, i % TAPS / ROW_TAPS);
       taps[i] = TO_REAL(ELEMENT, filter[i / TAPS * FILTER_FRAME + offset]);
     }
-    walk(taps, source, from, target, to, place.corner, place.channel,
-         terms_of(epilogue, place.channel), alpha, beta,
+    walk(taps, source, from, target, to, place.corner, place.channel, epilogue, alpha, beta,
          staged + local_id() / plane_tiles * plane_size);
   }
 #if STAGED
   group_barrier();
   const index_t first_plane = (index_t)group_id() * planes;
   const int count = MIN(planes, batch * TARGET_CHANNELS * to.depth - first_plane) * plane_size;
-  target += first_plane * plane_size;
   _Pragma("unroll 4") for (int i = local_id(); i < count; i += GROUP_SIZE) {
-    STORE_SCALED(ELEMENT, target + i, staged[i], alpha, beta);
+    const index_t offset = first_plane * plane_size + i;
+    real value = staged[i];
+    fuse_pack(epilogue, offset, &value, 1);
+    STORE_SCALED(ELEMENT, target + offset, value, alpha, beta);
   }
 #endif
 }
@@ -220,11 +223,12 @@ KERNEL void narrow_strips_gradient(GRADIENT_PARAMETERS) {
   SHARED real scratch[TEAM_SCRATCH];
   BEGIN_SWEEP;
   LOCATE(partials);
+  BEGIN_EPILOGUE;
   const Share share = find_share();
   real sums[SHARE_SUMS];
   UNROLL for (int i = 0; i < SHARE_SUMS; ++i) sums[i] = 0;
   FOR_EACH_TILE(tile, share) {
-    walk(sums, source, from, target, to, CORNER_OF(tile), share.channel, no_terms(), 1, 0, scratch);
+    walk(sums, source, from, target, to, CORNER_OF(tile), share.channel, epilogue, 1, 0, scratch);
   }
   store_share(share, sums, partials, scratch);
 }

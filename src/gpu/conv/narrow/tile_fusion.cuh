@@ -2,8 +2,7 @@
 // streams have tiles of the same form, which follow the target's. A thread keeps to one pair of
 // channels, and walks down the columns that fall to it.
 #include "gpu/conv/narrow/tile.cuh"
-#include "gpu/lib/fusion.cl"
-#include "gpu/lib/pack.cl"
+#include "gpu/lib/totals.cl"
 
 class TileFusion {
  public:

@@ -147,8 +147,9 @@ KERNEL void conv_fma(PRODUCT_PARAMETERS) {
       if (SPLIT) {
         *(GLOBAL Sums*)(partials + partial_offset(&g, tile.matrix, row, column)) = vector;
       } else {
-        GLOBAL RESULT* target = result + result_index(&g, product, at, column);
-        STORE_SCALED_VALUES(RESULT, target, vector.at, RESULT_WIDTH, alpha, beta);
+        const index_t offset = result_index(&g, product, at, column);
+        fuse_pack(epilogue, offset, vector.at, RESULT_WIDTH);
+        STORE_SCALED_VALUES(RESULT, result + offset, vector.at, RESULT_WIDTH, alpha, beta);
       }
     }
   }

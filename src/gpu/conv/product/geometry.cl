@@ -11,7 +11,7 @@
 // each of its indices, so that each is worked out once per tile. Without VOLUMES, every coordinate
 // along the depth is a constant 0.
 #include "gpu/conv/phases.cl"
-#include "gpu/lib/epilogue.cl"
+#include "gpu/lib/fusion.cl"
 
 #define FORWARD 0
 #define BACKWARD_DATA 1

@@ -227,23 +227,25 @@ KERNEL void conv_mma(PRODUCT_PARAMETERS) {
     const int column = tile.first_column + tile_column;
     const Site row = site(row_sites, tile_row);
     if (row.h < 0 || column >= COLUMNS) continue;
-    const auto values =
-        ptx::shared_at<ResultVector<float>>(ring + sum_offset(tile_row, tile_column));
+    auto values = ptx::shared_at<ResultVector<float>>(ring + sum_offset(tile_row, tile_column));
     if (SPLIT) {
       const index_t at = partial_offset(&g, tile.matrix, tile.first_row + tile_row, column);
       *reinterpret_cast<ResultVector<float>*>(partials + at) = values;
       continue;
     }
-    auto& target =
-        *reinterpret_cast<ResultVector<RESULT>*>(result + result_index(&g, product, row, column));
+    const index_t offset = result_index(&g, product, row, column);
+    auto& target = *reinterpret_cast<ResultVector<RESULT>*>(result + offset);
     ResultVector<RESULT> vector = {};
     if (beta != 0) vector = target;
     UNROLL for (int e = 0; e < RESULT_WIDTH; ++e) {
-      const float value =
+      values.at[e] =
           RESULT_ALONG_ROWS
               ? finish_at(epilogue, product, site(row_sites, tile_row + e), column, values.at[e])
               : finish_at(epilogue, product, row, column + e, values.at[e]);
-      vector.at[e] = FROM_REAL(RESULT, alpha * value + beta * TO_REAL(RESULT, vector.at[e]));
+    }
+    fuse_pack(epilogue, offset, values.at, RESULT_WIDTH);
+    UNROLL for (int e = 0; e < RESULT_WIDTH; ++e) {
+      vector.at[e] = FROM_REAL(RESULT, alpha * values.at[e] + beta * TO_REAL(RESULT, vector.at[e]));
     }
     target = vector;
   }

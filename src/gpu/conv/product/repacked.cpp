@@ -46,7 +46,7 @@ Candidates with_copies(const ops::Conv& conv, Accelerator& device, ConvFamily fa
     return copies ? steps.ending_with("repack+", family(unstaged, device))
                   : Candidates{Candidate::refused(name, "no copy would widen the accesses")};
   };
-  if (filter) return direct();
+  if (filter || !conv.epilogue().is_simple()) return direct();
   // A result with the channels innermost also lets tiles skip padding.
   result = steps_for(conv, device).temporary(result.dtype, result.shape, image_order);
   const bool skips_more = Product(repacked).share_kept < product.share_kept;

@@ -22,7 +22,9 @@ KERNEL void conv_sum_splits(PRODUCT_PARAMETERS_WITH(AWAITED, AWAITED)) {
     const int j = RESULT_ALONG_ROWS ? column : column + i;
     const Site at = result_row(&g, &product, RESULT_ALONG_ROWS ? row + i : row);
     if (at.h < 0) continue;
-    const real value = finish_at(epilogue, &product, at, j, sums.at[i]);
-    STORE_SCALED(RESULT, result + result_index(&g, &product, at, j), value, alpha, beta);
+    const index_t offset = result_index(&g, &product, at, j);
+    real value = finish_at(epilogue, &product, at, j, sums.at[i]);
+    fuse_pack(epilogue, offset, &value, 1);
+    STORE_SCALED(RESULT, result + offset, value, alpha, beta);
   }
 }
