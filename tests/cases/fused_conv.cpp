@@ -114,7 +114,7 @@ void add_shortcuts(CaseList& list) {
                             .saved = Saved::values};
   const Variants any = {{f32, planar}, {bf16, interleaved}, {f16, planar}, {f64, reversed}};
   add(list, "shortcut", {{2, 16, 6, 8}, 24, 3, {.padding = 1}}, shortcut,
-      {{f32, interleaved, Tier::smoke},
+      {{f32, interleaved},
        {bf16, interleaved, quick},
        {tf32, planar},
        {f16, planar},
@@ -122,6 +122,7 @@ void add_shortcuts(CaseList& list) {
        {f32, misaligned},
        {f16, mixed},
        {f16, batch_last}});
+  add(list, "shortcut_tiny", {{2, 8, 2, 3}, 8, 1}, shortcut, {{f32, interleaved, Tier::smoke}});
   add(list, "shortcut_split", {{1, 1024, 3, 3}, 8, 3, {.padding = 1}}, shortcut, any);
   add(list, "shortcut_repacked", {{4, 32, 15, 15}, 48, 3, {.stride = 2}}, shortcut,
       {{f32, planar}, {bf16, planar}});

@@ -166,7 +166,9 @@ void add_layer_and_rms_norms(CaseList& list) {
   add(list, "rms_across_rows", {{2, 40, 6, 10}, rms()}, {{bf16, interleaved}, {f32, mixed}});
   // The channels of planar images whose planes are not whole packs.
   add(list, "layer_planes", {{3, 49, 1, 360}, layer(), {}, {}, true},
-      {{bf16, interleaved, Tier::smoke}, {f32, interleaved}, {f64, interleaved}});
+      {{bf16, interleaved}, {f32, interleaved}, {f64, interleaved}});
+  add(list, "layer_planes_small", {{2, 49, 1, 40}, layer(), {}, {}, true},
+      {{bf16, interleaved, Tier::smoke}});
   add(list, "layer_planes_196", {{2, 196, 1, 86}, layer(1, LAMINA_GELU), {"residual", "dresidual"}},
       {{f16, interleaved}});
   add(list, "layer_planes_large_mean", {{1, 35, 1, 400}, layer(), {}, unsaved(), false, 40000},

@@ -158,7 +158,11 @@ X = np.ones(SHAPE, np.float32)
         (ValueError, "input", lambda: lamina.instance_norm(X[:, :, :1, :1])),
         (TypeError, "running_mean", lambda: lamina.instance_norm(X, use_input_stats=False)),
         (TypeError, "statistics", lambda: lamina.layer_norm_backward(X, X, 6, statistics=X)),
-        (TypeError, "statistics", lambda: lamina.layer_norm_backward(X, X, 6, statistics=(X, None))),
+        (
+            TypeError,
+            "statistics",
+            lambda: lamina.layer_norm_backward(X, X, 6, statistics=(X, None)),
+        ),
     ],
 )
 def test_bad_arguments_are_named(error, name, call):
