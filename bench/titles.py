@@ -28,6 +28,7 @@ _SUITES = {
     "maps": ("Pooling, resizing and other small layers", _PYTORCH),
     "maps_opencl": ("The small layers on OpenCL", _CUDA),
     "maps_scaling": ("The small layers at ten times the batch", "ten runs of Lamina"),
+    "growth": ("Fused layers, volumes and transforms at ten times an axis", "ten runs of Lamina"),
     "norms": ("Norms with activations", _PYTORCH),
     "norms_opencl": ("Norms on OpenCL", _CUDA),
     "volume_maps": ("3-D pooling, resizing and norms", _PYTORCH),

@@ -20,7 +20,7 @@ function(add_fuzzer name quick_runs)
   endif()
 endfunction()
 
-add_fuzzer(planners 100000 calls.cpp ../stress/allocations.cpp)
+add_fuzzer(planners 100000 calls.cpp lists.cpp small_plans.cpp ../stress/allocations.cpp)
 target_link_options(fuzz_planners PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/untraced.map)
 add_fuzzer(tuning_file 5000)
 target_compile_definitions(fuzz_tuning_file PRIVATE STORED_FILES="${PROJECT_SOURCE_DIR}/tests/stored")

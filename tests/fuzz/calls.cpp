@@ -24,21 +24,25 @@ int64_t side_for(Arguments& in, const Descriptor& desc, int axis, int64_t taps) 
   return std::max<int64_t>(in.one_in(16) ? 0 : least, 0) + in.size();
 }
 
-Operation conv(Arguments& in) {
+// A convolution of images or volumes, with the shapes of its three tensors.
+struct Layer {
+  lamina_conv_desc desc;
+  Shape x, w, y;
+};
+
+Layer any_layer(Arguments& in) {
   lamina_conv_desc desc = LAMINA_CONV_DESC_INIT;
   choose_steps(in, desc, 2);
   desc.groups = in.one_in(2) ? in.size() : 1;
-  desc.activation = in.option(1);
   desc.allow_tf32 = in.option(1);
   desc.constant_filter = in.option(1);
   desc.allow_winograd = in.option(1);
   const int64_t inputs = in.one_in(3) ? 1 : in.size(), outputs = in.one_in(3) ? 1 : in.size();
   Shape w{desc.groups * outputs, inputs, in.size(4), in.size(4)};
-  if (in.one_in(4)) w[2] = w[3] = 3;
+  if (in.one_in(4)) w[2] = w[3] = in.pick({3, 3, 1});
   Shape x{in.batch(), desc.groups * inputs, side_for(in, desc, 0, w[2]),
           side_for(in, desc, 1, w[3])};
-  const bool volumes = in.one_in(4);
-  if (volumes) {
+  if (in.one_in(4)) {
     lamina_conv_desc depth = desc;
     choose_steps(in, depth, 1);
     desc.depth_stride = depth.stride[0];
@@ -48,14 +52,20 @@ Operation conv(Arguments& in) {
     w.insert(w.begin() + 2, in.size(3));
     x.insert(x.begin() + 2, side_for(in, depth, 0, w[2]));
   }
+  const Tensor images = in.tensor(x, LAMINA_FLOAT32), filters = in.tensor(w, LAMINA_FLOAT32);
+  Shape y(LAMINA_MAX_RANK, 1);
+  lamina_conv_output_shape(&desc, &images.view(), &filters.view(), y.data());
+  y.resize(x.size());
+  return {desc, x, w, y};
+}
+
+Operation conv(Arguments& in) {
+  auto [desc, x, w, y] = any_layer(in);
+  desc.activation = in.option(1);
   const lamina_dtype type = in.real_type();
   const Tensor images = in.tensor(x, type);
-  Shape y(LAMINA_MAX_RANK, 1);
-  lamina_conv_output_shape(&desc, &images.view(), &in.tensor(w, type).view(), y.data());
-  y.resize(x.size());
-
   const int32_t pass = in.option(2);
-  if (!volumes && in.one_in(4)) {
+  if (x.size() == 4 && in.one_in(4)) {
     for (const int axis : {1, 0}) {
       const int64_t tile = desc.filter_tile[axis] = pass == 2 ? in.mostly_one() : 1;
       w.insert(w.begin(), (y[2 + axis] + tile - 1) / tile);
@@ -69,12 +79,18 @@ Operation conv(Arguments& in) {
   return in.call(lamina_plan_conv_backward_data, desc, {results, filters, bias, images});
 }
 
+lamina_function any_activation(Arguments& in) {
+#define AS_ELEMENT(NAME) LAMINA_##NAME,
+  return in.one_in(2) ? in.pick<lamina_function>({LAMINA_EACH_ACTIVATION(AS_ELEMENT)})
+                      : in.pick<lamina_function>({LAMINA_COPY, LAMINA_RELU});
+#undef AS_ELEMENT
+}
+
 // Gives a planner of a forward pass, or of its mirror, some of its optional tensors.
 template <class Descriptor, class Forward, class Mirror>
 Operation with_epilogue(Arguments& in, Descriptor desc, Forward forward, Mirror mirror,
                         const Tensor& source, const Tensor& w, const Shape& result, size_t axis) {
-  desc.activation =
-      in.pick<lamina_function>({LAMINA_COPY, LAMINA_RELU, LAMINA_LEAKY_RELU, LAMINA_GELU});
+  desc.activation = any_activation(in);
   desc.activation_parameter = in.real(0.5);
   const lamina_dtype type = in.one_in(16) ? in.real_type() : w.dtype();
   const lamina_dtype wide = type == LAMINA_FLOAT64 ? type : LAMINA_FLOAT32;
@@ -114,11 +130,22 @@ Operation with_epilogue(Arguments& in, Descriptor desc, Forward forward, Mirror 
 }
 
 Operation fused_conv(Arguments& in) {
+  const auto [plain, x, w, y] = any_layer(in);
   lamina_fused_conv_desc desc = LAMINA_FUSED_CONV_DESC_INIT;
-  desc.groups = in.mostly_one();
-  const Shape w{desc.groups * in.size(), in.size(), in.size(3), in.size(3)};
-  const Shape y{in.batch(), w[0], in.size(), in.size()};
-  const Shape x{y[0], desc.groups * w[1], y[2] + w[2] - 1, y[3] + w[3] - 1};
+  for (const int axis : {0, 1}) {
+    desc.stride[axis] = plain.stride[axis];
+    desc.pad_before[axis] = plain.pad_before[axis];
+    desc.pad_after[axis] = plain.pad_after[axis];
+    desc.dilation[axis] = plain.dilation[axis];
+  }
+  desc.groups = plain.groups;
+  desc.allow_tf32 = plain.allow_tf32;
+  desc.constant_filter = plain.constant_filter;
+  desc.allow_winograd = plain.allow_winograd;
+  desc.depth_stride = plain.depth_stride;
+  desc.depth_pad_before = plain.depth_pad_before;
+  desc.depth_pad_after = plain.depth_pad_after;
+  desc.depth_dilation = plain.depth_dilation;
   const lamina_dtype type = in.real_type();
   const bool gathers = in.one_in(2);
   const Tensor source = in.tensor(gathers ? x : y, type), filters = in.tensor(w, type);
@@ -132,7 +159,9 @@ Operation fused_conv(Arguments& in) {
 
 // The weight is square, so that the same shapes suit each pass.
 Operation linear(Arguments& in) {
-  const lamina_linear_desc desc = LAMINA_LINEAR_DESC_INIT;
+  lamina_linear_desc desc = LAMINA_LINEAR_DESC_INIT;
+  desc.allow_tf32 = in.option(1);
+  desc.constant_filter = in.option(1);
   const Shape x = in.shape(1);
   const lamina_dtype type = in.real_type();
   const Tensor source = in.tensor(x, type), w = in.tensor({x.back(), x.back()}, type);
@@ -270,7 +299,7 @@ Operation batch_norm(Arguments& in) {
 Operation any_norm(Arguments& in) {
   lamina_norm_desc desc = LAMINA_NORM_DESC_INIT;
   desc.kind = in.option(LAMINA_RMS_NORM);
-  desc.activation = in.pick<lamina_function>({LAMINA_COPY, LAMINA_RELU, LAMINA_SILU});
+  desc.activation = any_activation(in);
   desc.epsilon = in.real(desc.epsilon);
   const Alike x{in, in.shape(2), in.real_type()};
   desc.groups = static_cast<int32_t>(in.integer(0, 3));

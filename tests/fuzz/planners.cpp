@@ -1,20 +1,12 @@
 // Any call of a planner is refused with a reason, or gives a plan with sane figures. A small plan
-// is run twice, on memory of exactly its tensors' size, and must give the same bits.
+// is run twice, on memory of exactly its tensors' size, and must give the same bits. Some
+// inputs make a list of such plans instead.
 //
 // With LAMINA_TEST_DEVICE, that device's candidates are listed, and none is compiled.
-#include <lamina/lamina.hpp>
-
-#include "fuzz/arguments.hpp"
-#include "stress/allocations.hpp"
-#include "support/random.hpp"
+#include "fuzz/small_plans.hpp"
 
 namespace lamina::test {
 namespace {
-
-using Memory = std::vector<uint8_t>;
-
-constexpr int64_t most_bytes = 1 << 16;  // of a tensor in a plan that is run
-constexpr double most_flops = 3e5;
 
 void log_arguments(const Operation& call) {
   if (std::getenv("LAMINA_LOG") == nullptr) return;
@@ -28,62 +20,10 @@ void log_arguments(const Operation& call) {
   }
 }
 
-std::optional<Plan> plan_of(const Device& device, const Operation& call,
-                            const PlanOptions& options) {
-  try {
-    // Tables grow with an axis, and there is no time to fill long ones.
-    const MemoryShortage shortage({.largest = 1 << 16});
-    return Plan(device, call, options);
-  } catch (const Error& error) {
-    expect(error.status() <= LAMINA_OUT_OF_MEMORY && *error.what() != 0,
-           "a refusal is the caller's to mend, and has a reason", error.what());
-    return std::nullopt;
-  }
-}
-
-// As numbers of any type, these are modest, tiny, or anything at all. The tiny ones are indices.
-const Memory& contents(int64_t kind) {
-  static const std::array<Memory, 3> kinds = [] {
-    Random random("contents");
-    std::array<Memory, 3> all;
-    for (int64_t i = 0; i < most_bytes; ++i) {
-      all[0].push_back(random.integer(0x3c, 0x40));
-      all[1].push_back(i % 8 == 0 ? random.integer(0, 7) : 0);
-      all[2].push_back(random.integer(0, 255));
-    }
-    return all;
-  }();
-  return kinds.at(kind);
-}
-
-struct Extent {
-  int64_t before = 0;  // bytes in front of the element at index 0
-  int64_t bytes = 0;
-};
-
-Extent extent_of(const OptionalTensor& tensor) {
-  if (!tensor || tensor->count() == 0) return {};
-  const lamina_tensor& view = tensor->view();
-  const int64_t element = lamina_dtype_size(view.dtype);
-  Extent extent{view.address.offset, view.address.offset + element};
-  for (int axis = 0; axis < view.rank; ++axis) {
-    const int64_t reach = (view.shape[axis] - 1) * view.strides[axis] * element;
-    extent = {extent.before + std::max<int64_t>(-reach, 0), extent.bytes + std::abs(reach)};
-  }
-  return extent;
-}
-
-bool is_small(const Plan& plan, const Operation& call) {
-  return plan.flops() <= most_flops && plan.workspace_bytes() <= 16 * most_bytes &&
-         std::ranges::all_of(call.operands(), [](const OptionalTensor& tensor) {
-           return !tensor || std::max(extent_of(tensor).bytes, tensor->bytes()) <= most_bytes;
-         });
-}
-
 void run_twice(Arguments& in, const Plan& plan, const Operation& call) {
   static const Stream stream{Device("cpu")};
   const Scaling scaling{in.real(1), in.real(0)};
-  const Memory& values = contents(in.integer(0, 2));
+  const Memory& values = any_contents(in);
   const bool in_place = in.one_in(6);
   const auto run = [&](uint8_t workspace_byte) {
     std::vector<Memory> tensors;
@@ -120,6 +60,7 @@ void fuzz(Arguments in) {
   lamina_tuning_clear();
   lamina_set_parallel_for(run_backwards, nullptr);
   check(lamina_set_num_threads(in.pick({1, 2, 5, 64, 1024})));
+  if (in.one_in(12) && device.name() == "cpu") return fuzz_list(in);
   const Operation call = any_call(in);
   log_arguments(call);
   if (device.name() != "cpu") {

@@ -7,7 +7,7 @@ int main(int argc, char** argv) {
   long runs = 0;
   if (argc < 2 || std::sscanf(argv[1], "-runs=%ld", &runs) != 1) return 2;
   lamina::test::Random random(argv[argc - 1]);
-  for (std::vector<uint8_t> bytes(512); runs > 0; --runs) {
+  for (std::vector<uint8_t> bytes(768); runs > 0; --runs) {
     for (uint8_t& byte : bytes) byte = static_cast<uint8_t>(random.integer(0, 255));
     LLVMFuzzerTestOneInput(bytes.data(), bytes.size());
   }
