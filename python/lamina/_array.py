@@ -84,7 +84,7 @@ class Array:
 
     @property
     def device(self) -> str:
-        """A name such as "cpu", "cuda:0" or "opencl:0"."""
+        """One of the names that `devices` gives."""
         return self._device
 
     @property

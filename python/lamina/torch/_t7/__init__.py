@@ -50,7 +50,7 @@ def load_t7(
 
 
 def read_t7(path: str | os.PathLike[str], *, max_objects: int = 10_000_000) -> Any:
-    """Whatever a `.t7` file holds, as numbers, strings, lists, dicts, tensors and `T7Object`s.
+    """Whatever a `.t7` file holds, as numbers, strings, lists, dicts, tensors and T7Objects.
 
     Nothing in the file is run.
 
