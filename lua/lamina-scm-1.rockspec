@@ -15,7 +15,7 @@ local setup = 'if [ -f lamina-scm-1.rockspec ]; then cd ..; fi; '
   .. 'folder="${LAMINA_BUILD_DIR:-build-rock}"; '
 build = {
   type = 'command',
-  build_command = setup .. 'cmake -S . -B "$folder" && '
+  build_command = setup .. 'cmake -S . -B "$folder" -DLAMINA_BUILD_COMPAT=ON -DLAMINA_BUILD_LUA=ON && '
     .. 'cmake --build "$folder" --parallel `nproc` --target lua_package',
   install_command = setup .. 'cmake --install "$folder" --component rock --prefix "$(PREFIX)"',
   copy_directories = {},

@@ -10,7 +10,8 @@ add_script_test(exports LIBRARY=$<TARGET_FILE:lamina> NM=${CMAKE_NM} READELF=${C
 add_script_test(install BUILD=${PROJECT_BINARY_DIR} GENERATOR=${CMAKE_GENERATOR}
                 LIBDIR=${CMAKE_INSTALL_LIBDIR} C_COMPILER=${CMAKE_C_COMPILER}
                 CXX_COMPILER=${CMAKE_CXX_COMPILER} HAS_PROGRAMS=${LAMINA_BUILD_PROGRAMS}
-                "PRELOADED=${preloaded_by_script}")
+                HAS_COMPAT=${LAMINA_BUILD_COMPAT} "PRELOADED=${preloaded_by_script}")
+add_script_test(switches ROOT=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR})
 if(TARGET lamina_cpu_avx512)
   add_script_test(instruction_sets SET=avx512 NM=${CMAKE_NM}
                   "OBJECTS=$<JOIN:$<TARGET_OBJECTS:lamina_cpu_avx512>,|>")

@@ -16,7 +16,10 @@ run(${CMAKE_COMMAND} -S ${consumer} -B ${scratch}/cmake -G ${GENERATOR}
     -DCMAKE_C_COMPILER=${C_COMPILER} -DCMAKE_CXX_COMPILER=${CXX_COMPILER} -DCMAKE_PREFIX_PATH=${prefix})
 run(${CMAKE_COMMAND} --build ${scratch}/cmake)
 string(REPLACE | ";" preloaded "${PRELOADED}")
-foreach(program IN ITEMS from_c from_cpp from_torch7 from_paddle)
+if(HAS_COMPAT)
+  set(from_older_libraries from_torch7 from_paddle)
+endif()
+foreach(program IN ITEMS from_c from_cpp ${from_older_libraries})
   run(${CMAKE_COMMAND} -E env ${preloaded} ${scratch}/cmake/${program})
 endforeach()
 
