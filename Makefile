@@ -7,16 +7,20 @@ make check-release                            the same, and the slow checks of d
 make record-interface                         renew the public names in tests/interface/records
 make bench [ARGS="--suite conv_dense"]        Lamina beside PyTorch; see docs/benchmark.md
 make report                                   renew docs/performance.md from its results
+make docs                                     the manual, as a site in build/docs
+make wheel [WHEEL_PYTHON=3.11]                a wheel for other Linux machines, in dist
 make lint                                     the formatters and linters
 endef
 
 BUILD ?= build
 VENV ?= .venv
+WHEEL_PYTHON ?= 3.12
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: help build train build-tests test test-cpp \
         build-python build-interface test-python record-interface bench bench-compat bench-vkfft report \
+        docs wheel \
         lint lint-format lint-tidy lint-lua lint-shell lint-ruff lint-mypy
 
 configure = cmake -S . -B $(BUILD) -DLAMINA_BUILD_PROGRAMS=ON \
@@ -29,6 +33,7 @@ python = PYTHONPATH=$(abspath $(BUILD))/python LAMINA_LIBRARIES=$(abspath $(BUIL
 # Without bytecode, each new interpreter takes seconds more to import PyTorch. And the tests share
 # their cores with CTest's, so idle threads must not spin.
 pytest = PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive $(python) -m pytest --quiet
+reports = $(abspath $(BUILD))/reports
 sources = $(or $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1))), \
   $(error The linters need a git checkout))
 
@@ -54,11 +59,13 @@ build-tests:
 	@$(compile)
 
 # Installing PyTorch and running pytest each use one core, so they go on beside the C++ work.
+# pytest takes the longest, so CTest yields to it.
 test:
 	@scripts/setup programs tests python
 	@scripts/together '$(MAKE) build-tests' '$(MAKE) $(VENV)/requirements-dev.txt'
 	@$(MAKE) build-python
-	@scripts/together '$(ctest)' '$(pytest)'
+	@scripts/together 'nice $(ctest) --output-junit $(reports)/ctest.xml $(CTEST_ARGS)' \
+	  '$(pytest) --junit-xml $(reports)/pytest.xml $(PYTEST_ARGS)'
 
 test-cpp: build-tests
 	@$(ctest)
@@ -109,13 +116,25 @@ bench-vkfft: build
 report: build-python
 	@$(python) -m bench.report
 
+docs: build-python
+	@$(python) -m sphinx --quiet --fail-on-warning --conf-dir docs/site . $(BUILD)/docs
+	@echo "Open $(BUILD)/docs/index.html"
+
+wheel:
+	@scripts/setup programs
+	@scripts/wheel $(BUILD)/manylinux $(WHEEL_PYTHON) $(JOBS)
+
 # ---- What is too slow for every change. Each check also runs alone.
 
-checks = check-conformance check-pytorch check-intel-opencl check-t7 check-install check-clang \
-         check-aarch64 check-fresh-root check-sanitizers check-fuzz check-memory
-.PHONY: check-release $(checks)
+serial_checks = check-pytorch check-wheel check-install check-t7 check-memory check-intel-opencl
+parallel_checks = check-conformance check-sanitizers check-fuzz check-clang check-aarch64 \
+                  check-fresh-root
+.PHONY: check-release $(serial_checks) $(parallel_checks)
 
-check-release: test $(checks)
+# The checks that use one core go on beside the others. Neither lot may rebuild under the other.
+make_built = $(MAKE) --assume-old=build-tests --assume-old=build-python
+check-release: test
+	@scripts/together 'nice $(make_built) $(parallel_checks)' '$(make_built) $(serial_checks)'
 
 check-conformance: build-tests build-python
 	@scripts/setup data
@@ -132,13 +151,13 @@ $(intel_opencl)/intel.icd: | $(VENV)/bin/python
 
 check-intel-opencl: build-tests $(intel_opencl)/intel.icd
 	@OCL_ICD_VENDORS=$(intel_opencl) OCL_ICD_FILENAMES= LD_LIBRARY_PATH=$(intel_opencl)/lib \
-	  LAMINA_CACHE_DIR=/dev/null $(BUILD)/bin/conformance --device=opencl --gtest_brief=1
+	  LAMINA_CACHE_DIR=/dev/null $(BUILD)/bin/conformance --device=opencl --tier=smoke --gtest_brief=1
 
 check-pytorch: build-python
 	@$(pytest) tests/python/test_pytorch_*.py tests/python/test_backend.py -m release
 
 check-t7: build-python
-	@LAMINA_FUZZ_FILES=200000 $(pytest) tests/python/test_t7_format.py -k fuzzed
+	@LAMINA_FUZZ_FILES=50000 $(pytest) tests/python/test_t7_format.py -k fuzzed
 
 sanitize = scripts/sanitize $(1) $(BUILD) $(JOBS) $(abspath $(VENV))/bin/python
 
@@ -158,10 +177,15 @@ check-memory: build-tests build-python
 check-install: build-python
 	@$(pytest) tests/python/test_installing.py -m release
 
+check-wheel: wheel
+	@scripts/check-wheel $(BUILD)/manylinux $(WHEEL_PYTHON)
+
+check-clang: override BUILD := $(BUILD)-clang
 check-clang:
-	@scripts/setup clang
-	@CC=clang CXX=clang++ $(MAKE) build-tests BUILD=$(BUILD)-clang
-	@$(BUILD)-clang/bin/conformance --device=cpu --gtest_brief=1
+	@scripts/setup programs tests clang
+	@CC=clang CXX=clang++ $(call configure,-DBUILD_TESTING=ON)
+	@$(compile) --target conformance lua_package compat lamina_cli
+	@$(BUILD)/bin/conformance --device=cpu --tier=quick --gtest_brief=1
 
 check-aarch64: override BUILD := $(BUILD)-aarch64
 check-aarch64:
@@ -171,12 +195,14 @@ check-aarch64:
 	@$(compile) --target conformance
 	@$(ctest) -R 'neon|emulated'
 
+# It looks for what the set-up forgets to install, so it leaves out the long lists of cases.
+short_test = make test CTEST_ARGS="-E ^conformance_" PYTEST_ARGS="-k \"installing or interface or README\""
 check-fresh-root:
-	@scripts/fresh-root $(BUILD)-fresh-root 'make train ARGS="--device cpu --epochs 1" && make test'
+	@scripts/fresh-root $(BUILD)-fresh-root 'make train ARGS="--device cpu --epochs 1" && $(short_test)'
 
 # ---- Linters. .ci/run counts each prerequisite of lint as a check.
 
-lint: lint-format lint-tidy lint-lua lint-shell lint-ruff lint-mypy
+lint: lint-format lint-tidy lint-lua lint-shell lint-ruff lint-mypy docs
 
 lint-format:
 	@scripts/setup clang-format

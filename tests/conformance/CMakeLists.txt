@@ -1,30 +1,40 @@
 file(GLOB cases CONFIGURE_DEPENDS ../cases/*.cpp)
 add_executable(conformance main.cpp ${cases})
 target_link_libraries(conformance PRIVATE test_support)
-# Lists of cases take longer to optimise than to run.
-target_compile_options(conformance PRIVATE -O0)
+# The cases work out their error bounds element by element, which unoptimised takes half of a run.
+target_compile_options(conformance PRIVATE -O1)
 precompile(conformance <lamina/lamina.hpp> <gtest/gtest.h> <random>)
 
 # Adds a run of the conformance program, in shards. A RELEASE run is left to `make check-release`.
-# A run whose NEEDS is false is listed as disabled.
+# A run whose NEEDS is false is listed as disabled. ONE_IN takes a sample, of other cases in each
+# version. It is a prime above 3, so as not to keep step with the passes of a case.
 function(add_conformance_run name)
-  cmake_parse_arguments(PARSE_ARGV 1 run RELEASE "SHARDS;NEEDS" "LAUNCHER;FLAGS;ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 1 run "RELEASE;OPTIMISED" "SHARDS;NEEDS;ONE_IN" "LAUNCHER;FLAGS;ENVIRONMENT")
   set(oclgrind_report "Invalid (read|write)|[Dd]ata race|divergence|exceeds static array|OCLGRIND FATAL")
   set(nothing_ran "Running 0 tests") # as when a filter's cases have been renamed
   set(environment ${test_environment})
   if(run_RELEASE)
     set(only_for CONFIGURATIONS release)
+  endif()
+  if(run_OPTIMISED)
     set(environment ${release_environment})
   endif()
   if(LAMINA_SANITIZE STREQUAL address)
     list(APPEND run_FLAGS --no-guards) # they would hide a read past the tensor
+    set(run_ONE_IN 5)
+  elseif(LAMINA_SANITIZE STREQUAL thread)
+    set(run_ONE_IN 13)
+  elseif(NOT run_ONE_IN)
+    set(run_ONE_IN 1)
   endif()
+  math(EXPR total "${run_SHARDS} * ${run_ONE_IN}")
+  math(EXPR first "(${PROJECT_VERSION_MINOR} + ${PROJECT_VERSION_PATCH}) % ${run_ONE_IN}")
   foreach(shard RANGE 1 ${run_SHARDS})
-    math(EXPR index "${shard} - 1")
+    math(EXPR index "${first} + (${shard} - 1) * ${run_ONE_IN}")
     set(test conformance_${name}_${shard})
-    add_test(NAME ${test} ${only_for} COMMAND ${run_LAUNCHER} $<TARGET_FILE:conformance> ${run_FLAGS})
+    add_test_of_cases(${test} ${only_for} COMMAND ${run_LAUNCHER} $<TARGET_FILE:conformance> ${run_FLAGS})
     set_property(TEST ${test} PROPERTY ENVIRONMENT ${environment} ${run_ENVIRONMENT}
-                 GTEST_TOTAL_SHARDS=${run_SHARDS} GTEST_SHARD_INDEX=${index})
+                 GTEST_TOTAL_SHARDS=${total} GTEST_SHARD_INDEX=${index})
     set_tests_properties(${test} PROPERTIES TIMEOUT 7200 COST 100
                          FAIL_REGULAR_EXPRESSION "${oclgrind_report}|${nothing_ran}")
     if(run_RELEASE)
@@ -48,12 +58,25 @@ endfunction()
 set_filter(repeats opencl*/ conv.narrow_* conv.*_tf32_* conv.*_f16_* conv.local_5x5_*
            fft.prime_columns* fft.columns_1536* norm.shares_* fused_conv.*_f16_*
            fused_conv.pointwise* fused_conv.linear* conv.volume_32* conv.volume_wide*
-           *.frame_192*)
+           conv.volume_first* conv.volume_depthwise_bf16* *.frame_192*)
 add_conformance_run(devices SHARDS 4 FLAGS --gtest_filter=-${repeats})
-add_conformance_run(devices_full RELEASE SHARDS 16 FLAGS --tier=full)
-# Many threads cut the CPU's work differently, and split its sums.
+# Many threads cut the CPU's work differently, and split its sums. Layouts do not change how.
+set_filter(threaded */ conv.*_f32_n* fused_conv.*_f32_n* norm.*_f32_n* reduce.*)
 add_conformance_run(cpu_threads SHARDS 1 ENVIRONMENT LAMINA_NUM_THREADS=13
-                    FLAGS --device=cpu --gtest_filter=*conv.*f32*:*/reduce.*:*/norm.*f32*)
+                    FLAGS --device=cpu --gtest_filter=${threaded}-*70001*)
+
+# Large layers reach no kernel that small ones miss, and their references take seconds. PoCL and the
+# simulator compile for each case, so only a real GPU gets them all.
+set(large_layers --tier=full --above=standard)
+set(edge_cases --tier=standard --above=quick)
+add_conformance_run(cpu_large RELEASE SHARDS 2 ONE_IN 7 FLAGS --device=cpu ${large_layers})
+add_conformance_run(opencl_edges RELEASE SHARDS 2 ONE_IN 13
+                    FLAGS --device=opencl ${edge_cases} --gtest_filter=-*.frame_*)
+add_conformance_run(opencl_optimised RELEASE OPTIMISED SHARDS 2 FLAGS --device=opencl --tier=smoke)
+add_conformance_run(opencl_large RELEASE OPTIMISED SHARDS 1 ONE_IN 61 FLAGS --device=opencl ${large_layers})
+if(EXISTS /dev/nvidiactl)
+  add_conformance_run(cuda RELEASE SHARDS 16 FLAGS --device=cuda --tier=full --above=quick)
+endif()
 
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   add_conformance_run(emulated SHARDS 2 LAUNCHER ${CMAKE_CROSSCOMPILING_EMULATOR}
@@ -86,22 +109,26 @@ if(TARGET simulator)
   add_conformance_run(nvrtc SHARDS 2 NEEDS ${LAMINA_REAL_NVRTC}
     FLAGS --device=cuda --compile-only --gtest_filter=-*conv.*
     ENVIRONMENT ${simulated} LAMINA_SIM_MODE=compile)
-  foreach(architecture 80 90 100)
-    set(compiled ${simulated} LAMINA_SIM_MODE=compile LAMINA_SIM_ARCH=${architecture})
-    add_conformance_run(nvrtc_sm${architecture} SHARDS 1 NEEDS ${LAMINA_REAL_NVRTC}
-      FLAGS --device=cuda --compile-only --gtest_filter=${covering}:*/fft.prime_in_place*
-      ENVIRONMENT ${compiled})
-    add_conformance_run(nvrtc_sm${architecture}_all RELEASE SHARDS 2 NEEDS ${LAMINA_REAL_NVRTC}
-      FLAGS --device=cuda --compile-only ENVIRONMENT ${compiled})
-  endforeach()
-  # Before Ampere, a GPU has only the dialect's kernels, and less of ptx.cuh.
-  set(turing ${simulated} LAMINA_SIM_MODE=compile LAMINA_SIM_ARCH=75)
-  add_conformance_run(nvrtc_sm75 SHARDS 1 NEEDS ${LAMINA_REAL_NVRTC}
-    FLAGS --device=cuda --compile-only --tier=smoke --gtest_filter=*/fft.* ENVIRONMENT ${turing})
-  add_conformance_run(nvrtc_sm75_all RELEASE SHARDS 2 NEEDS ${LAMINA_REAL_NVRTC}
-    FLAGS --device=cuda --compile-only ENVIRONMENT ${turing})
-  add_conformance_run(simulator_standard RELEASE SHARDS 8
-    FLAGS --device=cuda --tier=standard ENVIRONMENT ${simulated})
+  add_conformance_run(simulator_edges RELEASE SHARDS 2 ONE_IN 17
+    FLAGS --device=cuda ${edge_cases} ENVIRONMENT ${simulated})
   add_conformance_run(simulator_sm80 RELEASE SHARDS 2
-    FLAGS --device=cuda ENVIRONMENT ${simulated} LAMINA_SIM_ARCH=80)
+    FLAGS --device=cuda --gtest_filter=${covering} ENVIRONMENT ${simulated} LAMINA_SIM_ARCH=80)
+
+  # NVRTC is not sanitized, and the runs above reach the planners.
+  function(add_compile_run suffix architecture filter)
+    if(NOT LAMINA_SANITIZE)
+      add_conformance_run(nvrtc_sm${architecture}${suffix} ${ARGN} SHARDS 1 NEEDS ${LAMINA_REAL_NVRTC}
+        FLAGS --device=cuda --compile-only --gtest_filter=${filter}
+        ENVIRONMENT ${simulated} LAMINA_SIM_MODE=compile LAMINA_SIM_ARCH=${architecture})
+    endif()
+  endfunction()
+  foreach(architecture 80 90)
+    add_compile_run("" ${architecture} ${covering}:*/fft.prime_in_place*)
+    add_compile_run(_rest ${architecture} *conv.*-${covering} RELEASE)
+  endforeach()
+  # Blackwell gets Ampere's kernels. Before Ampere, a GPU has only the dialect's, and less of ptx.cuh.
+  add_compile_run("" 100 */conv.wide_bf16*:*/conv.narrow_1_13x13_f16*:*/fft.prime_in_place*)
+  add_compile_run(_rest 100 ${covering} RELEASE)
+  add_compile_run("" 75 */fft.frames*:*/fft.centered*)
+  add_compile_run(_rest 75 * RELEASE ONE_IN 5)
 endif()

@@ -16,6 +16,7 @@ constexpr const char* usage = R"(Besides GoogleTest's flags:
   --candidate=TEXT   only kernels whose name contains this (LAMINA_TEST_CANDIDATE)
   --tier=TIER        smoke, quick, standard or full (LAMINA_TEST_TIER); otherwise standard on
                      the CPU and quick elsewhere
+  --above=TIER       leave out the cases of that tier, which another run has taken
   --compile-only     plan each candidate, which fills the kernel cache, and run none
   --no-guards        no guard bands, so that a sanitizer sees reads past a tensor
 )";
@@ -24,6 +25,7 @@ struct Settings {
   std::string device;
   std::string tier;
   RunOptions run;
+  std::string above{};
 };
 
 std::string environment(const char* name) {
@@ -43,6 +45,8 @@ Settings read_settings(const std::vector<std::string>& flags) {
       settings.run.candidate = value;
     } else if (flag.starts_with("--tier=")) {
       settings.tier = value;
+    } else if (flag.starts_with("--above=")) {
+      settings.above = value;
     } else if (flag == "--compile-only") {
       settings.run.compile_only = true;
     } else if (flag == "--no-guards") {
@@ -95,6 +99,7 @@ void register_tests(const Settings& settings) {
     const std::string prefix = test_name_of(device.name()) + "/";
     for (const Case& one : cases) {
       if (one.tier > tier) continue;
+      if (!settings.above.empty() && one.tier <= tier_for(device, settings.above)) continue;
       testing::RegisterTest((prefix + one.operation).c_str(), (one.name + "/" + one.pass).c_str(),
                             nullptr, nullptr, __FILE__, __LINE__,
                             [=] { return new Conformance(device, one, settings.run); });

@@ -30,7 +30,8 @@ double modulus_of(Complex value) {
 
 // The error in one part: none if it is the nearest value, and otherwise infinite if it has to be.
 double miss(lamina_dtype dtype, double actual, double wanted, bool exact) {
-  if (actual == round_to(dtype, wanted) || (std::isnan(actual) && std::isnan(wanted))) return 0;
+  if (actual == wanted || actual == round_to(dtype, wanted)) return 0;
+  if (std::isnan(actual) && std::isnan(wanted)) return 0;
   return exact || !std::isfinite(actual - wanted) ? infinity : actual - wanted;
 }
 

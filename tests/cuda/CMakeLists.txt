@@ -15,7 +15,7 @@ endif()
 # The arguments after the filter are the simulator's settings, less their LAMINA_SIM_.
 function(add_simulated_test name program filter)
   list(TRANSFORM ARGN PREPEND LAMINA_SIM_)
-  add_test(NAME ${name} COMMAND ${program} --gtest_filter=${filter})
+  add_test_of_cases(${name} COMMAND ${program} --gtest_filter=${filter})
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "cuda is absent|Running 0 tests")
   set_property(TEST ${name} PROPERTY ENVIRONMENT ${no_tuning} LAMINA_CACHE_DIR=/dev/null
                LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator ${ARGN})

@@ -13,7 +13,7 @@ target_compile_options(opencl_test PRIVATE -O0 -Wno-ignored-attributes)
 target_link_libraries(opencl_test PRIVATE lamina::lamina ${LAMINA_OPENCL_LOADER} ${CMAKE_DL_LIBS}
                       GTest::gtest_main)
 set(layered OpenClFaults.*:OpenClDrivers.*)
-add_test(NAME opencl COMMAND opencl_test --gtest_filter=-${layered})
+add_test_of_cases(opencl COMMAND opencl_test --gtest_filter=-${layered})
 set_property(TEST opencl PROPERTY ENVIRONMENT ${test_environment})
 
 if(EXISTS ${LAMINA_OPENCL_HEADERS}/CL/cl_layer.h)
@@ -22,7 +22,7 @@ if(EXISTS ${LAMINA_OPENCL_HEADERS}/CL/cl_layer.h)
   target_compile_definitions(faulty_layer PRIVATE CL_TARGET_OPENCL_VERSION=300)
   target_compile_options(faulty_layer PRIVATE -O0 -Wno-ignored-attributes)
   set(with_layer LAMINA_CACHE_DIR=/dev/null OPENCL_LAYERS=$<TARGET_FILE:faulty_layer>)
-  add_test(NAME opencl_faults COMMAND opencl_test --gtest_filter=${layered})
+  add_test_of_cases(opencl_faults COMMAND opencl_test --gtest_filter=${layered})
   set_property(TEST opencl_faults PROPERTY ENVIRONMENT ${test_environment} ${with_layer})
   # The conformance cases, where no kernel can have more than 64 work-items.
   add_conformance_run(small_groups RELEASE SHARDS 1 FLAGS --device=opencl --tier=smoke

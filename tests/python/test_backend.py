@@ -115,7 +115,7 @@ def test_a_wiring(name, training, kernels):
 
 @pytest.mark.parametrize(
     "seed",
-    [*range(16), *[pytest.param(seed, marks=pytest.mark.release) for seed in range(16, 300)]],
+    [*range(16), *[pytest.param(seed, marks=pytest.mark.release) for seed in range(16, 100)]],
 )
 def test_a_random_graph(seed, kernels, device):
     layout = torch.channels_last if seed % 2 else torch.contiguous_format

@@ -16,6 +16,7 @@ import lamina
 from support import ROOT
 
 BUILD = Path(lamina.__file__).parents[2]
+PREBUILT = ["-Ccmake.source-dir=tests/package/prebuilt", f"-Ccmake.define.BUILD={BUILD}"]
 ISOLATED = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
 
@@ -71,8 +72,7 @@ def wheel(tmp_path_factory):
     """The real wheel, except that its binaries are not compiled again."""
     if not (BUILD / "CMakeCache.txt").exists():
         pytest.skip("needs the build tree")
-    settings = ["-Ccmake.source-dir=tests/package/prebuilt", f"-Ccmake.define.BUILD={BUILD}"]
-    return build("wheel", tmp_path_factory.mktemp("wheel"), "--no-isolation", *settings)
+    return build("wheel", tmp_path_factory.mktemp("wheel"), "--no-isolation", *PREBUILT)
 
 
 def check_contents(wheel):
@@ -112,31 +112,29 @@ def test_the_sdist_holds_the_sources_and_nothing_else(tmp_path):
     assert names == tracked(":!.ci") | {"PKG-INFO"}
 
 
-# These compile everything, and download the build tools and NumPy.
+# These download the build tools and NumPy. The three hold the same sources, so one compiles them.
+
+
+@pytest.fixture(scope="module")
+def package_index():
+    asking = [sys.executable, "-m", "pip", "index", "versions", "--retries", "0", "numpy"]
+    if subprocess.run(asking, capture_output=True).returncode != 0:
+        pytest.skip("needs the network, for a package index")
 
 
 @pytest.mark.release
-def test_a_wheel_built_from_the_checkout_installs(environment, tmp_path):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
-    [wheel] = tmp_path.glob("*.whl")
-    check_contents(wheel)
-    environment.install(wheel)
-    environment.check()
-
-
-@pytest.mark.release
-def test_the_sdist_installs(environment, tmp_path):
+def test_the_sdist_installs(package_index, environment, tmp_path):
     environment.install(build("sdist", tmp_path / "dist"))
     environment.check()
 
 
 @pytest.mark.release
-def test_the_checkout_installs(environment):
-    environment.install(ROOT)
+def test_the_checkout_installs(package_index, environment):
+    environment.install(*PREBUILT, ROOT)
     environment.check()
 
 
 @pytest.mark.release
-def test_the_repository_installs(environment):
-    environment.install(f"git+{ROOT.as_uri()}")
+def test_the_repository_installs(package_index, environment):
+    environment.install(*PREBUILT, f"git+{ROOT.as_uri()}")
     environment.check()

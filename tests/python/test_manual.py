@@ -25,11 +25,8 @@ NOT_INHERITED = ("LAMINA_TUNING_FILE", "MAKEFLAGS")
 RUN_HERE = r"lamina |python -m lamina$|build/bin/conformance --device=cpu "
 # The others, each with the file that runs it and the words there that do so.
 RUN_ELSEWHERE = {
-    r"pip install \.": ("tests/python/test_installing.py", "environment.install(ROOT)"),
-    r"pip wheel (--no-deps) (--wheel-dir) dist \.": (
-        "tests/python/test_installing.py",
-        r'"pip", "wheel", "\1", "\2", tmp_path, ROOT',
-    ),
+    r"pip install \.": ("tests/python/test_installing.py", "environment.install(*PREBUILT, ROOT)"),
+    r"make wheel": ("Makefile", "check-wheel: wheel"),
     r"cmake -S \. -B build (\S+)": ("Makefile", r"cmake -S . -B $(BUILD) \1"),
     r"cmake --build build --parallel \d+": ("Makefile", "cmake --build $(BUILD) -j"),
     r"cmake --install build --prefix \S+": ("tests/package/install.cmake", "--install ${BUILD}"),
@@ -143,7 +140,7 @@ def check_make(words, folder):
 
 def check_command(words, folder):
     command = " ".join(words)
-    if words[0] == "make":
+    if words[0] == "make" and command not in RUN_ELSEWHERE:
         return check_make(words[1:], folder)
     if re.match(RUN_HERE, command):
         program = "python" if words[0] == "python" else built(f"bin/{Path(words[0]).name}")
@@ -204,7 +201,7 @@ SAMPLES = [sample for page in PAGES for sample in samples_of(page.read_text(), n
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.place)
-def test_a_sample_runs(sample, tmp_path, monkeypatch):
+def test_a_sample_runs(sample, tmp_path, monkeypatch, fresh_compiler):
     monkeypatch.chdir(ROOT)
     check(sample, tmp_path)
 

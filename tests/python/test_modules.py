@@ -161,7 +161,11 @@ def test_convert_leaves_the_losing_classes_alone(monkeypatch):
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_a_converted_pretrained_resnet_gives_the_same_logits_and_gradients(layout, device):
     timm = pytest.importorskip("timm")
-    stock = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    unreachable = pytest.importorskip("huggingface_hub.errors").LocalEntryNotFoundError
+    try:
+        stock = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    except unreachable:
+        pytest.skip("needs the network, for ResNet-18's weights")
     stock.to(device, memory_format=layout)
     ours = lamina.torch.convert(copy.deepcopy(stock), force=True)
     assert sum(isinstance(layer, nn.Conv2d) for layer in ours.modules()) == 20

@@ -59,7 +59,7 @@ add_executable(simulator_test checks/faults_test.cpp)
 target_link_libraries(simulator_test PRIVATE device_layers GTest::gtest_main)
 set_source_files_properties(checks/probes.cpp checks/faults_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-add_test(NAME simulator_faults COMMAND simulator_test)
+add_test_of_cases(simulator_faults COMMAND simulator_test)
 add_test(NAME simulator_probes COMMAND sh -c "\"$0\" | diff \"$1\" -"
          $<TARGET_FILE:simulator_probes> ${CMAKE_CURRENT_SOURCE_DIR}/checks/h100.txt)
 set_tests_properties(simulator_faults simulator_probes PROPERTIES
