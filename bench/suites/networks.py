@@ -95,7 +95,8 @@ def _times_pytorchs_error(case: Case, network: Module, images: Tensor, ours: _Jo
     stock, exact = _Job(case, network, images), _Job(case, network, images, dtype=exact_type)
     state, squares = network.state_dict(), torch.zeros(())
     for _ in range(_MOST_BATCHES):
-        images = torch.randn_like(images)
+        # Around 0, the first running means would be little but their rounding errors.
+        images = torch.randn_like(images) + 0.5
         with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
             right = exact.results(state, images)
             torch.backends.cudnn.allow_tf32 = case.type == "tf32"
