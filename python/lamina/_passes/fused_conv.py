@@ -48,11 +48,11 @@ class Layer(NamedTuple):
         moments: str,
     ) -> Call:
         _require_choice("save", save, "value", "mask")
-        saved = self.result._replace(name="save")
+        saved = self.result._replace(name="saved")
         if save == "mask":
             shape = self._mask_shape("save")
             order = axis_order(self.result.shape, self.result.strides)
-            saved = Layout.packed("save", "uint8", shape, order)
+            saved = Layout.packed("saved", "uint8", shape, order)
         totals = self._totals("moments", moments)
         operands = dict(x=self.source, w=self.weight, scale=scale, shift=shift)
         operands |= dict(residual=self._operand(residual), y=self._operand(self.result))
