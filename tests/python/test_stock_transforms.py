@@ -133,6 +133,14 @@ def test_the_back_end_fuses_only_what_stays_the_same(name, dynamic):
     assert dynamic or ours_among(names) == operators
 
 
+def test_a_factor_with_no_axes_does_not_widen_a_fused_filter():
+    def program(x, gain):
+        return fft.ifft2(fft.fft2(x) * gain)
+
+    tensors = torch.randn(2, 5, 6), torch.randn((), dtype=torch.double)
+    assert_close(torch.compile(program, backend="lamina")(*tensors), program(*tensors))
+
+
 class GlobalFilter(nn.Module):
     def __init__(self):
         super().__init__()

@@ -43,7 +43,8 @@ def take_centered(x: Tensor, axes: Any, inverse: bool, norm: int) -> Tensor:
 def take_filter(x: Tensor, h: Tensor, real: bool, axes: int) -> Tensor:
     if axes == 1:
         return take_filter(x[..., None, :], torch.atleast_1d(h)[..., None, :], real, 2).squeeze(-2)
-    return (fft.rfilter2 if real else fft.filter2)(x, h)
+    # A factor with no axes would not have widened the spectrum.
+    return (fft.rfilter2 if real else fft.filter2)(x, h.to(x.dtype.to_complex()))
 
 
 def take_convolution(x: Tensor, kernel: Tensor) -> Tensor:
