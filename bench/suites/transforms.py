@@ -90,8 +90,7 @@ def _ptychography(case: Case, size: list[int], projects: bool = True) -> _Work:
 
     def by_projection(image: Tensor, probe: Tensor) -> Any:
         waves = fft.gather_patches(image, corners, probe)
-        with torch.no_grad():
-            residual = lamina.torch.subtract(waves, fft.project_modulus2(waves, moduli))
+        residual = fft.project_modulus2(waves.detach(), moduli, residual=True)
         error = lamina.torch.norm(residual) ** 2 / case.batch
         halves = torch.autograd.grad(waves, (image, probe), residual)
         return error, *(2 / case.batch * half for half in halves)

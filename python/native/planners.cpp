@@ -224,8 +224,10 @@ lamina_filter2_desc filter2_desc(Fields& fields) {
   return desc;
 }
 
-lamina_project_modulus2_desc project_modulus2_desc(Fields&) {
-  return LAMINA_PROJECT_MODULUS2_DESC_INIT;
+lamina_project_modulus2_desc project_modulus2_desc(Fields& fields) {
+  lamina_project_modulus2_desc desc = LAMINA_PROJECT_MODULUS2_DESC_INIT;
+  fields.read("residual", desc.residual);
+  return desc;
 }
 
 // The name for messages, the type, the shape, the strides, and the bytes by which the address

@@ -56,6 +56,11 @@ Chain describe_fft_conv_gradient(const Operand& x, const Operand& dy, const Oper
 Chain describe_sense_normal(const Operand& x, const Operand& maps, const Operand& mask,
                             const Operand& y);
 
+// The operand without the axes along which it only repeats.
+Operand distinct_part(Operand operand);
+// Copies the factor to a packed temporary of this type, and then solves the problem with that.
+Chain with_packed_factor(Fft problem, DType dtype);
+
 // Patches, with the sum over the axes that the result broadcasts along.
 Chain describe_scatter_patches(const Operand& patches, const Operand& corners, const Operand& probe,
                                const Operand& image);

@@ -251,8 +251,9 @@ Fft describe_filter2_gradient(const lamina_filter2_desc& desc, const Operand& x,
   return problem;
 }
 
-Fft describe_project_modulus2(const Operand& x, const Operand& modulus, const Operand& dy,
-                              const Operand& y, const Operand& dmodulus) {
+Fft describe_project_modulus2(const lamina_project_modulus2_desc& desc, const Operand& x,
+                              const Operand& modulus, const Operand& dy, const Operand& y,
+                              const Operand& dmodulus) {
   Fft problem = of_complex_signals(
       unarranged(dy ? FftPass::project_gradient : FftPass::project, x, modulus, dy, y, dmodulus));
   if (modulus.dtype != problem.real_type()) {
@@ -262,7 +263,9 @@ Fft describe_project_modulus2(const Operand& x, const Operand& modulus, const Op
   require_type_of(dmodulus, modulus);
   if (dy) require_shape(y, dy.shape);
   if (dmodulus) require_shape(dmodulus, dy.shape);
+  require_in_range("reserved", desc.reserved, 0, 0);
   arrange_fused(problem, y);
+  problem.residual = desc.residual != 0;
   return problem;
 }
 

@@ -53,7 +53,7 @@ struct Fft {
   Dims batch;
   Dims lengths;
   FftOperand x;
-  FftOperand factor;    // h, or the real modulus; absent in transform and filter_gradient
+  FftOperand factor;    // h, which with weights is real, or the modulus; absent in the others
   FftOperand dy;        // in the two gradients
   FftOperand y;         // the result: y, dh or dx. Outside the gradients it may alias an input.
   FftOperand dmodulus;  // optional in project_gradient
@@ -61,6 +61,8 @@ struct Fft {
   double scale;
   FftSignal signal = FftSignal::complex;
   bool conjugate = false;
+  // A projection is taken from x, and its gradient from dy; dmodulus changes sign.
+  bool residual = false;
   // Only for transform. Along a centred axis, point j is stored at (j + length / 2) mod length.
   bool inverse = false;
   bool centered_input = false;
@@ -91,14 +93,15 @@ Fft describe_rfft(const lamina_rfft_desc& desc, bool adjoint, const Operand& x, 
 Fft describe_rfilter2(const lamina_filter2_desc& desc, const Operand& x, const Operand& h,
                       const Operand& y);
 // dy and dmodulus are absent in the forward pass. In the backward pass, y is dx.
-Fft describe_project_modulus2(const Operand& x, const Operand& modulus, const Operand& dy,
-                              const Operand& y, const Operand& dmodulus);
+Fft describe_project_modulus2(const lamina_project_modulus2_desc& desc, const Operand& x,
+                              const Operand& modulus, const Operand& dy, const Operand& y,
+                              const Operand& dmodulus);
 
 // Steps of larger plans, which have checked the types. A modulated pass has this many bins, and an
 // operand with more points is cut.
 Fft describe_modulated(FftPass pass, int64_t bins, const Operand& x, const Operand& factor,
                        const Operand& dy, const Operand& y);
-// The terms have this shape, and y broadcasts to it.
+// The terms have this shape, and y broadcasts to it. h has any real or integer type.
 Fft describe_weighted_filter2(const Dims& shape, const Operand& x, const Operand& weights,
                               const Operand& h, const Operand& y);
 

@@ -35,7 +35,8 @@ Operand spectrum_of_kernel(Chain& chain, const Operand& w, int64_t points) {
   return chain.steps.temporary(complex_of(w.dtype), with_last(w.shape, bins));
 }
 
-// Without the axes along which it only repeats.
+}  // namespace
+
 Operand distinct_part(Operand operand) {
   for (int axis = 0; axis < operand.rank(); ++axis) {
     if (operand.strides[axis] == 0) operand.shape[axis] = std::min<int64_t>(operand.shape[axis], 1);
@@ -43,7 +44,25 @@ Operand distinct_part(Operand operand) {
   return operand;
 }
 
-}  // namespace
+Chain with_packed_factor(Fft problem, DType dtype) {
+  Chain chain(
+      {problem.x, problem.factor, problem.dy, problem.dmodulus, problem.weights, problem.y});
+  FftOperand& factor = problem.factor;
+  Dims shape = problem.batch;
+  Dims strides = factor.batch_strides;
+  for (const int64_t size : problem.bins()) shape.push_back(size);
+  for (const int64_t stride : factor.frame_strides) strides.push_back(stride);
+  const Operand given = distinct_part(viewed_as(factor, shape, strides));
+  const Operand packed = chain.steps.temporary(dtype, given.shape);
+
+  const int64_t* frame_strides = packed.strides.begin() + problem.batch.size();
+  factor = {packed,
+            {packed.strides.begin(), frame_strides},
+            {frame_strides, packed.strides.end()},
+            factor.length};
+  chain.links = {describe_copy(given, packed), problem};
+  return chain;
+}
 
 Chain describe_rfilter2_gradient(const lamina_filter2_desc& desc, const Operand& x,
                                  const Operand& dy, const Operand& dh) {
@@ -106,10 +125,8 @@ Chain describe_sense_normal(const Operand& x, const Operand& maps, const Operand
   Operand distinct = mask;
   static_cast<Layout&>(distinct) = mask.broadcast_to(shape);
   distinct = distinct_part(distinct);
-  const Operand centered = chain.steps.temporary(x.dtype, distinct.shape);
-  const Operand h = chain.steps.temporary(x.dtype, distinct.shape);
-  chain.links = {describe_copy(distinct, centered),
-                 describe_fftshift({sizeof(lamina_fftshift_desc), 2, {-2, -1}, 1}, centered, h),
+  const Operand h = chain.steps.temporary(mask.dtype, distinct.shape);
+  chain.links = {describe_fftshift({sizeof(lamina_fftshift_desc), 2, {-2, -1}, 1}, distinct, h),
                  describe_weighted_filter2(shape, x, maps, h, y)};
   return chain;
 }

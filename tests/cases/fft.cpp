@@ -59,6 +59,7 @@ struct Fused {
   bool conjugate = false;
   bool in_place = false;
   bool with_dmodulus = true;
+  bool residual = false;
   std::vector<double> frame_scales{1};  // of x in a projection, in turn
 
   const Shape& x_shape() const { return x.empty() ? y : x; }
@@ -110,13 +111,13 @@ void shape_spectrum(const Fused& call, Arrays& in, Random& /*random*/) {
 Problem project(const Fused& call, const Variant& variant) {
   return {{variant.input("x", call.x_shape()), real(variant.input("modulus", call.factor_shape())),
            variant.result("y", call.y, call.in_place ? "x" : "")},
-          [](const Tensors& t) {
-            return project_modulus2_forward(t.at("x"), t.at("modulus"), t.at("y"));
+          [=](const Tensors& t) {
+            return project_modulus2_forward(t.at("x"), t.at("modulus"), t.at("y"), {call.residual});
           },
           [=](const Arrays& in) {
             return Expectations{{"y",
                                  {.values = reference::project_modulus2_forward(
-                                      in.at("x"), in.at("modulus"), call.y),
+                                      in.at("x"), in.at("modulus"), call.y, call.residual),
                                   .relative_l2 = 2 * transform_error(variant)}}};
           },
           std::bind_front(shape_spectrum, call)};
@@ -129,13 +130,13 @@ Problem project_gradient(const Fused& call, const Variant& variant) {
   if (call.with_dmodulus) operands.push_back(real(variant.side_output("dmodulus", call.y)));
   const double error = 3 * transform_error(variant);
   return {operands,
-          [](const Tensors& t) {
+          [=](const Tensors& t) {
             return project_modulus2_backward(t.at("x"), t.at("modulus"), t.at("dy"), t.at("dx"),
-                                             if_present(t, "dmodulus"));
+                                             if_present(t, "dmodulus"), {call.residual});
           },
           [=](const Arrays& in) {
-            const auto [dx, dmodulus] =
-                reference::project_modulus2_backward(in.at("x"), in.at("modulus"), in.at("dy"));
+            const auto [dx, dmodulus] = reference::project_modulus2_backward(
+                in.at("x"), in.at("modulus"), in.at("dy"), call.residual);
             return Expectations{{"dx", {.values = dx, .relative_l2 = error}},
                                 {"dmodulus", {.values = dmodulus, .relative_l2 = error}}};
           },
@@ -219,6 +220,9 @@ void add_transform_cases(CaseList& list) {
   add(list, "columns_1536", {{1536, 16}, {{0}}}, {{c64, planar, Tier::quick}, {c128, planar}});
   add(list, "frame_255_by_256", {{2, 255, 256}, centered({1, 2})}, {{c64, planar}});
   add(list, "long_columns", {{4500, 10}, centered({0})}, {{c64, planar}});
+  // No GPU's tile holds these columns, so the pass over the rows takes their last factor.
+  add(list, "tall", {{2, 65536, 5}, centered({1, 2}, true), true}, {{c64, planar}});
+  add(list, "tall_and_odd", {{59049, 6}, {{0, 1}}}, {{c64, planar}, {c128, reversed}});
   add(list, "long_by_short", {{3, 4725}, centered({0, 1}, true)}, both_types);
   add(list, "long_prime_by_short", {{4099, 2}, {{0, 1}}}, {{c64, planar}});
   add(list, "prime_frames", {{2, 103, 131}, centered({1, 2})}, both_types);
@@ -248,6 +252,12 @@ void add_fused_cases(CaseList& list) {
   add_fused(list, "batch_70001", {{70001, 2, 2}, {2, 2}}, plain);
   add_fused(list, "empty_batch", {{0, 4, 6}, {4, 6}}, plain);
   add_filters(list, "repeated_rows", {{2, 3, 6, 8}, {6, 8}, {3, 1, 8}}, {{c64, broadcast}});
+  // A GPU first packs a factor whose rows are not contiguous.
+  add_fused(list, "shared_factor", {{4, 16, 64, 64}, {64, 64}}, {{c64, strided}});
+  add_projections(list, "residual", {.y = {3, 8, 10}, .factor = {8, 10}, .residual = true},
+                  {{c64, planar, Tier::quick}, {c128, strided}});
+  add_projections(list, "residual_primes", {.y = {2, 101, 17}, .in_place = true, .residual = true},
+                  plain);
   add_projections(list, "zero_frames", {.y = {4, 8, 10}, .frame_scales = {1, 0}}, plain);
   // The squares of these moduli are out of range.
   add_projections(list, "extreme", {.y = {4, 8, 10}, .frame_scales = {1e25, 1e-25}}, plain);

@@ -430,7 +430,7 @@ Operation fused_fft(Arguments& in) {
     if (in.one_in(2)) return in.call(lamina_plan_filter2_forward, desc, {x, companion(y), y.one()});
     return in.call(lamina_plan_filter2_backward_filter, desc, {x, y.one(), companion(y)});
   }
-  const lamina_project_modulus2_desc desc = LAMINA_PROJECT_MODULUS2_DESC_INIT;
+  const lamina_project_modulus2_desc desc{sizeof desc, in.option(1), 0};
   const Tensor modulus = in.tensor(in.narrowed(y.shape), part_of(y.type));
   if (in.one_in(2))
     return in.call(lamina_plan_project_modulus2_forward, desc, {x, modulus, y.one()});

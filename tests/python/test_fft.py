@@ -130,6 +130,23 @@ def test_in_place(name):
     assert_allclose(x, expected, atol=1e-12)
 
 
+def test_a_residual_is_the_frame_less_its_projection(device):
+    x = torch.randn(2, 4, 5, dtype=torch.cdouble, device=device, requires_grad=True)
+    modulus = torch.rand(4, 5, dtype=torch.double, device=device, requires_grad=True)
+    grad, results = torch.randn_like(x), []
+    for y in (
+        fft.project_modulus2(x, modulus, residual=True),
+        x - stock.project_modulus2(x, modulus),
+    ):
+        results.append([y, *torch.autograd.grad(y, (x, modulus), grad)])
+    assert_close(*results)
+
+    arrays = [one.numpy(force=True) for one in (grad, x, modulus)]
+    y = lamina.project_modulus2(*arrays[1:], residual=True)
+    found = [y, *lamina.project_modulus2_backward(*arrays, residual=True)]
+    assert_close(found, [one.numpy(force=True) for one in results[1]])
+
+
 def test_a_mask_is_a_filter_of_the_images_precision():
     x, mask = torch.randn(4, 6, dtype=torch.complex64), torch.rand(6) > 0.5
     assert_close(torch.from_numpy(lamina.filter2(x.numpy(), mask.numpy())), stock.filter2(x, mask))

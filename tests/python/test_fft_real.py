@@ -187,6 +187,19 @@ def test_patches_outside_the_image_are_zero_and_write_nothing():
     ]
 
 
+@pytest.mark.parametrize("dtype", ["i1", "i2", "u4", "i8"])
+def test_corners_of_other_integers_are_widened(dtype):
+    image, corners = np.arange(6.0).reshape(2, 3), np.array([[1, 1]], dtype)
+    assert lamina.gather_patches(image, corners, np.ones((1, 2))).tolist() == [[[4, 5]]]
+
+
+def test_a_half_spectrum_has_a_half_signal(device):
+    spectrum = torch.randn(3, 5, device=device).half()
+    expected = torch.fft.irfft(spectrum.float()).half()
+    assert_close(fft.irfft(spectrum), expected)
+    assert_close(fft.irfft(spectrum.to(torch.complex32)), expected)
+
+
 X, Z = torch.ones(2, 3, 4), torch.ones(2, 3, 4, dtype=torch.complex64)
 CORNERS = torch.zeros(2, 2, dtype=torch.int32)
 
@@ -198,6 +211,7 @@ CORNERS = torch.zeros(2, 2, dtype=torch.int32)
         (TypeError, "input", lambda f: f.rfft(Z)),
         (ValueError, "input", lambda f: f.rfft(X[..., :0])),
         (ValueError, "dim", lambda f: f.rfftn(X, dim=())),
+        (ValueError, "dim", lambda f: f.rfft(X[0, 0, 0])),
         (ValueError, "n", lambda f: f.irfft(Z[..., :1])),
         (TypeError, "dtype", lambda f: f.irfft(Z, dtype="int32")),
         (TypeError, "out", lambda f: f.irfft(Z, 4, out=Z.clone())),
@@ -221,3 +235,10 @@ CORNERS = torch.zeros(2, 2, dtype=torch.int32)
 def test_errors_name_the_argument(package, error, name, call):
     with pytest.raises(error, match=f"^{name}: "):
         call(package)
+
+
+def test_errors_quote_the_shape_that_was_given():
+    with pytest.raises(ValueError, match=r"^kernel: .* \(2, 4\) .* \(2, 3, 4\)"):
+        fft.fft_conv1d(X, X[0, :2])
+    with pytest.raises(ValueError, match=r"^probe: .* \(3, 1, 2, 2\) "):
+        fft.gather_patches(X, CORNERS, torch.ones(3, 1, 2, 2))

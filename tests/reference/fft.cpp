@@ -265,16 +265,18 @@ Array sense_normal(const Array& x, const Array& maps, const Array& mask, const S
   return y;
 }
 
-Array project_modulus2_forward(const Array& x, const Array& modulus, const Shape& y) {
+Array project_modulus2_forward(const Array& x, const Array& modulus, const Shape& y,
+                               bool residual) {
   Array spectrum = spectrum_of(x, y);
   for_each_offset(y, broadcast_strides(modulus.shape, y), [&](int64_t i, int64_t j) {
-    spectrum.set(i, sign_of(spectrum.at(i)) * modulus[j]);
+    const Complex projected = sign_of(spectrum.at(i)) * modulus[j];
+    spectrum.set(i, residual ? spectrum.at(i) - projected : projected);
   });
   return from_spectrum(spectrum);
 }
 
-ProjectionGradients project_modulus2_backward(const Array& x, const Array& modulus,
-                                              const Array& dy) {
+ProjectionGradients project_modulus2_backward(const Array& x, const Array& modulus, const Array& dy,
+                                              bool residual) {
   const Array of_x = spectrum_of(x, dy.shape);
   Array gradient = spectrum_of(dy, dy.shape);
   Array dmodulus(dy.shape);
@@ -282,8 +284,9 @@ ProjectionGradients project_modulus2_backward(const Array& x, const Array& modul
     const Complex sign = sign_of(of_x.at(i));
     const double radial = std::real(std::conj(sign) * gradient.at(i));
     const double gain = sign == 0.0 ? 0 : modulus[j] / std::abs(of_x.at(i));
-    dmodulus[i] = radial / frame_points(dy.shape);
-    gradient.set(i, gain * (gradient.at(i) - radial * sign));
+    dmodulus[i] = (residual ? -radial : radial) / frame_points(dy.shape);
+    const Complex projected = gain * (gradient.at(i) - radial * sign);
+    gradient.set(i, residual ? gradient.at(i) - projected : projected);
   });
   return {from_spectrum(gradient), dmodulus};
 }

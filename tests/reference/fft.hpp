@@ -31,12 +31,12 @@ Array fft_conv_backward_filter(const Array& x, const Array& dy, const Shape& dw)
 // The coils' images have the given shape.
 Array sense_normal(const Array& x, const Array& maps, const Array& mask, const Shape& coils);
 
-Array project_modulus2_forward(const Array& x, const Array& modulus, const Shape& y);
+Array project_modulus2_forward(const Array& x, const Array& modulus, const Shape& y, bool residual);
 struct ProjectionGradients {
   Array dx;
   Array dmodulus;
 };
-ProjectionGradients project_modulus2_backward(const Array& x, const Array& modulus,
-                                              const Array& dy);
+ProjectionGradients project_modulus2_backward(const Array& x, const Array& modulus, const Array& dy,
+                                              bool residual);
 
 }  // namespace lamina::test::reference

@@ -158,9 +158,11 @@ lamina_status lamina_plan_sense_normal(lamina_device* device, const lamina_sense
  * It and x broadcast to y's shape, and y may be the same view as x. */
 typedef struct lamina_project_modulus2_desc {
   size_t struct_size;
+  int32_t residual; /* non-zero: y is x less that projection */
+  int32_t reserved; /* 0 */
 } lamina_project_modulus2_desc;
 #define LAMINA_PROJECT_MODULUS2_DESC_INIT \
-  { sizeof(lamina_project_modulus2_desc) }
+  { sizeof(lamina_project_modulus2_desc), 0, 0 }
 
 lamina_status lamina_plan_project_modulus2_forward(
     lamina_device* device, const lamina_project_modulus2_desc* desc, const lamina_tensor* x,

@@ -121,20 +121,23 @@ inline Operation sense_normal(const Tensor& x, const Tensor& maps, const Tensor&
   return {lamina_plan_sense_normal, desc, x, maps, mask, y};
 }
 
-inline Operation project_modulus2_forward(const Tensor& x, const Tensor& modulus, const Tensor& y) {
-  return {lamina_plan_project_modulus2_forward,
-          lamina_project_modulus2_desc LAMINA_PROJECT_MODULUS2_DESC_INIT, x, modulus, y};
+struct ProjectModulus2Desc {
+  bool residual = false;
+
+  lamina_project_modulus2_desc to_c() const {
+    return {sizeof(lamina_project_modulus2_desc), residual ? 1 : 0, 0};
+  }
+};
+
+inline Operation project_modulus2_forward(const Tensor& x, const Tensor& modulus, const Tensor& y,
+                                          const ProjectModulus2Desc& desc = {}) {
+  return {lamina_plan_project_modulus2_forward, desc.to_c(), x, modulus, y};
 }
 inline Operation project_modulus2_backward(const Tensor& x, const Tensor& modulus, const Tensor& dy,
                                            const Tensor& dx,
-                                           const OptionalTensor& dmodulus = std::nullopt) {
-  return {lamina_plan_project_modulus2_backward,
-          lamina_project_modulus2_desc LAMINA_PROJECT_MODULUS2_DESC_INIT,
-          x,
-          modulus,
-          dy,
-          dx,
-          dmodulus};
+                                           const OptionalTensor& dmodulus = std::nullopt,
+                                           const ProjectModulus2Desc& desc = {}) {
+  return {lamina_plan_project_modulus2_backward, desc.to_c(), x, modulus, dy, dx, dmodulus};
 }
 
 }  // namespace v1

@@ -68,21 +68,25 @@ def filter2_backward_filter(grad_output: ArrayLike, x: ArrayLike, h_shape: Shape
     return run(passes.filter2_backward_filter, inputs, require_shape("h_shape", h_shape), False)
 
 
-def project_modulus2(x: ArrayLike, modulus: ArrayLike, *, out: Out = None) -> Result:
+def project_modulus2(
+    x: ArrayLike, modulus: ArrayLike, *, residual: bool = False, out: Out = None
+) -> Result:
     """Gives the spectrum of each frame these moduli: ifft2(sign(fft2(x)) * modulus), fused.
 
     x is (..., h, w), and modulus broadcasts against it. The result is complex, of their common
-    shape.
+    shape. With residual, it is x less that projection.
 
     Raises:
         ValueError: x has fewer than two axes, or modulus does not broadcast or would enlarge the
             frames.
         TypeError: modulus is complex.
     """
-    return run(passes.project_modulus2, _promoted(x=x, modulus=modulus), out=out)
+    return run(passes.project_modulus2, _promoted(x=x, modulus=modulus), bool(residual), out=out)
 
 
-def project_modulus2_backward(grad_output: ArrayLike, x: ArrayLike, modulus: ArrayLike) -> Result:
+def project_modulus2_backward(
+    grad_output: ArrayLike, x: ArrayLike, modulus: ArrayLike, *, residual: bool = False
+) -> Result:
     """The gradients of the x and the modulus of `project_modulus2`, each in its own shape.
 
     Raises:
@@ -90,7 +94,7 @@ def project_modulus2_backward(grad_output: ArrayLike, x: ArrayLike, modulus: Arr
         TypeError: modulus is complex.
     """
     inputs = _promoted(grad_output=grad_output, x=x, modulus=modulus)
-    gradients = run(passes.project_modulus2_backward, inputs, True)
+    gradients = run(passes.project_modulus2_backward, inputs, True, bool(residual))
     return tuple(
         sum_to(gradient, name, layout_of(inputs[name], name).shape)
         for gradient, name in zip(gradients, ("x", "modulus"), strict=True)

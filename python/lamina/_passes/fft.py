@@ -44,6 +44,8 @@ def axes_and_shape(shape: Shape, lengths: Any, dim: Any, name: str) -> tuple[Int
     rank = len(shape)
     lengths = None if lengths is None else as_tuple(lengths)
     if dim is not None:
+        if rank == 0 and as_tuple(dim):
+            raise ValueError("dim: a tensor of the shape () has no axis to transform")
         axes = distinct_axes("dim", as_tuple(dim), rank)
     else:
         axes = tuple(range(0 if lengths is None else max(rank - len(lengths), 0), rank))
@@ -81,6 +83,16 @@ def real_shapes(
 def require_frames(name: str, shape: Shape) -> None:
     if len(shape) < 2:
         raise ValueError(f"{name}: expected the shape (..., h, w), got {tuple(shape)}")
+
+
+def require_leading_axes(one: Layout, other: Layout, last: int) -> None:
+    """Passes if the two broadcast together, apart from this many of their last axes."""
+    sizes = zip(reversed(one.shape[:-last]), reversed(other.shape[:-last]), strict=False)
+    if any(a != b and 1 not in (a, b) for a, b in sizes):
+        raise ValueError(
+            f"{one.name}: the leading axes of {one.shape} do not broadcast with those of "
+            f"{other.name}, which is {other.shape}"
+        )
 
 
 def _along(input: Layout, dim: Ints, inverse: bool) -> dict[str, Any]:
@@ -158,6 +170,7 @@ def filter2_backward_filter(x: Layout, grad_output: Layout, h_shape: Ints, conju
 
 def _along_signal(x: Layout, other: Layout) -> Layout:
     """A result like x, with the leading axes of other, whose last axis has another meaning."""
+    require_leading_axes(other, x, 1)
     lines = other._replace(shape=(*other.shape[:-1], 1), strides=(*other.strides[:-1], 0))
     return broadcast("output", x.dtype, [x, lines])
 
@@ -231,14 +244,14 @@ def sense_normal(x: Layout, maps: Layout, mask: Layout) -> Call:
     return Call(_core.sense_normal, {}, operands, (y,))
 
 
-def project_modulus2(x: Layout, modulus: Layout) -> Call:
+def project_modulus2(x: Layout, modulus: Layout, residual: bool = False) -> Call:
     y = _frames("output", x, modulus)
     operands = dict(x=x, modulus=modulus, y=y)
-    return Call(_core.project_modulus2_forward, {}, operands, (y,))
+    return Call(_core.project_modulus2_forward, {"residual": int(residual)}, operands, (y,))
 
 
 def project_modulus2_backward(
-    grad_output: Layout, x: Layout, modulus: Layout, for_modulus: bool
+    grad_output: Layout, x: Layout, modulus: Layout, for_modulus: bool, residual: bool = False
 ) -> Call:
     """Both gradients have the output's shape."""
     dx = _frames("grad_x", x, modulus)
@@ -249,4 +262,4 @@ def project_modulus2_backward(
         x=x, modulus=modulus, dy=grad_output, dx=dx, dmodulus=dm if for_modulus else None
     )
     outputs = (dx, dm if for_modulus else dm.unwanted())
-    return Call(_core.project_modulus2_backward, {}, operands, outputs)
+    return Call(_core.project_modulus2_backward, {"residual": int(residual)}, operands, outputs)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lamina import _core
 from lamina._passes.arguments import require_shape
 from lamina._passes.call import Call
-from lamina._passes.fft import require_frames
+from lamina._passes.fft import require_frames, require_leading_axes
 from lamina._passes.layout import Layout, Shape, broadcast, require_broadcast
 
 Ints = Sequence[int]
@@ -32,10 +32,12 @@ def _check(patches: Layout, corners: Layout, name: str, image: Shape) -> None:
 def gather(image: Layout, corners: Layout, probe: Layout) -> Call:
     require_frames(image.name, image.shape)
     require_frames(probe.name, probe.shape)
-    cut = Layout.packed("patches", image.dtype, (*image.shape[:-2], _count(corners), 1, 1))
+    count = _count(corners)
+    if probe.rank > 2 and probe.shape[-3] not in (1, count):
+        raise ValueError(f"probe: expected the shape (..., {count} or 1, p, q), got {probe.shape}")
+    cut = Layout.packed("the patches", image.dtype, (*image.shape[:-2], count, *probe.shape[-2:]))
+    require_leading_axes(probe, cut, 3)
     y = Layout.packed("output", image.dtype, broadcast("output", image.dtype, [cut, probe]).shape)
-    if y.shape[-3] != corners.shape[0]:
-        raise ValueError(f"probe: the shape {probe.shape} has more patches than there are corners")
     return Call(
         _core.gather_patches, {}, dict(image=image, corners=corners, probe=probe, patches=y), (y,)
     )

@@ -94,13 +94,19 @@ def _narrowing(stock: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """PyTorch's inverse real transform, with our dtype."""
 
     def call(input: Tensor, *arguments: Any, dtype: Any = None, **options: Any) -> Tensor:
-        if dtype is None:
+        if (dtype := _signal_type(input, dtype)) is None:
             return _widening(stock)(input, *arguments, **options)
         out = options.pop("out", None)
         y = stock(_as(input, _spectrum_type(input, dtype)), *arguments, **options)
         return _into(out, y.to(dtype))
 
     return call
+
+
+def _signal_type(input: Tensor, dtype: torch.dtype | None) -> torch.dtype | None:
+    """Of an inverse real transform, or None for the parts of its spectrum."""
+    is_half = require_tensor("input", input).dtype in (torch.float16, torch.complex32)
+    return torch.float16 if dtype is None and is_half else dtype
 
 
 def _spectrum_type(input: Tensor, dtype: torch.dtype | None) -> torch.dtype:
@@ -174,6 +180,7 @@ def _from_bins(
     dtype: torch.dtype | None,
     out: Tensor | None,
 ) -> Tensor:
+    dtype = _signal_type(input, dtype)
     x = _as(input, _spectrum_type(input, dtype))
     axes, shape, bins = passes.real_shapes(x.shape, lengths, dim, name, True)
     written = dtype if dtype and x.dtype == torch.complex64 else _real_part(x.dtype)
@@ -462,11 +469,11 @@ def filter2(x: Tensor, h: Tensor) -> Tensor:
 
 
 @one_node
-def project_modulus2(x: Tensor, modulus: Tensor) -> Tensor:
+def project_modulus2(x: Tensor, modulus: Tensor, *, residual: bool = False) -> Tensor:
     """Gives the spectrum of each frame these moduli: ifft2(sign(fft2(x)) * modulus), fused.
 
     x is (..., h, w), and modulus broadcasts against it. The result is complex, of their common
-    shape.
+    shape. With residual, it is x less that projection.
 
     Raises:
         ValueError: x has fewer than two axes, or modulus does not broadcast or would enlarge the
@@ -476,7 +483,9 @@ def project_modulus2(x: Tensor, modulus: Tensor) -> Tensor:
     dtype = _complex_type(x=x, modulus=modulus)
     if modulus.is_complex():
         raise TypeError(f"modulus: expected a real type, got {modulus.dtype}")
-    return operators.project_modulus2(_as(x, dtype), _as(modulus, _real_part(dtype)))
+    return operators.project_modulus2(
+        _as(x, dtype), _as(modulus, _real_part(dtype)), bool(residual)
+    )
 
 
 @one_node

@@ -6,6 +6,10 @@
 using namespace lamina::api;
 using namespace lamina::ops;
 
+template <>
+inline constexpr size_t lamina::api::first_size<lamina_project_modulus2_desc> =
+    offsetof(lamina_project_modulus2_desc, residual);
+
 lamina_status lamina_plan_fft(lamina_device* device, const lamina_fft_desc* desc,
                               const lamina_tensor* x, const lamina_tensor* y,
                               const lamina_plan_options* options, lamina_plan** plan) {
@@ -57,8 +61,8 @@ lamina_status lamina_plan_project_modulus2_forward(
        {{"x", x, Role::input}, {"modulus", modulus, Role::input}, {"y", y, Role::in_place_output}},
        options,
        plan},
-      desc, [](const auto&, const Signature& operands) {
-        return describe_project_modulus2(operands[0], operands[1], {}, operands[2], {});
+      desc, [](const auto& checked, const Signature& operands) {
+        return describe_project_modulus2(checked, operands[0], operands[1], {}, operands[2], {});
       });
 }
 
@@ -75,9 +79,9 @@ lamina_status lamina_plan_project_modulus2_backward(
                      {"dmodulus", dmodulus, Role::side_output}},
                     options,
                     plan},
-                   desc, [](const auto&, const Signature& operands) {
-                     return describe_project_modulus2(operands[0], operands[1], operands[2],
-                                                      operands[3], operands[4]);
+                   desc, [](const auto& checked, const Signature& operands) {
+                     return describe_project_modulus2(checked, operands[0], operands[1],
+                                                      operands[2], operands[3], operands[4]);
                    });
 }
 

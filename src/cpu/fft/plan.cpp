@@ -6,6 +6,7 @@
 #include "cpu/fft/long_real.hpp"
 #include "cpu/fft/sweep.hpp"
 #include "cpu/lib/method.hpp"
+#include "ops/chain.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -250,6 +251,10 @@ Candidates candidates_in(const ops::Fft& problem) {
 }  // namespace
 
 Candidates candidates(const ops::Fft& problem) {
+  if (problem.pass == ops::FftPass::filter && !is_complex(problem.factor.dtype)) {
+    return ops::with_packed_factor(problem, problem.complex_type())
+        .candidates([](const auto& step) { return candidates(step); });
+  }
   const bool real = problem.signal == ops::FftSignal::real;
   const int64_t length = problem.lengths[problem.lengths.size() - 1];
   Candidates all;

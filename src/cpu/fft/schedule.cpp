@@ -260,6 +260,7 @@ class Scheduler {
                                                       : Step::project_gradient;
     middle.factor = view_of(Memory::factor, problem_.factor, Domain::bins);
     middle.factor.conjugate = problem_.conjugate;
+    middle.residual = problem_.residual;
     middle.dmodulus = view_of(Memory::dmodulus, problem_.dmodulus, Domain::bins);
     const GroupView y = view_of(Memory::y, problem_.y, Domain::points);
     schedule_.result_strides = y.strides;

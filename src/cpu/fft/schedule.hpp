@@ -53,6 +53,7 @@ struct Sweep {
   GroupView factor{};
   GroupView other{};
   GroupView dmodulus{};
+  bool residual = false;  // a projection's result is taken from its input
   bool transforms_back = false;
   GroupView final_weights{};
   // Along the axis of a real signal, whose bins the group's shape counts.

@@ -330,21 +330,25 @@ ALWAYS_INLINE Direction<T> direction_of(Point<T> z) {
 }
 
 template <class T>
-void project(const T* x, const T* modulus, int64_t points, const int32_t* slots, T* to) {
+void project(const T* x, const T* modulus, bool residual, int64_t points, const int32_t* slots,
+             T* to) {
   map(points, slots, to, [&](int64_t j) INLINE_LAMBDA {
-    return direction_of(Point<T>::at(x, j)).sign * load(modulus + j * Point<T>::size);
+    const Point<T> z = Point<T>::at(x, j);
+    const Point<T> projected = direction_of(z).sign * load(modulus + j * Point<T>::size);
+    return residual ? z - projected : projected;
   });
 }
 
 template <class T>
-void project_gradient(const T* x, const T* dy, T* modulus, int64_t points, const int32_t* slots,
-                      T* to) {
+void project_gradient(const T* x, const T* dy, T* modulus, bool residual, int64_t points,
+                      const int32_t* slots, T* to) {
   map(points, slots, to, [&](int64_t j) INLINE_LAMBDA {
     const auto [sign, inverse_modulus] = direction_of(Point<T>::at(x, j));
     const auto [along, across] = Point<T>::at(dy, j).times_conjugate(sign);
     const Vec<T> gain = load(modulus + j * Point<T>::size) * inverse_modulus;
-    store(modulus + j * Point<T>::size, along);
-    return Point<T>{-sign.im, sign.re} * (across * gain);
+    store(modulus + j * Point<T>::size, residual ? -along : along);
+    const Point<T> gradient = Point<T>{-sign.im, sign.re} * (across * gain);
+    return residual ? Point<T>::at(dy, j) - gradient : gradient;
   });
 }
 

@@ -49,9 +49,10 @@ struct StripKernels {
                    T* to);
   // weights holds a complex number for each point.
   void (*weigh)(const T* a, const T* weights, int64_t points, const int32_t* slots, T* to);
-  void (*project)(const T* x, const T* modulus, int64_t points, const int32_t* slots, T* to);
+  void (*project)(const T* x, const T* modulus, bool residual, int64_t points, const int32_t* slots,
+                  T* to);
   // Replaces modulus with its gradient.
-  void (*project_gradient)(const T* x, const T* dy, T* modulus, int64_t points,
+  void (*project_gradient)(const T* x, const T* dy, T* modulus, bool residual, int64_t points,
                            const int32_t* slots, T* to);
 
   template <Isa>

@@ -274,11 +274,12 @@ void SweepRunner<T>::run(const Strip& strip, T* scratch) const {
       break;
     case Step::project:
       kernels_.read_real(strip.lines_of(sweep_.factor), extra(0));
-      kernels_.project(spectrum, extra(0), points, slots, values);
+      kernels_.project(spectrum, extra(0), sweep_.residual, points, slots, values);
       break;
     case Step::project_gradient:
       kernels_.read_real(strip.lines_of(sweep_.factor), extra(1));
-      kernels_.project_gradient(spectrum, extra(0), extra(1), points, slots, values);
+      kernels_.project_gradient(spectrum, extra(0), extra(1), sweep_.residual, points, slots,
+                                values);
       if (sweep_.dmodulus) {
         kernels_.write_real(extra(1), strip.lines_of(sweep_.dmodulus), strip.scale());
       }

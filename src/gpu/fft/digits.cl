@@ -20,6 +20,20 @@ CONSTANT int orders[] = {ORDERS};
 #define BUTTERFLIES(stage) (TILE_POINTS / CLUSTER / radices[stage])
 #define ROUNDS(stage) CEIL_DIV(BUTTERFLIES(stage), GROUP_SIZE)
 
+// In a pass that mirrors, the values of digit 0 take their slots in the order 0, radix / 2, 1, -1,
+// 2, -2, so that a group holds the mirror images of its own points.
+#define PAIRS_SLOTS (MIRRORS && CLUSTER > 1)
+
+FUNCTION int slot_of(int value) {
+  if (!PAIRS_SLOTS) return value;
+  return 2 * value < radices[0] ? 2 * value : 2 * (radices[0] - value) % radices[0] + 1;
+}
+
+FUNCTION int value_in(int slot) {
+  if (!PAIRS_SLOTS) return slot;
+  return slot == 1 ? radices[0] / 2 : (slot & 1) != 0 ? radices[0] - (slot >> 1) : slot >> 1;
+}
+
 // Where a butterfly's first point is.
 typedef struct {
   int cell;  // in local memory
@@ -45,7 +59,7 @@ FUNCTION Place place_of(int visit, int round) {
     int value = rest % count;
     rest /= count;
     place.cell += value * pitches[digit];
-    if (digit == 0) value += CLUSTER_RANK * HELD_VALUES;
+    if (digit == 0) value = value_in(value + CLUSTER_RANK * HELD_VALUES);
     if (digit == LINE_DIGIT) {
       place.line = value;
     } else {
@@ -60,8 +74,8 @@ FUNCTION Place place_of(int visit, int round) {
 FUNCTION LOCAL Complex* cell_of(LOCAL Complex* tile, int stage, Place place, int point) {
 #if CLUSTER > 1
   if (stage == 0) {
-    return ptx::in_cluster_block(tile + place.cell, point / HELD_VALUES) +
-           point % HELD_VALUES * pitches[0];
+    return ptx::in_cluster_block(tile + place.cell, slot_of(point) / HELD_VALUES) +
+           slot_of(point) % HELD_VALUES * pitches[0];
   }
 #endif
   return tile + place.cell + point * pitches[stage];

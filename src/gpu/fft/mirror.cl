@@ -30,19 +30,13 @@ FUNCTION int negated(int frequency, int axis) {
 // The cell of the first point of the butterfly that mirrors this one.
 FUNCTION LOCAL Complex* mirror_cell(LOCAL Complex* tile, Place place) {
   int cell = place.line * pitches[LINE_DIGIT];
-  int holder = 0;
   UNROLL
   for (int digit = 0; digit < LAST_STAGE; ++digit) {
     const u32 frequency = negated(place.frequency[axes[digit]], axes[digit]);
     const int value = frequency / weights[digit] % radices[digit];
-    if (digit == 0) holder = value / HELD_VALUES;
-    cell += (digit == 0 ? value % HELD_VALUES : value) * pitches[digit];
+    cell += (digit == 0 ? (u32)slot_of(value) % HELD_VALUES : value) * pitches[digit];
   }
-#if CLUSTER > 1
-  return ptx::in_cluster_block(tile + cell, holder);
-#else
-  return tile + cell + holder;
-#endif
+  return tile + cell;
 }
 
 // Where a couple lies in the signal's spectrum. At its edge, where k is 0, each bin has a twin in
@@ -52,15 +46,21 @@ typedef struct {
   bool at_edge, in_one_row;
 } Bins;
 
+// Whether a butterfly's point lies between bin 0 and the middle in every work-item. Most do, which
+// spares them the tests for either.
+FUNCTION bool is_inner(int i) { return i > 0 && 2 * i + 1 < radices[LAST_STAGE]; }
+
 FUNCTION Bins bins_of(const Job* job, Line line, Place place, int i) {
   Bins bins;
   bins.near =
       point_at(job, line, result_index, place.frequency, LAST_STAGE, i * weights[LAST_STAGE]);
   bins.far = bins.near;
-  if (AXES == 2) bins.far.in_tile[0] = negated(bins.near.in_tile[0], 0);
+  const int row = bins.near.in_tile[0];
+  const bool inner_row = axes[LAST_STAGE] == 0 && is_inner(i);
+  if (AXES == 2) bins.far.in_tile[0] = inner_row ? FIRST_LENGTH - row : negated(row, 0);
   bins.far.in_tile[LAST_AXIS] = SECOND_LENGTH - bins.near.in_tile[LAST_AXIS];
   bins.at_edge = (i == 0 || axes[LAST_STAGE] != LAST_AXIS) && bins.near.in_tile[LAST_AXIS] == 0;
-  bins.in_one_row = AXES == 1 || bins.far.in_tile[0] == bins.near.in_tile[0];
+  bins.in_one_row = AXES == 1 || (!inner_row && bins.far.in_tile[0] == row);
   return bins;
 }
 
@@ -69,90 +69,122 @@ FUNCTION index_t twin_offset(const Job* job, Line line, int view, Point bin, Poi
   return offset_of(job, line, view, bin, false);
 }
 
-FUNCTION Complex mean_with_twin(Complex z, Complex twin) {
+// Leaves out the part of an edge's bin that no real signal has.
+FUNCTION Complex made_symmetric(Complex z, Complex twin, Bins bins) {
+  if (bins.in_one_row) return make_complex(z.re, 0);
   return complex_scale(complex_add(z, complex_conjugate(twin)), 0.5f);
 }
 
-// Leaves out the part that no real signal has.
-FUNCTION Couple made_symmetric(Couple z, const Job* job, GLOBAL const Complex* tensor, int view,
-                               Line line, Bins bins) {
-  if (bins.in_one_row) {
-    z.near.im = z.far.im = 0;
-  } else {
-    z.near = mean_with_twin(z.near, tensor[twin_offset(job, line, view, bins.near, bins.far)]);
-    z.far = mean_with_twin(z.far, tensor[twin_offset(job, line, view, bins.far, bins.near)]);
-  }
-  return z;
-}
+// Which of a butterfly's first points make a couple with a point of its mirror image.
+typedef struct {
+  int carry;
+  bool takes_middle;
+} Couples;
 
-FUNCTION void write_bins(const Job* job, Couple z, Line line, Bins bins) {
-  const bool distinct = !bins.in_one_row || 2 * bins.near.in_tile[LAST_AXIS] != SECOND_LENGTH;
-  store_point(job, line, offset_of(job, line, result_view, bins.near, false), z.near, job->beta);
-  if (distinct)
-    store_point(job, line, offset_of(job, line, result_view, bins.far, false), z.far, job->beta);
-  if (!bins.at_edge || bins.in_one_row) return;
-  store_point(job, line, twin_offset(job, line, result_view, bins.near, bins.far),
-              complex_conjugate(z.near), job->beta);
-  store_point(job, line, twin_offset(job, line, result_view, bins.far, bins.near),
-              complex_conjugate(z.far), job->beta);
-}
-
-FUNCTION void mirror_butterfly(const Job* job, LOCAL Complex* tile, Place place) {
-  const int radix = radices[LAST_STAGE];
+FUNCTION Couples couples_of(Place place) {
   const int along = axes[LAST_STAGE];
-  const Line line = line_of(job, place);
-  LOCAL Complex* mirror = mirror_cell(tile, place);
   // Negation carries into the last digit unless the others along its axis are 0.
   const int carry = place.frequency[along] != 0;
   // Of two butterflies whose middle points mirror each other, the earlier takes the couple.
   const int across = AXES == 2 ? place.frequency[1 - along] : 0;
   const int excess = carry ? 2 * place.frequency[along] - weights[LAST_STAGE] : 0;
-  const bool is_earlier = excess != 0 ? excess < 0 : across <= negated(across, 1 - along);
+  const Couples couples = {carry, excess != 0 ? excess < 0 : across <= negated(across, 1 - along)};
+  return couples;
+}
 
-  // The loads come first, so that all are in flight together.
-  const bool loads = READS_BINS || OPERATION == multiply;
+FUNCTION int opposite_of(Couples couples, int i) {
+  return i == 0 ? couples.carry * (radices[LAST_STAGE] - 1)
+                : radices[LAST_STAGE] - i - couples.carry;
+}
+
+FUNCTION bool is_taken(Couples couples, int i) {
+  if (is_inner(i)) return true;
+  return opposite_of(couples, i) > i || (opposite_of(couples, i) == i && couples.takes_middle);
+}
+
+#define FOR_COUPLES(i) UNROLL for (int i = 0; i <= radices[LAST_STAGE] / 2; ++i)
+
+// Each loop has all its loads in flight together. The few work-items at the edge hold up the rest.
+FUNCTION void read_bins(Couple* z, const Job* job, Line line, Place place) {
   const int view = READS_BINS ? source_view : factor_view;
-  GLOBAL const Complex* tensor = READS_BINS ? (GLOBAL const Complex*)job->source : job->factor;
-  Couple loaded[MAX_COUPLES];
-  UNROLL
-  for (int i = 0; loads && i <= radix / 2; ++i) {
-    if (2 * i + carry > radix) continue;
+  GLOBAL const Complex* tensor =
+      READS_BINS ? (GLOBAL const Complex*)job->source : (GLOBAL const Complex*)job->factor;
+  FOR_COUPLES(i) {
     const Bins bins = bins_of(job, line, place, i);
-    loaded[i].near = tensor[offset_of(job, line, view, bins.near, false)];
-    loaded[i].far = tensor[offset_of(job, line, view, bins.far, false)];
+    z[i].near = tensor[offset_of(job, line, view, bins.near, false)];
+    z[i].far = tensor[offset_of(job, line, view, bins.far, false)];
   }
-
-  UNROLL
-  for (int i = 0; i <= radix / 2; ++i) {
-    const int opposite = i == 0 ? carry * (radix - 1) : radix - i - carry;
-    if (opposite < i || (opposite == i && !is_earlier)) continue;
+  if (place.frequency[LAST_AXIS] != 0) return;
+  FOR_COUPLES(i) {
     const Bins bins = bins_of(job, line, place, i);
-    const Complex root = chirp_at(job, bins.near);
-    const real weight = bins.at_edge ? 1 : job->inner_weight;
-    LOCAL Complex* near = tile + place.cell + i * pitches[LAST_STAGE];
-    LOCAL Complex* far = mirror + opposite * pitches[LAST_STAGE];
-    if (loads && bins.at_edge) loaded[i] = made_symmetric(loaded[i], job, tensor, view, line, bins);
+    if (!bins.at_edge) continue;
+    const Couple twins = {tensor[twin_offset(job, line, view, bins.near, bins.far)],
+                          tensor[twin_offset(job, line, view, bins.far, bins.near)]};
+    z[i].near = made_symmetric(z[i].near, twins.near, bins);
+    z[i].far = made_symmetric(z[i].far, twins.far, bins);
+  }
+}
 
-    Couple z;
-    if (READS_BINS) {
-      z = loaded[i];
-    } else {
-      const Couple pairs = {*near, *far};
-      z = mixed(pairs, root, ROUND_TRIP ? 0.5f : 0.5f * job->alpha * weight);
-    }
-    if (OPERATION == multiply) {
-      loaded[i].near.im *= job->operation_sign;
-      loaded[i].far.im *= job->operation_sign;
-      z.near = complex_multiply(z.near, loaded[i].near);
-      z.far = complex_multiply(z.far, loaded[i].far);
-    }
-    if (ROUND_TRIP) {
-      z = mixed(z, complex_conjugate(root), READS_BINS ? weight : 1);
-      *near = complex_conjugate(z.near);
-      *far = complex_conjugate(z.far);
-    } else if (line.exists) {
-      write_bins(job, z, line, bins);
-    }
+FUNCTION void write_bins(const Job* job, Couple z, Line line, Bins bins, bool distinct, real beta) {
+  store_point(job, line, offset_of(job, line, result_view, bins.near, false), z.near, beta);
+  if (distinct)
+    store_point(job, line, offset_of(job, line, result_view, bins.far, false), z.far, beta);
+  if (!bins.at_edge || bins.in_one_row) return;
+  store_point(job, line, twin_offset(job, line, result_view, bins.near, bins.far),
+              complex_conjugate(z.near), beta);
+  store_point(job, line, twin_offset(job, line, result_view, bins.far, bins.near),
+              complex_conjugate(z.far), beta);
+}
+
+// `loaded` is the couple's bins of the source or of the factor, if the pass reads either.
+FUNCTION void mirror_couple(const Job* job, LOCAL Complex* tile, Line line, Place place, int i,
+                            Couple loaded, Complex first_root, real beta) {
+  const Couples couples = couples_of(place);
+  if (!is_taken(couples, i)) return;
+  const Bins bins = bins_of(job, line, place, i);
+  const Complex root =
+      axes[LAST_STAGE] == LAST_AXIS && i > 0 ? chirp_at(job, bins.near) : first_root;
+  const real weight = bins.at_edge ? 1 : job->inner_weight;
+  LOCAL Complex* near = tile + place.cell + i * pitches[LAST_STAGE];
+  LOCAL Complex* far = mirror_cell(tile, place) + opposite_of(couples, i) * pitches[LAST_STAGE];
+
+  Couple z = loaded;
+  if (!READS_BINS) {
+    const Couple pairs = {*near, *far};
+    z = mixed(pairs, root, ROUND_TRIP ? 0.5f : 0.5f * job->alpha * weight);
+  }
+  if (OPERATION == multiply) {
+    loaded.near.im *= job->operation_sign;
+    loaded.far.im *= job->operation_sign;
+    z.near = complex_multiply(z.near, loaded.near);
+    z.far = complex_multiply(z.far, loaded.far);
+  }
+  if (ROUND_TRIP) {
+    z = mixed(z, complex_conjugate(root), READS_BINS ? weight : 1);
+    *near = complex_conjugate(z.near);
+    *far = complex_conjugate(z.far);
+  } else {
+    const bool is_middle =
+        !is_inner(i) && bins.in_one_row && 2 * bins.near.in_tile[LAST_AXIS] == SECOND_LENGTH;
+    write_bins(job, z, line, bins, !is_middle, beta);
+  }
+}
+
+FUNCTION void mirror_butterfly(const Job* job, LOCAL Complex* tile, Place place) {
+  const Line line = line_of(job, place);
+  if (!ROUND_TRIP && !line.exists) return;
+  const Complex root = chirp_at(job, bins_of(job, line, place, 0).near);
+  Couple loaded[MAX_COUPLES] = {{{0, 0}, {0, 0}}};
+  if (READS_BINS || OPERATION == multiply) read_bins(loaded, job, line, place);
+
+  // A beta is rare, so its path is kept short and out of the other's way. Nothing is loaded then:
+  // a product on the way to bins is only ever written to the workspace.
+  if (!ROUND_TRIP && OPERATION != multiply && job->beta != 0) {
+    NO_UNROLL
+    for (int i = 0; i <= radices[LAST_STAGE] / 2; ++i)
+      mirror_couple(job, tile, line, place, i, loaded[0], root, job->beta);
+  } else {
+    FOR_COUPLES(i) mirror_couple(job, tile, line, place, i, loaded[i], root, 0);
   }
 }
 

@@ -28,7 +28,7 @@
 #define LAST_ROUND_LOOP ROUND_LOOP
 #endif
 
-// Stage 0 and the mirror's reach into the whole cluster. The global fence is for a result that
+// Stage 0 reaches into the whole cluster. The global fence is for a result that
 // replaces the source.
 //
 // A tile is free for stage 0 once its group has started, and has read the last of the term before.
@@ -36,12 +36,10 @@
 #define first_stage_barrier() ptx::cluster_barrier()
 #define release_tile() ptx::cluster_arrive()
 #define await_release() ptx::cluster_wait()
-#define mirror_barrier() ptx::cluster_barrier()
 #else
 #define first_stage_barrier() global_group_barrier()
 #define release_tile()
 #define await_release()
-#define mirror_barrier()
 #endif
 
 FUNCTION void first_stage(const Job* job, LOCAL Complex* tile, int view) {
@@ -179,7 +177,7 @@ FUNCTION void write_sums(const Job* job, LOCAL Complex* tile, Complex* sums) {
 
 // As an INPUT, the twiddles of a round trip would be kept in registers from one visit to the next.
 KERNEL void fft_pass(IN_PLACE(RESULT, result), IN_PLACE(const SOURCE, source),
-                     IN_PLACE(const SOURCE, other), IN_PLACE(const real, factor),
+                     IN_PLACE(const SOURCE, other), IN_PLACE(const FACTOR, factor),
                      IN_PLACE(real, side), IN_PLACE(const real, weighting),
                      IN_PLACE(const Complex, tables), Loops lines, Geometry geometry, real alpha,
                      real beta, real side_scale, real inner_weight, real source_sign,
@@ -192,15 +190,12 @@ KERNEL void fft_pass(IN_PLACE(RESULT, result), IN_PLACE(const SOURCE, source),
   LOCATE(side);
   LOCATE(weighting);
   LOCATE(tables);
-  Job job = {result,       source,
-             other,        (GLOBAL const Complex*)factor,
-             side,         (GLOBAL const Complex*)weighting,
-             tables,       lines,
-             geometry,     alpha,
-             beta,         side_scale,
-             inner_weight, source_sign,
-             result_sign,  operation_sign,
-             has_side,     0};
+  Job job = {result,         source,      other,
+             factor,         side,        (GLOBAL const Complex*)weighting,
+             tables,         lines,       geometry,
+             alpha,          beta,        side_scale,
+             inner_weight,   source_sign, result_sign,
+             operation_sign, has_side,    0};
   job.lines.inner_loops = MIN(lines.inner_loops, INNER_LOOPS);
   Complex sums[SUMS ? SUMS : 1];
   UNROLL
@@ -225,13 +220,8 @@ KERNEL void fft_pass(IN_PLACE(RESULT, result), IN_PLACE(const SOURCE, source),
     DESCEND(4);
     DESCEND(5);
 #if MIRRORS
-    if (DESCENDS) {
-      mirror_barrier();
-    } else {
-      await_release();
-    }
+    if (!DESCENDS) await_release();
     mirror_stage(&job, tiles);
-    mirror_barrier();
 #else
     last_stage(&job, tiles, sums);
 #endif

@@ -13,6 +13,7 @@ namespace lamina::gpu::fft {
 namespace {
 
 constexpr int max_unrolled_points = 16;  // for each work-item
+constexpr int64_t cached_bytes = 16 << 20;
 
 Views line_views(const Pass& pass) {
   Views views(view_count);
@@ -23,7 +24,15 @@ Views line_views(const Pass& pass) {
       views[view].strides.push_back(axis.strides[view]);
     }
   }
-  return simplify_loops(views);
+  views = simplify_loops(views);
+  // Rows that share a factor go together, if the cache would not keep it until its next turn.
+  const Layout& factors = views[factor];
+  const Axis& row = pass.points.back();
+  if (factors.rank() == 2 && factors.strides[0] == 0 && row.strides[source] == 1 && !pass.split &&
+      factors.shape[1] * std::abs(factors.strides[1]) * size_of(pass.factor_type) > cached_bytes) {
+    for (Layout& view : views) view = view.permuted({1, 0});
+  }
+  return views;
 }
 
 bool needs_wide_indices(const Pass& pass) {
@@ -97,6 +106,7 @@ void define_options(Program& program, const Pass& pass, const Tile& tile) {
   const bool convolves = !pass.convolution.empty();
   const bool holds_spectrum = (pass.round_trip && !convolves) || pass.paired || pass.sums();
   program.define("OPERATION", static_cast<int>(pass.operation))
+      .define("RESIDUAL", pass.residual)
       .define("OPERATES_LAST", !holds_spectrum)
       .define("ROUND_TRIP", pass.round_trip)
       .define("CONVOLVES", convolves)
@@ -106,6 +116,7 @@ void define_options(Program& program, const Pass& pass, const Tile& tile) {
       .define("TWINS", pass.twinned_rows > 0)
       .define("HALVED_FACTOR", pass.halved_factor)
       .define("SPLIT", pass.split);
+  define_numbers(program, "FACTOR", pass.factor_type);
   for (const auto& [name, end] : {std::pair("SOURCE", pass.in), std::pair("RESULT", pass.out)}) {
     program.define(concat("CENTERED_", name), end.centered)
         .define(concat("CHIRPS_", name), end.chirps)
@@ -125,7 +136,8 @@ int64_t place_of_chirp(const Pass& pass, Tables& tables) {
   return pass.in.chirps || pass.out.chirps ? tables.chirp(pass.length) : 0;
 }
 
-IndexFields geometry_of(const Pass& pass, const Tile& tile, Tables& tables, bool wide) {
+IndexFields geometry_of(const Pass& pass, const Tile& tile, bool backwards, Tables& tables,
+                        bool wide) {
   IndexFields fields(wide);
   for (const Axis& axis : {pass.points.front(), pass.points.back()}) {
     for (const int64_t stride : axis.strides) fields.add({stride});
@@ -133,9 +145,10 @@ IndexFields geometry_of(const Pass& pass, const Tile& tile, Tables& tables, bool
   for (const End& end : {pass.in, pass.out}) {
     fields.add({end.limit > 0 ? end.limit : pass.length, end.pair_stride});
   }
-  fields.add({pass.length, pass.twinned_rows, pass.terms.size, pass.terms_per_line,
-              pass.terms.strides[source], pass.terms.strides[other], tables.twiddles(tile),
-              place_of_chirp(pass, tables),
+  const int64_t last_tile = ceil_div(pass.line_count(), tile.lines()) - 1;
+  fields.add({pass.length, pass.twinned_rows, backwards ? last_tile : 0, backwards ? -1 : 1,
+              pass.terms.size, pass.terms_per_line, pass.terms.strides[source],
+              pass.terms.strides[other], tables.twiddles(tile), place_of_chirp(pass, tables),
               pass.convolution.empty() ? 0 : tables.chirp_spectrum(pass.length, pass.convolution),
               pass.in.twists || pass.out.twists ? tables.twists(pass.twist_order) : 0,
               twist_bits(pass.twist_order)});
@@ -167,19 +180,19 @@ std::optional<Tile> Pass::tile(const Capabilities& device) const {
   for (const Axis& axis : points) lengths.push_back(axis.size);
   const bool long_operation = operation == Operation::project_gradient ||
                               (!convolution.empty() && dtype == DType::complex128);
-  const bool mirrors_factor = mirrors && operation == Operation::multiply;
-  const int for_factor = clustered ? 16 : 8;
-  const int registers = long_operation ? 24 : mirrors_factor ? for_factor : 0;
-  return choose_tile(
-      device, {dtype, lengths, line_count(), steps(source, source_index),
-               steps(result, result_index), round_trip, paired, sums(), clustered, registers});
+  const int for_mirror = (operation == Operation::multiply ? 8 : 0) + (clustered ? 8 : 0);
+  const int registers = long_operation ? 24 : mirrors ? for_mirror : 0;
+  return choose_tile(device, {dtype, lengths, line_count(), steps(source, source_index),
+                              steps(result, result_index), round_trip, paired, sums(), clustered,
+                              mirrors, registers});
 }
 
-PassLaunch::PassLaunch(Accelerator& device, const Pass& pass, const Tile& tile, Tables& tables)
+PassLaunch::PassLaunch(Accelerator& device, const Pass& pass, const Tile& tile, bool backwards,
+                       Tables& tables)
     : tensors_(pass.tensors),
       wide_(needs_wide_indices(pass)),
       lines_(line_views(pass), wide_),
-      geometry_(geometry_of(pass, tile, tables, wide_)),
+      geometry_(geometry_of(pass, tile, backwards, tables, wide_)),
       arguments_(part_of(pass.dtype), wide_) {
   const TileLayout layout = lay_out(device.capabilities(), tile);
   Program program(device, "gpu/fft/pass.cl", "fft_pass", tile.group_size);
@@ -192,7 +205,7 @@ PassLaunch::PassLaunch(Accelerator& device, const Pass& pass, const Tile& tile, 
   program.define("INNER_LOOPS", inner_loops <= 1 ? inner_loops : max_rank - 1);
   kernel_ = program.compile();
 
-  arguments_.real(pass.side_scale).real(pass.inner_weight);
+  arguments_.real(pass.residual ? -pass.side_scale : pass.side_scale).real(pass.inner_weight);
   for (const bool conjugates :
        {pass.in.conjugated, pass.out.conjugated, pass.conjugate_operation}) {
     arguments_.real(conjugates ? -1 : 1);
@@ -210,7 +223,8 @@ void PassLaunch::operator()(Stream& stream, const Call& call, Address tables, do
                             double beta) const {
   const auto address = [&](View view) {
     const Location& location = tensors_[view];
-    if (location.workspace_offset >= 0) return call.workspace + location.workspace_offset;
+    if (location.workspace_offset >= 0 && (location.slot < 0 || call.beta != 0))
+      return call.workspace + location.workspace_offset;
     return location ? call.addresses[location.slot] : Address{};
   };
   arguments_.launch(*kernel_, stream, grid_,

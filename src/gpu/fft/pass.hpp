@@ -20,7 +20,8 @@ struct Axis {
   std::array<int64_t, view_count> strides{};
 };
 
-// One of the call's operands, or a place in its workspace.
+// One of the call's operands, or a place in its workspace. With both, it is the result's memory
+// unless the call has a beta, and so needs what that holds.
 struct Location {
   int slot = -1;
   int64_t workspace_offset = -1;
@@ -54,6 +55,8 @@ struct Pass {
   Operation operation = Operation::none;
   bool conjugate_operation = false;
   double side_scale = 1;
+  DType factor_type = dtype;
+  bool residual = false;    // of a projection or its gradient: see ops::Fft
   bool round_trip = false;  // transforms back, and leaves the conjugate unless `out` is conjugated
   bool paired = false;      // transforms `other` too, which otherwise is a spectrum already
   bool clustered = false;
@@ -65,10 +68,11 @@ struct Pass {
   bool halved_factor = false;  // as End::halved, in a round trip
   double inner_weight = 1;     // for the bins of a real line that stand for two
 
-  // When the pass covers one factor of a long axis, point j is number first + j * step of the axis.
-  // The index views give both numbers; the tensors' strides along `points` are for a step of 1.
+  // When the pass covers one factor of a long first axis, point j is number first + j * step of the
+  // axis. The index views give both numbers; the tensors' strides along `points` are for a step
+  // of 1.
   bool split = false;
-  int64_t length = 0;  // of the last axis, before any padding or pairing
+  int64_t length = 0;  // of the split axis or else the last, before any padding or pairing
   int64_t twist_order = 0;
   // Not empty in the round trip of Bluestein's algorithm: the factors of the padded length.
   std::vector<int64_t> convolution{};
@@ -87,7 +91,9 @@ struct Pass {
 // A compiled pass.
 class PassLaunch {
  public:
-  PassLaunch(Accelerator& device, const Pass& pass, const Tile& tile, Tables& tables);
+  // Going backwards, it starts with the tiles that the pass before left in the cache.
+  PassLaunch(Accelerator& device, const Pass& pass, const Tile& tile, bool backwards,
+             Tables& tables);
 
   void operator()(Stream& stream, const Call& call, Address tables, double alpha,
                   double beta) const;

@@ -2,7 +2,7 @@
 #include "gpu/fft/cufft.hpp"
 #include "gpu/fft/route.hpp"
 #include "gpu/lib/streaming.hpp"
-#include "ops/reduce.hpp"
+#include "ops/chain.hpp"
 
 namespace lamina::gpu {
 namespace {
@@ -27,7 +27,9 @@ Executor prepare(const ops::Fft& problem, Accelerator& device, const Route& rout
   fft::Tables tables;
   std::vector<fft::PassLaunch> launches;
   launches.reserve(route.passes.size());
-  for (const auto& [pass, tile] : route.passes) launches.emplace_back(device, pass, tile, tables);
+  for (const auto& [pass, tile] : route.passes) {
+    launches.emplace_back(device, pass, tile, launches.size() % 2 == 1, tables);
+  }
   return [=, constants = tables.upload(device, problem.complex_type()), scale = problem.scale,
           y = problem.y.slot, add_terms = route.terms ? sum.prepare() : Executor{},
           terms_offset = route.terms_offset,
@@ -90,9 +92,24 @@ Candidate candidate_for(const char* name, const ops::Fft& problem, Accelerator& 
           .prepare = [=, &device] { return prepare(problem, device, *route, sum); }};
 }
 
+// Work-items read a factor along the result's rows. PyTorch's rfft2 of one frame lies in columns.
+bool gains_by_packing_factor(const ops::Fft& problem) {
+  constexpr int64_t fewest_points = 1 << 18;  // that take as long as one more launch
+  const int last = problem.lengths.size() - 1;
+  const int64_t points = problem.batch.product() * problem.bins().product();
+  return problem.factor && std::abs(problem.factor.frame_strides[last]) > 1 &&
+         problem.y.frame_strides[last] == 1 && points >= fewest_points &&
+         points >= 2 * ops::distinct_part(problem.factor).count();
+}
+
 }  // namespace
 
 Candidates candidates(const ops::Fft& problem, Accelerator& device) {
+  if (gains_by_packing_factor(problem)) {
+    return ops::with_packed_factor(problem, problem.factor.dtype).candidates([&](const auto& step) {
+      return candidates(step, device);
+    });
+  }
   Candidates all = {candidate_for("lines", problem, device, Span::lines),
                     candidate_for("frames", problem, device, Span::frames),
                     candidate_for("cluster_frames", problem, device, Span::cluster_frames)};

@@ -23,8 +23,9 @@ enum { no_operation, multiply, project, project_gradient, correlate };
 typedef struct {
   index_t strides[2][LOOP_VIEWS];  // along each axis of the tile
   index_t source_limit, source_pair_stride, result_limit, result_pair_stride;
-  index_t length;  // of the whole last axis
+  index_t length;  // of the whole split axis, or else the last
   index_t twinned_rows;
+  index_t first_tile, tile_step;
   index_t terms, terms_per_line, source_term_stride, other_term_stride;
   index_t twiddles, chirp, spectrum, twists, twist_bits;  // places in the tables
 } Geometry;
@@ -33,7 +34,7 @@ typedef struct {
   GLOBAL RESULT* result;
   GLOBAL const SOURCE* source;
   GLOBAL const SOURCE* other;  // or a spectrum, unless the pass is paired
-  GLOBAL const Complex* factor;
+  GLOBAL const FACTOR* factor;
   GLOBAL real* side;
   GLOBAL const Complex* weighting;
   GLOBAL const Complex* tables;
@@ -52,7 +53,9 @@ typedef struct {
 } Line;
 
 FUNCTION Line line_of(const Job* job, Place place) {
-  const index_t number = (index_t)((u32)group_id() / CLUSTER) * radices[LINE_DIGIT] + place.line;
+  const index_t tile =
+      job->geometry.first_tile + (index_t)((u32)group_id() / CLUSTER) * job->geometry.tile_step;
+  const index_t number = tile * radices[LINE_DIGIT] + place.line;
   Line line;
   line.at = offsets_at(job->lines, MIN(number, job->lines.count - 1));
   line.exists = radices[LINE_DIGIT] == 1 || number < job->lines.count;
@@ -67,7 +70,7 @@ FUNCTION Line line_of(const Job* job, Place place) {
   return line;
 }
 
-// A point's indices in the tile, and where the tile lies along a split axis.
+// A point's indices in the tile, and where the tile lies along its first axis if that is split.
 typedef struct {
   int in_tile[2];
   index_t first, step;
@@ -85,7 +88,7 @@ FUNCTION Point point_at(const Job* job, Line line, int index_view, const int* in
 }
 
 FUNCTION index_t index_of(Point point, int axis) {
-  return point.first + point.in_tile[axis] * point.step;
+  return axis == 0 ? point.first + point.in_tile[0] * point.step : point.in_tile[axis];
 }
 
 FUNCTION index_t offset_of(const Job* job, Line line, int view, Point point, bool centered) {
@@ -93,14 +96,16 @@ FUNCTION index_t offset_of(const Job* job, Line line, int view, Point point, boo
   UNROLL
   for (int axis = 0; axis < AXES; ++axis) {
     unsigned_index_t index = index_of(point, axis);
-    if (centered) {
-      const unsigned_index_t length = SPLIT || CONVOLVES ? job->geometry.length
-                                      : axis == 0        ? FIRST_LENGTH
-                                                         : SECOND_LENGTH;
+    // Frames are split only along columns that an earlier pass has read.
+    const bool was_rotated = SPLIT && axis < LAST_AXIS && view == source_view;
+    if (centered && !was_rotated) {
+      const unsigned_index_t length = axis == 1            ? SECOND_LENGTH
+                                      : SPLIT || CONVOLVES ? job->geometry.length
+                                                           : FIRST_LENGTH;
       // The difference wraps round unless the sum is past the end.
       index = MIN(index + length / 2, index + length / 2 - length);
     }
-    offset += ((index_t)index - point.first) * job->geometry.strides[axis][view];
+    offset += ((index_t)index - (axis == 0 ? point.first : 0)) * job->geometry.strides[axis][view];
   }
   return offset;
 }
@@ -194,33 +199,42 @@ FUNCTION void read_points(Complex* points, const Job* job, int view, Line line, 
   }
 }
 
+FUNCTION real real_factor(const Job* job, index_t offset) {
+  return TO_REAL(FACTOR, job->factor[offset]);
+}
+
 // z is a point of the source's spectrum, and `paired` that of the other's if this pass makes it.
 FUNCTION Complex operate(const Job* job, Complex z, Complex paired, Line line, Point point) {
   const index_t factor_at = offset_of(job, line, factor_view, point, false);
-  GLOBAL const real* moduli = (GLOBAL const real*)job->factor;
+  if (OPERATION == multiply && FACTOR_PARTS == 1)
+    return complex_scale(z, real_factor(job, factor_at));
   if (OPERATION == multiply) {
     if (HALVED_FACTOR && 2 * index_of(point, LAST_AXIS) > job->geometry.length) {
       return make_complex(0, 0);
     }
-    Complex h = job->factor[factor_at];
+    Complex h = ((GLOBAL const Complex*)job->factor)[factor_at];
     if (HALVED_FACTOR) h = weighed_as_bin(job, h, point);
     return complex_multiply(z, make_complex(h.re, h.im * job->operation_sign));
   }
-  if (OPERATION == project) return complex_scale(complex_sign(z), moduli[factor_at]);
+  if (OPERATION == project) {
+    const Complex projected = complex_scale(complex_sign(z), real_factor(job, factor_at));
+    return RESIDUAL ? complex_subtract(z, projected) : projected;
+  }
   if (OPERATION == correlate || OPERATION == project_gradient) {
     GLOBAL const Complex* spectrum = (GLOBAL const Complex*)job->other;
     const Complex x = PAIRED ? paired : spectrum[offset_of(job, line, other_view, point, false)];
     const Complex u = OPERATION == correlate ? x : complex_sign(x);
-    z = complex_multiply(complex_conjugate(u), z);
-    if (OPERATION == correlate) return make_complex(z.re, z.im * job->operation_sign);
+    const Complex turned = complex_multiply(complex_conjugate(u), z);
+    if (OPERATION == correlate) return make_complex(turned.re, turned.im * job->operation_sign);
 
     if (job->has_side && line.exists) {
-      job->side[offset_of(job, line, side_view, point, false)] = z.re * job->side_scale;
+      job->side[offset_of(job, line, side_view, point, false)] = turned.re * job->side_scale;
     }
     const real square = squared_modulus(moderated(x));
-    const real slope = square == 0 ? 0 : moduli[factor_at] * rsqrt(square);
-    return complex_scale(make_complex(-u.im, u.re),
-                         slope * (z.im * moderating_factor(larger_part(x), false)));
+    const real slope = square == 0 ? 0 : real_factor(job, factor_at) * rsqrt(square);
+    const Complex gradient = complex_scale(
+        make_complex(-u.im, u.re), slope * (turned.im * moderating_factor(larger_part(x), false)));
+    return RESIDUAL ? complex_subtract(z, gradient) : gradient;
   }
   return z;
 }

@@ -63,15 +63,25 @@ std::vector<Digit> digits_of(const std::vector<int>& radices, int axis) {
   return digits;
 }
 
+// A larger radix costs registers. A round trip of rows has them to spare, and saves two stages.
+int largest_composite(const TileRequest& request) {
+  if (request.dtype == DType::complex128) return 16;
+  const bool is_light = !request.paired && !request.mirrors && request.operation_registers == 0;
+  const bool takes_rows = request.lengths.size() == 1 && !runs_across_lines(request.source_steps);
+  return request.round_trip && takes_rows && is_light ? 32 : 20;
+}
+
 // Empty if there is no way.
 std::vector<Digit> choose_stages(const TileRequest& request, int cluster) {
-  const int composite = request.dtype == DType::complex128 ? 16 : 20;
+  const int composite = largest_composite(request);
   const int axes = static_cast<int>(request.lengths.size());
   // With one stage, each work-item would walk along a line of its own.
   const bool walks = !runs_across_lines(request.source_steps) && request.lengths.back() >= 8;
   std::vector<int> outer =
       radices_of(request.lengths[0], walks && axes == 1 ? 2 : 1, composite, request.dtype);
-  const auto shared = std::ranges::find_if(outer, [&](int radix) { return radix % cluster == 0; });
+  // Each group of a cluster holds its points' mirror images too.
+  const int shares = request.mirrors && cluster > 1 ? 2 * cluster : cluster;
+  const auto shared = std::ranges::find_if(outer, [&](int radix) { return radix % shares == 0; });
   if (shared == outer.end() || (cluster > 1 && axes == 1 && outer.size() == 1)) return {};
   std::rotate(outer.begin(), shared, shared + 1);
   if (axes == 1) return digits_of(outer, 0);
@@ -119,7 +129,8 @@ int estimate_registers(const Tile& tile) {
     const int radix = tile.digits[stage].radix;
     const int odd = radix >> std::countr_zero(static_cast<unsigned>(radix));
     const bool twice = tile.request.paired && stage == tile.stages() - 1;
-    most = std::max(most, radix * (twice ? 2 : 1) + odd / 2);
+    const int in_flight = radix > 20 && radix > odd ? 8 : 0;  // twiddles
+    most = std::max(most, radix * (twice ? 2 : 1) + odd / 2 + in_flight);
   }
   const int sums = tile.request.sums ? tile.last_points() : 0;
   const bool small = tile.request.sums && tile.max_radix() <= 8;

@@ -19,7 +19,7 @@ struct TileRequest {
   // The distance in memory between neighbours along each of those axes, and then between lines.
   std::vector<int64_t> source_steps, result_steps;
   bool round_trip, paired, sums;
-  bool clustered;
+  bool clustered, mirrors;
   int operation_registers;  // beyond those of the butterflies
 };
 

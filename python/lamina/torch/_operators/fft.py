@@ -167,12 +167,17 @@ class _Project(_Filter):
 
     @staticmethod
     def save(ctx: Any, arguments: tuple[Any, ...], output: Any) -> None:
-        ctx.save_for_backward(*arguments)
+        ctx.save_for_backward(*arguments[:2])
+
+    @classmethod
+    def tangent(cls, operator: Any, arguments: list[Any], place: int, tangent: Tensor) -> Any:
+        change = super().tangent(operator, arguments[:2], place, tangent)
+        return -change if any(arguments[2:]) else change
 
     @classmethod
     def backward(cls, ctx: Any, dy: Tensor) -> Gradients:
         (x, modulus), needed = ctx.saved_tensors, ctx.needs_input_grad
-        dx, dmodulus = project_modulus2_backward(dy, x, modulus, needed[1])
+        dx, dmodulus = project_modulus2_backward(dy, x, modulus, needed[1], *ctx.parameters)
         return (
             sum_to(dx, x.shape) if needed[0] else None,
             sum_to(dmodulus, modulus.shape) if needed[1] else None,
@@ -184,8 +189,8 @@ class _ProjectBackward(Rules):
 
     @staticmethod
     def vmap(operator: Any, size: int, dims: Any, *arguments: Any) -> tuple[Any, Any]:
-        *tensors, for_modulus = arguments
-        gradients = operator(*batching.aligned(size, dims, *tensors), for_modulus)
+        for_modulus = arguments[3]
+        gradients = operator(*batching.aligned(size, dims, *arguments[:3]), *arguments[3:])
         return gradients, (0, 0 if for_modulus else None)
 
 

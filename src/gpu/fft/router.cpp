@@ -1,0 +1,127 @@
+#include "gpu/fft/router.hpp"
+
+#include <numeric>
+#include <utility>
+
+namespace lamina::gpu::fft {
+namespace {
+
+Sizes joined(const Dims& batch, const Dims& frame) {
+  Sizes all(batch.begin(), batch.end());
+  all.insert(all.end(), frame.begin(), frame.end());
+  return all;
+}
+
+}  // namespace
+
+Tensor tensor_of(const ops::FftOperand& operand) {
+  return {{operand.slot}, joined(operand.batch_strides, operand.frame_strides)};
+}
+
+Leg leg_between(const std::vector<int>& axes, const Tensor& from, const Tensor& to, bool inverse) {
+  return {axes, {to, from}, {.conjugated = inverse}, {.conjugated = inverse}};
+}
+
+Router::Router(const ops::Fft& problem, const Capabilities& device, Span span)
+    : problem_(problem),
+      device_(device),
+      span_(span),
+      shape_(joined(problem.batch, problem.bins())) {
+  for (int axis = problem.batch.size(); std::cmp_less(axis, shape_.size()); ++axis) {
+    legs_.push_back({axis});
+  }
+  if (span != Span::lines) {
+    legs_.pop_back();
+    legs_.back().push_back(legs_.back()[0] + 1);
+  }
+}
+
+Tensor Router::temporary(const Sizes& shape) {
+  const bool summed = problem_.pass == ops::FftPass::filter_gradient;
+  const Sizes model = tensor_of(summed ? problem_.dy : problem_.y).strides;
+  std::vector<int> order(shape.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  std::ranges::stable_sort(
+      order, {}, [&](int axis) { return model[axis] == 0 ? max_elements : std::abs(model[axis]); });
+  Tensor tensor{{.workspace_offset = route_.workspace_bytes}, Sizes(shape.size())};
+  int64_t count = 1;
+  for (const int axis : order) {
+    tensor.strides[axis] = count;
+    count *= shape[axis];
+  }
+  route_.workspace_bytes += round_up(count * size_of(problem_.complex_type()), 256);
+  return tensor;
+}
+
+const Tensor& Router::spectrum_of(View view) {
+  Tensor& tensor = view == source ? source_spectrum_ : other_spectrum_;
+  if (tensor.location) return tensor;
+  tensor = temporary(shape_);
+  // Passes that work in place find more of their points in the cache.
+  const Sizes strides = tensor_of(problem_.y).strides;
+  bool fits = problem_.pass == ops::FftPass::transform && is_complex(problem_.y.dtype);
+  for (size_t axis = 0; axis < shape_.size(); ++axis)
+    fits = fits && (shape_[axis] == 1 || strides[axis] == tensor.strides[axis]);
+  if (fits) tensor.location.slot = problem_.y.slot;
+  return tensor;
+}
+
+const Tensor& Router::scratch_along(int axis, int64_t padded_length) {
+  Tensor& scratch = scratch_[axis];
+  Sizes shape = shape_;
+  shape[axis] = padded_length;
+  if (!scratch.location) scratch = temporary(shape);
+  return scratch;
+}
+
+End Router::end_at(const ops::FftOperand& operand, bool conjugated) const {
+  End end{.conjugated = conjugated, .weighs = static_cast<bool>(problem_.weights)};
+  if (is_complex(operand.dtype)) return end;
+  end.real_type = operand.dtype;
+  end.modulates = problem_.signal == ops::FftSignal::modulated;
+  if (end.modulates && operand.length < shape_.back()) end.limit = operand.length;
+  return end;
+}
+
+Sizes Router::shape_of(const Leg& leg) const {
+  Sizes shape = shape_;
+  if (leg.real_length > 0) shape.back() = leg.real_length;
+  return shape;
+}
+
+Pass Router::pass_of(Leg leg) const {
+  if (leg.in.weighs || leg.out.weighs) leg.tensors[weights] = tensor_of(problem_.weights);
+  const Sizes shape = shape_of(leg);
+  Pass pass{problem_.complex_type(), {}, {}, {}, leg.in, leg.out, leg.operation, problem_.conjugate,
+            problem_.scale};
+  if (leg.tensors[factor].location) pass.factor_type = problem_.factor.dtype;
+  pass.residual = problem_.residual && leg.operation != Operation::none;
+  pass.clustered = span_ == Span::cluster_frames && leg.axes.size() == 2;
+  for (int view = 0; view < tensor_count; ++view) pass.tensors[view] = leg.tensors[view].location;
+  for (int index = 0; std::cmp_less(index, shape_.size()); ++index) {
+    Axis axis{shape[index]};
+    for (int view = 0; view < tensor_count; ++view) {
+      if (pass.tensors[view]) axis.strides[view] = leg.tensors[view].strides[index];
+    }
+    (std::ranges::count(leg.axes, index) > 0 ? pass.points : pass.lines).push_back(axis);
+  }
+  pass.length = pass.points.back().size;
+  // Taking the real part of a result leaves out the conjugate of each inner bin.
+  pass.inner_weight = problem_.inner_weight * (leg.in.halved ? 2 : 1);
+  return pass;
+}
+
+bool Router::add(const Pass& pass) {
+  const std::optional<Tile> tile = pass.tile(device_);
+  if (tile) route_.passes.emplace_back(pass, *tile);
+  return tile.has_value();
+}
+
+bool Router::add(const std::vector<Pass>& passes) {
+  const auto before = std::ssize(route_.passes);
+  if (std::ranges::all_of(passes, [&](const Pass& pass) { return add(pass); })) return true;
+  route_.passes.erase(route_.passes.begin() + before, route_.passes.end());
+  return false;
+}
+
+}  // namespace lamina::gpu::fft
