@@ -88,6 +88,21 @@ def test_a_video_decoder(kernels, device, monkeypatch):
     assert torch.ops.aten.cat.default not in reordered
 
 
+@pytest.mark.parametrize("training", [True, False], ids=["training", "inference"])
+def test_frames_kept_from_a_concatenation_do_not_hold_it(training, kernels):
+    class Causal(nn.Conv3d):
+        def forward(self, x):
+            kept, outputs = x[:, :, :2], []
+            for chunk in x.split(4, 2):
+                joined = torch.cat([kept, chunk.sin()], 2)
+                kept = joined[:, :, -2:].clone()
+                outputs.append(super().forward(joined))
+            return torch.cat(outputs, 2)
+
+    check(Causal(8, 8, 3), torch.randn(2, 8, 12, 4, 5), training=training)
+    assert count(kernels, "copy") == 2
+
+
 def test_doubling_in_float32_still_moves_into_the_layer(kernels):
     def wiring(m, x):
         return m.conv(functional.interpolate(x.float(), None, 2, "nearest-exact").type_as(x))

@@ -39,12 +39,19 @@ def _last_part(cat: Any) -> Node | None:
     return cat.args[0][-1] if joins_frames and value(cat).dim() == 5 else None
 
 
+def _earlier_concatenation(kept: Any, cat: Node) -> Node | None:
+    """The one that ends with the kept frames. Some decoders take them from it already."""
+    chunk = kept.args[0] if _takes_last_frames(kept) else kept
+    if chunk is not kept and _last_part(chunk):
+        return chunk
+    return next((one for one in chunk.users if one < cat and _last_part(one) is chunk), None)
+
+
 def _keep_from_earlier_concatenation(cat: Node) -> bool:
     if _last_part(cat) is None or is_backward(cat):
         return False
     kept: Any = cat.args[0][0]  # type: ignore[index]
-    chunk = kept.args[0] if _takes_last_frames(kept) else kept
-    earlier = next((one for one in chunk.users if one < cat and _last_part(one) is chunk), None)
+    earlier = _earlier_concatenation(kept, cat)
     if earlier is None or value(earlier).dtype != value(kept).dtype or value(kept).dim() != 5:
         return False
     frames = value(kept).shape[_TIME]
