@@ -225,6 +225,9 @@ void add_averages(CaseList& list) {
   add(list, "adaptive", adaptive({2, 8, 7, 5}, {2, 8, 3, 8}),
       {{f32, planar}, {f16, interleaved}, {f64, batch_last}});
   add(list, "adaptive_rows", adaptive({2, 8, 13, 40}, {2, 8, 5, 20}), two_layouts);
+  add(list, "adaptive_long_rows", adaptive({1, 40, 3, 3001}, {1, 40, 2, 9}), {{f32, planar}});
+  add(list, "adaptive_enlarging", adaptive({1, 2, 5, 4, 19}, {1, 2, 3, 7, 45}),
+      {{bf16, planar}, {f64, planar}});
   add(list, "adaptive_global", adaptive({3, 8, 7, 7}, {3, 8, 1, 1}), three_layouts);
   add(list, "adaptive_whole_rows", adaptive({3, 8, 7, 9}, {3, 8, 7, 1}), two_layouts);
   add(list, "adaptive_channels", adaptive({2, 11, 4, 6}, {2, 4, 4, 6}, LAMINA_POOL_CHANNELS),

@@ -3,6 +3,7 @@
 #include "cpu/pool/kernel.hpp"
 #include "cpu/pool/scatter.hpp"
 #include "cpu/pool/windows.hpp"
+#include "cpu/resize/separable.hpp"
 #include "ops/planes.hpp"
 
 namespace lamina::cpu {
@@ -164,6 +165,26 @@ const char* why_not_along_columns(const Pool& pool) {
                                                           : nullptr;
 }
 
+// Resizing's kernel puts vectors along the columns at any stride, but needs a table entry for each
+// tap. That suits windows that overlap little, in rows that fill a vector.
+bool spreads_like_resizing(const Pool& pool) {
+  const PoolAxis& columns = pool.columns;
+  const auto is_dense = [](const PoolAxis& axis) { return axis.dilation == 1; };
+  return pool.task == PoolTask::to_all && std::ranges::all_of(pool.axes(), is_dense) &&
+         columns.input >= 16 &&
+         (columns.adaptive || (columns.stride > 2 && columns.taps <= 4 * columns.stride));
+}
+
+Separable<Windows> spreading(const Pool& pool) {
+  return {pool.y,
+          pool.x,
+          {pool, pool.frames, 0},
+          {pool, pool.rows, 0},
+          {pool, pool.columns, 0},
+          true,
+          4 * static_cast<double>(pool.x.count())};
+}
+
 }  // namespace
 
 Candidates candidates(const Pool& problem) {
@@ -178,6 +199,8 @@ Candidates candidates(const Pool& problem) {
   offer(all, "columns", method(Along::columns), why_not_along_columns(problem));
   if (problem.task == PoolTask::to_winners)
     offer(all, "scatter", [&](Isa isa) { return make_scattering(problem, isa, compute); });
+  if (spreads_like_resizing(problem))
+    offer_separable(all, "spread", spreading(problem), Along::columns);
   return all;
 }
 

@@ -33,6 +33,13 @@ class Windows {
     return longest_source(results(), part, [&](Range results) { return sources_of(results); });
   }
 
+  // In the gradient of an average, for a box of these sizes.
+  int64_t most_taps(int64_t results, int64_t sources) const {
+    return axis_.adaptive ? results + 2 * sources
+                          : results * std::min(ceil_div(axis_.taps, axis_.stride), sources);
+  }
+  static int64_t most_weights(int64_t /*results*/, int64_t sources) { return sources; }
+
   // The results whose runs are whole.
   Range regular() const {
     if (gradient_)
