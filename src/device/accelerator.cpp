@@ -11,6 +11,10 @@ std::unique_ptr<Graph> Accelerator::make_graph(std::span<const GraphTask> /*task
 
 std::shared_ptr<const Kernel> Accelerator::kernel(const KernelSource& source) {
   const std::string key = concat(compiler_identity(), "\n", source.entry, "\n", source.text);
+  // A thread that needs what another is compiling waits for that, and does not start again.
+  const auto turn = turns_.get(concat(std::hash<std::string>{}(key)),
+                               [] { return std::make_shared<std::mutex>(); });
+  const std::lock_guard lock(*turn);
   return kernels_.get(key, [&] {
     if (const auto binary = disk_cache::load(key)) {
       try {

@@ -126,6 +126,7 @@ class Accelerator : public Device {
 
   Capabilities capabilities_;
   LruCache<const Kernel> kernels_{max_loaded_kernels};
+  LruCache<std::mutex> turns_{max_loaded_kernels};  // by the hash of a kernel's key
 };
 
 }  // namespace lamina

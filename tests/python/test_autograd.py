@@ -8,9 +8,7 @@ from torch.testing import assert_close
 
 import lamina.torch
 import support
-from lamina.torch import _gradients_ahead, functional
-from lamina.torch._launch import Pass
-from lamina.torch._operators.registry import PASSES
+from lamina.torch import functional
 from support import COMPLEX, CONVOLUTIONS, EXAMPLES, example, output_and_gradients
 
 every_function = pytest.mark.parametrize("name", EXAMPLES)
@@ -230,31 +228,3 @@ def test_other_activations_in_place(name, options, part, device):
     assert_close(output_and_gradients(overwritten, [x]), expected)
     assert_close(overwritten(x.detach()), expected[0])
     assert torch.autograd.gradgradcheck(overwritten, x, fast_mode=True)
-
-
-@pytest.mark.parametrize("name", ["conv2d", "batch_norm", "max_pool2d"])
-def test_a_rehearsal_finds_the_passes_of_the_gradients(name, monkeypatch):
-    """A GPU compiles those during the forward pass."""
-    x, w = torch.randn(2, 4, 6, 6, requires_grad=True), torch.randn(4, 4, 3, 3, requires_grad=True)
-    arguments = {"conv2d": [w, w[0, :, 0, 0]], "batch_norm": [None] * 4 + [True], "max_pool2d": [2]}
-    rehearsed, real, prepare = [], [], Pass._prepare
-
-    @torch.enable_grad()
-    def rehearse(kernel, *given):
-        monkeypatch.setattr(Pass, "_prepare", prepare)
-        operator = next(getattr(torch.ops.lamina, n) for n, one in PASSES.items() if one is kernel)
-        twins = [*map(_gradients_ahead._without_memory, given)]
-        for later, its in _gradients_ahead._passes_of_gradients(operator, twins):
-            rehearsed.append(later.describe(*its))
-        return prepare(kernel, *given)
-
-    lamina.torch.clear_plan_cache()
-    monkeypatch.setattr(Pass, "_prepare", rehearse)
-    y = getattr(functional, name)(x, *arguments[name])
-    plan = Pass.plan
-    monkeypatch.setattr(
-        Pass, "plan", lambda k, *its: real.append(k.describe(*its)) or plan(k, *its)
-    )
-    y.backward(torch.ones_like(y))
-    assert real
-    assert [call.operands for call in rehearsed] == [call.operands for call in real]

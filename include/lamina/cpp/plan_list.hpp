@@ -3,6 +3,8 @@
 
 #include <lamina/c/plan_list.h>
 
+#include <atomic>
+#include <future>
 #include <lamina/cpp/plan.hpp>
 
 namespace lamina {
@@ -73,12 +75,13 @@ class PlanListBuilder {
     return temporaries_.emplace_back(stand_in(shape, dtype, order));
   }
 
+  // It is checked and planned by build.
   void add(const Operation& operation, Scaling scaling = {}) {
-    add(Plan(device_, operation), operation, scaling);
+    steps_.push_back({std::nullopt, operation, scaling});
   }
   // As in Stream::run, the tensors must be laid out like those that the plan was made for.
   void add(const Plan& plan, const Operation& operation, Scaling scaling = {}) {
-    steps_.push_back({plan, operation.operands(), scaling});
+    steps_.push_back({plan, operation, scaling});
   }
 
   // The steps so far. More may be added for another list.
@@ -86,17 +89,18 @@ class PlanListBuilder {
     PlanList list;
     list.arguments_ = arguments_;
     for (const Step& step : steps_) {
-      for (const OptionalTensor& tensor : step.operands) {
+      for (const OptionalTensor& tensor : step.operation.operands()) {
         if (tensor) keep(*tensor, list);
       }
     }
     std::vector<std::vector<lamina_place>> places(steps_.size());
     std::vector<lamina_step> steps;
-    for (const auto& [plan, operands, scaling] : steps_) {
+    const std::vector<Step> planned = planned_steps();
+    for (const auto& [plan, operation, scaling] : planned) {
       std::vector<lamina_place>& own = places[steps.size()];
-      for (const OptionalTensor& tensor : operands)
+      for (const OptionalTensor& tensor : operation.operands())
         own.push_back(tensor ? place_of(*tensor, list) : lamina_place{});
-      steps.push_back({plan.handle(), own.data(), own.size(), scaling.alpha, scaling.beta});
+      steps.push_back({plan->handle(), own.data(), own.size(), scaling.alpha, scaling.beta});
     }
     lamina_plan_list* handle = nullptr;
     check(lamina_plan_list_create(steps.data(), steps.size(),
@@ -107,10 +111,29 @@ class PlanListBuilder {
 
  private:
   struct Step {
-    Plan plan;
-    std::vector<OptionalTensor> operands;
+    std::optional<Plan> plan;
+    Operation operation;
     Scaling scaling;
   };
+
+  // Planning for a GPU may compile kernels, so several threads share it.
+  std::vector<Step> planned_steps() const {
+    std::vector<Step> steps = steps_;
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+      for (size_t i = next++; i < steps.size(); i = next++) {
+        if (!steps[i].plan) steps[i].plan.emplace(device_, steps[i].operation);
+      }
+    };
+    int32_t threads = 1;
+    if (device_.name() != "cpu") check(lamina_get_num_threads(&threads));
+    std::vector<std::future<void>> helpers;
+    for (size_t i = 1; i < std::min<size_t>(threads, steps.size()); ++i)
+      helpers.push_back(std::async(work));
+    work();
+    for (std::future<void>& helper : helpers) helper.get();
+    return steps;
+  }
 
   // It has no address, and so runs nowhere but in a list. Its views are known by their owner.
   static Tensor stand_in(const Shape& shape, lamina_dtype dtype, const AxisOrder& order) {

@@ -18,10 +18,10 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 # A CPU's further losses in 16-bit types are listed apart. `python -m bench.report` writes the file.
 LOSSES = json.loads(resources.files(__package__).joinpath("losses.json").read_text())
 
-_REPLACEMENTS = {
+REPLACEMENTS = {
     getattr(torch.nn, name): getattr(nn, name) for name in nn.__all__ if hasattr(torch.nn, name)
 }
-_ORIGINALS = {ours: stock for stock, ours in _REPLACEMENTS.items()}
+ORIGINALS = {ours: stock for stock, ours in REPLACEMENTS.items()}
 # The shape class of each layer that is not a convolution. It is named after a benchmarked one.
 _MAP_CLASSES = {
     getattr(torch.nn, layer): shape_class
@@ -90,7 +90,7 @@ def _layers(model: torch.nn.Module) -> Iterator[torch.nn.Module]:
 
 def _swap(layer: torch.nn.Module) -> None:
     if not any(one.is_complex() for one in layer.parameters()):
-        layer.__class__ = _REPLACEMENTS[type(layer)]
+        layer.__class__ = REPLACEMENTS[type(layer)]
 
 
 def convert(model: Model, force: bool = False) -> Model:
@@ -104,7 +104,7 @@ def convert(model: Model, force: bool = False) -> Model:
     Raises:
         TypeError: model is not a `torch.nn.Module`.
     """
-    stock = [layer for layer in _layers(model) if type(layer) in _REPLACEMENTS]
+    stock = [layer for layer in _layers(model) if type(layer) in REPLACEMENTS]
     for layer in stock if force else filterfalse(_leaves_alone(model), stock):
         _swap(layer)
     return model
@@ -134,7 +134,7 @@ def revert(model: Model) -> Model:
         TypeError: model is not a `torch.nn.Module`.
     """
     for layer in _layers(model):
-        stock = _ORIGINALS.get(type_before_parametrizations(layer))
+        stock = ORIGINALS.get(type_before_parametrizations(layer))
         if stock and is_parametrized(layer):  # its class was made for it, from ours
             layer.__class__ = type(type(layer).__name__, (stock,), dict(vars(type(layer))))
         elif stock:

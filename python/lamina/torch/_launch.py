@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from lamina._devices import get_device
 from lamina._held_plans import held_plans
 from lamina._passes.call import Call
 from lamina._passes.layout import Layout
-from lamina.torch import _gradients_ahead
+from lamina.torch import _rehearsal
 from lamina.torch._allocators import allocator, workspace_allocator
 from lamina.torch._compile_cache import add_build_to_key
 from lamina.torch._settings import bridge, conv_precision, current_settings
@@ -22,6 +23,10 @@ from lamina.torch._tensors import hints, layout_of, require_memory, require_tens
 if _core.use_torch_threads():
     # OpenMP's threads do not survive a fork, and Lamina's own do.
     os.register_at_fork(after_in_child=_core.use_own_threads)
+
+
+def _compiles(device: torch.device) -> bool:
+    return device.type == "cuda"
 
 
 class Pass:
@@ -50,13 +55,7 @@ class Pass:
 
     def launch_before_gradients(self, operator: Any) -> Callable[[tuple[Any, ...]], Any]:
         """As `launch`, for calls that autograd records."""
-
-        def prepare(*arguments: Any) -> _core.Recipe:
-            if require_tensor(self.tensors[0], arguments[0]).is_cuda:
-                _gradients_ahead.start(operator, arguments)
-            return self._prepare(*arguments)
-
-        return self._launcher(prepare).launch
+        return self._launcher(partial(self._prepare, operator=operator)).launch
 
     def require_readable(self, arguments: tuple[Any, ...]) -> None:
         for name, tensor in zip(self.tensors, arguments, strict=False):
@@ -76,8 +75,8 @@ class Pass:
         return self._describe(*layouts, *arguments[len(layouts) :])
 
     def fake(self, *arguments: Any) -> Any:
-        if hasattr(_gradients_ahead.rehearsal, "passes"):
-            _gradients_ahead.rehearsal.passes.append((self, arguments))
+        if hasattr(_rehearsal.state, "passes"):
+            _rehearsal.state.passes.append((self, arguments))
         else:
             add_build_to_key()
         outputs = [
@@ -110,9 +109,13 @@ class Pass:
         settings = current_settings(device, self._precision)
         return partial(Call.plan, call, get_device(str(device)), {}, settings)
 
-    def _prepare(self, *arguments: Any) -> _core.Recipe:
+    def _prepare(self, *arguments: Any, operator: Any = None) -> _core.Recipe:
         """Runs when the launcher meets new arguments or settings."""
-        plan, call, first = self.plan(*arguments), self.describe(*arguments), arguments[0]
+        self.require_readable(arguments)
+        call, first = self.describe(*arguments), arguments[0]
+        rehearsal = _rehearsal.while_compiling(arguments, operator)
+        with rehearsal if _compiles(first.device) else nullcontext():
+            plan = self.plan(*arguments)
         held_plans.make_room(plan)
         allocators = [allocator(output, first.device) for output in call.outputs]
         if plan.workspace_bytes:

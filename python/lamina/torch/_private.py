@@ -5,6 +5,8 @@ some speed, and never the import.
 """
 
 import pkgutil
+import sys
+import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -41,6 +43,7 @@ _saved_tensor_hooks = _find("torch._C._autograd._top_saved_tensors_default_hooks
 _DeviceContext = _find("torch.utils._device.DeviceContext", ())
 _dispatch_modes = _find("torch._C._len_torch_dispatch_stack", _perhaps)
 is_transformed = _find("torch._C._are_functorch_transforms_active", _perhaps)
+_run_backward = _find("torch.autograd:Variable._execution_engine.run_backward")
 _forward_ad = forward_ad if hasattr(forward_ad, "_current_level") else None
 
 
@@ -58,6 +61,18 @@ def is_intercepted() -> bool:
         or is_tracing()
         or is_forward_mode()
     )
+
+
+def running_modules() -> list[torch.nn.Module]:
+    """Those whose calls this thread is in, from the innermost out."""
+    code = getattr(getattr(torch.nn.Module, "_call_impl", None), "__code__", None)
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    return [frame.f_locals["self"] for frame in frames if frame.f_code is code]
+
+
+def gradients(result: torch.Tensor, leaves: list[torch.Tensor], grad: torch.Tensor) -> None:
+    """As `torch.autograd.grad`, whose check of the shapes takes a second to import SymPy."""
+    _run_backward((result,), (grad,), False, False, tuple(leaves), True, False)
 
 
 def may_override_functions() -> bool:

@@ -123,10 +123,9 @@ def backend(
         config_patches=settings,
         decompositions=decompositions,
     )
-    with launches.compiling_ahead():
-        if frozen:
-            return freezing.compile_frozen(compile, graph, example_inputs)
-        return compile(graph, example_inputs)
+    if frozen:
+        return freezing.compile_frozen(compile, graph, example_inputs)
+    return compile(graph, example_inputs)
 
 
 def _reset() -> None:

@@ -1,55 +1,28 @@
 """Getting a graph's kernels ready, and calling them from Inductor's code."""
 
-import os
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from lamina.torch import _private
+from lamina.torch import _compilers, _private
 from lamina.torch._compiler.graphs import Kernel, keep_strides, value
 from lamina.torch._operators.registry import PASSES
 
 _TERMS = ("scale", "shift", "residual", "grad_other", "moments", "sums")
-_ahead = threading.local()
-
-
-class _Compilers(ThreadPoolExecutor):
-    def __init__(self) -> None:
-        super().__init__(len(os.sched_getaffinity(0)))
-        self._started: set[str] = set()
-
-    def start(self, plan: partial[Any]) -> None:
-        """Networks repeat their layers. An error comes again at the first call, as it should."""
-        if (key := repr(plan.args)) not in self._started:
-            self._started.add(key)
-            self.submit(plan)
-
-
-@contextmanager
-def compiling_ahead() -> Iterator[None]:
-    """A GPU's kernels compile side by side, while Inductor compiles its own."""
-    outer = getattr(_ahead, "compilers", None)
-    with _Compilers() as _ahead.compilers:
-        try:
-            yield
-        finally:
-            _ahead.compilers = outer
 
 
 def prepare(kernel: Kernel) -> None:
+    """A GPU's kernels compile side by side, while Inductor compiles its own."""
     keep_strides(kernel.node)
     arguments = dict(value(kernel.arguments()))
     if kernel.is_wrapped:
         arguments |= {name: value(tensor) for name, (tensor, _) in kernel.written().items()}
     first = next(iter(arguments.values()))
-    if isinstance(first, Tensor) and first.is_cuda and getattr(_ahead, "compilers", None):
-        _ahead.compilers.start(PASSES[kernel.name].planner(first.device, *arguments.values()))
+    if isinstance(first, Tensor) and first.is_cuda:
+        _compilers.start(PASSES[kernel.name].planner(first.device, *arguments.values()))
 
 
 def _write_call(name: str, node: Any, write_line: Callable[[str], None]) -> None:
