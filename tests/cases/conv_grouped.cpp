@@ -30,6 +30,12 @@ void add_groups(CaseList& list) {
   add(list, "depthwise_stride2", {{1, 40, 8, 8}, 40, 3, {.stride = 2, .padding = 1, .groups = 40}},
       common);
   add(list, "depthwise_7x7", {{2, 19, 11, 9}, 19, 7, {.padding = 3, .groups = 19}}, common);
+  add(list, "depthwise_far_taps",
+      {{2, 6, 1, 700}, 6, {1, 3}, {.padding = {0, 300}, .dilation = {1, 300}, .groups = 6}},
+      {{f32, planar}, {bf16, interleaved}});
+  add(list, "depthwise_long_stride",
+      {{2, 5, 13, 500}, 10, {2, 290}, {.stride = {5, 6}, .padding = {1, 20}, .groups = 5}},
+      {{f32, planar}, {f16, interleaved}});
   add(list, "depthwise_dilated",
       {{2, 8, 11, 12}, 8, {3, 5}, {.padding = {2, 4}, .dilation = 2, .groups = 8}},
       {{f32, planar}, {f16, interleaved}});

@@ -23,6 +23,8 @@ Candidates few_channel_candidates(const ops::Conv& conv, Accelerator& device);
 Candidates stem_candidates(const ops::Conv& conv, Accelerator& device);
 // backward_data of such a layer that is locally connected, on plain multiply-adds.
 Candidates cell_candidates(const ops::Conv& conv, Accelerator& device);
+// A 1 x 1 layer with a row for each tap, and then sums of its results. It may list nothing.
+Candidates overlap_add_candidates(const ops::Conv& conv, Accelerator& device);
 // Depthwise and other narrow groups.
 Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device);
 // Tensor-core kernels for locally connected layers, which read the filter where it lies.

@@ -59,6 +59,10 @@ Candidates candidates(const ops::Conv& problem, Accelerator& device) {
         local_candidates, phase_candidates}) {
     append(all, family(problem, device));
   }
+  // It applies to many layers, and suits few.
+  for (const Candidate& candidate : overlap_add_candidates(problem, device)) {
+    if (candidate.seconds < 1.5 * choose(all).seconds) all.push_back(candidate);
+  }
   return all;
 }
 

@@ -22,7 +22,12 @@ struct Sharing {
 Sharing share_row(int64_t length, int64_t rows, bool along_rows, int width, DType dtype,
                   int group_size) {
   const int64_t pack_bytes = width * size_of(dtype);
-  const int64_t most_held = dtype == DType::float64 ? 16 : along_rows ? 32 : 48;
+  const bool wide = dtype == DType::float64;
+  // The largest groups leave a work-item 64 registers.
+  const int64_t most_held = group_size > 512 ? (wide || width == 1 ? 8 : 16)
+                            : wide           ? 16
+                            : along_rows     ? 32
+                                             : 48;
   int64_t team_size = power_of_two_above(ceil_div(length, most_held));
   if (along_rows) {
     team_size = std::clamp<int64_t>(
@@ -35,6 +40,14 @@ Sharing share_row(int64_t length, int64_t rows, bool along_rows, int width, DTyp
   // ones.
   const int64_t held = round_up(ceil_div(length, team_size), held_step);
   return {team_size, held <= most_held ? held : std::min<int64_t>(most_held, 24)};
+}
+
+// Rows that are read twice get larger groups. Then fewer of them are under way at once, so the
+// cache still has each for its second reading; and a few rows keep more of the device busy.
+int group_size_for(const Accelerator& device, int64_t length, bool along_rows) {
+  const int usual = streaming_group_size(device);
+  const bool roomy = device.capabilities().language == Language::cuda;
+  return roomy && length > (along_rows ? 32 : 6) * usual ? 1024 : usual;
 }
 
 // Explained in the kernel.
@@ -69,13 +82,13 @@ Executor prepare(const ops::Softmax& problem, Accelerator& device) {
   const Operand& dy = problem.dy;
   const int axis = problem.axis;
   const Views views{result, input, dy ? dy : input};
-  StreamingKernel kernel(device, "gpu/softmax/softmax.cl", "softmax", result.dtype,
-                         need_wide_indices(views));
-  const Loops rows(simplify_loops(without_axis(views, axis)), kernel.wide);
   const int64_t length = result.shape[axis];
-  const auto [width, packed, ragged] = packs_in(views, axis);
   // The work-items are arranged for the stores.
   const bool along_rows = finest_axis(result) == axis;
+  StreamingKernel kernel(device, "gpu/softmax/softmax.cl", "softmax", result.dtype,
+                         need_wide_indices(views), group_size_for(device, length, along_rows));
+  const Loops rows(simplify_loops(without_axis(views, axis)), kernel.wide);
+  const auto [width, packed, ragged] = packs_in(views, axis);
   const auto [team_size, held] =
       share_row(length, rows.count(), along_rows, packed % 2 == 1 ? width : 1, result.dtype,
                 kernel.group_size);

@@ -8,9 +8,9 @@ Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device) {
   if (std::string reason = sweep.refusal(); !reason.empty()) {
     return {Candidate::refused("narrow", std::move(reason))};
   }
-  const ops::Epilogue epilogue = conv.epilogue();
-  if (!epilogue.is_in_step_with(conv.result())) return narrow::diagonal_candidates(sweep);
-  if (sweep.few_targets()) return narrow::direct_candidates(sweep);
+  if (!conv.epilogue().is_in_step_with(conv.result()))
+    return sweep.is_compact() ? narrow::diagonal_candidates(sweep) : Candidates{};
+  if (sweep.few_targets() || !sweep.is_compact()) return narrow::direct_candidates(sweep);
   Candidates all;
   for (const auto kernel : {narrow::diagonal_candidates, narrow::banded_candidates,
                             narrow::direct_candidates, narrow::strip_candidates}) {

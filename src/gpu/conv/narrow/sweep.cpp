@@ -10,9 +10,22 @@ namespace lamina::gpu::narrow {
 namespace {
 
 constexpr int64_t widest_group = 32;
-// Bounds a window, its padding and a tile, and so how far outside a tensor a kernel calculates.
-constexpr int64_t longest_window = 256;
-constexpr int64_t overhang = 2048;
+constexpr int64_t longest_window = 1 << 16;
+
+int64_t extent_of(const ops::Window& window) {
+  return std::max(window.span(), std::abs(window.pad));
+}
+
+// How far outside a tensor a kernel may calculate: past a window, its padding and a tile.
+int64_t overhang(const ops::Window& window) {
+  return std::max<int64_t>(2048, 8 * extent_of(window));
+}
+
+bool windows_within(const ops::Conv& conv, int64_t stride, int64_t extent) {
+  return std::ranges::all_of(conv.windows(), [=](const ops::Window& window) {
+    return window.stride <= stride && extent_of(window) <= extent;
+  });
+}
 
 Axis axis_of(const ops::Window& window, ops::ConvPass pass) {
   if (pass == ops::ConvPass::backward_data) {
@@ -22,19 +35,21 @@ Axis axis_of(const ops::Window& window, ops::ConvPass pass) {
   return {window.input, window.output, window.taps, window.stride, 1, -window.pad, window.dilation};
 }
 
-bool needs_wide_indices(const Layout& images) {
+bool needs_wide_indices(const ops::Conv& conv, const Layout& images) {
+  // Frames outside are never located.
+  const Dims extra =
+      ops::dims_like(images, {4, 256, 0, overhang(conv.rows), overhang(conv.columns)});
   double reach = 0;
   for (int axis = 0; axis < images.rank(); ++axis) {
-    const bool depth = axis == 2 && ops::is_volume(images);  // frames outside are never located
-    const int64_t extra = depth ? 0 : axis == 0 ? 4 : axis == 1 ? 256 : overhang;
-    reach += static_cast<double>(images.shape[axis] + extra) *
+    reach += static_cast<double>(images.shape[axis] + extra[axis]) *
              static_cast<double>(std::abs(images.strides[axis]));
   }
   return reach > INT32_MAX || images.count() > ops::max_extent;
 }
 
 bool needs_wide_indices(const Sweep& sweep) {
-  return needs_wide_indices(sweep.conv.x) || needs_wide_indices(sweep.conv.y);
+  return needs_wide_indices(sweep.conv, sweep.conv.x) ||
+         needs_wide_indices(sweep.conv, sweep.conv.y);
 }
 
 Executor launcher(const Sweep& sweep, const Launch& launch, const TileSize& tile) {
@@ -94,11 +109,9 @@ std::string Sweep::refusal() const {
     return concat("needs several groups of at most ", widest_group,
                   " channels, or a result with at most 4");
   }
-  for (const ops::Window& window : conv.windows()) {
-    if (window.stride > 4 || std::max(window.span(), std::abs(window.pad)) > longest_window) {
-      return concat("needs strides up to 4, and a filter and padding up to ", longest_window);
-    }
-  }
+  if (!windows_within(conv, 32, longest_window))
+    return concat("needs strides up to 32, and a filter and padding up to ", longest_window);
+  if (conv.result().dtype != conv.dtype()) return "needs a result of the inputs' type";
   if (conv.epilogue().varies_by_position()) return "needs a bias that depends on the channel alone";
   const Reach filter = conv.w.reach();
   if (std::max({filter.highest - filter.lowest, conv.w.count(), conv.batch() * channels()}) >
@@ -108,6 +121,8 @@ std::string Sweep::refusal() const {
   }
   return "";
 }
+
+bool Sweep::is_compact() const { return windows_within(conv, 4, 256); }
 
 int64_t Sweep::tiles(const TileSize& tile) const {
   return ceil_div(conv.batch(), tile.images) * frames.target * ceil_div(rows.target, tile.rows) *

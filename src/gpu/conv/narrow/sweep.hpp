@@ -47,6 +47,8 @@ struct Sweep {
 
   // Why no narrow-group kernel applies; empty when they may.
   std::string refusal() const;
+  // Whether the strides and windows are short enough for a tile to hold its halo.
+  bool is_compact() const;
   bool gradient() const { return conv.pass == ops::ConvPass::backward_filter; }
   const Operand& source() const {
     return conv.pass == ops::ConvPass::backward_data ? conv.y : conv.x;
