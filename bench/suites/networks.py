@@ -163,6 +163,10 @@ def _eager(case: Case) -> Iterator[Contest]:
     yield _contest(case, "step", ours, {"pytorch": stock.step}, check)
 
 
+def eager_step(case: Case) -> Form:
+    return _Job(case, *_network(case), context=_enabled).step
+
+
 def _rows(on_gpu: bool) -> list[Row]:
     return models.HEADLINE if on_gpu else models.ON_A_CPU
 

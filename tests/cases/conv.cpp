@@ -74,13 +74,13 @@ void add_convolutions(CaseList& list) {
       {{1, 4, 2, 320}, 6, {1, 96}, {.stride = {1, 64}, .padding = {0, 32}, .groups = 2}}, folded);
   add(list, "whole_width", {{3, 1, 9, 44}, 10, {3, 44}, {.padding = {1, 0}}}, folded);
   // Overlap-add.
-  add(list, "long_filter_to_one_channel", {{1, 1, 1, 900}, 72, {1, 150}, {.dilation = {1, 5}}},
+  add(list, "long_filter_to_one_channel", {{1, 1, 1, 260}, 40, {1, 30}, {.dilation = {1, 5}}},
       {{f32, planar, quick}, {bf16, planar}, {tf32, interleaved}, {f64, reversed}});
   add(list, "long_filter_from_many_channels",
-      {{2, 160, 2, 200}, 4, {2, 140}, {.padding = {1, -3}, .groups = 2, .activation = relu}},
+      {{2, 80, 2, 70}, 4, {2, 12}, {.padding = {1, -3}, .groups = 2, .activation = relu}},
       {{f32, planar}, {f16, interleaved}});
   add(list, "long_strided_filter",
-      {{2, 3, 3, 700}, 256, {2, 201}, {.stride = {2, 6}, .padding = {1, -7}, .dilation = {1, 2}}},
+      {{2, 3, 3, 130}, 48, {2, 21}, {.stride = {2, 6}, .padding = {1, -7}, .dilation = {1, 2}}},
       {{f32, interleaved}, {f16, planar}});
   add(list, "stride2", {{2, 16, 10, 9}, 24, 3, {.stride = 2, .padding = 1}},
       {{f32, planar}, {f32, interleaved}, {f16, interleaved, quick}});

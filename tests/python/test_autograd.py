@@ -6,7 +6,6 @@ from torch import func
 from torch.autograd import forward_ad
 from torch.testing import assert_close
 
-import lamina.torch
 import support
 from lamina.torch import functional
 from support import COMPLEX, CONVOLUTIONS, EXAMPLES, example, output_and_gradients

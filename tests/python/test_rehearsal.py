@@ -1,6 +1,8 @@
 """What a GPU compiles ahead of time. The CPU stands in for it, with plans that seem slow."""
 
+import queue
 import threading
+from functools import partial
 
 import pytest
 import torch
@@ -104,3 +106,13 @@ def test_a_rehearsal_runs_none_of_the_users_code_and_changes_nothing(plans, monk
     step(model)
     assert plans.foreseen
     assert (Block.calls, len(hooked), model[3].norm.num_batches_tracked) == (2, 1, 1)
+
+
+def test_the_threads_make_each_plan_once_and_outlive_a_failure():
+    made = queue.SimpleQueue()
+    for _ in range(20):
+        _compilers.start(partial(int, object()))
+    for name in ("first", "first", "second"):
+        _compilers.start(partial(made.put, name))
+    assert {made.get(timeout=30), made.get(timeout=30)} == {"first", "second"}
+    assert made.empty()

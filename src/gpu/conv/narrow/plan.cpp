@@ -8,7 +8,8 @@ Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device) {
   if (std::string reason = sweep.refusal(); !reason.empty()) {
     return {Candidate::refused("narrow", std::move(reason))};
   }
-  if (!conv.epilogue().is_in_step_with(conv.result()))
+  const ops::Epilogue epilogue = conv.epilogue();
+  if (!epilogue.is_in_step_with(conv.result()))
     return sweep.is_compact() ? narrow::diagonal_candidates(sweep) : Candidates{};
   if (sweep.few_targets() || !sweep.is_compact()) return narrow::direct_candidates(sweep);
   Candidates all;

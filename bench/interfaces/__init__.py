@@ -1,0 +1,1 @@
+"""What one call costs through each interface."""
