@@ -103,18 +103,15 @@ def test_a_convolutions_moments_and_sums_save_a_pass_each():
         np.testing.assert_allclose(actual, wanted, atol=1e-11)
 
 
-def test_a_pass_writes_a_slice_of_another_type_and_a_mask_that_backward_reads():
+def test_a_pass_writes_another_type_and_a_mask_that_backward_reads():
     x, residual, dy = (torch.randn(SHAPE).to(memory_format=torch.channels_last) for _ in range(3))
-    whole = torch.zeros(3, 24, 5, 6, dtype=torch.bfloat16).to(memory_format=torch.channels_last)
     form, fused = ("batch", 1, 1, True), (1e-5, "relu", 0.0)
-    mean, inverse_std, mask = Pass(passes.forward_into).launch(
-        (whole[:, 8:16], x, None, None, residual, None, None, None, *form, 0.1, *fused, True)
+    y, mean, inverse_std, mask = Pass(passes.forward).launch(
+        (x, None, None, residual, None, None, None, *form, 0.1, *fused, "bfloat16", True)
     )
     leaves = [one.clone().requires_grad_() for one in (x, residual)]
     expected = F.relu(F.batch_norm(leaves[0], None, None, training=True) + leaves[1])
-    torch.testing.assert_close(whole[:, 8:16], expected.bfloat16())
-    assert not whole[:, :8].any()
-    assert not whole[:, 16:].any()
+    torch.testing.assert_close(y, expected.bfloat16())
 
     dx, _, _, dresidual = Pass(passes.backward).launch(
         (

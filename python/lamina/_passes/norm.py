@@ -140,43 +140,6 @@ def forward(
     return _call(_core.norm_forward, fields | {"momentum": momentum}, inputs, results)
 
 
-def forward_into(
-    out: Layout,
-    input: Layout,
-    weight: Layout | None,
-    bias: Layout | None,
-    residual: Layout | None,
-    moments: Layout | None,
-    running_mean: Layout | None,
-    running_var: Layout | None,
-    kind: str,
-    groups: int,
-    axes: int,
-    training: bool,
-    momentum: float,
-    eps: float,
-    activation: str,
-    parameter: float,
-    with_mask: bool,
-) -> Call:
-    """Writes the output into out, such as a slice of a larger tensor, and gives the rest."""
-    tensors = (input, weight, bias, residual, moments, running_mean, running_var)
-    call = forward(
-        *tensors,
-        kind,
-        groups,
-        axes,
-        training,
-        momentum,
-        eps,
-        activation,
-        parameter,
-        out.dtype,
-        with_mask,
-    )
-    return call._replace(operands={**call.operands, "y": out}, outputs=call.outputs[1:])
-
-
 def backward(
     grad_output: Layout,
     input: Layout,
