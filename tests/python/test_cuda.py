@@ -56,6 +56,14 @@ def test_the_tf32_flag_is_followed():
         )
 
 
+def test_a_narrow_head_stays_strict_under_tf32():
+    x = torch.ones(8, 32, 64, 64, device="cuda")
+    w = torch.full((3, 32, 1, 1), 1 + 2**-15, device="cuda")
+    torch.backends.cudnn.allow_tf32 = True
+    y = functional.conv2d(x, w)
+    assert_close(y, torch.full_like(y, 32 * (1 + 2**-15)), rtol=1e-6, atol=0)
+
+
 @pytest.mark.parametrize("allowed", [False, True])
 def test_without_cudnn_tf32_follows_the_matmul_flag(allowed):
     x = torch.full((8, 64, 32, 32), 1 + 2**-15, device="cuda")

@@ -31,7 +31,12 @@ static Candidates phase_candidates(const ops::Conv& conv, Accelerator& device) {
 std::string tensor_core_refusal(const ops::Conv& conv, const Capabilities& device) {
   if (device.compute_capability < 80) return "needs CUDA on Ampere or later";
   if (conv.dtype() == DType::float64) return "has no float64 form";
-  if (conv.dtype() == DType::float32 && !conv.allow_tf32) return "float32 needs allow_tf32";
+  if (conv.dtype() != DType::float32) return "";
+  if (!conv.allow_tf32) return "float32 needs allow_tf32";
+  // Such a layer usually ends a network. Its few weights, once rounded, would skew every gradient
+  // the same way, and memory limits it in any case.
+  if (conv.is_pointwise() && conv.y.shape[1] < 4)
+    return "keeps 1x1 layers of 1 to 3 filters strict";
   return "";
 }
 
