@@ -142,6 +142,7 @@ void add_instance_and_group_norms(CaseList& list) {
       {{bf16, interleaved}, {f32, planar}});
   add(list, "group_of_ten", {{2, 320, 8, 8}, group(32)}, {{f16, interleaved}, {f16, planar}});
   add(list, "group_of_all", {{2, 600, 9, 9}, group(1), {}, unsaved()}, both());
+  add(list, "group_of_long_rows", {{2, 70, 601}, group(1, LAMINA_SILU)}, {{f32, planar}});
   add(list, "group_of_one", {{2, 6, 9}, group(6), {}, bare()}, both());
   add(list, "group_matrix", {{50, 36}, group(3)}, {{f32, planar}, {f32, batch_last}});
   add(list, "group_given", {{3, 24, 6, 10}, group(4, LAMINA_SILU), {"totals"}}, both());

@@ -128,11 +128,15 @@ class NormByChannels final : public NormMethod<T> {
       set_size_ =
           even_part(channels_, widest_set, whole_groups <= widest_set ? whole_groups : column_unit);
       values_.cut(row_axis_, std::clamp(block_elements / set_size_, fewest_rows, 8 * fewest_rows));
-    } else if (finest == p_.first_value_axis() && p_.members <= widest_set) {
+    } else if (finest == p_.first_value_axis()) {
       per_ = Per::row;
       column_axis_ = finest;
       row_axis_ = channel_axis;
-      set_size_ = even_part(channels_, block_elements / shape[finest], p_.members);
+      // A block with all the rows of a large group would cut each of them short.
+      const bool whole_groups =
+          p_.members * std::min(shape[finest], widest_set) <= 4 * block_elements;
+      set_size_ =
+          even_part(channels_, block_elements / shape[finest], whole_groups ? p_.members : 1);
       values_.cut(finest, std::max(block_elements / set_size_, widest_set), column_unit);
     } else {
       column_axis_ = finest;
