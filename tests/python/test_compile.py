@@ -131,6 +131,14 @@ def test_a_compiled_network_matches_the_eager_one(backend, device):
         )
 
 
+def test_a_compiled_call_stays_on_laminas_kernels():
+    compiled = torch.compile(functional.tanh, fullgraph=True, backend="aot_eager")
+    compiled(torch.ones(3))
+    with torch.autograd.profiler.profile() as profile:
+        compiled(torch.ones(3))
+    assert any(event.name.startswith("lamina::") for event in profile.function_events)
+
+
 def test_compiling_follows_autocast(device):
     ours, _, tensors = example("conv2d", device, torch.float32)
     with torch.autocast(device, torch.bfloat16):

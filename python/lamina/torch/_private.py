@@ -96,10 +96,16 @@ TRACED_TENSORS = (
 )
 
 
-def run_while_tracing(function: Callable[[], None]) -> Callable[[], None]:
+def run_while_tracing(function: Callable[[], Any]) -> Callable[[], Any]:
     """`torch.compiler.assume_constant_result`, which would import the compiler."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+@run_while_tracing
+def is_exporting() -> bool:
+    """If it saw this call, the compiler of PyTorch 2.11 would take it to be always true."""
+    return torch.compiler.is_exporting()
 
 
 def cacheable_functions() -> dict[str, str]:

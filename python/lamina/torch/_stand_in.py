@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.compiler import is_dynamo_compiling
 
 from lamina._core import MAX_RANK
 from lamina.torch import _private
@@ -160,7 +160,7 @@ def _tensors(*values: Any) -> list[Tensor]:
 
 
 def _who_wants_pytorchs(values: tuple[Any, ...]) -> str | None:
-    if is_exporting() or _private.is_tracing():
+    if _private.is_exporting() or _private.is_tracing():
         return "the graph may run where Lamina is not"
     if _private.is_forward_mode():
         return "PyTorch's forward-mode derivatives take fewer passes"
