@@ -13,7 +13,7 @@ from bench import measure, report, targets, timing
 from bench.contest import TOLERANCES, WORKLOADS, Case, Contest, Suite, error_between
 from bench.peers import clblast, runtimes
 from bench.results import RESULTS, Figure, Results
-from bench.suites import SUITES, conv, local, maps, sweep
+from bench.suites import SUITES, conv, local, maps, networks, sweep
 from bench.survey import fit
 from bench.workers import Worker
 from lamina.torch._operators import conv as conv_operators
@@ -126,6 +126,7 @@ def test_a_networks_check_notices_wrong_convolutions(wrong_pass, monkeypatch):
     assert contest.check() <= limit
     right = getattr(conv_operators, wrong_pass)
     monkeypatch.setattr(conv_operators, wrong_pass, lambda *arguments: 1.01 * right(*arguments))
+    monkeypatch.setattr(networks, "_MOST_BATCHES", 2)  # a failing check takes them all
     assert contest.check() > limit
 
 
