@@ -75,6 +75,11 @@ void add_volumes(CaseList& list, const Variants& every, const Variants& both) {
   add(list, "volume_linear", {{2, 8, 4, 5, 11}, {7, 8, 17}, bilinear}, every);
   add(list, "volume_linear_small", {{1, 8, 3, 3, 2}, {5, 2, 5}, bilinear},
       {{bf16, interleaved, Tier::quick}});
+  add(list, "volume_linear_x2", {{2, 8, 5, 3, 8}, {10, 6, 16}, bilinear}, every);
+  add(list, "volume_linear_x2_small", {{1, 8, 3, 3, 4}, {6, 6, 8}, bilinear, true},
+      {{bf16, planar, Tier::smoke}, {bf16, interleaved, Tier::quick}});
+  add(list, "volume_linear_x2_one_pixel", {{1, 8, 1, 1, 1}, {2, 2, 2}, bilinear}, both);
+  add(list, "volume_linear_x2_frames_kept", {{1, 8, 3, 4, 12}, {3, 8, 24}, bilinear}, both);
   add(list, "volume_linear_down", {{1, 8, 23, 5, 40}, {4, 3, 19}, bilinear}, both);
   add(list, "volume_corners_special", {{1, 8, 5, 5, 19}, {9, 9, 37}, corners, true}, both);
   add(list, "volume_from_one_frame", {{1, 8, 1, 3, 4}, {9, 3, 4}, bilinear}, both);
@@ -111,6 +116,7 @@ void add_resize_cases(CaseList list) {
   add(list, "nearest_down", {{2, 8, 26, 62}, {6, 14}}, both);
   add(list, "nearest_exact", {{2, 8, 14, 9}, {9, 31}, nearest_exact}, both);
   add(list, "bilinear_x2", {{2, 40, 6, 19}, {12, 38}, bilinear}, both);
+  add(list, "bilinear_x2_in_runs", {{2, 3, 5, 12}, {10, 24}, bilinear}, {{f16, planar}});
   add(list, "bilinear_down", {{2, 8, 23, 70}, {5, 19}, bilinear}, both);
   add(list, "bilinear_same_size", {{2, 8, 5, 19}, {5, 19}, bilinear}, both);
   add(list, "corners", {{2, 8, 5, 19}, {9, 33}, corners}, both);

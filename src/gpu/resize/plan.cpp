@@ -20,6 +20,24 @@ constexpr int64_t max_taps = 4;
 
 bool is_forward(const Resize& resize) { return resize.pass == ops::Pass::forward; }
 
+bool is_wide(const Resize& resize) { return need_wide_indices({resize.x, resize.y}); }
+
+int planes_in_pack(const Resize& resize) {
+  return pack_width({resize.x, resize.y}, pack_axis, resize.x.dtype);
+}
+
+// Small groups leave fewer of a multiprocessor's registers unused.
+int group_size(const Accelerator& device) { return std::min(streaming_group_size(device), 128); }
+
+// The kernels' Axis.
+IndexFields fields_of(const Resize& resize, int axis) {
+  return IndexFields(is_wide(resize))
+      .add({resize.x.shape[axis], resize.y.shape[axis], resize.source().strides[axis],
+            resize.result().strides[axis]});
+}
+
+// ---- Any grid
+
 // How many outputs usually read one pixel, up to what a work-item loads at a time.
 int64_t usual_taps(const Resize& resize, const ResizeAxis& axis) {
   if (axis.factor != 0) return std::min(axis.factor, max_taps);
@@ -53,11 +71,10 @@ int plane_axis(const Resize& resize) {
   return finest_axis(result) != pack_axis && result.shape[1] >= result.shape[0] / 4 ? 1 : 0;
 }
 
-Executor prepare(const Resize& resize, Accelerator& device) {
+Executor prepare_gather(const Resize& resize, Accelerator& device) {
   const Operand& source = resize.source();
   const Operand& result = resize.result();
-  const Views tensors{source, result};
-  const int width = pack_width(tensors, pack_axis, source.dtype);
+  const int width = planes_in_pack(resize);
   const int axis = width > 1 ? 0 : plane_axis(resize);
   const int64_t wanted_planes = width > 1 ? 1 : planes_for_scalars(resize);
   const int64_t tile_planes = std::min(source.shape[axis], wanted_planes);
@@ -69,7 +86,8 @@ Executor prepare(const Resize& resize, Accelerator& device) {
 
   StreamingKernel kernel(device,
                          is_forward(resize) ? "gpu/resize/forward.cl" : "gpu/resize/backward.cl",
-                         "resize", source.dtype, need_wide_indices(tensors));
+                         "resize", source.dtype, is_wide(resize),
+                         resize.has_frames() ? group_size(device) : streaming_group_size(device));
   kernel.program.define("T", source.dtype)
       .define("LINEAR", resize.linear)
       .define("VOLUME", resize.has_frames())
@@ -92,28 +110,77 @@ Executor prepare(const Resize& resize, Accelerator& device) {
   const Loops tiles = plane_tiles(
       result, stepped(views, axis, tile_planes), ceil_div(result.shape[frame_axis], tile_frames),
       ceil_div(result.shape[row_axis], tile_rows), result.shape[column_axis], kernel.wide);
-  const auto fields_of = [&](int index) {
-    return IndexFields(kernel.wide)
-        .add({resize.x.shape[index], resize.y.shape[index], source.strides[index],
-              result.strides[index]});
-  };
-  return [=, planes = fields_of(axis), frames = fields_of(frame_axis), rows = fields_of(row_axis),
-          columns = fields_of(column_axis),
+  return [=, planes = fields_of(resize, axis), frames = fields_of(resize, frame_axis),
+          rows = fields_of(resize, row_axis), columns = fields_of(resize, column_axis),
           launch = kernel.compile(tiles.count())](Stream& stream, const Call& call) {
     launch(stream, {call[source], call[result], tiles, planes, frames, rows, columns}, call.alpha,
            call.beta);
   };
 }
 
+// ---- Doubling
+
+// On a longer axis, float32 would round the coordinates.
+bool is_doubled(const ResizeAxis& axis) {
+  return axis.output == 2 * axis.input && axis.output <= 1 << 22 && axis.step == 0.5 &&
+         axis.offset == -0.5 && axis.shift == 0.5;
+}
+
+// The columns of x that one access to y covers, unless the planes are in packs.
+int columns_in_run(const Resize& resize) {
+  return planes_in_pack(resize) > 1 ? 1 : static_cast<int>(8 / size_of(resize.x.dtype));
+}
+
+std::string why_not_doubling(const Resize& resize) {
+  if (!resize.linear || !is_doubled(resize.rows) || !is_doubled(resize.columns) ||
+      !(is_doubled(resize.frames) || resize.frames.factor == 1))
+    return "takes only linear resizing by 2, on the default grid";
+  const int run = columns_in_run(resize);
+  const bool in_runs =
+      lie_in_packs({resize.x}, column_axis, run) && lie_in_packs({resize.y}, column_axis, 2 * run);
+  return planes_in_pack(resize) > 1 || in_runs ? "" : "needs planes or columns in aligned packs";
+}
+
+Executor prepare_doubling(const Resize& resize, Accelerator& device) {
+  const Operand& source = resize.source();
+  const Operand& result = resize.result();
+  const int width = planes_in_pack(resize), run = columns_in_run(resize);
+  const bool doubles_frames = is_doubled(resize.frames);
+  // A second row shares loads, but would leave a volume's kernel too few work-items in registers.
+  const int64_t tile_rows = doubles_frames ? 1 : 2;
+  // A strip loads two frames more than its own, which mostly come from the cache.
+  const int64_t strip = doubles_frames ? 4 : 1;
+
+  StreamingKernel kernel(device, "gpu/resize/doubling.cl", "resize_doubling", source.dtype,
+                         is_wide(resize), group_size(device));
+  kernel.program.define("T", source.dtype)
+      .define("FORWARD", is_forward(resize))
+      .define("DOUBLES_FRAMES", doubles_frames)
+      .define("WIDTH", width)
+      .define("RUN", run)
+      .define("TILE_ROWS", tile_rows);
+  kernel.arguments.index(strip);
+  const Loops tiles = plane_tiles(
+      result, stepped({source, result}, pack_axis, width), ceil_div(resize.frames.input, strip),
+      ceil_div(resize.rows.input, tile_rows), resize.columns.input / run, kernel.wide);
+  return [=, frames = fields_of(resize, frame_axis), rows = fields_of(resize, row_axis),
+          columns = fields_of(resize, column_axis),
+          launch = kernel.compile(tiles.count())](Stream& stream, const Call& call) {
+    launch(stream, {call[source], call[result], tiles, frames, rows, columns}, call.alpha,
+           call.beta);
+  };
+}
+
+// ---- Large batches
+
 Resize first_images(Resize resize, int64_t count) {
   resize.x.shape[0] = resize.y.shape[0] = count;
   return resize;
 }
 
-bool is_wide(const Resize& resize) { return need_wide_indices({resize.x, resize.y}); }
-
 // 64-bit indices cost these kernels up to half their speed, so a large batch is launched in parts.
-Executor prepare_in_parts(const Resize& resize, Accelerator& device) {
+Executor prepare_in_parts(const Resize& resize, Accelerator& device,
+                          Executor (*prepare)(const Resize&, Accelerator&)) {
   if (!is_wide(resize) || is_wide(first_images(resize, 1))) return prepare(resize, device);
   const int64_t images = resize.x.shape[0];
   int64_t part = images;
@@ -135,9 +202,14 @@ Executor prepare_in_parts(const Resize& resize, Accelerator& device) {
 }  // namespace
 
 Candidates candidates(const Resize& problem, Accelerator& device) {
-  return {{.name = "gather",
-           .seconds = streaming_seconds(device, problem.x.bytes() + problem.y.bytes()),
-           .prepare = [=, &device] { return prepare_in_parts(problem, device); }}};
+  const int64_t bytes = problem.x.bytes() + problem.y.bytes();
+  return {{.name = "doubling",
+           .seconds = streaming_seconds(device, bytes),
+           .prepare = [=, &device] { return prepare_in_parts(problem, device, prepare_doubling); },
+           .refusal = why_not_doubling(problem)},
+          {.name = "gather",
+           .seconds = streaming_seconds(device, 2 * bytes),
+           .prepare = [=, &device] { return prepare_in_parts(problem, device, prepare_gather); }}};
 }
 
 }  // namespace lamina::gpu
