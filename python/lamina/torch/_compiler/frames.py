@@ -2,7 +2,8 @@
 
 The layer reads cat([kept, x]), and keeps a copy of the last frames of x. If that copy is taken from
 the concatenation, x has no other reader, and Inductor computes it straight into its slice. The copy
-is our own kernel, since Inductor would drop it and hold on to the whole chunk.
+is our own kernel, since Inductor would drop it and hold on to a whole chunk: either this one, or
+the next one's concatenation, which it would allocate early to write the frames into.
 """
 
 from typing import Any
@@ -18,6 +19,7 @@ from lamina.torch._compiler.graphs import (
     insert,
     is_backward,
     is_call,
+    shares_an_input,
     value,
 )
 from lamina.torch._stand_in import REAL
@@ -39,19 +41,23 @@ def _last_part(cat: Any) -> Node | None:
     return cat.args[0][-1] if joins_frames and value(cat).dim() == 5 else None
 
 
-def _earlier_concatenation(kept: Any, cat: Node) -> Node | None:
-    """The one that ends with the kept frames. Some decoders take them from it already."""
+def _earlier_input(kept: Any, cat: Node) -> Node | None:
+    """What the layer read the last time, which ends with the kept frames. Some decoders take them
+    from that concatenation already, and a first chunk is padded instead."""
     chunk = kept.args[0] if _takes_last_frames(kept) else kept
     if chunk is not kept and _last_part(chunk):
         return chunk
-    return next((one for one in chunk.users if one < cat and _last_part(one) is chunk), None)
+    readers = [one for one in chunk.users if one < cat]
+    joined = next((one for one in readers if _last_part(one) is chunk), None)
+    was_padded = any(is_call(one, aten.constant_pad_nd.default) for one in readers)
+    return joined or (chunk if was_padded and not shares_an_input(chunk) else None)
 
 
-def _keep_from_earlier_concatenation(cat: Node) -> bool:
+def _copy_kept_frames(cat: Node) -> bool:
     if _last_part(cat) is None or is_backward(cat):
         return False
     kept: Any = cat.args[0][0]  # type: ignore[index]
-    earlier = _earlier_concatenation(kept, cat)
+    earlier = _earlier_input(kept, cat)
     if earlier is None or value(earlier).dtype != value(kept).dtype or value(kept).dim() != 5:
         return False
     frames = value(kept).shape[_TIME]
@@ -67,4 +73,4 @@ def _keep_from_earlier_concatenation(cat: Node) -> bool:
     return True
 
 
-RULES: Rules = {aten.cat.default: [_keep_from_earlier_concatenation]}
+RULES: Rules = {aten.cat.default: [_copy_kept_frames]}
