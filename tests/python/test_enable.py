@@ -2,6 +2,7 @@
 
 import copy
 from contextlib import contextmanager
+from unittest.mock import Mock
 
 import pytest
 import timm
@@ -12,6 +13,7 @@ from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
 import lamina.torch
+from lamina.torch import _stock_copies
 from support import output_and_gradients
 
 
@@ -92,6 +94,29 @@ def test_a_layer_runs_on_laminas_kernels(name, layout, device):
     assert found[0].is_contiguous() == expected[0].is_contiguous()
     assert sum(one.startswith(f"lamina::{operator}") for one in names) >= 2
     assert not any(one.startswith("lamina::") for one in stock_names)
+
+
+COPIES = {
+    "causal padding": lambda x: functional.pad(x, (1, 1, 1, 1, 2, 0)),
+    "padding with a value": lambda x: functional.pad(x[:, :, 1:], (0, 3), value=-2.5),
+    "frames in two layouts": lambda x: torch.cat(
+        [x[:, :, -2:].contiguous(), x.contiguous(memory_format=torch.channels_last_3d)], 2
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last_3d])
+@pytest.mark.parametrize("name", COPIES)
+def test_the_copies_of_a_video_model(name, layout, device, monkeypatch):
+    launch = Mock(wraps=_stock_copies._copy_into.launch)
+    monkeypatch.setattr(_stock_copies._copy_into, "launch", launch)
+    monkeypatch.setattr(_stock_copies, "_FEWEST_ELEMENTS", 100)
+    x = torch.randn(2, 8, 3, 4, 5, device=device).to(memory_format=layout).requires_grad_()
+    expected = output_and_gradients(COPIES[name], [x])
+    with enabled():
+        found = output_and_gradients(COPIES[name], [x])
+    assert_close(found, expected, rtol=0, atol=0, check_stride=True)
+    assert launch.called
 
 
 @pytest.mark.hands_over

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lamina.torch import _stock_copies
 from lamina.torch._operators.registry import needs_dispatcher
 from lamina.torch._stand_in import log_hand_over, without_hand_over
 from lamina.torch._stock_transforms import SHIFTS, TRANSFORMS, shift, transform
@@ -75,11 +76,12 @@ def _operators() -> dict[str, Callable[..., Tensor]]:
     }
 
 
-def _kernel(name: str, ours: Callable[..., Tensor], original: Any) -> Callable[..., Tensor]:
+def _kernel(name: str, ours: Callable[..., Tensor | None], original: Any) -> Callable[..., Tensor]:
     def kernel(keys: Any, *arguments: Any) -> Tensor:
         if not needs_dispatcher(arguments):
             try:
-                return ours(*arguments)
+                if (result := ours(*arguments)) is not None:
+                    return result
             except (TypeError, ValueError) as refusal:
                 log_hand_over(name, refusal)
         return original.call_boxed(keys, *arguments)
@@ -98,12 +100,18 @@ def enable() -> None:
     if _libraries:
         return
     devices = ["CPU"] if torch.version.hip else ["CPU", "CUDA"]
+    takers: list[tuple[str, str, Callable[..., Tensor | None]]] = []
+    for device in devices:
+        for name, ours in _operators().items():
+            # Inference mode skips autograd's key. At the device's, nothing may be recorded.
+            takers += [(name, f"Autograd{device}", ours), (name, device, torch.no_grad()(ours))]
+        takers += [
+            ("constant_pad_nd", device, _stock_copies.pad),
+            ("cat", device, _stock_copies.cat),
+        ]
     kernels = [
-        (name, key, _kernel(name, function, torch.library.get_kernel(f"aten::{name}", key)))
-        for name, ours in _operators().items()
-        for device in devices
-        # Inference mode skips autograd's key. At the device's, nothing may be recorded any more.
-        for key, function in [(f"Autograd{device}", ours), (device, torch.no_grad()(ours))]
+        (name, key, _kernel(name, ours, torch.library.get_kernel(f"aten::{name}", key)))
+        for name, key, ours in takers
     ]
     library = torch.library.Library("aten", "IMPL")
     with warnings.catch_warnings():
