@@ -27,6 +27,13 @@ void keep_terms(Router& router, const Tensor& terms, const Sizes& shape) {
                           {terms.strides.data(), terms.strides.data() + shape.size()}};
 }
 
+// If the result is a sum, the leg writes its terms in the place of the spectrum.
+Leg leaving_terms(Router& router, Leg leg) {
+  if (router.problem().sums())
+    keep_terms(router, leg.tensors[result] = router.spectrum_of(source), router.shape());
+  return leg;
+}
+
 // Unless the result has room for every term, they go to the workspace.
 void place_terms(Router& router, Leg& turn, int64_t first_size) {
   Sizes shape = router.shape();
@@ -120,12 +127,12 @@ bool add_fused(Router& router) {
   if (has_rows) turn.in = {};
   if (problem.pass == ops::FftPass::filter_gradient) return add_correlation(router, turn);
 
-  if (problem.sums())
-    keep_terms(router, turn.tensors[result] = router.spectrum_of(source), router.shape());
   turn.out = router.end_at(problem.y, true);
-  if (!has_rows) return add_round_trip(router, turn);
+  if (!has_rows) return add_round_trip(router, leaving_terms(router, turn));
   const Leg rows = way_back(router, turn, router.legs()[1]);
-  return add_round_trip(router, turn) && add_leg(router, rows);
+  if (!add_round_trip(router, turn)) return false;
+  return (problem.sums() && add_summing_pass(router, rows, false)) ||
+         add_leg(router, leaving_terms(router, rows));
 }
 
 }  // namespace lamina::gpu::fft

@@ -106,6 +106,7 @@ FUNCTION void last_stage(const Job* job, LOCAL Complex* tiles, Complex* sums) {
         z = complex_multiply(z, job->tables[job->geometry.spectrum + index_of(point, 0)]);
       }
       if (!OPERATES_LAST) z = operate(job, z, PAIRED ? paired[i] : z, line, point);
+      if (SUMS && WEIGHS_RESULT) z = complex_multiply(z, weight_at(job, line, point));
       if (SUMS && line.exists) {
         Complex* sum = sums + round * radices[LAST_STAGE] + i;
         *sum = complex_add(*sum, z);

@@ -148,7 +148,7 @@ IndexFields geometry_of(const Pass& pass, const Tile& tile, bool backwards, Tabl
   const int64_t last_tile = ceil_div(pass.line_count(), tile.lines()) - 1;
   fields.add({pass.length, pass.twinned_rows, backwards ? last_tile : 0, backwards ? -1 : 1,
               pass.terms.size, pass.terms_per_line, pass.terms.strides[source],
-              pass.terms.strides[other], tables.twiddles(tile), place_of_chirp(pass, tables),
+              pass.terms.strides[other], pass.terms.strides[weights], tables.twiddles(tile), place_of_chirp(pass, tables),
               pass.convolution.empty() ? 0 : tables.chirp_spectrum(pass.length, pass.convolution),
               pass.in.twists || pass.out.twists ? tables.twists(pass.twist_order) : 0,
               twist_bits(pass.twist_order)});

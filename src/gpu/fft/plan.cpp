@@ -53,7 +53,8 @@ double seconds_of(const fft::Pass& pass, const fft::Tile& tile, const Accelerato
     return end.halved || (end.real_type && end.pair_stride == 0) ? 0.5 : 1;
   };
   const double tensors =
-      (pass.tensors[fft::other] ? 2 : 1) * share(pass.in) + (pass.sums() ? 0 : share(pass.out));
+      (pass.tensors[fft::other] ? 2 : 1) * share(pass.in) +
+      (pass.sums() ? 0 : share(pass.out)) + (pass.out.weighs ? 1 : 0);
   const bool descends = !pass.mirrors || pass.in.real_type;
   const int transforms = (descends ? 1 : 0) + (pass.round_trip ? 1 : 0) + (pass.paired ? 1 : 0);
   const int stages = tile.stages() * transforms + (pass.mirrors || pass.twinned_rows > 0 ? 1 : 0);

@@ -41,8 +41,13 @@ Tensor Router::temporary(const Sizes& shape) {
   const Sizes model = tensor_of(summed ? problem_.dy : problem_.y).strides;
   std::vector<int> order(shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
-  std::ranges::stable_sort(
-      order, {}, [&](int axis) { return model[axis] == 0 ? max_elements : std::abs(model[axis]); });
+  // The coils of one image go together, so that they find it in the cache.
+  int64_t summed_stride = problem_.weights ? 0 : max_elements;
+  for (const int64_t stride : problem_.y.frame_strides)
+    summed_stride = std::max(summed_stride, std::abs(stride));
+  std::ranges::stable_sort(order, {}, [&](int axis) {
+    return model[axis] == 0 ? summed_stride : std::abs(model[axis]);
+  });
   Tensor tensor{{.workspace_offset = route_.workspace_bytes}, Sizes(shape.size())};
   int64_t count = 1;
   for (const int axis : order) {

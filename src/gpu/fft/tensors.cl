@@ -26,7 +26,7 @@ typedef struct {
   index_t length;  // of the whole split axis, or else the last
   index_t twinned_rows;
   index_t first_tile, tile_step;
-  index_t terms, terms_per_line, source_term_stride, other_term_stride;
+  index_t terms, terms_per_line, source_term_stride, other_term_stride, weights_term_stride;
   index_t twiddles, chirp, spectrum, twists, twist_bits;  // places in the tables
 } Geometry;
 
@@ -65,6 +65,7 @@ FUNCTION Line line_of(const Job* job, Place place) {
     const index_t read = MIN(term, job->geometry.terms - 1);
     line.at.of[source_view] += read * job->geometry.source_term_stride;
     line.at.of[other_view] += read * job->geometry.other_term_stride;
+    line.at.of[weights_view] += read * job->geometry.weights_term_stride;
     line.exists = line.exists && term < job->geometry.terms;
   }
   return line;
@@ -267,7 +268,7 @@ FUNCTION void write_points(const Job* job, LOCAL Complex* tile, Complex* points,
     if (CHIRPS_RESULT) z = complex_multiply(z, complex_conjugate(chirp_at(job, point)));
     // These two follow an inverse transform, so z is the result's conjugate unless it was chirped.
     if (MODULATES_RESULT) z = complex_multiply(z, chirp_at(job, point));
-    if (WEIGHS_RESULT) {
+    if (WEIGHS_RESULT && !SUMS) {
       const Complex weight = weight_at(job, line, point);
       z = complex_multiply(z, CHIRPS_RESULT ? complex_conjugate(weight) : weight);
     }
