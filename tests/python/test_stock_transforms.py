@@ -49,6 +49,14 @@ PROGRAMS = {
     "real": (lambda x, h: fft.irfft2(fft.rfft2(x).exp() + h[:, :4], (5, 7)), {"rfft"}),
     "channels last": (lambda x, h: fft.rfft2(x * h.real, dim=(0, 1)), {"rfft"}),
     "first axis": (lambda x, h: fft.fft(x * h, dim=0).permute(1, 2, 0).view(-1), {"fft"}),
+    "keywords of NumPy": (
+        lambda x, h: fft.fft(x=fft.fftshift(x * h, axis=1), axis=0),
+        {"fft", "fftshift"},
+    ),
+    "shift of an axis twice": (
+        lambda x, h: fft.fftshift(fft.fft(fft.ifftshift(x * h, 1), dim=1), (1, -2)),
+        {"fft", "fftshift"},
+    ),
     "centred": (
         lambda x, h: fft.fftshift(fft.ifft2(fft.ifftshift(x * h, dim=FRAME)), dim=FRAME),
         {"fft"},

@@ -23,6 +23,7 @@ from lamina.torch._tensors import why_unreadable
 
 _NAMES = {getattr(torch.fft, name): name for name in (*stock.TRANSFORMS, *stock.SHIFTS)}
 _PRODUCTS = (operator.mul, torch.mul, torch.multiply, "mul", "multiply")
+_NUMPY_KEYWORDS = {"axis": "dim", "x": "input", "a": "input"}  # which PyTorch also takes
 
 
 # ---- What the graph calls
@@ -87,15 +88,21 @@ def _call_at(node: Any) -> _Call | None:
     name, arguments = (
         (node.args[0], node.args[1:]) if is_ours else (_NAMES.get(node.target), node.args)
     )
-    if name not in _NAMES.values() or node.kwargs.get("out") or node.kwargs.get("dtype"):
+    if name not in _NAMES.values():
         return None
     is_shift, size = name in stock.SHIFTS, "n" if str(name).endswith("fft") else "s"
     names = ("input", "dim") if is_shift else ("input", size, "dim", "norm")
-    given: dict[str, Any] = dict(zip(names, arguments, strict=False)) | dict(node.kwargs)
+    given: dict[str, Any] = dict(zip(names, arguments, strict=False))
+    given |= {_NUMPY_KEYWORDS.get(key, key): value for key, value in node.kwargs.items()}
+    if any(key not in names and value is not None for key, value in given.items()):
+        return None
     dim = given.get("dim", None if is_shift else stock.default_dim(str(name)))
     call = _Call(node, str(name), given["input"], given.get(size), dim, given.get("norm"))
-    is_fixed = not any(isinstance(one, Node) for one in as_tuple(dim))
-    return call if is_fixed and _suits(call.input) else None
+    if any(isinstance(one, Node) for one in as_tuple(dim)) or not _suits(call.input):
+        return None
+    # PyTorch's shifts take an axis twice, and then move it twice.
+    axes = [] if dim is None else [one % max(example(call.input).dim(), 1) for one in as_tuple(dim)]
+    return call if len(set(axes)) == len(axes) else None
 
 
 def _sole_call(node: Any, *names: str) -> _Call | None:
