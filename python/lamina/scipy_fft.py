@@ -6,6 +6,7 @@ It takes `fft`, `rfft` and their inverses, along any number of axes, with SciPy'
 `workers`. It declines everything else, bad arguments included, and SciPy then does the call.
 """
 
+import operator
 import os
 import threading
 from collections.abc import Callable
@@ -128,9 +129,7 @@ def _integers(values: Any) -> Any:
     if values is None:
         return None
     listed = tuple(values) if hasattr(values, "__len__") else (values,)
-    if not all(isinstance(value, (int, np.integer)) for value in listed):
-        raise TypeError("expected integers")
-    return listed
+    return tuple(map(operator.index, listed))
 
 
 def _run(plan: _core.Plan, x: int, y: int) -> None:

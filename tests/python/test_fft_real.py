@@ -187,10 +187,13 @@ def test_patches_outside_the_image_are_zero_and_write_nothing():
     ]
 
 
-@pytest.mark.parametrize("dtype", ["i1", "i2", "u4", "i8"])
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "u4", "i8", "u8"])
 def test_corners_of_other_integers_are_widened(dtype):
-    image, corners = np.arange(6.0).reshape(2, 3), np.array([[1, 1]], dtype)
-    assert lamina.gather_patches(image, corners, np.ones((1, 2))).tolist() == [[[4, 5]]]
+    image, corners = np.arange(6.0).reshape(2, 3), np.array([[1, 1], [1, 0]], dtype)
+    corners[1, 1] = np.iinfo(dtype).max
+    arrays, expected = (image, corners, np.ones((1, 2))), [[[4, 5]], [[0, 0]]]
+    assert lamina.gather_patches(*arrays).tolist() == expected
+    assert fft.gather_patches(*map(torch.from_numpy, arrays)).tolist() == expected
 
 
 def test_a_half_spectrum_has_a_half_signal(device):

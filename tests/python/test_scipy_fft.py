@@ -85,6 +85,12 @@ def test_a_repeated_call_reads_its_arguments_again():
             assert_allclose(result, np.fft.fftn(scale * x, axes=axes), atol=1e-11)
 
 
+def test_lengths_are_any_kind_of_integer():
+    with only_ours():
+        result = scipy.fft.rfftn(X, (True, np.uint8(200)))
+    assert_allclose(result, np.fft.rfftn(X, (1, 200), (1, 2)), atol=1e-11)
+
+
 def test_workers_leave_the_librarys_thread_count_alone():
     before = lamina._core.get_num_threads()
     with only_ours(), scipy.fft.set_workers(before + 1):

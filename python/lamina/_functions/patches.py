@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from lamina._array import as_numbers, as_type, layout_of, run
 from lamina._functions import ArrayLike, Out, Result
 from lamina._passes import patches as passes
@@ -19,6 +21,9 @@ def _promoted(corners: ArrayLike, **operands: Any) -> dict[str, Any]:
     }
     dtype = common_type(counted | {"least": "float32"})
     converted = {name: as_type(value, name, dtype) for name, value in operands.items()}
+    if isinstance(corners, np.ndarray) and corners.dtype.name in ("uint8", "uint64"):
+        # These two would not become signed integers. A corner past this limit misses any image.
+        corners = np.minimum(corners, np.uint64(2**32 - 1)).astype(np.uint32)
     return converted | {"corners": as_numbers(corners, "corners")}
 
 

@@ -56,6 +56,7 @@ _MOVED_AS = {
     torch.complex32: torch.complex64,
 }
 _TYPES = INEXACT | {torch.uint8, torch.int32, torch.int64, *_MOVED_AS}
+_OTHER_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.uint16, torch.uint32)
 
 
 def _complex_type(**tensors: Tensor) -> torch.dtype:
@@ -544,8 +545,11 @@ def _for_patches(corners: Tensor, **tensors: Tensor) -> tuple[Tensor, Tensor, Te
     dtype = _complex_type(**tensors)
     if not any(one.is_complex() for one in tensors.values()):
         dtype = _real_part(dtype)
-    if require_tensor("corners", corners).dtype in (torch.uint8, torch.int8, torch.int16):
-        corners = corners.int()
+    if require_tensor("corners", corners).dtype in _OTHER_INTEGERS:
+        corners = corners.long()
+    elif corners.dtype == torch.uint64:
+        signed = corners.view(torch.int64)
+        corners = signed.masked_fill(signed < 0, 2**62)  # which misses any image too
     first, second = tensors.values()
     return _as(first, dtype), corners, _as(second, dtype)
 
