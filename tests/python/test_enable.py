@@ -13,7 +13,7 @@ from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
 import lamina.torch
-from lamina.torch import _stock_copies
+from lamina.torch import _stock_padding
 from support import output_and_gradients
 
 
@@ -96,27 +96,48 @@ def test_a_layer_runs_on_laminas_kernels(name, layout, device):
     assert not any(one.startswith("lamina::") for one in stock_names)
 
 
-COPIES = {
-    "causal padding": lambda x: functional.pad(x, (1, 1, 1, 1, 2, 0)),
-    "padding with a value": lambda x: functional.pad(x[:, :, 1:], (0, 3), value=-2.5),
-    "frames in two layouts": lambda x: torch.cat(
-        [x[:, :, -2:].contiguous(), x.contiguous(memory_format=torch.channels_last_3d)], 2
-    ),
+@pytest.fixture
+def padding_launch(monkeypatch):
+    launch = Mock(wraps=_stock_padding._copy_into.launch)
+    monkeypatch.setattr(_stock_padding._copy_into, "launch", launch)
+    monkeypatch.setattr(_stock_padding, "_FEWEST_ELEMENTS", 100)
+    return launch
+
+
+PADDINGS = {  # each with whether Lamina takes it
+    "causal": (lambda x: functional.pad(x, (1, 1, 1, 1, 2, 0)), True),
+    "with a value": (lambda x: functional.pad(x[:, :, 1:], (0, 3), value=-2.5), True),
+    "of one frame": (lambda x: torch.constant_pad_nd(x[:1, :, :1], (0, 0, 2, 1)), True),
+    "of a repeated frame": (lambda x: functional.pad(x[:, :, :1].expand_as(x), (1, 1)), True),
+    "of a lazy negation": (lambda x: functional.pad(x._neg_view(), (1, 1), value=3), True),
+    "that crops": (lambda x: functional.pad(x, (1, -1)), False),
+    "of the channels": (lambda x: functional.pad(x, (0, 0, 0, 0, 0, 0, 1, 1)), False),
+    "of an image": (lambda x: functional.pad(x[0], (1, 1)), False),
 }
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last_3d])
-@pytest.mark.parametrize("name", COPIES)
-def test_the_copies_of_a_video_model(name, layout, device, monkeypatch):
-    launch = Mock(wraps=_stock_copies._copy_into.launch)
-    monkeypatch.setattr(_stock_copies._copy_into, "launch", launch)
-    monkeypatch.setattr(_stock_copies, "_FEWEST_ELEMENTS", 100)
+@pytest.mark.parametrize("name", PADDINGS)
+def test_the_padding_of_a_volume(name, layout, device, padding_launch):
+    pad, is_taken = PADDINGS[name]
     x = torch.randn(2, 8, 3, 4, 5, device=device).to(memory_format=layout).requires_grad_()
-    expected = output_and_gradients(COPIES[name], [x])
+    expected = output_and_gradients(pad, [x])
     with enabled():
-        found = output_and_gradients(COPIES[name], [x])
+        found = output_and_gradients(pad, [x])
+        with torch.inference_mode():
+            inferred = pad(x)
     assert_close(found, expected, rtol=0, atol=0, check_stride=True)
-    assert launch.called
+    assert_close(inferred, pad(x), rtol=0, atol=0, check_stride=True)
+    assert padding_launch.called == is_taken
+
+
+def test_bad_padding_gets_pytorchs_error(device, padding_launch):
+    x = torch.ones(2, 8, 3, 4, 5, dtype=torch.float16, device=device)
+    with enabled():
+        with pytest.raises(RuntimeError, match="must be even"):
+            torch.constant_pad_nd(x, (1, 1, 1))
+        with pytest.raises(RuntimeError, match="without overflow"):
+            torch.constant_pad_nd(x, (1, 1), 1j)
 
 
 @pytest.mark.hands_over

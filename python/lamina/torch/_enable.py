@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lamina.torch import _stock_copies
+from lamina.torch import _stock_padding
 from lamina.torch._operators.registry import needs_dispatcher
 from lamina.torch._stand_in import log_hand_over, without_hand_over
 from lamina.torch._stock_transforms import SHIFTS, TRANSFORMS, shift, transform
@@ -105,10 +105,7 @@ def enable() -> None:
         for name, ours in _operators().items():
             # Inference mode skips autograd's key. At the device's, nothing may be recorded.
             takers += [(name, f"Autograd{device}", ours), (name, device, torch.no_grad()(ours))]
-        takers += [
-            ("constant_pad_nd", device, _stock_copies.pad),
-            ("cat", device, _stock_copies.cat),
-        ]
+        takers.append(("constant_pad_nd", device, _stock_padding.pad))
     kernels = [
         (name, key, _kernel(name, ours, torch.library.get_kernel(f"aten::{name}", key)))
         for name, key, ours in takers
