@@ -152,6 +152,8 @@ def test_convert_leaves_the_losing_classes_alone(monkeypatch):
 
     assert swapped(convert(model())) == [False, True, False]
     assert swapped(convert(model().to(memory_format=torch.channels_last))) == [True, False, True]
+    volumes = torch.nn.Sequential(torch.nn.Conv3d(8, 8, 3), torch.nn.ReLU())
+    assert swapped(convert(volumes.to(memory_format=torch.channels_last_3d))) == [True, True]
     assert swapped(convert(model().bfloat16())) == [False, False, False]
     with torch.autocast("cpu"):
         assert swapped(convert(model())) == [False, False, False]

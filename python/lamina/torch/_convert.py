@@ -73,8 +73,8 @@ def _leaves_alone(model: torch.nn.Module) -> Callable[[torch.nn.Module], bool]:
     device = weights[0].device if weights else torch.device("cpu")
     if not _tensors.is_ours(device) and device.type != "meta":
         return lambda _: True
-    dense = [one for one in weights if not _tensors.why_unreadable(one)]
-    channels_last = any(is_channels_last(one.shape, one.stride()) for one in dense)
+    filters = [one for one in weights if not _tensors.why_unreadable(one) and one.dim() >= 4]
+    channels_last = any(is_channels_last(one.shape, one.stride(), one.dim()) for one in filters)
     layout = "nhwc" if channels_last else "nchw"
     narrow = torch.is_autocast_enabled("cpu") or any(one.itemsize == 2 for one in weights)
     lists = [device.type, f"{device.type} 16-bit"] if narrow else [device.type]
