@@ -83,7 +83,8 @@ def test_a_video_decoder(kernels, device, monkeypatch):
     model, x = models.VideoDecoder(**small).eval(), torch.randn(1, 4, 3, 3, 4)
     check(model, x, training=False, device=device)
     assert count(kernels, "residual") == 18
-    assert count(kernels, "copy") == 5  # for each causal layer that gets several frames at once
+    # Each causal layer that gets several frames at once keeps some of two chunks.
+    assert count(kernels, "copy") == 2 * 5
     reordered = [call.args[0].target for call in reorder.call_args_list]
     assert torch.ops.aten.cat.default not in reordered
 

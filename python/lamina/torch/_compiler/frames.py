@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from lamina._passes.layout import NDHWC
 from lamina.torch._compiler.graphs import (
@@ -41,16 +42,24 @@ def _last_part(cat: Any) -> Node | None:
     return cat.args[0][-1] if joins_frames and value(cat).dim() == 5 else None
 
 
+def _is_short_first_chunk(chunk: Node, cat: Node) -> bool:
+    """A copy costs as much memory as the chunk, and so pays only before a longer one."""
+    was_padded = any(
+        one < cat and is_call(one, aten.constant_pad_nd.default) for one in chunk.users
+    )
+    if not was_padded or shares_an_input(chunk):
+        return False
+    return statically_known_true(2 * value(chunk).numel() < value(cat).numel())
+
+
 def _earlier_input(kept: Any, cat: Node) -> Node | None:
     """What the layer read the last time, which ends with the kept frames. Some decoders take them
     from that concatenation already, and a first chunk is padded instead."""
     chunk = kept.args[0] if _takes_last_frames(kept) else kept
     if chunk is not kept and _last_part(chunk):
         return chunk
-    readers = [one for one in chunk.users if one < cat]
-    joined = next((one for one in readers if _last_part(one) is chunk), None)
-    was_padded = any(is_call(one, aten.constant_pad_nd.default) for one in readers)
-    return joined or (chunk if was_padded and not shares_an_input(chunk) else None)
+    joined = next((one for one in chunk.users if one < cat and _last_part(one) is chunk), None)
+    return joined or (chunk if _is_short_first_chunk(chunk, cat) else None)
 
 
 def _copy_kept_frames(cat: Node) -> bool:
