@@ -112,6 +112,16 @@ TEST_F(CudaLimits, AVolumesWorkspaceIsOneCopyOfItsOperands) {
   }
 }
 
+// Overlap-add would be quick here, with products of over twice that size.
+TEST_F(CudaLimits, AVolumeOfEightChannelsIsNotUnfolded) {
+  const ConvDesc desc{.stride = {2, 2, 2}, .padding = {1, 1, 1}};
+  const Tensor dx = Tensor::wrap(nullptr, {4, 8, 4, 240, 416}),
+               w = Tensor::wrap(nullptr, {12, 8, 3, 3, 3});
+  const Tensor dy = Tensor::wrap(nullptr, conv_output_shape(desc, dx, w));
+  const Plan plan(device, conv_backward_data(desc, dy, w, {}, dx));
+  EXPECT_LE(plan.workspace_bytes(), plan.bytes()) << plan.name();
+}
+
 TEST_F(CudaLimits, Transforms) {
   for (const int64_t side :
        {int64_t{256}, int64_t{2048}, random().pick<int64_t>({96, 160, 320, 400, 1000})}) {

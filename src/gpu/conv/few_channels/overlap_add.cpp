@@ -13,7 +13,9 @@ namespace lamina::gpu {
 namespace {
 
 constexpr int64_t most_targets = 32;
-// The products may take this much, or else twice what the layer's tensors do.
+// With fewer targets than this, the products may take modest_bytes, or else twice what the layer's
+// images do. Otherwise the whole workspace is within one copy of the operands.
+constexpr int64_t few_targets = 8;
 constexpr int64_t modest_bytes = int64_t{256} << 20;
 constexpr double load_cycles = 80;  // for each tap of one work-item, with several loads in flight
 
@@ -117,7 +119,13 @@ Candidates overlap_add_candidates(const ops::Conv& conv, Accelerator& device) {
   Candidates kernels;
   for (const ConvFamily family : {fma_candidates, mma_candidates, wgmma_candidates})
     append(kernels, family(multiply, device));
-  return steps.ending_with("overlap_add+", {choose(kernels)}, sums(conv, multiply.y, device));
+  Candidates all =
+      steps.ending_with("overlap_add+", {choose(kernels)}, sums(conv, multiply.y, device));
+  const int64_t one_copy = conv.x.bytes() + conv.w.bytes() + conv.y.bytes();
+  std::erase_if(all, [&](const Candidate& one) {
+    return targets >= few_targets && one.workspace_bytes > one_copy;
+  });
+  return all;
 }
 
 }  // namespace lamina::gpu
