@@ -68,7 +68,8 @@ Conv describe_fused(ConvPass pass, const lamina_linear_desc& desc, Operand x, co
                     Operand y, Epilogue epilogue) {
   require_floating(x);
   require(x.rank() > 0, x.name, ": expected the shape (..., c), got ", x.shape);
-  require_type_of(w, x);
+  const bool fuses = pass != ConvPass::backward_filter;
+  if (fuses || w.dtype != accumulator_of(x.dtype)) require_type_of(w, x);
   require_rank(w, 2, "(k, c)");
   require(!w.empty(), w.name, ": must not be empty, got the shape ", w.shape);
   const int last = x.rank() - 1;
@@ -79,7 +80,6 @@ Conv describe_fused(ConvPass pass, const lamina_linear_desc& desc, Operand x, co
   require_type_of(y, x);
   require_shape(y, output_shape);
 
-  const bool fuses = pass != ConvPass::backward_filter;
   if (fuses) {
     epilogue.activation = describe_activation(desc.activation, desc.activation_parameter);
     epilogue = describe_epilogue(epilogue, pass == ConvPass::forward ? y : x, last);
@@ -88,9 +88,11 @@ Conv describe_fused(ConvPass pass, const lamina_linear_desc& desc, Operand x, co
   lamina_conv_desc layer = LAMINA_CONV_DESC_INIT;
   layer.allow_tf32 = desc.allow_tf32;
   layer.constant_filter = desc.constant_filter;
-  const Operand filters =
+  Operand filters =
       viewed_as(w, {w.shape[0], w.shape[1], 1, 1}, {w.strides[0], w.strides[1], 0, 0});
-  const Conv conv = describe_conv(pass, layer, x, filters, {}, y);
+  filters.dtype = x.dtype;  // as a convolution's must be
+  Conv conv = describe_conv(pass, layer, x, filters, {}, y);
+  conv.w.dtype = w.dtype;
   return fuses ? with_epilogue(conv, epilogue) : conv;
 }
 

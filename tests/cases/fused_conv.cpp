@@ -218,6 +218,10 @@ void add_fused_conv_cases(CaseList list) {
   add(list, "linear_four_axes", {{2, 3, 5, 16}, 32, 1}, block_end,
       {{f16, planar}, {f32, interleaved}, {f64, reversed}, {f32, broadcast}}, LayerKind::linear);
   add(list, "linear_one_axis", {{7}, 5, 1}, {.shift = true}, {{f32, planar}}, LayerKind::linear);
+  add(list, "linear_long", {{4000, 16}, 24, 1}, {}, {{bf16, planar}, {f16, reversed}},
+      LayerKind::linear);
+  add(list, "linear_narrow", {{300, 3}, 2, 1}, {}, {{bf16, planar}, {f16, batch_last}},
+      LayerKind::linear);
 }
 
 }  // namespace lamina::test

@@ -294,17 +294,22 @@ void add_backward_filter(CaseList& list, const std::string& name, const Layer& l
         {{rows, layer.k, 1, 1}, in.at("dy").values}, {layer.k, layer.x.back(), 1, 1});
     return Expectations{{"dw", {{site.filter(), dw.values}}}};
   };
-  const auto backward_filter = [=](const Variant& variant) {
-    return Problem{{variant.input("source", layer.x), variant.input("dy", site.y()),
-                    variant.result("dw", site.filter())},
-                   [=](const Tensors& t) {
-                     return linear_backward_filter({.allow_tf32 = variant.type.allow_tf32},
-                                                   t.at("source"), t.at("dy"), t.at("dw"));
-                   },
-                   expect,
-                   [](Arrays& in, Random& random) { draw_exact_inputs(in, random, {}, false); }};
+  const auto backward_filter = [=](bool unrounded) {
+    return [=](const Variant& variant) {
+      Operand dw = variant.result("dw", site.filter());
+      if (unrounded && dw.dtype != LAMINA_FLOAT64) dw.dtype = LAMINA_FLOAT32;
+      return Problem{{variant.input("source", layer.x), variant.input("dy", site.y()), dw},
+                     [=](const Tensors& t) {
+                       return linear_backward_filter({.allow_tf32 = variant.type.allow_tf32},
+                                                     t.at("source"), t.at("dy"), t.at("dw"));
+                     },
+                     expect,
+                     [](Arrays& in, Random& random) { draw_exact_inputs(in, random, {}, false); }};
+    };
   };
-  list.add(name, variants, {{"backward_filter", backward_filter}});
+  list.add(
+      name, variants,
+      {{"backward_filter", backward_filter(false)}, {"unrounded_filter", backward_filter(true)}});
 }
 
 }  // namespace

@@ -107,7 +107,8 @@ lamina_status lamina_plan_linear_backward_data(
     const lamina_tensor* norm_x, const lamina_tensor* mean, const lamina_tensor* inverse_std,
     const lamina_tensor* norm_scale, const lamina_tensor* norm_bias, const lamina_tensor* dx,
     const lamina_tensor* sums, const lamina_plan_options* options, lamina_plan** plan);
-/* This one takes any alpha and beta, and ignores the activation. */
+/* This one takes any alpha and beta, and ignores the activation. If x has a 16-bit type, dw may
+ * also be float32, and then holds the sums unrounded. */
 lamina_status lamina_plan_linear_backward_filter(lamina_device* device,
                                                  const lamina_linear_desc* desc,
                                                  const lamina_tensor* x, const lamina_tensor* dy,
