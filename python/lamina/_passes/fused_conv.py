@@ -273,3 +273,15 @@ def linear_backward_filter(input: Layout, grad_output: Layout) -> Call:
             raise ValueError(f"{tensor.name}: must have at least one axis")
     dw = Layout.packed("grad_weight", input.dtype, (grad_output.shape[-1], input.shape[-1]))
     return Call(_core.linear_backward_filter, {}, dict(x=input, dy=grad_output, dw=dw), (dw,))
+
+
+def channel_products(first: Layout, second: Layout) -> Call:
+    """The unrounded sum over all pixels of each channel of first times each of second."""
+
+    def as_rows(images: Layout) -> Layout:
+        (n, c, *size), (step_n, step_c, *steps) = images.shape, images.strides
+        return images._replace(shape=(n, *size, c), strides=(step_n, *steps, step_c))
+
+    sums = Layout.packed("products", first.accumulator, (first.shape[1], second.shape[1]))
+    operands = dict(x=as_rows(second), dy=as_rows(first), dw=sums)
+    return Call(_core.linear_backward_filter, {}, operands, (sums,))

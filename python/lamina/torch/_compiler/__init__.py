@@ -9,6 +9,7 @@ backward passes into one graph without side effects, in which a fusion is only a
     rewrites    replace padding and enlargement by the convolution's own
     forward     moves what follows a layer or a norm into it
     backward    does the same for their gradients
+    expansions  does without the wide tensor between a 1 x 1 layer and its batch norm
     unwritten   lets Inductor's kernels apply the batch norms that only they read
     leftovers   return to Inductor what found nothing to fuse with
     small_work  gathers the casts of all weights, and the like, into a few kernels
@@ -33,6 +34,7 @@ from lamina.torch._compiler import (
     adoption,
     backward,
     calls,
+    expansions,
     forward,
     frames,
     freezing,
@@ -67,6 +69,7 @@ class Fusion(_private.CustomGraphPass):
             apply_rules(graph, rewrites.RULES)
             apply_rules(graph, forward.RULES)
             apply_rules(graph, backward.RULES)
+            apply_rules(graph, expansions.RULES)
             apply_rules(graph, unwritten.RULES)
             apply_rules(graph, adoption.RULES if self._listed else leftovers.RULES)
             if not self._frozen:  # or Inductor does that work once, while it compiles

@@ -19,11 +19,16 @@ NORMS = ("normalize", "normalize_and_update")
 _NOTHING_FUSED = dict(activation="none", parameter=0.0, save="", moments="", sums="")
 
 
+def insert_fused(before: Node, name: str, **given: Any) -> Kernel:
+    """A call of that operator. It fuses only what is given, and ignores what it does not take."""
+    operator = getattr(torch.ops.lamina, name).default
+    arguments = map((_NOTHING_FUSED | given).get, PASSES[name].types)
+    return Kernel(insert(before, operator, *arguments), operator)
+
+
 def recast(kernel: Kernel, name: str, **changes: Any) -> bool:
     """Replaces a kernel by one that has the same first result."""
-    known = _NOTHING_FUSED | kernel.arguments() | changes
-    arguments = [known.get(parameter) for parameter in PASSES[name].types]
-    fused = insert(kernel.node, getattr(torch.ops.lamina, name).default, *arguments)
+    fused = insert_fused(kernel.node, name, **kernel.arguments() | changes).node
     if isinstance(value(kernel.node), torch.Tensor):
         return replace(kernel.node, insert(kernel.node, getitem, fused, 0))
     return replace(kernel.node, fused)

@@ -18,10 +18,10 @@ from lamina.torch._compiler.graphs import (
     is_backward,
     is_call,
     is_pointwise,
-    replace,
     value,
 )
 from lamina.torch._compiler.lowering import NORMS
+from lamina.torch._compiler.statistics import count_of, inverse_std_of, replace_norm
 from lamina.torch._stand_in import log_hand_over
 
 
@@ -41,16 +41,6 @@ def _result_again(place: Node, norm: Kernel, mean: Node, inverse_std: Node) -> N
     return inline(place, formula, norm["input"], mean, inverse_std, norm["weight"], norm["bias"])
 
 
-def _statistics(eps: float, moments: Tensor) -> tuple[Tensor, Tensor]:
-    return moments[0].clone(), (moments[1] + eps).rsqrt()
-
-
-def _updated(momentum: float, count: int, moments: Tensor, *running: Tensor) -> list[Tensor]:
-    batch = moments[0], moments[1] * (count / (count - 1))
-    pairs = zip(running, batch, strict=True)
-    return [(old * (1 - momentum) + new * momentum).to(old.dtype) for old, new in pairs]
-
-
 def _is_plain(norm: Kernel) -> bool:
     return norm["kind"] == "batch" and norm["training"] and norm["residual"] is None
 
@@ -58,24 +48,15 @@ def _is_plain(norm: Kernel) -> bool:
 def _apply_in_readers(norm: Kernel) -> bool:
     """A concatenation then has it written straight into its slice. A reduction would lose more by
     the arithmetic than it saves."""
-    result, running = norm.result(), norm.written()
-    if not _is_plain(norm) or norm["moments"] is None or norm.writes_to_a_view():
+    if not _is_plain(norm) or norm["moments"] is None or not count_of(norm):
         return False
-    count = value(result).numel() // value(result).shape[1]
-    if any(isinstance(one, (Node, torch.SymInt)) for one in (count, norm["momentum"], norm["eps"])):
-        return False
-    if not all(is_pointwise(user) or is_call(user, aten.cat.default) for user in result.users):
+    if not all(is_pointwise(one) or is_call(one, aten.cat.default) for one in norm.result().users):
         return False
     log_hand_over("batch_norm", "only Inductor's kernels read its result")
-    statistics = inline(norm.node, partial(_statistics, norm["eps"]), norm["moments"])
-    results = dict(enumerate([_result_again(norm.node, norm, *statistics), *statistics]))
-    if running:
-        old, places = zip(*running.values(), strict=True)
-        update = partial(_updated, norm["momentum"], count)
-        results |= zip(places, inline(norm.node, update, norm["moments"], *old), strict=True)
-    for part in list(norm.node.users):
-        replace(part, results[part.args[1]])  # type: ignore[index]
-    return True
+    mean, variance = inline(norm.node, lambda both: (both[0].clone(), both[1]), norm["moments"])
+    inverse_std = inverse_std_of(norm, variance)
+    result = _result_again(norm.node, norm, mean, inverse_std)
+    return replace_norm(norm, variance, result, mean, inverse_std)
 
 
 def _recompute_for_gradients(norm: Kernel) -> bool:

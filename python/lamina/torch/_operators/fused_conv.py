@@ -161,3 +161,4 @@ linear_backward_filter = define(
 define("fused_conv_backward_data", fused_conv.backward_data, _Mirror)
 define("fused_conv_transpose_backward_data", fused_conv.transposed_backward_data, _Mirror)
 define("fused_linear_backward_data", fused_conv.linear_backward_data, _LinearMirror)
+define("conv_channel_products", fused_conv.channel_products, Rules)
