@@ -156,3 +156,12 @@ def test_a_bad_epilogue_is_named(argument, epilogue):
 def test_a_bad_gate_is_named(argument, gate):
     with pytest.raises((TypeError, ValueError), match=f"^{argument}:"):
         lamina.conv2d_backward_data(Y, W, X.shape, gate=gate)
+
+
+def test_a_source_of_the_wrong_type_is_named_and_not_the_result():
+    with pytest.raises(TypeError, match=r"^grad_output:"):
+        lamina.conv2d_backward_data(Y.astype(np.complex64), W, X.shape)
+    with pytest.raises(TypeError, match=r"^input:"):
+        lamina.conv_transpose2d(Y.astype(np.int32), W)
+    with pytest.raises(TypeError, match=r"^grad_output:"):
+        lamina.linear_backward_data(np.ones((2, 3), np.int32), np.ones((3, 4)))

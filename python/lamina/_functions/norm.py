@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lamina._array import run, view, writable
 from lamina._functions import ArrayLike, Result
 from lamina._passes import norm as passes
-from lamina._passes.arguments import require_real
+from lamina._passes.arguments import require_flag, require_real
 from lamina._passes.elementwise import named_activation
 
 Optional = ArrayLike | None
@@ -37,9 +37,12 @@ class _Norm(NamedTuple):
     totals: Optional = None  # a convolution's moments or sums
 
     def form(self) -> tuple[str, int, int, bool]:
-        if self.kind == "batch" and self.training and not require_real("eps", self.eps) > 0:
+        training = require_flag(
+            "use_input_stats" if self.kind == "instance" else "training", self.training
+        )
+        if self.kind == "batch" and training and not require_real("eps", self.eps) > 0:
             raise ValueError(f"eps: must be above 0, got {self.eps}")
-        return self.kind, self.groups, self.axes, self.training
+        return self.kind, self.groups, self.axes, training
 
     def fused(self) -> tuple[float, str, float]:
         return self.eps, *named_activation(self.activation, self.activation_parameter)
@@ -51,6 +54,7 @@ class _Norm(NamedTuple):
         return run(describe, inputs, *parameters, optional=inputs.keys() - needed)
 
     def forward(self, return_statistics: bool, momentum: float = 0) -> Result:
+        form = self.form()
         if return_statistics and not self.training:
             raise ValueError("return_statistics: needs training")
         running = {"running_mean": self.running_mean, "running_var": self.running_var}
@@ -60,7 +64,7 @@ class _Norm(NamedTuple):
         inputs: dict[str, Any] = {"input": self.input, "weight": self.weight, "bias": self.bias}
         inputs |= {"residual": self.residual, "moments": self.totals, **running}
         output, mean, inverse_std, _ = self.run(
-            passes.forward, inputs, *self.form(), momentum, *self.fused(), "", False
+            passes.forward, inputs, *form, momentum, *self.fused(), "", False
         )
         statistics = (None if self.kind == "rms" else mean, inverse_std)
         return (output, statistics) if return_statistics else output
@@ -71,6 +75,7 @@ class _Norm(NamedTuple):
         return statistics[1] is not None and (statistics[0] is not None or self.kind == "rms")
 
     def backward(self, grad_output: ArrayLike, statistics: Statistics) -> Result:
+        form = self.form()
         inputs: dict[str, Any] = {"grad_output": grad_output, "input": self.input}
         inputs |= {"weight": self.weight, "bias": self.bias}
         if not self.training:
@@ -87,7 +92,7 @@ class _Norm(NamedTuple):
             "sums": self.totals,
         }
         adds = self.residual is not None
-        gradients = self.run(passes.backward, inputs, *self.form(), *self.fused(), True, True, adds)
+        gradients = self.run(passes.backward, inputs, *form, *self.fused(), True, True, adds)
         return gradients if adds else gradients[:3]
 
 

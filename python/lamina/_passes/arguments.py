@@ -27,9 +27,20 @@ def _is_single(value: Any) -> bool:
     return isinstance(value, (int, float)) or all(size == 1 for size in getattr(value, "shape", ()))
 
 
+def _is_integer(value: Any) -> bool:
+    is_real_array = hasattr(value, "shape") and "float" in str(getattr(value, "dtype", ""))
+    return hasattr(type(value), "__index__") and _is_single(value) and not is_real_array
+
+
+def require_flag(name: str, value: Any) -> bool:
+    if not _is_single(value) or value not in (False, True):
+        raise TypeError(f"{name}: expected True or False, got {value!r}")
+    return bool(value)
+
+
 def require_integers(name: str, values: Sequence[Any], lowest: int, highest: int = _LIMIT) -> None:
     for value in values:
-        if not hasattr(type(value), "__index__") or not _is_single(value):
+        if not _is_integer(value):
             raise TypeError(f"{name}: expected an integer, got {value!r}")
         if value < lowest or value > highest:
             raise ValueError(f"{name}: must be from {lowest} to {highest}, got {value}")

@@ -163,6 +163,7 @@ def backward_data(
 ) -> Call:
     axes = len(stride)
     fields = _fields(stride, padding, dilation, groups)
+    grad_output.require_floating()
     dy, w = grad_output.as_nchw(axes), _as_filters(weight, axes, local)
     dx = _reshaped(
         grad_output, "grad_input", weight.shape[-axes - 1] * groups, input_size, channels_last
@@ -235,6 +236,7 @@ def transposed(
     require_integers("padding", padding, 0)
     require_integers("output_padding", output_padding, 0)
     fields = _fields(stride, transposed_padding(padding, output_padding), dilation, groups)
+    input.require_floating()
     dy, w = input.as_nchw(axes), _as_filters(weight, axes, False)
     if bias and bias.rank != 1:
         raise ValueError(f"bias: expected the shape ({w.shape[1] * groups},), got {bias.shape}")

@@ -222,6 +222,7 @@ def _linear_layer(
     planner: Callable[..., _core.Plan], source: Layout, weight: Layout, name: str, axis: int
 ) -> Layer:
     """axis is that of the weight which counts the result's channels."""
+    source.require_floating()
     if weight.rank != 2:
         raise ValueError(f"{weight.name}: expected the shape (k, c), got {weight.shape}")
     if source.shape[-1:] != (weight.shape[1 - axis],):
