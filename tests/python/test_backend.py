@@ -104,6 +104,17 @@ def test_frames_kept_from_a_concatenation_do_not_hold_it(training, kernels):
     assert count(kernels, "copy") == 2
 
 
+@pytest.mark.parametrize("axes", [1, 3])
+def test_every_pool_is_taken_but_a_mean(axes, kernels):
+    kinds = ("Conv", "MaxPool", "AvgPool", "AdaptiveAvgPool")
+    conv, maximum, average, adaptive = (getattr(nn, f"{kind}{axes}d") for kind in kinds)
+    model = nn.Sequential(conv(4, 8, 2), maximum(2, 1), average(2, 1), adaptive(3), adaptive(1))
+    check(model, torch.randn(2, 4, *[7] * axes))
+    pools = ("max_pool_with_indices", "max_pool_backward", "avg_pool", "avg_pool_backward")
+    pools += ("adaptive_avg_pool", "adaptive_avg_pool_backward")
+    assert [kernels[name] for name in pools] == [1] * 6, kernels
+
+
 def test_doubling_in_float32_still_moves_into_the_layer(kernels):
     def wiring(m, x):
         return m.conv(functional.interpolate(x.float(), None, 2, "nearest-exact").type_as(x))

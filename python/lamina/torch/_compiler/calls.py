@@ -6,15 +6,20 @@ from torch.nn import functional as stock
 
 from lamina.torch import functional
 from lamina.torch._compiler import layer_scales, transforms
+from lamina.torch._compiler.graphs import are_equal, example
 from lamina.torch._stand_in import admit_to_graphs, call_by_name, call_stock_by_name, log_hand_over
 
 _CONVOLUTIONS = [f"{name}{axes}d" for name in ("conv", "conv_transpose") for axes in (1, 2, 3)]
+_POOLS = [f"{kind}_pool{axes}d" for kind in ("max", "avg") for axes in (1, 2, 3)]
+_ADAPTIVE_AXES = {f"adaptive_avg_pool{axes}d": axes for axes in (1, 2, 3)}
 _BY_ROWS = ("layer_norm", "rms_norm")
 _LAYERS = (
     *_CONVOLUTIONS,
     *_BY_ROWS,
     *("linear", "batch_norm", "instance_norm", "group_norm", "local_response_norm"),
-    *("max_pool2d", "max_pool3d", "avg_pool2d", "avg_pool3d", "interpolate"),
+    *_POOLS,
+    *_ADAPTIVE_AXES,
+    "interpolate",
 )
 _NAMES = {getattr(stock, name): name for name in _LAYERS} | {torch.rms_norm: "rms_norm"}
 _REARRANGEMENTS = ("permute", "transpose", "contiguous", "flatten", "view", "reshape")
@@ -35,11 +40,17 @@ def _follows_convolution(node: Node) -> bool:
     return _name_of(source) in _CONVOLUTIONS
 
 
+def _is_mean(node: Node, name: str) -> bool:
+    """Inductor fuses that, and its gradient, with the element-wise work around them."""
+    axes = _ADAPTIVE_AXES.get(name)
+    return axes is not None and are_equal(example(node).shape[-axes:], [1] * axes)
+
+
 def _take(node: Node, name: str, takes_every_norm: bool) -> bool:
     if name in _BY_ROWS and not takes_every_norm and not _follows_convolution(node):
         log_hand_over(name, "no convolution comes before it")
         return False
-    return name in _LAYERS
+    return name in _LAYERS and not _is_mean(node, name)
 
 
 def swap(module: GraphModule, takes_every_norm: bool) -> None:

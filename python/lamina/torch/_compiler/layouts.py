@@ -45,7 +45,8 @@ _ANY_STRIDES = {  # besides the element-wise operators
 
 # How the names of our operators start, by the layout that they want.
 _ON_ROWS = ("fused_linear", "linear")
-_ON_IMAGES = ("fused_conv", "conv", "normalize", "max_pool", "avg_pool", "resize")
+_POOLS = ("max_pool", "avg_pool", "adaptive_avg_pool")
+_ON_IMAGES = ("fused_conv", "conv", "normalize", "resize", *_POOLS)
 
 _TRACED = "lamina_traced_inputs"  # in a node's meta: its inputs' values before any rewrite
 
@@ -136,6 +137,14 @@ def _same_strides(first: Tensor, second: Tensor) -> bool:
     return all(are_equal(size, 1) or are_equal(a, b) for size, a, b in axes)
 
 
+def _pools_sequences(kernel: Kernel) -> bool:
+    """They come as images of one row, and keep their layout, as in a 1-D convolution."""
+    if not kernel.name.startswith(_POOLS):
+        return False
+    pooled = value(kernel.node.all_input_nodes[0]), value(kernel.result())
+    return all(one.dim() == 4 and are_equal(one.shape[2], 1) for one in pooled)
+
+
 class _Chooser:
     def __init__(self, packs_filters: bool) -> None:
         self._as_they_are = ("weight",) if packs_filters else ()
@@ -174,7 +183,7 @@ class _Chooser:
     def _arrange(self, kernel: Kernel) -> None:
         arguments = kernel.arguments()
         by_rows = kernel.name.startswith(_ON_ROWS) or arguments.get("kind") in BY_ROWS
-        takes_images = kernel.name.startswith(_ON_IMAGES)
+        takes_images = kernel.name.startswith(_ON_IMAGES) and not _pools_sequences(kernel)
         changes: dict[str, Any] = {}
         if by_rows or (takes_images and not arguments.get("local")):
             for name, source in arguments.items():
