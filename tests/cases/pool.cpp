@@ -271,6 +271,24 @@ void add_volumes(CaseList& list) {
   const Shape volume = {2, 8, 5, 6, 37};
   add(list, "volume_2x2x2", {{2, 8, 5, 6, 40}, {.window = 2}}, every_standard_variant());
   add(list, "volume_small", {{1, 8, 4, 3, 4}, padded}, {{bf16, interleaved, Tier::quick}});
+  // Rows of whole vectors, which a GPU loads in runs.
+  const Shape aligned = {2, 3, 5, 7, 16};
+  const PoolDesc sliding{.window = 3, .stride = 1, .padding = 1};
+  const Variants in_runs = {{bf16, planar}, {f32, planar}};
+  add(list, "volume_runs", {aligned, padded}, {{bf16, planar, Tier::quick}, {f64, planar}});
+  add(list, "volume_runs_special", {aligned, padded, LAMINA_UINT8, Values::special},
+      {{f16, planar}, {f32, planar}});
+  add(list, "volume_runs_int64", {aligned, sliding, LAMINA_INT64}, in_runs);
+  add(list, "volume_runs_wide_padding",
+      {aligned, {.window = {1, 5}, .stride = HeightWidth{1, 2}, .padding = {0, 3}}}, in_runs);
+  add(list, "volume_runs_of_one_stride", {aligned, overlapping}, in_runs);
+  add(list, "volume_runs_of_two_strides", {aligned, {.window = {2, 5}, .stride = 2}}, in_runs);
+  add(list, "volume_runs_average", {aligned, in_mode(LAMINA_POOL_AVERAGE_UNPADDED, padded)},
+      in_runs);
+  add(list, "volume_runs_of_numbers",
+      {aligned, in_mode(LAMINA_POOL_MAX_OF_NUMBERS, padded), LAMINA_UINT8, Values::special},
+      in_runs);
+  add_by_value(list, "volume_runs_by_value", {aligned, padded}, in_runs);
   add(list, "volume_padded", {volume, padded, LAMINA_INT64}, three_layouts);
   add(list, "volume_special", {volume, overlapping, LAMINA_UINT8, Values::special}, two_layouts);
   add(list, "volume_stray", {volume, padded, LAMINA_INT32, Values::stray_indices}, two_layouts);

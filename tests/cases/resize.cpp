@@ -70,6 +70,8 @@ Resizing random_resizing(Random& random) {
 
 void add_volumes(CaseList& list, const Variants& every, const Variants& both) {
   add(list, "volume_nearest_x2", {{2, 8, 3, 4, 9}, {6, 8, 18}}, both);
+  add(list, "volume_nearest_x2_in_runs", {{2, 3, 3, 3, 8}, {6, 6, 16}, {}, true},
+      {{bf16, planar}, {f32, planar}});
   add(list, "volume_nearest_frames_kept", {{1, 8, 3, 4, 9}, {3, 8, 18}}, both);
   add(list, "volume_nearest_exact", {{1, 8, 9, 4, 5}, {4, 7, 19}, nearest_exact}, both);
   add(list, "volume_linear", {{2, 8, 4, 5, 11}, {7, 8, 17}, bilinear}, every);
@@ -117,6 +119,7 @@ void add_resize_cases(CaseList list) {
   add(list, "nearest_exact", {{2, 8, 14, 9}, {9, 31}, nearest_exact}, both);
   add(list, "bilinear_x2", {{2, 40, 6, 19}, {12, 38}, bilinear}, both);
   add(list, "bilinear_x2_in_runs", {{2, 3, 5, 12}, {10, 24}, bilinear}, {{f16, planar}});
+  add(list, "nearest_x2_in_runs", {{2, 3, 5, 12}, {10, 24}, nearest_exact}, {{f16, planar}});
   add(list, "bilinear_down", {{2, 8, 23, 70}, {5, 19}, bilinear}, both);
   add(list, "bilinear_same_size", {{2, 8, 5, 19}, {5, 19}, bilinear}, both);
   add(list, "corners", {{2, 8, 5, 19}, {9, 33}, corners}, both);

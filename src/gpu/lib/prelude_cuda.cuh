@@ -70,6 +70,15 @@ FUNCTION u32 to_bfloat16_pair(float low, float high) {
 }
 #endif
 
+// Where this is defined, one instruction compares both halves of two words: see ptx.cuh.
+#if __CUDA_ARCH__ >= 900
+#define COMPARES_PAIRS
+#define greater_pair_float16_element ptx::greater_pair<ptx::Format::float16>
+#define greater_pair_bfloat16_element ptx::greater_pair<ptx::Format::bfloat16>
+#define max_pair_float16_element ptx::max_pair<ptx::Format::float16>
+#define max_pair_bfloat16_element ptx::max_pair<ptx::Format::bfloat16>
+#endif
+
 // One instruction each, good to about 2^-22. Subnormal arguments and results may count as 0.
 FUNCTION float quick_exp2(float value) { return ptx::approximate_exp2(value); }
 FUNCTION float quick_log2(float value) { return ptx::approximate_log2(value); }

@@ -120,6 +120,30 @@ PTX_FUNCTION u32 pack_pair(float low, float high) {
   return pair;
 }
 
+#if __CUDA_ARCH__ >= 900
+// Each half is all ones where a's is the greater, and otherwise 0.
+template <Format format>
+PTX_FUNCTION u32 greater_pair(u32 a, u32 b) {
+  if constexpr (format == Format::float16) {
+    asm("set.gt.u32.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  } else {
+    asm("set.gt.u32.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  }
+  return a;
+}
+
+// A half is NaN where either's is.
+template <Format format>
+PTX_FUNCTION u32 max_pair(u32 a, u32 b) {
+  if constexpr (format == Format::float16) {
+    asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  } else {
+    asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  }
+  return a;
+}
+#endif
+
 // Without this, the tensor cores would truncate. Ties go to even from Hopper on, where that is one
 // instruction instead of three, and before it away from zero.
 PTX_FUNCTION u32 round_to_tf32(u32 bits) {

@@ -122,17 +122,36 @@ Executor prepare_direct(const Pool& pool, Accelerator& device) {
                     shape[frame_axis], shape[row_axis], shape[column_axis]);
 }
 
-// Whether x, and x_values if there are any, lie in aligned runs of this many columns.
-bool lies_in_runs(const Pool& pool, int run) {
-  return lie_in_packs(present(std::array{pool.x, pool.x_values}), column_axis, run);
+// Whether these, or those of them that there are, lie in aligned runs of this many columns.
+bool lie_in_runs(const Operand& first, const Operand& second, int64_t run) {
+  return lie_in_packs(present(std::array{first, second}), column_axis, static_cast<int>(run));
+}
+
+// The most columns of x, in whole strides, that one access can take and that suit; or 1.
+template <class Suits>
+int64_t longest_run(const Pool& pool, const Suits& suits) {
+  const PoolAxis& columns = pool.columns;
+  if (widest_pack(pool) > 1 || columns.pad < 0 || columns.pad >= columns.taps) return 1;
+  int64_t run = max_alignment / size_of(pool.x.dtype);
+  while (run > 1 &&
+         !(run % columns.stride == 0 && lie_in_runs(pool.x, pool.x_values, run) && suits(run)))
+    run /= 2;
+  return run;
+}
+
+// Whether the windows that start in a run of x are such a run too.
+bool has_windows_in_runs(const Pool& pool, int64_t run) {
+  return run == pool.columns.stride ||
+         lie_in_runs(pool.y, pool.window_keys(), run / pool.columns.stride);
 }
 
 // The part of the result that a work-item of a tiled kernel takes.
 struct Tile {
+  int64_t frames;
   int64_t rows;
   int64_t columns;
   int64_t run;    // columns of x in one access
-  int64_t words;  // of all that it loads
+  int64_t words;  // of all that it loads for one frame of windows
 };
 
 int64_t words_in_pack(const Pool& pool, const Operand& operand) {
@@ -146,32 +165,48 @@ Tile tallest_tile(int64_t wanted_rows, const MakeTile& tile_of) {
   return tile_of(wanted_rows);
 }
 
+// The words that a forward tile loads from one row of x: its runs, and single pixels beside them.
+int64_t words_in_row(const Pool& pool, int64_t run) {
+  const PoolAxis& columns = pool.columns;
+  if (run == 1) return columns.taps * words_in_pack(pool, pool.x);
+  const int64_t span = std::max(run - columns.stride + columns.taps, columns.pad + run);
+  const int64_t runs = columns.has_whole_windows() ? span / run : 1;
+  return runs * ceil_div(run * size_of(pool.x.dtype), 4) +
+         (span - runs * run) * words_in_pack(pool, pool.x);
+}
+
 Tile forward_tile(const Pool& pool) {
+  const PoolAxis& frames = pool.frames;
   const PoolAxis& rows = pool.rows;
   const PoolAxis& columns = pool.columns;
+  const int64_t run = longest_run(pool, [&](int64_t length) {
+    return columns.output * columns.stride <= columns.input && has_windows_in_runs(pool, length) &&
+           frames.taps * rows.taps * words_in_row(pool, length) <= max_tiled_words;
+  });
+  const int64_t width = run > 1 ? run / columns.stride : 1;
   const bool packed = widest_pack(pool) > 1;
-  const bool in_pairs = !packed && columns.has_whole_windows() && lies_in_runs(pool, 2) &&
-                        (columns.taps | columns.stride | columns.pad) % 2 == 0;
-  // Enough loads in flight to cover the latency of memory, and enough rows to share most of them.
-  const int64_t loads = packed ? 8 : is_16_bit(pool.x.dtype) ? 24 : 12;
-  const int64_t wanted_rows = std::max(loads / (pool.frames.taps * rows.stride * columns.taps),
-                                       rows.taps / rows.stride - (packed ? 1 : 0));
+  // Enough words in flight to cover the latency of memory, and enough rows to share most of them.
+  const int64_t words = packed || width > 1       ? 32
+                        : is_16_bit(pool.x.dtype) ? 24
+                                                  : 12 * words_in_pack(pool, pool.x);
+  const int64_t wanted_rows =
+      std::max(words / (frames.taps * rows.stride * words_in_row(pool, run)),
+               rows.taps / rows.stride - (packed ? 1 : 0));
+  // Two windows pool the frames that they share only once. Packs leave no registers for that.
+  const int64_t depth = !packed && frames.taps > frames.stride && frames.output > 1 ? 2 : 1;
   return tallest_tile(
       std::clamp<int64_t>(std::min(wanted_rows, rows.output), 1, 4), [&](int64_t height) {
-        const int64_t pixels =
-            pool.frames.taps * ((height - 1) * rows.stride + rows.taps) * columns.taps;
-        return Tile{height, 1, in_pairs ? 2 : 1, pixels * words_in_pack(pool, pool.x)};
+        const int64_t lines = frames.taps * ((height - 1) * rows.stride + rows.taps);
+        return Tile{depth, height, width, run, lines * words_in_row(pool, run)};
       });
 }
 
-Tile backward_tile(const Pool& pool) {
+Tile backward_tile(const Pool& pool, int64_t run) {
   const PoolAxis& rows = pool.rows;
   const PoolAxis& columns = pool.columns;
   const bool packed = widest_pack(pool) > 1;
-  auto run = static_cast<int>(max_alignment / size_of(pool.x.dtype));
-  if (packed || columns.pad % columns.stride != 0) run = 1;
-  while (run > 1 && (run % columns.stride != 0 || !lies_in_runs(pool, run))) run /= 2;
   const int64_t width = packed ? columns.stride : run;
+  const int64_t phase = run > 1 ? columns.pad % columns.stride : 0;
   const int64_t wanted_rows =
       (packed ? (columns.taps > 1 ? 4 : 8) : 16) / (width * pool.frames.stride);
   return tallest_tile(
@@ -180,30 +215,45 @@ Tile backward_tile(const Pool& pool) {
         const int64_t windows =
             ceil_div(pool.frames.taps, pool.frames.stride) *
             ceil_div(rows.taps + height - rows.stride, rows.stride) *
-            ((columns.taps - 1) / columns.stride + ceil_div(width, columns.stride));
+            ((columns.taps - 1) / columns.stride + ceil_div(phase + width, columns.stride));
         return Tile{
-            height, width, run,
+            pool.frames.stride, height, width, run,
             windows * (words_in_pack(pool, pool.y) + words_in_pack(pool, pool.window_keys())) +
                 pool.frames.stride * height * width * words_in_pack(pool, pool.x_values)};
       });
 }
 
-Executor prepare_tiled_forward(const Pool& pool, Accelerator& device) {
-  const PoolAxis& rows = pool.rows;
-  const PoolAxis& columns = pool.columns;
-  const Tile tile = forward_tile(pool);
-  StreamingKernel kernel = start_kernel(pool, device, "gpu/pool/tiled_forward.cl", "pool_tiled");
+Tile backward_tile(const Pool& pool) {
+  const auto fits = [&](int64_t run) { return backward_tile(pool, run).words <= max_tiled_words; };
+  return backward_tile(pool, longest_run(pool, fits));
+}
+
+StreamingKernel start_tiled_kernel(const Pool& pool, Accelerator& device, const char* path,
+                                   const Tile& tile) {
+  StreamingKernel kernel = start_kernel(pool, device, path, "pool_tiled");
   kernel.program.define("FRAME_TAPS", pool.frames.taps)
-      .define("ROW_TAPS", rows.taps)
-      .define("COLUMN_TAPS", columns.taps)
-      .define("ROW_STRIDE", rows.stride)
-      .define("WHOLE_FRAMES", pool.frames.has_whole_windows())
-      .define("WHOLE_ROWS", rows.has_whole_windows())
-      .define("WHOLE_COLUMNS", columns.has_whole_windows())
+      .define("ROW_TAPS", pool.rows.taps)
+      .define("COLUMN_TAPS", pool.columns.taps)
+      .define("FRAME_STRIDE", pool.frames.stride)
+      .define("ROW_STRIDE", pool.rows.stride)
+      .define("COLUMN_STRIDE", pool.columns.stride)
+      .define("COLUMN_PAD", tile.run > 1 ? pool.columns.pad : 0)
       .define("RUN", tile.run)
-      .define("TILE_ROWS", tile.rows);
-  return over_tiles(pool, kernel, pool.frames.output, ceil_div(rows.output, tile.rows),
-                    columns.output);
+      .define("TILE_FRAMES", tile.frames)
+      .define("TILE_ROWS", tile.rows)
+      .define("TILE_COLUMNS", tile.columns);
+  return kernel;
+}
+
+Executor prepare_tiled_forward(const Pool& pool, Accelerator& device) {
+  const Tile tile = forward_tile(pool);
+  StreamingKernel kernel = start_tiled_kernel(pool, device, "gpu/pool/tiled_forward.cl", tile);
+  kernel.program.define("WHOLE_FRAMES", pool.frames.has_whole_windows())
+      .define("WHOLE_ROWS", pool.rows.has_whole_windows())
+      .define("WHOLE_COLUMNS", pool.columns.has_whole_windows())
+      .define("MAY_PAIR", is_16_bit(pool.x.dtype) && pool.nan_wins && pool.indexes_taps());
+  return over_tiles(pool, kernel, ceil_div(pool.frames.output, tile.frames),
+                    ceil_div(pool.rows.output, tile.rows), pool.columns.output / tile.columns);
 }
 
 Executor prepare_tiled_backward(const Pool& pool, Accelerator& device) {
@@ -211,22 +261,16 @@ Executor prepare_tiled_backward(const Pool& pool, Accelerator& device) {
   const PoolAxis& rows = pool.rows;
   const PoolAxis& columns = pool.columns;
   const Tile tile = backward_tile(pool);
-  StreamingKernel kernel = start_kernel(pool, device, "gpu/pool/tiled_backward.cl", "pool_tiled");
-  kernel.program.define("FRAME_TAPS", pool.frames.taps)
-      .define("ROW_TAPS", rows.taps)
-      .define("COLUMN_TAPS", columns.taps)
-      .define("FRAME_STRIDE", frames.stride)
-      .define("ROW_STRIDE", rows.stride)
-      .define("COLUMN_STRIDE", columns.stride)
-      .define("RUN", tile.run)
-      .define("TILE_ROWS", tile.rows)
-      .define("TILE_COLUMNS", tile.columns);
+  StreamingKernel kernel = start_tiled_kernel(pool, device, "gpu/pool/tiled_backward.cl", tile);
+  const bool loads_runs = tile.run > 1 && columns.output * columns.stride >= columns.input &&
+                          has_windows_in_runs(pool, tile.run);
+  kernel.program.define("WINDOW_RUN", loads_runs ? tile.run / columns.stride : 1);
 
-  // The image starts this far into a stride. Tiles of one column can start there too.
+  // The image starts this far into a stride. Tiles of one store can start there too.
   const int64_t frame_phase = floor_mod(frames.pad, frames.stride);
   const int64_t row_phase = floor_mod(rows.pad, rows.stride);
   const int64_t column_phase = floor_mod(columns.pad, columns.stride);
-  const int64_t origin_phase = tile.columns > 1 ? 0 : column_phase;
+  const int64_t origin_phase = tile.columns > tile.run ? 0 : column_phase;
   kernel.arguments.index(floor_div(frames.pad, frames.stride))
       .index(floor_div(rows.pad, rows.stride))
       .index(floor_div(columns.pad, columns.stride))

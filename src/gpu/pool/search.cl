@@ -98,7 +98,8 @@ FUNCTION void pool_directly(GLOBAL const T* x, GLOBAL T* y, GLOBAL KEY* keys, Of
     UNROLL
     for (int i = 0; i < WIDTH; ++i) results[i] = quotient(results[i], divisor, reciprocal);
   }
-  if (HAS_KEYS) store_winners(PIXEL(keys, keys, o, p, q), winners, width);
+  if (HAS_KEYS && width == 1) STORE_WINNERS(PIXEL(keys, keys, o, p, q), winners, 1);
+  if (HAS_KEYS && width > 1) STORE_WINNERS(PIXEL(keys, keys, o, p, q), winners, WIDTH);
   if (TASK == FIND_WINNERS) return;
   if (width == 1) STORE_SCALED_VALUES(T, PIXEL(y, y, o, p, q), results, 1, alpha, beta);
   if (width > 1) STORE_SCALED_VALUES(T, PIXEL(y, y, o, p, q), results, WIDTH, alpha, beta);

@@ -5,22 +5,31 @@
 // A tile starts where a window would, so that each pixel's tap in each window is a constant. Its
 // sides are multiples of the stride. But where the columns are the finest axis, neighbouring
 // work-items must write neighbouring pixels, so a tile is one store wide: a single column, or an
-// aligned RUN of them.
+// aligned RUN of them, which may start part of the way into a stride.
 //
 // FRAME_TAPS, FRAME_STRIDE, and the same for ROW and COLUMN  the window, which is not dilated
+// COLUMN_PAD  the padding before the columns if there is a RUN, and otherwise 0
+// WINDOW_RUN  the windows of one aligned load, a stride for each RUN of columns; or 1
 #include "gpu/pool/window.cl"
 
 // How many windows that start before the tile reach into it.
 #define EARLIER_FRAMES ((FRAME_TAPS - 1) / FRAME_STRIDE)
 #define EARLIER_ROWS ((ROW_TAPS - 1) / ROW_STRIDE)
 #define EARLIER_COLUMNS ((COLUMN_TAPS - 1) / COLUMN_STRIDE)
+#define COLUMN_PHASE (COLUMN_PAD % COLUMN_STRIDE)
+#define BEFORE_RUN (EARLIER_COLUMNS - COLUMN_PAD / COLUMN_STRIDE)
 #define WINDOW_ROWS (EARLIER_ROWS + TILE_ROWS / ROW_STRIDE)
-#define WINDOW_COLUMNS (EARLIER_COLUMNS + CEIL_DIV(TILE_COLUMNS, COLUMN_STRIDE))
+#define WINDOW_COLUMNS (EARLIER_COLUMNS + CEIL_DIV(COLUMN_PHASE + TILE_COLUMNS, COLUMN_STRIDE))
 #define FRAME_WINDOWS (WINDOW_ROWS * WINDOW_COLUMNS)
 #define WINDOWS ((EARLIER_FRAMES + 1) * FRAME_WINDOWS)
 #define FRAME_PIXELS (TILE_ROWS * TILE_COLUMNS)
 #define PIXELS (FRAME_STRIDE * FRAME_PIXELS)
 #define STORED (WIDTH * RUN)
+
+// This takes one instruction, where unpacking the byte would take a second.
+FUNCTION bool has_byte(const u32* pack, int i, index_t value) {
+  return ((pack[i / 4] ^ (u32)value * 0x01010101U) & 0xffU << i % 4 * 8) == 0;
+}
 
 // The first tile starts with window (origin_o, origin_p, origin_q), or origin_phase columns after
 // it.
@@ -32,7 +41,8 @@ KERNEL void pool_tiled(GRADIENT_PARAMETERS, index_t origin_o, index_t origin_p, 
   LOCATE(values);
   BEGIN_TILE;
   const index_t column = origin_phase + at.of[column_view] * TILE_COLUMNS;
-  const int phase = TILE_COLUMNS > 1 ? 0 : (int)((unsigned_index_t)column % COLUMN_STRIDE);
+  const int phase =
+      TILE_COLUMNS > 1 ? COLUMN_PHASE : (int)((unsigned_index_t)column % COLUMN_STRIDE);
   const index_t own_o = (VOLUME ? origin_o : 0) + at.of[frame_view];
   const index_t own_p = origin_p + at.of[row_view] * (TILE_ROWS / ROW_STRIDE);
   const index_t own_q = origin_q + (index_t)((unsigned_index_t)column / COLUMN_STRIDE);
@@ -45,6 +55,8 @@ KERNEL void pool_tiled(GRADIENT_PARAMETERS, index_t origin_o, index_t origin_p, 
   u32 gradients[WINDOWS][PACK_WORDS(T, WIDTH)];
   u32 window_keys[WINDOWS][PACK_WORDS(KEY, WIDTH)];
   real shares[WINDOWS];
+  u32 gradient_run[PACK_WORDS(T, WINDOW_RUN)];
+  u32 key_run[PACK_WORDS(KEY, WINDOW_RUN)];
   UNROLL
   for (int window = 0; window < WINDOWS; ++window) {
     const int down = window % FRAME_WINDOWS / WINDOW_COLUMNS;
@@ -54,9 +66,18 @@ KERNEL void pool_tiled(GRADIENT_PARAMETERS, index_t origin_o, index_t origin_p, 
     const index_t wanted_q = own_q - EARLIER_COLUMNS + along;
     const index_t o = nearest_within(wanted_o, frames.output);
     const index_t p = nearest_within(wanted_p, rows.output);
-    const index_t q = nearest_within(wanted_q, columns.output);
-    LOAD_PACK(gradients[window], PIXEL(dy, y, o, p, q), WIDTH);
-    if (HAS_KEYS) LOAD_PACK(window_keys[window], PIXEL(keys, keys, o, p, q), WIDTH);
+    const int place = along - BEFORE_RUN;
+    const bool is_in_run = WINDOW_RUN > 1 && place >= 0 && place < WINDOW_RUN;
+    const index_t q = is_in_run ? wanted_q : nearest_within(wanted_q, columns.output);
+    if (is_in_run) {
+      if (place == 0) LOAD_PACK(gradient_run, PIXEL(dy, y, o, p, q), WINDOW_RUN);
+      if (place == 0 && HAS_KEYS) LOAD_PACK(key_run, PIXEL(keys, keys, o, p, q), WINDOW_RUN);
+      take_from_run(gradients[window], gradient_run, place, sizeof(T));
+      if (HAS_KEYS) take_from_run(window_keys[window], key_run, place, sizeof(KEY));
+    } else {
+      LOAD_PACK(gradients[window], PIXEL(dy, y, o, p, q), WIDTH);
+      if (HAS_KEYS) LOAD_PACK(window_keys[window], PIXEL(keys, keys, o, p, q), WIDTH);
+    }
     const bool reaches = (EARLIER_COLUMNS - along) * COLUMN_STRIDE + phase < COLUMN_TAPS;
     const u32 kept =
         (o == wanted_o && p == wanted_p ? ~0U : 0) & (q == wanted_q && reaches ? ~0U : 0);
@@ -98,17 +119,18 @@ KERNEL void pool_tiled(GRADIENT_PARAMETERS, index_t origin_o, index_t origin_p, 
         const int along = window % WINDOW_COLUMNS;
         const int t = frame + (EARLIER_FRAMES - window / FRAME_WINDOWS) * FRAME_STRIDE;
         const int r = row + (EARLIER_ROWS - down) * ROW_STRIDE;
-        const int s = across + i / WIDTH + (EARLIER_COLUMNS - along) * COLUMN_STRIDE;
+        const int s = COLUMN_PHASE + across + i / WIDTH + (EARLIER_COLUMNS - along) * COLUMN_STRIDE;
         if (t >= FRAME_TAPS || r < 0 || r >= ROW_TAPS || s < 0 || s >= COLUMN_TAPS) continue;
         const real gradient = UNPACK(T, gradients[window], plane);
 #if TASK == TO_ALL
         sums[i] += shares[window] * gradient;
 #else
-        const index_t index = INDEXES_TAPS ? (t * ROW_TAPS + r) * COLUMN_TAPS + s + phase
-                                           : d * frames.index_step + h * rows.index_step +
-                                                 (w + i / WIDTH) * columns.index_step;
-        if (RECEIVES(UNPACK(KEY, window_keys[window], plane), index,
-                     UNPACK(T, own[pixel / RUN], i))) {
+        const index_t index = index_along(frames, t, d) + index_along(rows, r, h) +
+                              index_along(columns, s + (phase - COLUMN_PHASE), w + i / WIDTH);
+        const u32* const key = window_keys[window];
+        if (INDEXES_TAPS
+                ? has_byte(key, plane, index)
+                : RECEIVES(UNPACK(KEY, key, plane), index, UNPACK(T, own[pixel / RUN], i))) {
           sums[i] += gradient;
         }
 #endif

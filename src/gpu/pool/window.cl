@@ -63,6 +63,12 @@ FUNCTION index_t nearest_within(index_t position, index_t size) {
   return MIN(MAX(position, 0), size - 1);
 }
 
+// Makes a pack of element i of another, whose elements have this many bytes.
+FUNCTION void take_from_run(u32* pack, const u32* run, int i, int bytes) {
+  pack[0] = run[i * bytes / 4] >> i * bytes % 4 * 8;
+  if (bytes == 8) pack[1] = run[2 * i + 1];
+}
+
 // ---- Indices
 
 #define INDEXES_TAPS (sizeof(KEY) == 1)
@@ -84,15 +90,13 @@ typedef index_t Key;
 
 FUNCTION bool equals(real a, real b) { return a == b || (NAN_WINS && a != a && b != b); }
 
-#if TASK < TO_WINNERS
-FUNCTION void store_winners(GLOBAL KEY* destination, const index_t* winners, const int width) {
-  Key keys[WIDTH];
-  UNROLL
-  for (int i = 0; i < WIDTH; ++i) keys[i] = KEY_OF(winners[i]);
-  if (width == 1) STORE_VALUES(KEY, destination, keys, 1);
-  if (width > 1) STORE_VALUES(KEY, destination, keys, WIDTH);
-}
-#endif
+#define STORE_WINNERS(pointer, winners, width)                              \
+  do {                                                                      \
+    Key keys_[width];                                                       \
+    UNROLL                                                                  \
+    for (int j_ = 0; j_ < (width); ++j_) keys_[j_] = KEY_OF((winners)[j_]); \
+    STORE_VALUES(KEY, pointer, keys_, width);                               \
+  } while (0)
 
 // Whether a window passes its gradient to a pixel that has this index and value.
 #if TASK == TO_WINNERS

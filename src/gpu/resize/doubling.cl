@@ -1,5 +1,5 @@
-// Linear resizing by exactly 2 on the default grid, and its gradient. Each output is 3/4 of its own
-// pixel and 1/4 of the nearest other, along each axis, so no coordinates need working out.
+// Resizing by exactly 2, and its gradient. No coordinates need working out: along each axis, an
+// output is its own pixel, or if LINEAR 3/4 of that and 1/4 of the nearest other.
 //
 // A work-item takes TILE_ROWS x RUN pixels of the small tensor for a pack of WIDTH planes, and goes
 // through a strip of frames, keeping what the next frame shares. Past an edge it reads the edge,
@@ -7,7 +7,7 @@
 //
 // T               the element type
 // WIDTH, RUN      planes or columns in one access; the other is 1
-// DOUBLES_FRAMES  else each frame is resized alone, and a strip is one frame
+// DOUBLES_FRAMES  else each frame is resized alone. A strip is one frame without it or LINEAR
 #define LOOP_VIEWS 5
 #include "gpu/lib/loops.cl"
 #include "gpu/lib/pack.cl"
@@ -33,7 +33,9 @@ typedef struct {
 #define RESULT_ROWS (RESULT_SCALE * TILE_ROWS)
 #define VALUES (RESULT_ROWS * LINE)
 
-FUNCTION real blend(real own, real other) { return (real)0.75f * own + (real)0.25f * other; }
+FUNCTION real blend(real own, real other) {
+  return LINEAR ? (real)0.75f * own + (real)0.25f * other : own;
+}
 
 // Result n along an axis, of source values that lie `step` apart and start one before the tile.
 FUNCTION real resized(const real* values, int step, int n) {
@@ -112,6 +114,17 @@ KERNEL void resize_doubling(INPUT(T, source), OUTPUT(T, result), Loops tiles, Ax
   real kept[VALUES];
 #if !DOUBLES_FRAMES
   RESIZE(kept, first);
+  STORE(first, kept);
+#elif !LINEAR && FORWARD
+  RESIZE(kept, first);
+  STORE(2 * first, kept);
+  STORE(2 * first + 1, kept);
+#elif !LINEAR
+  real later[VALUES];
+  RESIZE(kept, 2 * first);
+  RESIZE(later, 2 * first + 1);
+  UNROLL
+  for (int i = 0; i < VALUES; ++i) kept[i] += later[i];
   STORE(first, kept);
 #else
   // Large frames 2d - 1 and 2d lie between small frames d - 1 and d.

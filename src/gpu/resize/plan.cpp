@@ -121,7 +121,8 @@ Executor prepare_gather(const Resize& resize, Accelerator& device) {
 // ---- Doubling
 
 // On a longer axis, float32 would round the coordinates.
-bool is_doubled(const ResizeAxis& axis) {
+bool is_doubled(const Resize& resize, const ResizeAxis& axis) {
+  if (!resize.linear) return axis.factor == 2;
   return axis.output == 2 * axis.input && axis.output <= 1 << 22 && axis.step == 0.5 &&
          axis.offset == -0.5 && axis.shift == 0.5;
 }
@@ -132,9 +133,11 @@ int columns_in_run(const Resize& resize) {
 }
 
 std::string why_not_doubling(const Resize& resize) {
-  if (!resize.linear || !is_doubled(resize.rows) || !is_doubled(resize.columns) ||
-      !(is_doubled(resize.frames) || resize.frames.factor == 1))
-    return "takes only linear resizing by 2, on the default grid";
+  if (!is_doubled(resize, resize.rows) || !is_doubled(resize, resize.columns) ||
+      !(is_doubled(resize, resize.frames) || resize.frames.factor == 1))
+    return "takes only resizing by 2, and if linear on the default grid";
+  if (!resize.linear && (planes_in_pack(resize) > 1 || !is_16_bit(resize.x.dtype)))
+    return "copies pixels faster only where the gather would store 2 bytes at a time";
   const int run = columns_in_run(resize);
   const bool in_runs =
       lie_in_packs({resize.x}, column_axis, run) && lie_in_packs({resize.y}, column_axis, 2 * run);
@@ -145,16 +148,17 @@ Executor prepare_doubling(const Resize& resize, Accelerator& device) {
   const Operand& source = resize.source();
   const Operand& result = resize.result();
   const int width = planes_in_pack(resize), run = columns_in_run(resize);
-  const bool doubles_frames = is_doubled(resize.frames);
+  const bool doubles_frames = is_doubled(resize, resize.frames);
   // A second row shares loads, but would leave a volume's kernel too few work-items in registers.
   const int64_t tile_rows = doubles_frames ? 1 : 2;
   // A strip loads two frames more than its own, which mostly come from the cache.
-  const int64_t strip = doubles_frames ? 4 : 1;
+  const int64_t strip = doubles_frames && resize.linear ? 4 : 1;
 
   StreamingKernel kernel(device, "gpu/resize/doubling.cl", "resize_doubling", source.dtype,
                          is_wide(resize), group_size(device));
   kernel.program.define("T", source.dtype)
       .define("FORWARD", is_forward(resize))
+      .define("LINEAR", resize.linear)
       .define("DOUBLES_FRAMES", doubles_frames)
       .define("WIDTH", width)
       .define("RUN", run)

@@ -33,6 +33,29 @@ u32 pack_pair(float low, float high) {
   return convert(low) | u32{convert(high)} << 16;
 }
 
+#if __CUDA_ARCH__ >= 900
+template <Format format>
+float half_of(u32 pair, int shift) {
+  const auto bits = static_cast<u16>(pair >> shift);
+  return format == Format::float16 ? float16_to_float(bits) : __uint_as_float(u32{bits} << 16);
+}
+
+template <Format format>
+u32 greater_pair(u32 a, u32 b) {
+  return (half_of<format>(a, 0) > half_of<format>(b, 0) ? 0xffffU : 0) |
+         (half_of<format>(a, 16) > half_of<format>(b, 16) ? 0xffff0000U : 0);
+}
+
+template <Format format>
+u32 max_pair(u32 a, u32 b) {
+  const auto larger = [&](int shift) {
+    const float first = half_of<format>(a, shift), second = half_of<format>(b, shift);
+    return first != first || first > second ? first : second;
+  };
+  return pack_pair<format>(larger(0), larger(16));
+}
+#endif
+
 inline u32 round_to_tf32(u32 bits) {
   const u32 half = __CUDA_ARCH__ >= 900 ? 0xfff + (bits >> 13 & 1) : 0x1000;
   return (isfinite(__uint_as_float(bits)) ? bits + half : bits) & ~0x1fffU;
