@@ -1,7 +1,9 @@
 """What a GPU compiles ahead of time. The CPU stands in for it, with plans that seem slow."""
 
+import gc
 import queue
 import threading
+import weakref
 from functools import partial
 
 import pytest
@@ -116,3 +118,31 @@ def test_the_threads_make_each_plan_once_and_outlive_a_failure():
         _compilers.start(partial(made.put, name))
     assert {made.get(timeout=30), made.get(timeout=30)} == {"first", "second"}
     assert made.empty()
+
+
+def test_a_first_call_keeps_none_of_its_callers_tensors(plans):
+    """An old autograd graph would hold memory, and spoil the capture of a CUDA graph."""
+
+    def call():
+        y = functional.max_pool2d(torch.randn(2, 4, 6, 6, requires_grad=True), 2)
+        return weakref.ref(y)
+
+    gc.disable()
+    try:
+        assert call()() is None
+    finally:
+        gc.enable()
+
+
+def test_a_wrong_guess_is_not_reported_as_a_hand_over(plans, caplog):
+    class Branches(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.shrink, self.wide = nn.Conv2d(3, 3, 3), nn.Conv2d(3, 3, 3)
+
+        def forward(self, x):
+            return self.shrink(x) + self.wide(x)
+
+    lamina.torch.convert(Branches())(torch.randn(1, 3, 4, 4))
+    assert plans.foreseen
+    assert not caplog.records

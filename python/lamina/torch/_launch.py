@@ -75,7 +75,7 @@ class Pass:
         return self._describe(*layouts, *arguments[len(layouts) :])
 
     def fake(self, *arguments: Any) -> Any:
-        if hasattr(_rehearsal.state, "passes"):
+        if _rehearsal.is_running():
             _rehearsal.state.passes.append((self, arguments))
         else:
             add_build_to_key()

@@ -66,8 +66,9 @@ def is_intercepted() -> bool:
 def running_modules() -> list[torch.nn.Module]:
     """Those whose calls this thread is in, from the innermost out."""
     code = getattr(getattr(torch.nn.Module, "_call_impl", None), "__code__", None)
-    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
-    return [frame.f_locals["self"] for frame in frames if frame.f_code is code]
+    # A frame that held itself would keep its callers' tensors until the next garbage collection.
+    callers = traceback.walk_stack(sys._getframe(1))
+    return [frame.f_locals["self"] for frame, _ in callers if frame.f_code is code]
 
 
 def gradients(result: torch.Tensor, leaves: list[torch.Tensor], grad: torch.Tensor) -> None:

@@ -26,6 +26,11 @@ state = threading.local()
 _guessed: set[tuple[int, torch.Size]] = set()  # the ids of layers, and the shapes of their inputs
 
 
+def is_running() -> bool:
+    """In this thread."""
+    return hasattr(state, "passes")
+
+
 def _without_memory(argument: Any, dtype: torch.dtype | None = None) -> Any:
     if not isinstance(argument, Tensor):
         return argument

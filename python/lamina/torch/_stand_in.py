@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from lamina._core import MAX_RANK
-from lamina.torch import _private
+from lamina.torch import _private, _rehearsal
 from lamina.torch._compile_cache import allow_in_cached_graphs
 from lamina.torch._fx import Parameters, Result, as_node, find_tracer
 from lamina.torch._private import is_intercepted
@@ -127,7 +127,8 @@ def without_hand_over(name: str) -> Callable[..., Any]:
 
 
 def log_hand_over(name: str, reason: object) -> None:
-    _log.debug("%s went to PyTorch: %s", name, str(reason))
+    if not _rehearsal.is_running():
+        _log.debug("%s went to PyTorch: %s", name, str(reason))
 
 
 def call_by_name(name: str, /, *arguments: Any, **options: Any) -> Any:
