@@ -133,10 +133,15 @@ def _as_stored(narrow: Tensor) -> Tensor:
 
 
 def _moments(count: int, x: Tensor, products: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
-    """The mean of x, the covariance of y with x, and the mean and the variance of y."""
+    """The mean of x, the covariance of y with x, and the mean and the variance of y.
+
+    Stacking the last two keeps their sums out of the kernel that updates the running statistics,
+    which Triton 3.6 would fail to compile.
+    """
     x_mean, w = widened(x)[0].mean([0, *range(2, x.dim())]), _matrix(weight)
     covariance = _product(w, products / count - x_mean[:, None] * x_mean)
-    return x_mean, covariance, (w * x_mean).sum(1), (w * covariance).sum(1).clamp_min(0)
+    mean, variance = torch.stack([(w * x_mean).sum(1), (w * covariance).sum(1)])
+    return x_mean, covariance, mean, variance.clamp_min(0)
 
 
 def _terms(mean: Tensor, inverse_std: Tensor, weight: Any, bias: Any) -> Any:
