@@ -34,7 +34,7 @@ void add_groups(CaseList& list) {
       {{2, 6, 1, 700}, 6, {1, 3}, {.padding = {0, 300}, .dilation = {1, 300}, .groups = 6}},
       {{f32, planar}, {bf16, interleaved}});
   add(list, "depthwise_long_stride",
-      {{2, 3, 8, 300}, 6, {2, 270}, {.stride = {5, 6}, .padding = {1, 20}, .groups = 5}},
+      {{2, 3, 8, 300}, 6, {2, 270}, {.stride = {5, 6}, .padding = {1, 20}, .groups = 3}},
       {{f32, planar}, {f16, interleaved}});
   add(list, "depthwise_dilated",
       {{2, 8, 11, 12}, 8, {3, 5}, {.padding = {2, 4}, .dilation = 2, .groups = 8}},

@@ -305,7 +305,8 @@ def test_a_slice_of_the_sweep_passes_its_checks():
 
 def test_the_runtimes_run_the_network_that_they_are_given():
     network, images = torch.nn.Conv2d(3, 4, 3).eval(), torch.randn(1, 3, 8, 8)
-    for form in runtimes.forms(network, images, "fp32").values():
+    for start in runtimes.starters(network, images, "fp32").values():
+        form = start()
         assert_close(torch.tensor(form()[0]), network(images))
 
 
