@@ -85,6 +85,7 @@ class Contest:
     compile_left_out: bool = False  # the rules count torch.compile among this contest's peers
     check_runs_all: bool = False  # so no form needs another run to warm it up
     on_one_thread_too: bool = False
+    separate_pools: bool = False  # a peer has threads of its own, which PyTorch's would hold up
     # Where memory has a target: the bytes of the operands and of the results.
     operand_bytes: int = 0
     result_bytes: int = 0

@@ -82,7 +82,9 @@ def _measure(case: Case, contest: Contest, figure: Figure, machine: dict[str, An
     scale = 1e6 / (contest.eager_calls if contest.report_each_call else contest.own_runs or 1)
     # A target on the CPU is set against eager PyTorch, however far that is from the best peer.
     steady = 1 if case.on_gpu or "torch.compile" not in peers else 2
-    ours, *others = race(forms, case.device, contest.eager_calls, contest.own_runs, steady)
+    ours, *others = race(
+        forms, case.device, contest.eager_calls, contest.own_runs, steady, contest.separate_pools
+    )
     times = recorded or dict(zip(peers, others, strict=True))
 
     figure.us = ours * scale

@@ -1,5 +1,6 @@
 """Timing several forms of one job in turn, and weighing their memory."""
 
+import contextlib
 import ctypes
 import functools
 import gc
@@ -21,6 +22,7 @@ _GPU_SECONDS = 0.003  # for each form
 _HOST_SECONDS = 0.15  # with its flushes
 _FEWEST_ROUNDS = 3
 _MOST_ROUNDS = 25
+_LONGEST_SPIN_SECONDS = 0.3
 
 
 def _synchronize(device: str) -> None:
@@ -57,10 +59,27 @@ def _replay(form: Form, device: str) -> Stopwatch:
     return run
 
 
-def _host_clock(form: Form, device: str, eager_calls: int) -> Stopwatch:
+def _running_threads() -> int:
+    count = 0
+    for status in Path("/proc/self/task").glob("*/stat"):
+        with contextlib.suppress(OSError):  # it has ended
+            count += status.read_text().rpartition(") ")[2].startswith("R")
+    return count
+
+
+def _let_threads_rest() -> None:
+    """PyTorch's spin for about 10 ms after their work, on the cores that another pool needs."""
+    deadline = time.monotonic() + _LONGEST_SPIN_SECONDS
+    while _running_threads() > 1 and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+def _host_clock(form: Form, device: str, eager_calls: int, rests: bool) -> Stopwatch:
     def run() -> Callable[[], float]:
         if not eager_calls:
             _flush_buffer(device).add_(1)
+        if rests:
+            _let_threads_rest()
         _synchronize(device)
         start = time.perf_counter()
         for _ in range(eager_calls or 1):
@@ -73,16 +92,24 @@ def _host_clock(form: Form, device: str, eager_calls: int) -> Stopwatch:
 
 
 def race(
-    forms: list[Form], device: str, eager_calls: int = 0, own_runs: int = 0, steady: int = 1
+    forms: list[Form],
+    device: str,
+    eager_calls: int = 0,
+    own_runs: int = 0,
+    steady: int = 1,
+    rests: bool = False,
 ) -> list[float]:
     """The median seconds of each form, which must have run once already. The forms take turns.
 
     The first steady forms run every round, and the others only if they are near the best peer.
+    With rests, each run starts once all the other threads sleep.
     """
     calls = 1 if own_runs else eager_calls
     graphs = device != "cpu" and not calls
     budget = _GPU_SECONDS * (own_runs or 1) if graphs or own_runs else _HOST_SECONDS
-    watches = [_replay(f, device) if graphs else _host_clock(f, device, calls) for f in forms]
+    watches = [
+        _replay(f, device) if graphs else _host_clock(f, device, calls, rests) for f in forms
+    ]
 
     times: dict[int, list[float]] = {index: [] for index in range(len(forms))}
 
@@ -98,7 +125,7 @@ def race(
     start = time.perf_counter()
     run(list(times), 1)
     first = [readings[0] for readings in times.values()]
-    flush = 0 if graphs else (time.perf_counter() - start - sum(first)) / len(forms)
+    flush = 0 if graphs or rests else (time.perf_counter() - start - sum(first)) / len(forms)
     # One round settles runs that take seconds, and peers that are far from the best.
     best = min(first[1:], default=0)
     close = [index for index in times if index < steady or first[index] < 2 * best]
@@ -136,7 +163,8 @@ def resident_bytes(start: Callable[[], Form]) -> int:
         return 0
 
     def peak_during(form: Form) -> int:
-        gc.collect()
+        while gc.collect():  # an earlier row's network goes in several steps
+            pass
         trim(0)
         high_water.write_text("5")  # which resets it
         form()

@@ -100,6 +100,14 @@ def test_the_fused_suites_checks_agree_with_lamina(suite):
             assert contest.check() <= TOLERANCES["fp32"], (row["name"], contest.op)
 
 
+def test_a_race_with_rests_waits_for_spinning_threads():
+    running, large = [], torch.ones(1 << 20)
+    timing.race(
+        [lambda: (running.append(timing._running_threads()), large.neg())], "cpu", rests=True
+    )
+    assert set(running) == {1}
+
+
 def test_scaling_times_both_sides_on_one_thread_too(monkeypatch):
     seen, threads = [], torch.get_num_threads()
 
