@@ -174,6 +174,18 @@ TEST_P(PlanLists, TakesAWorkspaceThatFitsAndStandsApart) {
   EXPECT_EQ(values_of(output), (Numbers{8, -16, 24, -32}));
 }
 
+TEST_P(PlanLists, ChecksWhatHasMovedSinceTheLastCall) {
+  const PlanList list = chain(3, 4);
+  const Tensor room = Tensor::empty(device, {list.workspace_bytes() / 4 + 4});
+  const Tensor other_room = Tensor::empty(device, {room.count()}), inside = room.narrow(0, 8, 4);
+  stream.run(list, {input, output}, room);
+  EXPECT_TRUE(refused([&] { stream.run(list, {input, inside}, room); }, "steps[2].workspace"));
+  stream.run(list, {input, inside}, other_room);
+  EXPECT_TRUE(refused([&] { stream.run(list, {input, inside}, room); }, "steps[2].workspace"));
+  stream.run(list, {inside, output}, other_room);
+  EXPECT_EQ(values_of(output), (Numbers{64, -128, 192, -256}));
+}
+
 TEST_P(PlanLists, ALateStepsBadAddressStopsTheEarlyOnesToo) {
   const Tensor x = steps.argument({8}), y = steps.argument({8});
   steps.add(copy(input, output));

@@ -1,5 +1,7 @@
 #include "api/plan_list/bound_steps.hpp"
 
+#include <utility>
+
 namespace lamina::api {
 namespace {
 
@@ -31,28 +33,40 @@ bool order_matters(const std::vector<Access>& one, const std::vector<Access>& ot
   return false;
 }
 
+bool is_same(Address a, Address b) { return a.base == b.base && a.offset == b.offset; }
+
 }  // namespace
 
-BoundSteps::BoundSteps(const Schedule& schedule, const Call& call) : schedule_(schedule) {
-  const std::vector<Address> slots = schedule.temporaries.addresses_in(call);
+BoundSteps::BoundSteps(const Schedule& schedule)
+    : schedule_(schedule), calls_(schedule.steps.size()) {
   size_t address_count = 0;
   for (const Step& step : schedule.steps) address_count += step.places.size();
-  addresses_.reserve(address_count);  // the calls point into it
-  calls_.reserve(schedule.steps.size());
+  addresses_.resize(address_count);
+}
 
-  const int64_t workspace_bytes = schedule.temporaries.bytes();
-  for (const Step& step : schedule.steps) {
-    for (const auto& [slot, offset] : step.places)
-      addresses_.push_back(slot < 0 ? Address{} : slots[slot] + offset);
-    const auto own = std::span(addresses_).last(step.places.size());
-    in_step(calls_.size(), [&] {
+void BoundSteps::bind(const Call& call) {
+  const std::vector<Address> slots = schedule_.temporaries.addresses_in(call);
+  const int64_t workspace_bytes = schedule_.temporaries.bytes();
+  const bool same_workspace = workspace_ && is_same(*workspace_, call.workspace);
+  workspace_ = call.workspace;
+  Address* next = addresses_.data();
+  for (size_t index = 0; index < calls_.size(); ++index) {
+    const Step& step = schedule_.steps[index];
+    const std::span own(next, step.places.size());
+    bool checked = same_workspace;
+    for (const auto& [slot, offset] : step.places) {
+      const Address address = slot < 0 ? Address{} : slots[slot] + offset;
+      checked &= is_same(std::exchange(*next++, address), address);
+    }
+    if (checked) continue;
+    in_step(index, [&] {
       step.plan->signature.check_addresses(own);
       for (size_t i = 0; workspace_bytes > 0 && i < own.size(); ++i) {
-        if (step.places[i].slot < schedule.operand_count)
+        if (step.places[i].slot < schedule_.operand_count)
           step.plan->signature.check_apart(i, own[i], call.workspace, workspace_bytes);
       }
     });
-    calls_.push_back({own, slots[step.scratch_slot], step.alpha, step.beta});
+    calls_[index] = {own, slots[step.scratch_slot], step.alpha, step.beta};
   }
 }
 

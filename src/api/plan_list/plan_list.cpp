@@ -19,6 +19,7 @@ struct lamina_plan_list {
         makes_graphs_(has_graphs(*schedule.device) && schedule.steps.size() > 1 &&
                       schedule.steps.size() <= max_steps_in_a_graph),
         repeats_(std::min(max_graphs, max_steps_in_graphs / schedule.steps.size())) {}
+  ~lamina_plan_list() { delete spare_.load(); }
 
   void queue(Stream& stream, const Call& call) const {
     // A graph of the caller's must get the kernels themselves.
@@ -26,8 +27,11 @@ struct lamina_plan_list {
       const std::shared_ptr<Repeat> repeat = repeat_of(call);
       if (const Graph* graph = graph_for(call, *repeat)) return graph->launch(stream);
     }
-    const BoundSteps steps(schedule, call);
-    in_one_region(workers_, [&] { steps.queue(stream); });
+    std::unique_ptr<BoundSteps> steps(spare_.exchange(nullptr));
+    if (steps == nullptr) steps = std::make_unique<BoundSteps>(schedule);
+    steps->bind(call);
+    in_one_region(workers_, [&] { steps->queue(stream); });
+    delete spare_.exchange(steps.release());
   }
 
   const Schedule schedule;
@@ -66,7 +70,8 @@ struct lamina_plan_list {
     if (!repeat.seen.exchange(true)) return nullptr;
     std::call_once(repeat.tried, [&] {
       try {
-        const BoundSteps steps(schedule, call);
+        BoundSteps steps(schedule);
+        steps.bind(call);
         repeat.graph = schedule.device->accelerator()->make_graph(steps.tasks());
         log_line(concat("a list of ", schedule.steps.size(), " plans is now a graph"));
       } catch (const std::exception& error) {
@@ -78,6 +83,8 @@ struct lamina_plan_list {
 
   int workers_;
   bool makes_graphs_;
+  // The last call's. Checking all steps afresh would take a tenth as long as a small network does.
+  mutable std::atomic<BoundSteps*> spare_ = nullptr;
   mutable LruCache<Repeat> repeats_;  // destroyed before the plans, whose kernels the graphs use
 };
 
