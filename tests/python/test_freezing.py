@@ -2,15 +2,18 @@
 
 import copy
 import gc
+import pickle
 import re
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
+import lamina.torch
 from compiled import (
     FAMILIES,
     WIRINGS,
@@ -21,6 +24,7 @@ from compiled import (
     two_blocks,
 )
 from lamina import _core
+from lamina.torch import _allocators
 from lamina.torch._operators import batch_slices, kernel_list
 
 pytestmark = [pytest.mark.hands_over, pytest.mark.usefixtures("fresh_compiler")]
@@ -119,6 +123,50 @@ def test_a_step_that_mixes_images_sees_the_whole_batch(name, kernels, steps):
     check(Wired(MIXING_IMAGES[name]), *torch.randn(2, 8, 8, 16, 16), **FROZEN)
 
 
+def test_a_batch_is_cut_if_too_much_would_wait_for_later_steps(kernels, steps, monkeypatch):
+    monkeypatch.setattr(batch_slices, "_CACHE_BYTES_PER_THREAD", 1 << 30)
+    monkeypatch.setattr(batch_slices, "_MOST_WAITING_BYTES", 1 << 16)
+    make, (_, *image) = FAMILIES["unet"]
+    check(make(), torch.randn(8, *image), **FROZEN)
+    shapes = {step.call.operands["y"].shape for step in steps}
+    assert {shape[0] for shape in shapes if shape[2:] == (4, 3)} <= {1, 2} and steps
+
+
+def test_a_list_keeps_a_workspace_that_is_too_large_for_its_thread(kernels, monkeypatch):
+    made, allocate = [], _allocators.allocator
+
+    def allocator(*arguments):
+        return lambda: made.append(weakref.ref(one := allocate(*arguments)())) or one
+
+    monkeypatch.setattr(_allocators, "_MAX_KEPT_WORKSPACE_BYTES", 0)
+    monkeypatch.setattr(_allocators, "allocator", allocator)
+    model = Wired(two_blocks).eval()
+    compiled = torch.no_grad()(torch.compile(model, backend="lamina", options={"freezing": True}))
+    for x in torch.randn(3, 2, 8, 6, 6):
+        assert_close(compiled(x), model(x), rtol=1e-4, atol=1e-4)
+    assert len(made) == 1
+    lamina.torch.clear_plan_cache()
+    assert made[0]() is None
+
+
+def norms(m, x):
+    y = functional.group_norm(functional.instance_norm(m.conv(x)), 8).relu()
+    return functional.max_pool2d(m.bn(y + x), 2, return_indices=True)[0].mean((2, 3))
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 8, 8), (8, 8, 15, 17)], ids=str)
+def test_slices_of_a_batch_as_large_as_other_axes(shape, kernels, steps):
+    check(Wired(norms), torch.randn(shape), **FROZEN)
+
+
+def test_a_frozen_model_takes_slices_and_inputs_at_any_alignment(kernels, steps):
+    model = nn.Sequential(nn.Conv2d(1, 3, 3), nn.SiLU(), nn.Conv2d(3, 1, 1)).eval().bfloat16()
+    compiled = torch.no_grad()(torch.compile(model, backend="lamina", options={"freezing": True}))
+    for offset in range(3):
+        x = torch.randn(500, dtype=torch.bfloat16)[offset:][: 6 * 81].view(6, 1, 9, 9)
+        assert_close(compiled(x), model(x), rtol=0.02, atol=0.02)
+
+
 @pytest.mark.parametrize("name", WIRINGS)
 def test_a_frozen_wiring(name, kernels, steps):
     check(Wired(WIRINGS[name]), *torch.randn(2, 2, 8, 5, 6), **FROZEN)
@@ -161,7 +209,9 @@ def test_freezing_takes_no_state_and_no_input_for_a_weight(kernels):
             assert_close(compiled(x, buffers), stock(x, buffers), rtol=1e-4, atol=1e-4)
 
 
-def test_frozen_weights_may_move_in_memory(kernels):
+@pytest.mark.parametrize("copied_bytes", [0, 1 << 20])
+def test_frozen_weights_may_move_in_memory(copied_bytes, kernels, monkeypatch):
+    monkeypatch.setattr(kernel_list, "_MOST_COPIED_BYTES", copied_bytes)
     model, x = Wired(Wired.block).to(memory_format=torch.channels_last), torch.randn(2, 8, 5, 6)
     compiled = torch.compile(model.eval(), backend="lamina", options={"freezing": True})
     with torch.no_grad():
@@ -174,6 +224,66 @@ def test_frozen_weights_may_move_in_memory(kernels):
             assert_close(compiled(x), before)
         finally:
             torch.set_num_threads(threads)
+
+
+class Settable(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.LeakyReLU())
+        self.layers[2].parent = [self]
+        self.layers.gains, self.layers.calls = [2], 0
+
+    def forward(self, x):
+        self.layers.latest = y = self.layers(x) * self.layers.gains[0]
+        return y
+
+
+def set_on(index, name, value):
+    return lambda model: setattr(model.layers[index], name, value)
+
+
+CHANGES = {
+    "a mode": lambda model: model.layers[1].train(),
+    "a setting": set_on(0, "stride", (2, 2)),
+    "a number": set_on(2, "negative_slope", 0.5),
+    "a weight": set_on(0, "weight", nn.Parameter(torch.ones(4, 3, 3, 3))),
+    "a bias, to none": set_on(0, "bias", None),
+    "a statistic": set_on(1, "running_mean", torch.ones(4)),
+    "a method": set_on(2, "forward", torch.relu),
+    "a class": set_on(2, "__class__", nn.Tanh),
+    "a layer": lambda model: model.layers.__setitem__(2, nn.Tanh()),
+    "the number of layers": lambda model: model.layers.append(nn.Tanh()),
+    "a list": lambda model: model.layers.gains.insert(0, 3),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_frozen_model_is_compiled_again_when_it_changes(name, kernels):
+    model, x = randomise(Settable()).eval(), torch.randn(2, 3, 6, 6)
+    compiled = torch.compile(model, backend="lamina", options={"freezing": True})
+    with torch.no_grad():
+        compiled(x), compiled(x)
+        CHANGES[name](model)
+        assert_close(compiled(x), model(x))
+
+
+def test_a_frozen_model_has_few_guards_and_only_changes_that_matter_fail_them(kernels, graphs):
+    model, x = Settable().eval(), torch.randn(2, 3, 6, 6)
+    compiled = torch.compile(model, backend="lamina", options={"freezing": True})
+    with torch.no_grad():
+        for model.layers.calls in range(3):
+            model.train().eval().layers[0].stride = tuple([1] * 2)
+            assert_close(compiled(x), model(x))
+    assert len(graphs) == 1
+    (entry,) = torch._dynamo.eval_frame._debug_get_cache_entry_list(Settable.forward.__code__)
+    assert not re.search("stride ==|training ==|TENSOR_MATCH.*layers", str(entry.guard_manager))
+    assert b"lamina" not in pickle.dumps(model).replace(b"_lamina_snapshots", b"")
+    with torch.no_grad():
+        assert_close(copy.deepcopy(model)(x), model(x))
+    held = weakref.ref(model)
+    del model, compiled, entry
+    gc.collect()
+    assert held() is None
 
 
 def test_threads_share_a_frozen_model():

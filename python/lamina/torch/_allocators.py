@@ -43,6 +43,24 @@ def workspace_allocator(size: int, device: torch.device) -> Allocator:
     return reuse
 
 
+class LastingWorkspace:
+    """For work that is repeated. One too large for a thread to keep lives as long as this does."""
+
+    def __init__(self, size: int) -> None:
+        self._allocate, self._spare = workspace_allocator(size, torch.device("cpu")), list[Tensor]()
+        self._keeps = size > _MAX_KEPT_WORKSPACE_BYTES
+
+    def take(self) -> Tensor:
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return self._allocate()
+
+    def give_back(self, workspace: Tensor) -> None:
+        if self._keeps:
+            self._spare[:] = [workspace]
+
+
 def release_workspace() -> None:
     """Frees the one that this thread keeps."""
     _per_thread.workspace = None

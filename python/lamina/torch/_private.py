@@ -186,6 +186,7 @@ _OF_THE_COMPILER = {
     "CustomGraphPass": "torch._inductor.custom_graph_pass:CustomGraphPass",
     "GuardBuilder": "torch._dynamo.guards:GuardBuilder",
     "Inductor": "torch:_TorchCompileInductorWrapper",
+    "InstructionTranslator": "torch._dynamo.symbolic_convert:InstructionTranslator",
     "OperatorIssue": "torch._inductor.exc:OperatorIssue",
     "compile_fx": "torch._inductor.compile_fx:compile_fx",
     "compile_graph": "torch._inductor.compile_fx:compile_fx_inner",
@@ -215,11 +216,12 @@ def belongs_to_a_module(tensor: torch.Tensor) -> bool:
     return hasattr(tensor, "_dynamo_static_input_type")
 
 
-def tie_to_graph(module: Any, name: str, source: Any) -> None:
+def tie_to_graph(module: Any, name: str, source: Any) -> Any:
     """Tells Dynamo that the graph holds what the source gives now, and serves no other tensor.
 
-    It is also tied to the outermost model on the way there. Dynamo then drops it with that model,
-    and does not count other models' graphs towards its limit on recompiling.
+    It is also tied to the outermost model on the way there, whose source this returns. Dynamo then
+    drops it with that model, and does not count other models' graphs towards its limit on
+    recompiling.
     """
     module._param_name_to_source[name] = source
     tied, step = [source], source
@@ -228,16 +230,64 @@ def tie_to_graph(module: Any, name: str, source: Any) -> None:
             tied[1:] = [step.base]
     for one in tied:
         __getattr__("install_guard")(one.make_guard(__getattr__("GuardBuilder").ID_MATCH))
+    return tied[-1]
 
 
-def copy_input(graph: torch.fx.Graph, placeholder: torch.fx.Node) -> torch.fx.Node:
-    copy = graph.node_copy(placeholder)
-    copy._dynamo_source = source_of_input(placeholder)
-    return copy
+# ---- Dynamo's guards on the frame that it is compiling
+
+dict_version = _find("torch._C._dynamo.guards.dict_version", lambda _: object())
+
+_GUARDS_ON_VALUES = ("BOOL_MATCH", "CONSTANT_MATCH", "EQUALS_MATCH", "ID_MATCH", "NONE_MATCH")
+_GUARDS_ON_FORMS = (
+    *("DICT_CONTAINS", "DICT_KEYS_MATCH", "DICT_NOT_CONTAINS", "NOT_PRESENT_IN_GENERIC_DICT"),
+    *("SEQUENCE_LENGTH", "TENSOR_MATCH", "TYPE_MATCH"),
+)
+MODULE_DICTS = ("_buffers", "_modules", "_parameters")
 
 
-def with_graph(module: torch.fx.GraphModule, graph: torch.fx.Graph) -> torch.fx.GraphModule:
-    """A module of Dynamo's with other steps."""
-    result = torch.fx.GraphModule(module, graph)
-    result.meta, result._param_name_to_source = module.meta, module._param_name_to_source
-    return result
+def _frame() -> Any:
+    return __getattr__("InstructionTranslator").current_tx().output
+
+
+def value_of(source: Any) -> Any:
+    first = _frame().root_tx
+    return source.get_value({"G": first.f_globals, "L": first.f_locals}, {}, {})
+
+
+def simple_guards() -> dict[Any, bool]:
+    """Those that look at one object, and at nothing in it but a dict's keys or a tuple's elements.
+    Each comes with whether some guard fixes that object's value."""
+    kinds = {one: one.create_fn_name() for one in _frame().guards}
+    fixed = {one.originating_source for one in kinds if kinds[one] in _GUARDS_ON_VALUES}
+    simple = (one for one in kinds if kinds[one] in _GUARDS_ON_VALUES + _GUARDS_ON_FORMS)
+    return {one: one.originating_source in fixed for one in simple}
+
+
+def attribute_denied_by(guard: Any) -> str | None:
+    """The name that its object must lack."""
+    return getattr(guard.create_fn, "keywords", {}).get("attr")
+
+
+def path_to(guard: Any, start: Any) -> list[str] | None:
+    """The attributes and keys that lead from a source to the guard's value, if only those do."""
+    path, step = list[str](), guard.originating_source
+    while step != start:
+        kind = type(step).__name__
+        if kind in ("AttrSource", "UnspecializedParamBufferSource"):
+            path.insert(0, step.member)
+        elif kind == "DictGetItemSource" and isinstance(step.index, str):
+            path.insert(0, step.index)
+        elif not kind.endswith("NNModuleSource"):
+            return None
+        step = step.base
+    return path
+
+
+def replace_guards(old: set[Any], source: Any, check: Callable[[Any], bool]) -> None:
+    def add(builder: Any, guard: Any) -> None:
+        reason = "a layer of the frozen model has changed"
+        builder.get_guard_manager(guard).add_lambda_guard(check, [reason], None)
+
+    guards = _frame().guards
+    guards.__init__(type(guards.inner)(one for one in guards if one not in old))
+    guards.add(source.make_guard(add))

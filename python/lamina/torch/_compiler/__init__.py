@@ -1,8 +1,9 @@
 """The back end of `torch.compile(model, backend="lamina")`.
 
 In Dynamo's graph, `layer_scales` moves learned scales into weights, `calls` swaps PyTorch's layers
-for Lamina's, and `freezing` may make the weights constant. Autograd then traces the forward and
-backward passes into one graph without side effects, in which a fusion is only a rewrite:
+for Lamina's, and `freezing` may make the weights constant, with `model_guards` to watch them.
+Autograd then traces the forward and backward passes into one graph without side effects, in which
+a fusion is only a rewrite:
 
     lowering    gives each layer its fused operator, with nothing fused yet
     frames      spares a video decoder the copies around the frames that it keeps

@@ -4,14 +4,16 @@ Dynamo does this itself only under Inductor's global setting, as it never sees a
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import GraphModule, Node
 from torch.nn import Parameter
 
 from lamina.torch import _private
+from lamina.torch._compiler import model_guards
 from lamina.torch._compiler.graphs import example
 from lamina.torch._stand_in import call_by_name
 
@@ -31,23 +33,27 @@ def _is_weight(node: Node, given: Any) -> bool:
     return is_fixed and (isinstance(given, Parameter) or _is_running_statistic(node, given))
 
 
-def _holding(module: GraphModule, weights: dict[Node, Tensor]) -> GraphModule:
-    """A copy in which those inputs are attributes. Dynamo goes on reading the original."""
-    graph, copies = Graph(), dict[Node, Node]()
-    for node in module.graph.find_nodes(op="placeholder"):
-        if node not in weights:
-            copies[node] = _private.copy_input(graph, node)
+def _hold(module: GraphModule, weights: dict[Node, Tensor]) -> None:
+    """Makes those inputs attributes, so that Dynamo no longer fetches them. It holds aliases, since
+    a parameter can be given other memory, of another type or layout."""
+    graph, models = module.graph, dict[Any, None]()
+    first = next(node for node in graph.nodes if node.op != "placeholder")
     for node, weight in weights.items():
         name = f"frozen_{node.name}"
         if isinstance(weight, Parameter):
-            module.register_parameter(name, weight)
+            module.register_parameter(name, Parameter(weight.detach(), weight.requires_grad))
         else:
-            module.register_buffer(name, weight)
-        _private.tie_to_graph(module, name, _private.source_of_input(node))
-        copies[node] = graph.get_attr(name)
-        copies[node].meta = dict(node.meta)
-    graph.output(graph.graph_copy(module.graph, copies))
-    return _private.with_graph(module, graph)
+            module.register_buffer(name, weight.detach())
+        models[_private.tie_to_graph(module, name, _private.source_of_input(node))] = None
+        with graph.inserting_before(first):
+            held = graph.get_attr(name)
+        held.meta = dict(node.meta)
+        node.replace_all_uses_with(held)
+        graph.erase_node(node)
+    module.recompile()
+    for model in models:
+        with suppress(AttributeError):  # then this version of Dynamo keeps its own
+            model_guards.condense(model, weights.values())
 
 
 def compile_frozen(
@@ -56,11 +62,8 @@ def compile_frozen(
     """The result serves these very weights, and another model compiles its own."""
     given = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
     weights = {node: one for node, one in given.items() if _is_weight(node, one)}
-    if not weights:
-        return compile(module, inputs)
-    kept = [place for place, node in enumerate(given) if node not in weights]
-    compiled = compile(_holding(module, weights), [inputs[place] for place in kept])
-    return lambda *arguments: compiled(*[arguments[place] for place in kept])
+    _hold(module, weights)
+    return compile(module, [one for node, one in given.items() if node not in weights])
 
 
 def applies(settings: dict[str, Any]) -> bool:

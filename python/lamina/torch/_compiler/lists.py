@@ -5,7 +5,7 @@ The copies and concatenations among the kernels join the list too. A kernel writ
 concatenation straight into its place, where its other readers then find it.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Hashable, Iterator
 from operator import getitem
 from typing import Any
 
@@ -200,9 +200,10 @@ class _Stretch:
         for member in self._members:
             kernel = as_kernel(member)
             steps += [self._kernel_step(kernel)] if kernel else self._copy_steps(member)
-        buffers = [one.name for one in (*self.inputs, *self.outputs, *self.constants)]
+        buffers = [one.name for one in (*self.inputs, *self.outputs)]
+        constants: dict[Hashable, Tensor] = {one.name: it for one, it in self.constants.items()}
         layouts = [layout_of(value(one), "output") for one in self.outputs]
-        return KernelList(steps, buffers, layouts, [*self.constants.values()])
+        return KernelList(steps, buffers, layouts, constants)
 
 
 def _replace(module: GraphModule, members: list[Node], reader: Node) -> KernelList | None:

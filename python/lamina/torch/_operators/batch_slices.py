@@ -15,6 +15,8 @@ from lamina._passes.layout import DTYPES, Layout
 from lamina._plan_list import Place
 
 _CACHE_BYTES_PER_THREAD = 4 << 20
+# Of all the tensors that wait for a later step, such as those that skip a U-Net's small layers.
+_MOST_WAITING_BYTES = 128 << 20
 # The small steps of a squeeze-and-excite block are this near to the large tensor that awaits them.
 _NEIGHBOURS = 3
 
@@ -73,6 +75,7 @@ def _stays_in_its_image(name: str, layout: Layout, place: Place, pitch: int) -> 
 class _Sliceable(NamedTuple):
     step: Step
     pitches: dict[str, int]  # empty if it must see the whole batch
+    most_images: float = math.inf
 
     @property
     def operands(self) -> dict[str, Layout]:
@@ -125,11 +128,24 @@ def _sliceable(steps: Sequence[Step]) -> Iterator[_Sliceable]:
         yield whole if agrees else _Sliceable(step, {})
 
 
+def _limited(steps: Sequence[_Sliceable], brought: Sequence[Hashable]) -> Iterator[_Sliceable]:
+    last = {place.buffer: one for one in steps for place in one.step.places.values()}
+    waiting, lasting = dict[Hashable, int](), set(brought)
+    for one in steps:
+        for name, pitch in one.pitches.items():
+            if (buffer := one.step.places[name].buffer) not in lasting:
+                waiting.setdefault(buffer, pitch * one.images)
+        share = _MOST_WAITING_BYTES / max(1, sum(waiting.values()))
+        yield one._replace(most_images=one.images * share)
+        waiting = {buffer: size for buffer, size in waiting.items() if last[buffer] is not one}
+
+
 def _slice_size(step: _Sliceable, neighbours: Sequence[_Sliceable], cache_bytes: int) -> int:
     """Each slice reads the weights again, so it is at least as large as they are. It divides the
     batch, so that all slices share their plans and packed filters."""
     room = max(cache_bytes, 2 * max(one.bytes(of_images=False) for one in neighbours))
     ideal = step.images * room / max(1, *(one.bytes(of_images=True) for one in neighbours))
+    ideal = min(ideal, step.most_images)
     sizes = (size for size in range(1, step.images + 1) if step.images % size == 0)
     return min(sizes, key=lambda size: abs(math.log(size / ideal)), default=step.images)
 
@@ -163,6 +179,6 @@ def _cut(
 
 def in_slices(steps: Sequence[Step], brought: Sequence[Hashable], threads: int) -> list[Step]:
     """brought names the buffers that are not temporaries."""
-    whole = [*_sliceable(steps)]
+    whole = [*_limited([*_sliceable(steps)], brought)]
     uses = _uses(whole) + Counter(brought)
     return [one.step for one in _cut(whole, uses, threads * _CACHE_BYTES_PER_THREAD)]

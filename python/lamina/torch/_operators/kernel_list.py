@@ -18,29 +18,40 @@ from lamina._devices import get_device
 from lamina._held_plans import held_plans
 from lamina._passes.call import Settings
 from lamina._passes.layout import Layout
-from lamina._plan_list import link
-from lamina.torch._allocators import Allocator, allocator, workspace_allocator
+from lamina._plan_list import Place, link
+from lamina.torch._allocators import LastingWorkspace, allocator
 from lamina.torch._operators.batch_slices import Step, in_slices
 from lamina.torch._settings import bridge
 
 _CPU = torch.device("cpu")
+# A constant's address may change, as when it moves to shared memory. Asking at each call would cost
+# a microsecond for each, so a list has its own copies of those up to this size.
+_MOST_COPIED_BYTES = 16 << 10
+
+
+def _span(tensor: Tensor) -> int:
+    """The elements from its first to its last."""
+    axes = zip(tensor.shape, tensor.stride(), strict=True)
+    return tensor.numel() and 1 + sum((size - 1) * stride for size, stride in axes)
 
 
 class _Planned(NamedTuple):
     settings: tuple[int, bool]
     plans: _core.PlanList
-    workspace: Allocator
+    workspace: LastingWorkspace
+    constants: list[Tensor]  # that each call brings
+    copies: list[Tensor]  # of the others
 
 
 class KernelList:
-    """buffers names the inputs, the outputs and the constants. Any other is a temporary."""
+    """buffers names the inputs and the outputs. Any other but a constant is a temporary."""
 
     def __init__(
         self,
         steps: list[Step],
         buffers: Sequence[Hashable],
         outputs: list[Layout],
-        constants: list[Tensor],
+        constants: dict[Hashable, Tensor],
     ) -> None:
         self.number, self.outputs = next(_numbers), outputs
         self._steps, self._buffers, self._constants = steps, buffers, constants
@@ -55,29 +66,44 @@ class KernelList:
     def _plan(self, threads: int, allow_winograd: bool) -> _Planned:
         _core.set_num_threads(threads)
         cpu, settings = get_device("cpu"), Settings(allow_winograd=allow_winograd)
-        steps = in_slices(self._steps, self._buffers, threads)
+        steps = in_slices(self._steps, [*self._buffers, *self._constants], threads)
         calls = {id(step.call): step.call for step in steps}  # slices share theirs
         plans = {key: call.plan(cpu, {}, settings) for key, call in calls.items()}
+        copies = {
+            name: one.as_strided([_span(one)], [1]).clone()
+            for name, one in self._constants.items()
+            if 0 < _span(one) * one.itemsize <= _MOST_COPIED_BYTES
+        }
+        brought = {name: one for name, one in self._constants.items() if name not in copies}
+        fixed = {name: (one.data_ptr(), 0) for name, one in copies.items()}
+
+        def placed(place: Place | None) -> Place | None:
+            return place and Place(fixed.get(place.buffer, place.buffer), place.offset)
+
         linked = link(
-            [(plans[id(call)], [*map(at.get, call.operands)], 1, 0) for call, at, _ in steps],
-            self._buffers,
+            [
+                (plans[id(call)], [placed(at.get(name)) for name in call.operands], 1, 0)
+                for call, at, _ in steps
+            ],
+            [*self._buffers, *brought],
+            [*fixed.values()],
         )
-        # A parameter can be given other memory, of another type or layout. Its alias cannot.
-        self._constants = [one.detach() for one in self._constants]
-        workspace = workspace_allocator(linked.workspace_bytes, _CPU)
-        return _Planned((threads, allow_winograd), linked, workspace)
+        workspace = LastingWorkspace(linked.workspace_bytes)
+        return _Planned(
+            (threads, allow_winograd), linked, workspace, [*brought.values()], [*copies.values()]
+        )
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Only the latest settings keep their plans, which hold a copy of each filter."""
         settings, planned = (torch.get_num_threads(), bridge.allow_winograd), self._planned
         if planned is None or planned.settings != settings:
             planned = self._planned = self._plan(*settings)
-        outputs, workspace = [allocate() for allocate in self._allocators], planned.workspace()
+        outputs, workspace = [allocate() for allocate in self._allocators], planned.workspace.take()
         for one in (*outputs, workspace):
             _core.ask_for_huge_pages(one.data_ptr(), one.nbytes)
-        # Even a constant's address may change, as when it moves to shared memory.
-        addresses = [(one.data_ptr(), 0) for one in (*inputs, *outputs, *self._constants)]
+        addresses = [(one.data_ptr(), 0) for one in (*inputs, *outputs, *planned.constants)]
         planned.plans.run(stream_of("cpu"), addresses, (workspace.data_ptr(), 0))
+        planned.workspace.give_back(workspace)
         return outputs
 
 
