@@ -101,6 +101,11 @@ void add_narrow_groups(CaseList& list) {
   add(list, "narrow_1_14x16", layer({2, 40, 14, 16}, 1, 3, {.padding = 1}), floats);
   add(list, "narrow_1_28x32_stride2", layer({1, 35, 28, 32}, 1, 3, {.stride = 2, .padding = 1}),
       floats);
+  // With strips enough for the threads, it takes those on their side.
+  add(list, "narrow_1_many_strips", layer({6, 20, 42, 30}, 1, 3, {.padding = 1}),
+      {{f32, interleaved}});
+  add(list, "narrow_1_part_of_a_vector", layer({9, 11, 33, 8}, 1, 5, {.stride = 2, .padding = 2}),
+      {{f32, interleaved}, {f64, interleaved}});
   add(list, "narrow_1_many_boxes", layer({2, 17, 131, 135}, 1, 3, {.padding = 1}),
       {{f32, planar, full}, {f32, interleaved, full}});
   add(list, "narrow_1_19x17",

@@ -33,7 +33,7 @@ constexpr int64_t lead_bytes = 768;
 template <class T>
 bool streams(const ops::Conv& conv, Isa isa) {
   return BoxStage<T>::is_direct(conv.x) && BoxStage<T>::is_direct(conv.y) &&
-         conv.y.shape[1] >= bundle_channels<T> &&
+         conv.y.shape[1] >= bundle_channels<T> / (has_free_masks(isa) ? 2 : 1) &&
          conv.taps_in_frame() * conv.group_inputs() <= (isa == Isa::avx512 ? 49 : 25);
 }
 
@@ -169,6 +169,17 @@ class Depthwise final : public Shortcut {
     return {whole, {images, rows, columns, whole.c}};
   }
 
+  // In the order of memory, as other layers' boxes are, so that a worker finds its source in its
+  // own cache.
+  Box box_at(int64_t index) const {
+    const ops::Axes strides = ops::strides_of(direction_.result());
+    if (strides.w <= strides.h) return boxes_[index];
+    const BoxSize whole = extent_of(direction_.result()), box = boxes_.box_size();
+    const int64_t down = ceil_div(whole.h, box.h), across = ceil_div(whole.w, box.w);
+    const int64_t in_plane = index % (down * across);
+    return boxes_[index - in_plane + in_plane % down * across + in_plane / down];
+  }
+
   // The bundles are shared out in blocks. Threads that write neighbouring channels of one pixel
   // slow each other down; otherwise the filter's gradient prefers blocks to shares of the boxes,
   // since each share has sums of its own.
@@ -270,7 +281,7 @@ class Depthwise final : public Shortcut {
 
   // Copies a bundle's pixels into a slab. A stray subnormal in a spare lane would slow it down.
   void fill(const Call& call, const BoxStage<T>& stage, const Box& box, Pixels<T> slab) const {
-    if (box.c.size() % lanes_ != 0) std::fill_n(slab.data, box.n.size() * slab.n, T{0});
+    if (!masks_ && box.c.size() % lanes_ != 0) std::fill_n(slab.data, box.n.size() * slab.n, T{0});
     stage.read(call, box, slab);
   }
 
@@ -324,9 +335,9 @@ class Depthwise final : public Shortcut {
 
   // Takes one box through a block of bundles. filters has every bundle's weights or sums.
   void sweep(const Call& call, int worker, int64_t box_index, Range block, T* filters) const {
-    Box box = boxes_[box_index];
+    Box box = box_at(box_index);
     Box source = direction_.source_of(box);
-    const Box next = boxes_[std::min(box_index + 1, boxes_.count() - 1)];
+    const Box next = box_at(std::min(box_index + 1, boxes_.count() - 1));
     const Box next_source = direction_.source_of(next);
     const std::span<Phase> phases = list_phases(call, worker, box, source);
     // Long filters go over the result several times.
@@ -334,7 +345,7 @@ class Depthwise final : public Shortcut {
                         (streams_ || direction_.conv.columns.taps <= longest_run) &&
                         (is_gradient() || is_unscaled(scale_of(call)));
 
-    const int64_t whole_bundles = direct ? box.c.size() / bundle : 0;
+    const int64_t whole_bundles = !direct ? 0 : masks_ ? bundles_ : box.c.size() / bundle;
     for (int64_t index = block.begin, count = 0; index < block.end; index += count) {
       count = std::clamp<int64_t>(std::min(block.end, whole_bundles) - index, 1, at_once_);
       source.c = box.c = {index * bundle, channels_of(index + count - 1).end};
@@ -342,13 +353,13 @@ class Depthwise final : public Shortcut {
           tasks_pack_ ? own_filter_.in(call, worker) : filters + index * filter_.size();
       for (int64_t i = 0; tasks_pack_ && i < count; ++i)
         filter_.pack(call, worker, channels_of(index + i), filter + i * filter_.size());
-      const bool whole_vectors = box.c.size() % lanes_ == 0;
-      const bool source_in_place = streams_ && whole_vectors;
+      const bool fits_vectors = masks_ || box.c.size() % lanes_ == 0;
+      const bool source_in_place = streams_ && fits_vectors;
       const Pixels<T> source_pixels = source_in_place
                                           ? source_.input(call, worker, source)
                                           : slab_for(source, source_slab_.in(call, worker));
       if (!source_in_place) fill(call, source_, source, source_pixels);
-      const bool in_place = direct && whole_vectors;
+      const bool in_place = direct && fits_vectors;
       const Pixels<T> result = in_place ? result_.input(call, worker, box)
                                         : slab_for(box, result_slab_.in(call, worker));
       if (is_gradient() && !in_place) fill(call, result_, box, result);
@@ -370,6 +381,7 @@ class Depthwise final : public Shortcut {
   DepthwiseKernels<T> kernels_;
   Transfer<T> transfer_{isa()};
   int64_t lanes_ = lanes_of<T>(isa());
+  bool masks_ = has_free_masks(isa());
   Spans frames_;
   Spans rows_;
   Spans columns_;
@@ -403,13 +415,17 @@ const char* refusal(const ops::Conv& conv) {
 }
 
 // Tiles lie along rows, so tall and thin images are taken on their side. So are those that stream,
-// because each pixel of a tile then leads a long run of memory, which processors prefetch well.
+// because each pixel of a tile then leads a long run of memory, which processors prefetch well,
+// if there are strips enough.
 ops::Conv oriented(ops::Conv conv, Isa isa) {
   const bool streaming =
       conv.dtype() == DType::float64 ? streams<double>(conv, isa) : streams<float>(conv, isa);
   const int64_t rows = std::min<int64_t>(conv.rows.output, 6);
   const int64_t columns = std::min<int64_t>(conv.columns.output, 6);
-  if (rows == columns ? !streaming : rows < columns) return conv;
+  // Workers that shared a strip would read what the others had written in the layer before.
+  const int64_t strips = conv.batch() * conv.frames.output * ceil_div(conv.rows.output, 16);
+  if (rows == columns ? !streaming || strips < 2 * int64_t{num_threads()} : rows < columns)
+    return conv;
   std::swap(conv.rows, conv.columns);
   ops::Epilogue& epilogue = conv.fused.emplace(conv.epilogue());
   for (Operand* operand : {&conv.x, &conv.w, &conv.y, &epilogue.shift, &epilogue.residual,

@@ -24,6 +24,26 @@ ALWAYS_INLINE void flip_tile(V (&tile)[width], int64_t wanted) {
       flip_lanes<distance>(tile[i], std::make_integer_sequence<int, lanes_of<V>>{});
 }
 
+// Moves the lanes of a vector that are in use, if `has_free_masks`, and otherwise all of them.
+template <class T>
+struct LanesInUse {
+#ifdef __AVX512F__
+  explicit LanesInUse(int64_t channels)
+      : words(static_cast<__mmask16>((1U << lesser(channels, lanes<T>) * (sizeof(T) / 4)) - 1)) {}
+  ALWAYS_INLINE Vec<T> get(const T* from) const {
+    return bits_as<Vec<T>>(_mm512_maskz_loadu_ps(words, from));
+  }
+  ALWAYS_INLINE void put(T* to, Vec<T> value) const {
+    _mm512_mask_storeu_ps(to, words, bits_as<__m512>(value));
+  }
+  __mmask16 words;
+#else
+  explicit LanesInUse(int64_t) {}
+  ALWAYS_INLINE Vec<T> get(const T* from) const { return load(from); }
+  ALWAYS_INLINE void put(T* to, Vec<T> value) const { store(to, value); }
+#endif
+};
+
 constexpr int widest_tile(int spacing) { return vector_registers == 32 && spacing == 1 ? 16 : 8; }
 constexpr int loads_of(int results, int taps, int spacing) {
   return (results - 1) * spacing + taps;
@@ -57,7 +77,7 @@ struct Sweep {
   using Tile = Vec<T>[width];
 
   static ALWAYS_INLINE void slide(Tile& tile, const T* source, int64_t pitch, T* filter,
-                                  uint32_t loads) {
+                                  uint32_t loads, LanesInUse<T> used) {
     Vec<T> run[taps];
     UNROLL for (int t = 0; t < taps; ++t) run[t] = gradient ? Vec<T>{} : load(filter + t * bundle);
     constexpr int count = loads_of(width, taps, spacing);
@@ -67,7 +87,7 @@ struct Sweep {
       if (i > 0 && i % 3 == 0) keep_opaque(source += 3 * pitch);
       const bool certain = exact_width > 0 && i >= taps / 2 && i < count - taps / 2;
       if (!certain && (loads & 1U << i) == 0) continue;
-      Vec<T> x = load(source + i % 3 * pitch);
+      Vec<T> x = used.get(source + i % 3 * pitch);
       if (taps > 1) keep_in_register(x);
       UNROLL for (int t = 0; t < taps; ++t) {
         if (i < t || (i - t) % spacing != 0 || (i - t) / spacing >= width) continue;
@@ -85,23 +105,25 @@ struct Sweep {
   }
 
   static ALWAYS_INLINE void slide_down(const BundleJob<T>& job, const Round<T>& round, Tile& tile,
-                                       const T* source, T* filter, int64_t rows) {
+                                       const T* source, T* filter, int64_t rows,
+                                       LanesInUse<T> used) {
     uint32_t loads = round.loads;
     for (; rows > 0; --rows, source += job.row_pace * job.source.h, filter += job.filter_row) {
       asm volatile("" : "+r"(loads));  // or each of its tests is made once, and kept on the stack
       keep_opaque(source);
-      slide(tile, source, round.pitch, filter, loads);
+      slide(tile, source, round.pitch, filter, loads, used);
     }
   }
 
   // Each turn flips one bit of the lanes' order, as a Gray code does, and the last restores it.
   static ALWAYS_INLINE void take_turns(const BundleJob<T>& job, const Round<T>& round, Tile& tile,
-                                       const T* source, T* filter, int64_t rows) {
+                                       const T* source, T* filter, int64_t rows,
+                                       LanesInUse<T> used) {
     const int64_t turns = lesser(job.group, lanes<T>);
     for (int64_t turn = 1; turn <= turns; ++turn) {
       int64_t lane = 0;
       do {
-        slide_down(job, round, tile, source + lane, filter, rows);
+        slide_down(job, round, tile, source + lane, filter, rows, used);
         filter += job.filter_plane;
       } while (lanes<T> < bundle && (lane += lanes<T>) < job.group);
       if (turns > 1) flip_tile(tile, lesser(turn & -turn, turns / 2));
@@ -136,23 +158,24 @@ struct Sweep {
                                      const T* source, T* filter, int64_t rows, int64_t lane) {
     if ((lane & (bundle - 1)) == 0) fetch_ahead(job, round, result + lane, source + lane);
     const Vec<T> bias = gradient || job.bias == nullptr ? Vec<T>{} : load(job.bias + lane);
+    const LanesInUse<T> used(job.channels - lane);
     Tile tile;
     UNROLL for (int i = 0; i < width; ++i) tile[i] = bias;
     if (gradient || !round.starts) {
       for_each_pixel(result + lane, job.result.w, round.results,
-                     [&](int i, const T* pixel) INLINE_LAMBDA { tile[i] = load(pixel); });
+                     [&](int i, const T* pixel) INLINE_LAMBDA { tile[i] = used.get(pixel); });
     }
     if constexpr (grouped) {
-      take_turns(job, round, tile, source + (lane & -job.group), filter, rows);
+      take_turns(job, round, tile, source + (lane & -job.group), filter, rows, used);
     } else {
-      slide_down(job, round, tile, source + lane, filter, rows);
+      slide_down(job, round, tile, source + lane, filter, rows, used);
     }
     if (gradient) return;
     if (round.applies_relu) {
       UNROLL for (int i = 0; i < width; ++i) tile[i] = relu(tile[i]);
     }
     for_each_pixel(result + lane, job.result.w, round.results,
-                   [&](int i, T* pixel) INLINE_LAMBDA { store(pixel, tile[i]); });
+                   [&](int i, T* pixel) INLINE_LAMBDA { used.put(pixel, tile[i]); });
   }
 
   static ALWAYS_INLINE void run_column(const BundleJob<T>& job, const Round<T>& round, T* result,

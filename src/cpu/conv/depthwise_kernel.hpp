@@ -19,6 +19,9 @@ constexpr int64_t longest_column_run(int64_t group) {
   return group == 1 && sizeof(T) == 4 ? longest_run : 3;
 }
 
+// Whether moving part of a vector costs no more than moving all of it.
+constexpr bool has_free_masks(Isa isa) { return isa == Isa::avx512; }
+
 // Taps in a row of the filter, such that each reads for one result what an earlier one reads for
 // the next.
 struct ColumnRun {
@@ -39,7 +42,7 @@ struct BundleJob {
   int64_t rows_at_once;  // of taps, so that they stay in the first-level cache
   int64_t images;
   int64_t group;     // a power of two
-  int64_t channels;  // whole vectors are read and written
+  int64_t channels;  // whole vectors are read and written, unless `has_free_masks`
   Pixels<T> source;
   Pixels<T> result;  // dy, for a gradient
   T* filter;         // (bundle, turn and source vector of the group, row, tap, channel)
