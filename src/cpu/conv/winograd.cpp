@@ -96,11 +96,13 @@ double WinogradShape::cycles(Isa isa) const {
        : kept   ? 0
                 : 1) *
           filter_tiles;
-  // A kept filter is fetched while the products run, which hides about half of the wait.
+  // A kept filter is fetched while the products run, which hides about half of the wait. With
+  // very few tiles the products are over long before it has come from memory.
   const int64_t kept_bytes = conv.w.count() / conv.taps() * live_points() * int64_t{sizeof(float)};
+  const double fetching = streaming_cycles(isa, kept ? kept_bytes : 2 * conv.w.bytes());
   return products + transforms * transform_cycles(isa) + image_moving_cycles(conv, isa) +
          finishing_cycles(conv.result(), conv.epilogue(), isa) +
-         streaming_cycles(isa, kept ? kept_bytes / 2 : 2 * conv.w.bytes());
+         (kept ? std::max(fetching / 2, 2 * fetching - products) : fetching);
 }
 
 PointBuffer::PointBuffer(Method& method, const WinogradShape& shape, int64_t tiles,

@@ -4,16 +4,20 @@ namespace lamina::cpu {
 namespace {
 
 constexpr double cycles_per_second = 3e9;
-// Less work than this does not repay handing it to another core.
-constexpr double cycles_per_worker = 2e4;
+// Less work than this does not repay waking other cores. Once they are awake, each is worth having
+// for less, since it also brings its own bandwidth.
+constexpr double cycles_to_share = 2e4;
+constexpr double cycles_per_worker = 6e3;
+
+int workers_for(double cycles) {
+  if (cycles < cycles_to_share) return 1;
+  return static_cast<int>(std::min<double>(cycles / cycles_per_worker, num_threads()));
+}
 
 }  // namespace
 
 Method::Method(Isa isa, double cycles)
-    : isa_(isa),
-      cycles_(cycles),
-      workers_(static_cast<int>(std::clamp<double>(cycles / cycles_per_worker, 1, num_threads()))) {
-}
+    : isa_(isa), cycles_(cycles), workers_(workers_for(cycles)) {}
 
 // Dividing by all the threads, not the workers, keeps a slow method from winning by waking more.
 double Method::seconds() const { return cycles_ / cycles_per_second / num_threads(); }
