@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lamina.torch import _compilers, _private
 from lamina.torch._compiler.graphs import Kernel, keep_strides, value
+from lamina.torch._operators import kernel_list
 from lamina.torch._operators.registry import PASSES
 
 _TERMS = ("scale", "shift", "residual", "grad_other", "moments", "sums")
@@ -60,6 +61,14 @@ def _launcher(name: str) -> Callable[..., Any]:
     return call
 
 
+def _write_list_call(node: Any, write_line: Callable[[str], None]) -> None:
+    write_line(f"{node.get_name()} = extern_kernels.lamina_list({', '.join(node.codegen_args())})")
+
+
+def _run_list(number: int, inputs: list[Tensor]) -> Any:
+    return (kernel_list.operator if _private.is_profiling() else kernel_list.run)(number, inputs)
+
+
 @cache
 def install() -> None:
     """The dispatcher would cost each call tens of microseconds."""
@@ -67,6 +76,9 @@ def install() -> None:
         setattr(_private.extern_kernels, f"lamina_{name}", _launcher(name))
         code = _private.CustomCodegen(python=partial(_write_call, name))
         _private.CUSTOM_CODEGEN[f"torch.ops.lamina.{name}.default"] = code
+    _private.extern_kernels.lamina_list = _run_list
+    code = _private.CustomCodegen(python=_write_list_call)
+    _private.CUSTOM_CODEGEN["torch.ops.lamina.kernel_list.default"] = code
     # For a log, older versions print all the kernels that lead to an operator, once for each path.
     # That is exponential in the depth of a network whose every step is a kernel of ours.
     if torch.__version__ < "2.16":

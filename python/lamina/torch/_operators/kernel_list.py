@@ -111,6 +111,10 @@ _numbers = itertools.count()
 _lists = weakref.WeakValueDictionary[int, KernelList]()
 
 
+def run(number: int, inputs: Sequence[Tensor]) -> list[Tensor]:
+    return _lists[number].run(inputs)
+
+
 def _fake(number: int, inputs: Sequence[Tensor]) -> list[Tensor]:
     return [
         inputs[0].new_empty_strided(one.shape, one.strides, dtype=getattr(torch, one.dtype))
@@ -120,6 +124,6 @@ def _fake(number: int, inputs: Sequence[Tensor]) -> list[Tensor]:
 
 _library = torch.library.Library("lamina", "FRAGMENT")
 _library.define("kernel_list(int number, Tensor[] inputs) -> Tensor[]")
-_library.impl("kernel_list", lambda number, inputs: _lists[number].run(inputs), "CPU")
+_library.impl("kernel_list", run, "CPU")
 torch.library.register_fake("lamina::kernel_list", _fake, lib=_library)
 operator = torch.ops.lamina.kernel_list.default
