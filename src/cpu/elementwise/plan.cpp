@@ -14,6 +14,8 @@ namespace {
 
 constexpr int64_t tile_bytes = 16384;
 constexpr int64_t transposed_rows = 128;
+// To start one, which is most of the work where the two finest axes are short.
+constexpr double tile_cycles = 400;
 
 int finest_axis(const Layout& layout) {
   int finest = layout.rank() - 1;
@@ -35,31 +37,39 @@ const Operand& first_input(const ops::Elementwise& problem) {
   return problem.inputs[problem.inputs[0] ? 0 : 1];
 }
 
-template <class T>
-class TiledElementwise final : public Method {
- public:
-  TiledElementwise(const ops::Elementwise& problem, Isa isa)
-      : Method(isa, streaming_cycles(isa, 2 * problem.y.bytes())),
-        problem_(problem),
-        transfer_(isa),
-        kernels_(kernels_for<ElementwiseKernels<T>>(isa)),
-        tiling_(problem.y.shape),
-        column_axis_(problem.y.rank() - 1),
-        row_axis_(column_axis_ - 1) {
+struct Tiles {
+  Tiles(const ops::Elementwise& problem, int64_t buffer_size)
+      : tiling(problem.y.shape), column_axis(problem.y.rank() - 1), row_axis(column_axis - 1) {
     const Operand& a = first_input(problem);
     const int64_t elements = buffer_size / std::max(parts_in(a.dtype), parts_in(problem.y.dtype));
     int64_t rows = 1;
-    if (a && finest_axis(a) != column_axis_) {
-      row_axis_ = finest_axis(a);
-      rows = std::min(a.shape[row_axis_], transposed_rows);
+    if (a && finest_axis(a) != column_axis) {
+      row_axis = finest_axis(a);
+      rows = std::min(a.shape[row_axis], transposed_rows);
     }
-    const int64_t columns = tiling_.cut(column_axis_, elements / rows, 16);
-    tiling_.cut(row_axis_, elements / columns, elements / columns >= 16 ? 16 : 1);
+    const int64_t columns = tiling.cut(column_axis, elements / rows, 16);
+    tiling.cut(row_axis, elements / columns, elements / columns >= 16 ? 16 : 1);
   }
 
+  Tiling tiling;
+  int column_axis;
+  int row_axis;
+};
+
+template <class T>
+class TiledElementwise final : private Tiles, public Method {
+ public:
+  TiledElementwise(const ops::Elementwise& problem, Isa isa)
+      : Tiles(problem, buffer_size),
+        Method(isa, streaming_cycles(isa, 2 * problem.y.bytes()) +
+                        tile_cycles * static_cast<double>(tiling.count())),
+        problem_(problem),
+        transfer_(isa),
+        kernels_(kernels_for<ElementwiseKernels<T>>(isa)) {}
+
   void run(const Call& call) const override {
-    for_each_task(tiling_.count(), [&](int64_t task, int) {
-      only_moves(problem_) ? move(call, tiling_[task]) : compute(call, tiling_[task]);
+    for_each_task(tiling.count(), [&](int64_t task, int) {
+      only_moves(problem_) ? move(call, tiling[task]) : compute(call, tiling[task]);
     });
   }
 
@@ -68,13 +78,13 @@ class TiledElementwise final : public Method {
 
   // For an absent operand, the scalar repeated.
   Block block_of(const Call& call, const Tile& tile, const Operand& operand, T* scalar) const {
-    if (operand) return tile.block_of(call, operand, row_axis_, column_axis_);
+    if (operand) return tile.block_of(call, operand, row_axis, column_axis);
     const bool complex =
         problem_.function == LAMINA_FILL ? is_complex(problem_.y.dtype) : problem_.scalar_imag != 0;
     return {scalar,
             complex ? complex_of(dtype_of<T>) : dtype_of<T>,
-            tile.size(row_axis_),
-            tile.size(column_axis_),
+            tile.size(row_axis),
+            tile.size(column_axis),
             0,
             0};
   }
@@ -104,9 +114,6 @@ class TiledElementwise final : public Method {
   ops::Elementwise problem_;
   NumberTransfer<T> transfer_;
   ElementwiseKernels<T> kernels_;
-  Tiling tiling_;
-  int column_axis_;
-  int row_axis_;
 };
 
 // Single precision will do unless it would round a value that is rounded again, or not at all.

@@ -102,10 +102,18 @@ bool has_short_rows(const Block& block) {
   return block.column_stride == 1 && block.columns % lanes<T> == 0 && block.columns <= 32;
 }
 
+// Whether each row follows the last without a gap, on both sides.
+template <class T>
+bool is_one_row(const Block& block, Matrix<T> matrix) {
+  return block.column_stride == 1 && block.row_stride == block.columns &&
+         matrix.stride == block.columns;
+}
+
 template <class T>
 void read_rows(const Block& from, Matrix<T> to) {
   with_format(from.dtype, [&]<class Format>(Format) {
     const auto* data = static_cast<const typename Format::Stored*>(from.data);
+    if (is_one_row(from, to)) return widen_row<T, Format>(data, to.data, from.rows * from.columns);
     if (has_short_rows<T>(from)) {
       const Block block = from;
       const Matrix<T> matrix = to;
@@ -128,6 +136,10 @@ template <class T>
 void write_rows(Matrix<T> from, const Block& to, Scale scale) {
   with_format(to.dtype, [&]<class Format>(Format) {
     auto* data = static_cast<typename Format::Stored*>(to.data);
+    if (is_one_row(to, from)) {
+      return narrow_row<T, Format>(from.data, data, to.rows * to.columns,
+                                   static_cast<T>(scale.alpha), static_cast<T>(scale.beta));
+    }
     if (has_short_rows<T>(to) && scale.alpha == 1 && scale.beta == 0) {
       const Block block = to;
       const Matrix<T> matrix = from;
@@ -160,6 +172,14 @@ ALWAYS_INLINE void transpose_square(const T* from, int64_t from_stride, T* to, i
   }
 }
 
+// One of the vectors that hold the lanes of three in turns.
+template <int part, class V, int... i>
+ALWAYS_INLINE V interleave_three(V a, V b, V c, std::integer_sequence<int, i...>) {
+  constexpr int n = sizeof...(i), first = part * n;
+  const V two = __builtin_shufflevector(a, b, ((first + i) / 3 + (first + i) % 3 % 2 * n)...);
+  return __builtin_shufflevector(two, c, ((first + i) % 3 == 2 ? n + (first + i) / 3 : i)...);
+}
+
 // from has the given rows and columns.
 template <class T>
 void transpose_matrix(Matrix<T> from, Matrix<T> to, int64_t rows, int64_t columns) {
@@ -182,6 +202,18 @@ void transpose_matrix(Matrix<T> from, Matrix<T> to, int64_t rows, int64_t column
       store(to.data + 2 * j + n, interleave<1>(a, b));
     }
     return;
+  }
+
+  // The planes of a colour image.
+  if (rows == 3 && to.stride == 3) {
+    constexpr auto each = std::make_integer_sequence<int, n>{};
+    for (; columns >= n; columns -= n, from.data += n, to.data += 3 * n) {
+      const Vec<T> a = load(from.data), b = load(from.data + from.stride);
+      const Vec<T> c = load(from.data + 2 * from.stride);
+      store(to.data, interleave_three<0>(a, b, c, each));
+      store(to.data + n, interleave_three<1>(a, b, c, each));
+      store(to.data + 2 * n, interleave_three<2>(a, b, c, each));
+    }
   }
 
   // An edge too thin to repay a square of shuffles moves element by element.
