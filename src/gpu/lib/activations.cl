@@ -137,6 +137,19 @@ FUNCTION Odds logistic(real x) {
   return odds;
 }
 
+// For SiLU, which is near x or has a slope near 1 wherever `above` is small.
+FUNCTION Odds rough_logistic(real x) {
+#if SHORT_RESULTS
+  // The scale keeps the lower tail from being flushed, and costs only bits that these results lack.
+  const real scale = 1.0f / 65536 / 65536;
+  const real below = quick_reciprocal(scale + quick_exp2(x * -LOG2_E - 32)) * scale;
+  const Odds odds = {below, 1 - below};
+  return odds;
+#else
+  return logistic(x);
+#endif
+}
+
 // The tanh form of GELU is x * logistic(x * (GELU_LINEAR + GELU_CUBIC * x^2)). The square stops
 // where that has long levelled off, so that it stays finite.
 #define GELU_LINEAR LITERAL(1.5957691216057308)
@@ -156,7 +169,7 @@ FUNCTION real activate(int id, real x, real parameter) {
     case tanh_id:
       return copysign(tanh_of_positive(fabs(x)), x);
     case silu_id:
-      return x * logistic(x).below;
+      return x * rough_logistic(x).below;
     case gelu_id:
       return gelu(x);
     case gelu_tanh_id:
@@ -188,7 +201,7 @@ FUNCTION real activation_gradient(int id, real dy, real x, real parameter) {
       return dy * (4 * odds.below * odds.above);
     }
     case silu_id: {
-      const Odds odds = logistic(x);
+      const Odds odds = rough_logistic(x);
       return dy * (odds.below * (1 + x * odds.above));
     }
     case gelu_id:
