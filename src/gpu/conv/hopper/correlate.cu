@@ -143,6 +143,11 @@ struct Correlation {
   using Right = Either<PLANES, SideMajor<128, chunk_channels>,
                        ReductionMajor<line_bytes, (PATCHES ? PATCH_WIDTH : 8) * line_bytes>>;
   static constexpr int last_chunks = source_phases;
+  // Filters that stay make short steps, whose bookkeeping would otherwise starve the tensor cores.
+  static constexpr int unrolled_taps =
+      LEFT_STAYS && Horizontal::step * Horizontal::result_step == 1 && Horizontal::size <= 5
+          ? Horizontal::size
+          : 1;
 
   const ptx::TensorMap& filters;
   const u8* filter_data;

@@ -67,7 +67,7 @@ int most_sums_beside(const ops::Epilogue& epilogue) { return epilogue.mirrored ?
 // As many of the stores' chunks as fit the instruction cache: all, or a whole fraction of a
 // block's.
 int unrolled_chunks(const ops::Conv& conv, const TileShape& shape) {
-  constexpr double most_instructions = 1600;
+  constexpr double most_instructions = 2000;
   const auto columns = static_cast<int>(64 / size_of(conv.result().dtype));
   const double each = (4 + epilogue_instructions(conv.epilogue())) * columns / 2;
   const int per_block = shape.columns / columns;

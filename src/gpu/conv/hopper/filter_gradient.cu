@@ -91,6 +91,7 @@ struct FilterGradient {
       Either<chunks_of == Chunks::images || TURNS_RIGHT, ReductionMajor<128>, UnitsLayout>;
 
   static constexpr int last_chunks = 0;
+  static constexpr int unrolled_taps = 1;
 
   const ptx::TensorMap& dy;
   const ptx::TensorMap& x;
@@ -201,8 +202,9 @@ struct FilterGradient {
     Output output;
     float alpha;
 
+    static constexpr bool minds_overhang = false;
     FUNCTION void begin_block(int) const {}
-    template <int count, class Store>
+    template <bool, int count, class Store>
     FUNCTION void finish(float (&values)[count], int, u32, Store store) const {
       UNROLL for (int i = 0; i < count && !PARTIAL_SUMS; ++i) values[i] *= alpha;
       store(values, output);

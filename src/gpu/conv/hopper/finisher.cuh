@@ -19,7 +19,8 @@ class SimpleFinisher {
           channel_terms(epilogue_, output.first_channel + row + 8 * i, row + 8 * i < output.rows);
     }
   }
-  template <int count, class Store>
+  static constexpr bool minds_overhang = false;
+  template <bool, int count, class Store>
   FUNCTION void finish(float (&values)[count], int, u32, Store store) const {
     UNROLL for (int i = 0; i < count; ++i) {
       values[i] = finish_sum(values[i], terms_[row_of(i)]);
@@ -51,12 +52,10 @@ class Finisher : public SimpleFinisher<Output> {
 
  public:
   using SimpleFinisher<Output>::output;
+  static constexpr bool minds_overhang = HAS_TOTALS;
 
   FUNCTION Finisher(const Output& output, Epilogue epilogue, int image, Part part)
-      : SimpleFinisher<Output>(output, epilogue, 1),
-        image_(image),
-        part_(part),
-        whole_(output.is_whole()) {
+      : SimpleFinisher<Output>(output, epilogue, 1), image_(image), part_(part) {
     for (int column = threadIdx.x % 128; READS_MASK && column < tile_columns; column += 128) {
       index_t offset = 0;
       if (output.locate(column, offset)) prefetch_to_l2(output.mask + (offset >> 3));
@@ -73,11 +72,13 @@ class Finisher : public SimpleFinisher<Output> {
     }
     count_ = 0;
     if (READS_MASK) next_bits_ = mask_bits(0);
-    if (HAS_TOTALS) earlier_ = keeps_part() && part_.revisited ? own_part() : no_sums();
+    if (HAS_TOTALS && !HAS_NORM_X) recall_part();
   }
 
-  template <class Store>
+  template <bool overhangs, class Store>
   FUNCTION void finish(float (&values)[count], int first_column, u32 slots, Store store) {
+    // Beside the norm's loads, which begin_block awaits, this slower one would be awaited too.
+    if (HAS_TOTALS && HAS_NORM_X && first_column == 0) recall_part();
     Streams streams[count];
     read_streams(streams, first_column, slots);
     UNROLL for (int i = 0; i < count; ++i) {
@@ -88,7 +89,7 @@ class Finisher : public SimpleFinisher<Output> {
       values[i] = result_of(values[i], streams[i], norms_[row_of(i)], epilogue_.parameter);
     }
     store(values, output);
-    if (HAS_TOTALS) add_chunk(values, streams, first_column);
+    if (HAS_TOTALS) add_chunk<overhangs>(values, streams, first_column);
   }
 
   FUNCTION void end_block() {
@@ -113,6 +114,9 @@ class Finisher : public SimpleFinisher<Output> {
   // A quad shares its two rows, and its first two threads each keep the part of one.
   FUNCTION bool keeps_part() const { return lane() % 4 < 2 && row_ + lane() % 2 * 8 < output.rows; }
   FUNCTION ::Sums& own_part() const { return part_.first_row[row_ + lane() % 2 * 8]; }
+  FUNCTION void recall_part() {
+    earlier_ = keeps_part() && part_.revisited ? own_part() : no_sums();
+  }
 
   // The 16 bits of the warp's rows, at one of the chunk's columns for each lane.
   FUNCTION u32 mask_bits(int first_column) const {
@@ -146,6 +150,7 @@ class Finisher : public SimpleFinisher<Output> {
   }
 
   // Any of the values is near enough to their mean to be the centre, for as long as a block lasts.
+  template <bool overhangs>
   FUNCTION void add_chunk(const float (&values)[count], const Streams (&streams)[count],
                           int first_column) {
     float terms[count];
@@ -156,7 +161,7 @@ class Finisher : public SimpleFinisher<Output> {
         terms[i] = UNPACK(T, &pair, i % 2);
       }
     }
-    if (whole_) {
+    if constexpr (!overhangs) {
       UNROLL for (int i = 0; i < 2 && HAS_MOMENTS; ++i) {
         if (first_column == 0) totals_[i].centre = __shfl_sync(~0U, terms[2 * i], 0, 4);
       }
@@ -194,7 +199,6 @@ class Finisher : public SimpleFinisher<Output> {
 
   int image_;
   Part part_;
-  bool whole_;  // none of the tile's columns overhang
   int row_ = 0;
   u32 next_bits_ = 0;  // of the mask, a chunk ahead, since they come from L2
   EarlierNorm norms_[2];

@@ -35,6 +35,7 @@ struct FloatPlanes {
   using Left = ThroughRegisters<false>;
   using Right = ReductionMajor<128>;
   static constexpr int last_chunks = 0;
+  static constexpr int unrolled_taps = 1;
 
   const ptx::TensorMap& source;
   const ptx::TensorMap& filters;
@@ -107,7 +108,8 @@ struct FloatPlanes {
     Output output;
 
     FUNCTION void begin_block(int) const {}
-    template <int count, class Store>
+    static constexpr bool minds_overhang = false;
+    template <bool, int count, class Store>
     FUNCTION void finish(float (&values)[count], int column, u32, Store store) const {
       UNROLL for (int i = 0; i < count; ++i) {
         const int channel = output.first_column + column + column_of(i);

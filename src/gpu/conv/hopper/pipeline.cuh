@@ -15,6 +15,7 @@
 // A Task splits the reduction of a tile into frames, each frame into chunks, and each chunk into a
 // grid of taps. It gives:
 //   last_chunks         how many chunks, at the end of a frame, have only LAST_SLICES
+//   unrolled_taps       a number that divides every chunk's taps_w
 //   Left, Right         the operands' layouts, from tiles.cuh
 //   tile(number)        with its frames, chunks and steps, and each chunk's taps_h and taps_w
 //   load_left           and load_right, for one step, and right_shift
@@ -42,15 +43,20 @@ struct Step {
   int frame, chunk, tap_h, tap_w;
 };
 
+// The shuffle tells the compiler that the value, and all that follows from it, is the same for the
+// whole warp. It also stops it from working the value out again inside loops.
+FUNCTION u32 uniform(u32 value) { return __shfl_sync(~0U, value, 0); }
+
 struct SharedMemory {
   using LeftRing = Ring<LEFT_STAGES, LEFT_BYTES>;
   using RightRing = Ring<RIGHT_STAGES, CEIL_DIV(RIGHT_BYTES, 1024) * 1024, TURNS_RIGHT ? 2 : 0>;
 
-  u32 mailboxes = ptx::dynamic_shared() + LeftRing::bytes + RightRing::bytes;
+  u32 start = uniform(ptx::dynamic_shared());
+  u32 mailboxes = start + LeftRing::bytes + RightRing::bytes;
   u32 others_sums = mailboxes + 2 * Mailbox::bytes + (STORES_BY_TMA ? 0 : 2 * staging_bytes);
   u32 turns = others_sums + (CLUSTER - 1) * tile_rows * tile_columns * sizeof(float);
-  LeftRing left{ptx::dynamic_shared(), turns + 16};
-  RightRing right{ptx::dynamic_shared() + LeftRing::bytes, turns + 16 + LeftRing::barrier_bytes};
+  LeftRing left{start, turns + 16};
+  RightRing right{start + LeftRing::bytes, turns + 16 + LeftRing::barrier_bytes};
 
   FUNCTION Mailbox mailbox(int warpgroup) const {
     const u32 barriers = turns + 16 + LeftRing::barrier_bytes + RightRing::barrier_bytes;
@@ -65,11 +71,13 @@ struct SharedMemory {
 
 FUNCTION int first_block_of(int warpgroup) { return TAKE_TURNS ? 0 : warpgroup * ROW_BLOCKS; }
 
-template <class Tile, class Body>
+template <int unrolled = 1, class Tile, class Body>
 FUNCTION void for_each_tap(const Tile& tile, int frame, int chunk, Body body) {
   const int taps_h = tile.taps_h(chunk), taps_w = tile.taps_w(chunk);
   NO_UNROLL for (int tap_h = 0; tap_h < taps_h; ++tap_h) {
-    NO_UNROLL for (int tap_w = 0; tap_w < taps_w; ++tap_w) body(Step{frame, chunk, tap_h, tap_w});
+    NO_UNROLL for (int tap_w = 0; tap_w < taps_w; tap_w += unrolled) {
+      UNROLL for (int i = 0; i < unrolled; ++i) body(Step{frame, chunk, tap_h, tap_w + i});
+    }
   }
 }
 
@@ -152,8 +160,8 @@ FUNCTION void serve_mailbox(const Task& task, int tiles, Mailbox incoming, int w
 template <class Task>
 class Multiplier {
  public:
-  FUNCTION Multiplier(SharedMemory& shared, int first_block)
-      : shared_(shared), first_block_(first_block) {}
+  FUNCTION Multiplier(SharedMemory& shared, int first_block, bool has_left)
+      : shared_(shared), first_block_(first_block), has_left_(has_left) {}
 
   template <class Tile>
   FUNCTION void add_frames(Sums& sums, const Tile& tile, int first, int end) {
@@ -185,16 +193,17 @@ class Multiplier {
   template <int slices, class Tile>
   FUNCTION void add_chunk(Sums& sums, const Tile& tile, int frame, int chunk) {
     if (RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
-    for_each_tap(tile, frame, chunk, [&](Step step) {
+    for_each_tap<Task::unrolled_taps>(tile, frame, chunk, [&](Step step) {
       const u32 left = shared_.left.stage() + first_block_ * Left::block_bytes;
       const u64 right = Right::descriptor(shared_.right.stage() + Task::right_shift(tile, step));
-      shared_.left.await_full();
+      if (!has_left_) shared_.left.await_full();
       if (!RIGHT_SERVES_ALL_TAPS) shared_.right.await_full();
-      multiply<slices>(sums, left, right);
+      multiply<slices>(sums, left, right, started_);
+      started_ = true;
       ptx::wgmma_commit();
       release_when_done<1>();
       if (!LEFT_STAYS) left_in_use_ = shared_.left.empty();
-      shared_.left.advance();
+      LEFT_STAYS ? shared_.left.advance_within_lap() : shared_.left.advance();
       if (!RIGHT_SERVES_ALL_TAPS) retire_right();
       if (Left::in_registers) release_when_done<0>();
     });
@@ -202,7 +211,7 @@ class Multiplier {
   }
 
   template <int slices>
-  static FUNCTION void multiply(Sums& sums, u32 left_address, u64 right) {
+  static FUNCTION void multiply(Sums& sums, u32 left_address, u64 right, bool adds) {
     if constexpr (Left::in_registers) {
       u32 fragments[slices][ROW_BLOCKS][4];
       UNROLL for (int i = 0; i < slices * ROW_BLOCKS; ++i) {
@@ -213,7 +222,7 @@ class Multiplier {
       UNROLL for (int i = 0; i < slices * ROW_BLOCKS; ++i) {
         const int slice = i / ROW_BLOCKS, block = i % ROW_BLOCKS;
         ptx::wgmma_from_registers(sums[block][0], fragments[slice][block],
-                                  right + slice * Right::slice_step / 16, true);
+                                  moved_by(right, slice * Right::slice_step), adds || slice > 0);
       }
     } else {
       const u64 left = Left::descriptor(left_address);
@@ -222,8 +231,10 @@ class Multiplier {
         UNROLL for (int i = 0; i < ROW_BLOCKS * PARTS; ++i) {
           const int block = i / PARTS, part = i % PARTS;
           ptx::wgmma<format, Left::transposed, Right::transposed>(
-              sums[block][part], left + (block * Left::block_bytes + slice * Left::slice_step) / 16,
-              right + (part * Right::part_step + slice * Right::slice_step) / 16, true);
+              sums[block][part],
+              moved_by(left, block * Left::block_bytes + slice * Left::slice_step),
+              moved_by(right, part * Right::part_step + slice * Right::slice_step),
+              adds || slice > 0);
         }
       }
     }
@@ -236,7 +247,9 @@ class Multiplier {
 
   SharedMemory& shared_;
   int first_block_;
-  u32 left_in_use_ = 0;  // the "empty" barriers of the step in flight
+  bool has_left_;          // from an earlier tile
+  bool started_ = HALVES;  // the first product overwrites the sums, which saves clearing them
+  u32 left_in_use_ = 0;    // the "empty" barriers of the step in flight
   u32 right_in_use_ = 0;
 };
 
@@ -288,13 +301,16 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
 
     auto finisher = task.finisher(tile, first_block);
     finisher.begin_block(64 * first_block + thread_row());
-    Sums sums = {}, first_half_sums = {};
+    Sums sums, first_half_sums = {};
+    if (HALVES || tile.steps() == 0) {
+      UNROLL for (int i = 0; i < ROW_BLOCKS * tile_columns / 2; ++i) sum_at(sums, i) = 0;
+    }
     pin(sums);
     if (HALVES) pin(first_half_sums);
     if (LEFT_STAYS) shared.left.rewind(0);
     if (TAKE_TURNS) ptx::barrier_wait(shared.turns + 8 * warpgroup, turn_parity);
     turn_parity ^= 1;
-    Multiplier<Task> multiplier(shared, first_block);
+    Multiplier<Task> multiplier(shared, first_block, LEFT_STAYS && turn >= teams);
     if constexpr (HALVES) {
       // Filters of zeros would not keep a frame's infinities out of the half that has no use for
       // it.
@@ -328,16 +344,17 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
 template <class Task>
 FUNCTION void run_pipeline(const Task& task, int tiles) {
   SharedMemory shared;
-  if (threadIdx.x == 0) {
-    shared.left.initialise(8 / teams);
-    shared.right.initialise(8 / teams);
-    shared.mailbox(0).initialise(4);
-    shared.mailbox(1).initialise(4);
-    ptx::barrier_init(shared.turns, 4);
-    ptx::barrier_init(shared.turns + 8, 4);
-    ptx::fence_async_proxy();
+  const int warp = uniform(threadIdx.x / 32);
+  if (warp <= 4 && ptx::elect_one()) {
+    if (warp == 0) task.prefetch();
+    if (warp == 1) shared.left.initialise(8 / teams);
+    if (warp == 2) shared.right.initialise(8 / teams);
+    if (warp >= 3) {
+      shared.mailbox(warp - 3).initialise(4);
+      ptx::barrier_init(shared.turns + 8 * (warp - 3), 4);
+    }
+    if (warp > 0) ptx::fence_async_proxy();
   }
-  if (threadIdx.x == 32) task.prefetch();
   if (CLUSTER > 1) {
     ptx::cluster_barrier();
   } else {
@@ -345,8 +362,6 @@ FUNCTION void run_pipeline(const Task& task, int tiles) {
   }
   await_earlier_kernels();
 
-  // The shuffle tells the compiler that the value, and all that follows from it, is uniform.
-  const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   if (warp < 8) {
     ptx::grow_registers<TURNS_RIGHT ? 232 : 240>();
     consume(task, tiles, shared, warp / 4);

@@ -39,6 +39,7 @@ class Ring {
   FUNCTION void advance() {
     if (++index_ == stages) rewind(parity_ ^ 1);
   }
+  FUNCTION void advance_within_lap() { ++index_; }
   FUNCTION void skip(u32 count) {
     parity_ ^= (index_ + count) / stages % 2;
     index_ = (index_ + count) % stages;

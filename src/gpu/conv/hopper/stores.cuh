@@ -6,7 +6,8 @@
 // A Finisher turns sums into results. For each block of 64 rows it gets begin_block(row), with the
 // upper of the thread's two rows; for each chunk, finish(the thread's sums, first column, slots,
 // store), which reads its streams from the slots and then calls store(values, output); and
-// end_block(). The first begin_block comes before the products, so that they hide its loads.
+// end_block(). The first begin_block comes before the products, so that they hide its loads. If it
+// minds_overhang, finish<true> gets the tiles whose Output says that they are not whole.
 //
 // Its Output gives: Element and data; along_rows and width, for the vectors; rows, row_stride and
 // beta; locate(column, offset), which is false past the edge; and note(offset, vector), which sees
@@ -222,15 +223,15 @@ FUNCTION void take_chunks(float (&taken)[chunks][count], const Sums& sums) {
 }
 
 // With `adds`, beta may be other than 0. Each round of the loop has UNROLLED_CHUNKS, and then moves
-// the next ones into their registers.
-template <bool adds, class Finisher>
+// the next ones into their registers. The rarer ways stay rolled, and out of the instruction cache.
+template <bool adds, bool overhangs, class Finisher>
 FUNCTION void store_chunks(const Sums& sums, Finisher& finisher, int first_row, Mailbox& mailbox,
                            Staging& staging) {
   using Output = decltype(finisher.output);
   using Staged = Either<adds, float, typename Output::Element>;
   constexpr int columns = 64 / sizeof(Staged);
   constexpr int per_block = CEIL_DIV(tile_columns, columns);
-  constexpr int unrolled = adds ? 1 : UNROLLED_CHUNKS;
+  constexpr int unrolled = adds || overhangs ? 1 : UNROLLED_CHUNKS;
   constexpr int rounds = ROW_BLOCKS * per_block / unrolled;
   constexpr bool uses_mailbox = MAILBOX_STAGES > 0 && !adds;
 
@@ -251,7 +252,7 @@ FUNCTION void store_chunks(const Sums& sums, Finisher& finisher, int first_row, 
           drain_chunk<Staged>(results, to, row, index * columns, staging, adds ? to.beta : 0);
         }
       };
-      finisher.finish(taken[i], index * columns, slots, store);
+      finisher.template finish<overhangs>(taken[i], index * columns, slots, store);
       if (uses_mailbox) {
         arrive_as_warp(mailbox.empty());
         mailbox.advance();
@@ -272,9 +273,13 @@ FUNCTION void store_sums(const Sums& sums, Finisher& finisher, int first_row, Ma
     // Drained results of float take the same way whatever beta is.
     constexpr bool one_way = !STORES_BY_TMA && sizeof(*finisher.output.data) == 4;
     if (one_way || finisher.output.beta != 0)
-      return store_chunks<true>(sums, finisher, first_row, mailbox, staging);
+      return store_chunks<true, false>(sums, finisher, first_row, mailbox, staging);
   }
-  store_chunks<false>(sums, finisher, first_row, mailbox, staging);
+  if constexpr (Finisher::minds_overhang) {
+    if (!finisher.output.is_whole())
+      return store_chunks<false, true>(sums, finisher, first_row, mailbox, staging);
+  }
+  store_chunks<false, false>(sums, finisher, first_row, mailbox, staging);
 }
 
 }  // namespace hopper

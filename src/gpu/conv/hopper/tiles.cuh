@@ -15,6 +15,11 @@ FUNCTION u64 describe(u32 address, u32 leading_bytes, u32 stride_bytes) {
   return swizzle << 62 | u64{stride_bytes / 16} << 32 | leading_bytes / 16 << 16 | address / 16;
 }
 
+// Nothing carries into the upper half, and saying so saves the issuing warp many instructions.
+FUNCTION u64 moved_by(u64 descriptor, u32 bytes) {
+  return descriptor >> 32 << 32 | (u32(descriptor) + bytes / 16);
+}
+
 // The upper of a thread's two rows, which are 8 apart, in a block of 64.
 FUNCTION int thread_row() { return threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4; }
 FUNCTION int thread_half() { return threadIdx.x % 128 / 64; }
