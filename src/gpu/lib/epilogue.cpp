@@ -58,13 +58,16 @@ Executor prepare_join(const ops::Epilogue& epilogue, int64_t parts, Accelerator&
   const int64_t channels = totals.shape[2];
   const int64_t count = totals.shape[1] * channels;
   StreamingKernel kernel(device, "gpu/lib/join_totals.cl", "join_totals", totals.dtype,
-                         need_wide_indices({totals}) || count * parts > INT32_MAX / 4, 64);
-  const int64_t team = parts <= 8 ? 1 : 32;
+                         need_wide_indices({totals}) || count * parts > INT32_MAX / 4);
+  constexpr int burst = 5;
+  // Few sizes make few kernels.
+  const int64_t team = parts <= burst ? 1 : parts <= 16 * burst ? 16 : 64;
+  kernel.program.define("BURST", burst);
   kernel.program.define("MIRRORED", epilogue.mirrored).define("TEAM_LOG2", log2_of(team));
   kernel.arguments.index(count).divisor(channels).index(parts);
   for (const int64_t stride : totals.strides) kernel.arguments.index(stride);
   StreamingLaunch launch = kernel.compile(count * team);
-  launch.grid.starts_early = device.capabilities().can_start_early();
+  start_early_and_apart(launch.grid, device);
   return [=](Stream& stream, const Call& call) {
     launch(stream, {call.workspace, call[totals]}, 1, 0);
   };

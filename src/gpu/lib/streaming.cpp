@@ -43,6 +43,16 @@ double streaming_seconds(const Accelerator& device, int64_t bytes) {
   return launch_seconds + memory_seconds(device.capabilities(), bytes);
 }
 
+void start_early_and_apart(Grid& grid, const Accelerator& device) {
+  constexpr int64_t most_together = 3;  // more would leave too little of the first-level cache
+  const Capabilities& limits = device.capabilities();
+  grid.starts_early = limits.can_start_early();
+  const int64_t together = ceil_div(grid.groups, limits.compute_units);
+  if (!grid.starts_early || grid.groups == 1 || together > most_together) return;
+  grid.dynamic_shared_bytes = std::max(
+      grid.dynamic_shared_bytes, static_cast<int>(limits.local_memory_bytes / (together + 1)));
+}
+
 bool lie_in_packs(const Views& views, int axis, int width) {
   return std::ranges::all_of(views, [&](const Layout& view) {
     const int64_t per_access = std::min<int64_t>(width, max_alignment / size_of(view.dtype));

@@ -46,6 +46,10 @@ int64_t saturating_items(const Accelerator& device);
 // One launch that moves bytes.
 double streaming_seconds(const Accelerator& device, int64_t bytes);
 
+// Lets a kernel of few groups start early. They would crowd onto the first compute units to come
+// free, so each asks for enough shared memory to keep them apart.
+void start_early_and_apart(Grid& grid, const Accelerator& device);
+
 // Whether every view lies in aligned packs (see pack.cl) of width elements along axis.
 bool lie_in_packs(const Views& views, int axis, int width);
 // The width of a 16-byte pack of dtype if the views allow it, else 1. The widths between would be

@@ -137,7 +137,7 @@ Executor prepare_join(const Norm& p, const Cut& cut, Accelerator& device) {
   kernel.program.define("FORWARD", p.forward());
   kernel.arguments.index(p.units()).integer(cut.shares).integer(log2_of(team_size));
   StreamingLaunch launch = kernel.compile(p.units() * team_size);
-  launch.grid.starts_early = device.capabilities().can_start_early();
+  start_early_and_apart(launch.grid, device);
   return [=, joint = cut.shares * parts_bytes(p)](Stream& stream, const Call& call) {
     launch(stream, {call.workspace + joint, call.workspace}, 1, 0);
   };

@@ -145,7 +145,7 @@ PairSummer prepare_pair_sums(const Norm& p, const Layout& pairs, Accelerator& de
       .integer(!p.training)
       .integer(log2_of(team_size));
   StreamingLaunch launch = kernel.compile(p.channels() * team_size);
-  launch.grid.starts_early = device.capabilities().can_start_early();
+  start_early_and_apart(launch.grid, device);
   return [=](Stream& stream, const Call& call, Address address) {
     launch(stream, {call[outputs[0]], call[outputs[1]], call[factor], address, views}, call.alpha,
            call.beta);

@@ -1,4 +1,5 @@
 #include "gpu/conv/product/product.hpp"
+#include "gpu/lib/streaming.hpp"
 
 #include <numeric>
 #include <utility>
@@ -260,9 +261,8 @@ Executor Product::sum_splits(Accelerator& device, int64_t splits) const {
   Program source =
       geometry({device, "gpu/conv/product/sum_splits.cl", "conv_sum_splits", group_size}, splits);
   source.define("WIDTH", width).define("SLICES", slices);
-  const Grid grid{.groups = ceil_div(results() / width, group_size / slices),
-                  .group_size = group_size,
-                  .starts_early = device.capabilities().can_start_early()};
+  Grid grid{ceil_div(results() / width, group_size / slices), group_size};
+  start_early_and_apart(grid, device);
   return launcher(source, grid, splits);
 }
 
