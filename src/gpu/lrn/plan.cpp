@@ -76,7 +76,9 @@ Executor prepare_runs(const ops::Lrn& problem, Accelerator& device) {
       .define("RUN", run)
       .define("WHOLE_RUNS", t.x.shape[channel_axis] % run == 0);
   const Loops runs(t.runs(run), kernel.wide);
-  return [=, launch = kernel.compile(runs.count())](Stream& stream, const Call& call) {
+  StreamingLaunch launch = kernel.compile(runs.count());
+  start_early_and_apart(launch.grid, device);
+  return [=](Stream& stream, const Call& call) {
     launch(stream, {call[t.result], call[t.x], call[t.dy], call[t.y], call[t.denominator], runs},
            call.alpha, call.beta);
   };

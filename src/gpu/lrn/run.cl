@@ -49,16 +49,17 @@ FUNCTION real window_sum(const real* values, int centre, int below) {
 #if FORWARD
 #define DENOMINATOR OUTPUT
 #else
-#define DENOMINATOR INPUT
+#define DENOMINATOR AWAITED
 #endif
 
-KERNEL void lrn_run(OUTPUT(T, result), INPUT(T, x), INPUT(T, dy), INPUT(T, y),
+KERNEL void lrn_run(OUTPUT(T, result), AWAITED(T, x), AWAITED(T, dy), AWAITED(T, y),
                     DENOMINATOR(T, denominator), Loops runs, LRN_PARAMETERS) {
   LOCATE(result);
   LOCATE(x);
   LOCATE(dy);
   LOCATE(y);
   LOCATE(denominator);
+  await_earlier_kernels();
   if (global_id() >= runs.count) return;
   const Offsets at = offsets_at(runs, global_id());
   const index_t channel = at.of[channel_view];

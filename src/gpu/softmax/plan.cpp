@@ -106,7 +106,9 @@ Executor prepare(const ops::Softmax& problem, Accelerator& device) {
   IndexFields row(kernel.wide);
   row.add({length, chunks, log2_of(team_size), along_rows, team_size * width});
   for (const Layout& view : views) row.add({view.strides[axis]});
-  return [=, launch = kernel.compile(rows.count() * team_size)](Stream& stream, const Call& call) {
+  StreamingLaunch launch = kernel.compile(rows.count() * team_size);
+  start_early_and_apart(launch.grid, device);
+  return [=](Stream& stream, const Call& call) {
     launch(stream, {call[result], call[input], call[dy], rows, row}, call.alpha, call.beta);
   };
 }

@@ -118,6 +118,7 @@ KERNEL void softmax(IN_PLACE(T, y), IN_PLACE(const T, x), IN_PLACE(const T, unus
   LOCATE(x);
   SHARED real scratch[GROUP_SIZE];
   const Share share = take_share(rows, row);
+  await_earlier_kernels();
   const index_t chunks = share.room > 0 ? share.chunks : 0;
 
   // Each member sums exp(x - peak) for its own peak, which is finite so that -inf gives 0.
@@ -179,6 +180,7 @@ KERNEL void softmax(IN_PLACE(T, dx), IN_PLACE(const T, y), IN_PLACE(const T, dy)
   LOCATE(dy);
   SHARED real scratch[GROUP_SIZE];
   const Share share = take_share(rows, row);
+  await_earlier_kernels();
   const index_t chunks = share.room > 0 ? share.chunks : 0;
 
   u32 ys[PACKS][WORDS];

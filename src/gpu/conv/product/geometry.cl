@@ -59,9 +59,9 @@ typedef struct {
 } Geometry;
 
 // READ and PARTIALS are kinds of tensor parameter.
-#define PRODUCT_PARAMETERS_WITH(READ, PARTIALS)                                           \
-  INPUT(T, a), INPUT(T, b), OUTPUT(RESULT, result), PARTIALS(real, partials), real alpha, \
-      real beta, GEOMETRY_FIELDS(AS_PARAMETER) DIVISOR(low_digit), DIVISOR(middle_digit), \
+#define PRODUCT_PARAMETERS_WITH(READ, PARTIALS)                                                    \
+  READ(T, a), READ(T, b), OUTPUT(RESULT, result), PARTIALS(real, partials), real alpha, real beta, \
+      GEOMETRY_FIELDS(AS_PARAMETER) DIVISOR(low_digit), DIVISOR(middle_digit),                     \
       DIVISOR(high_digit), EPILOGUE_PARAMETERS(READ)
 #define PRODUCT_PARAMETERS PRODUCT_PARAMETERS_WITH(INPUT, OUTPUT)
 

@@ -2,6 +2,7 @@
 #include "gpu/conv/cost.hpp"
 #include "gpu/conv/families.hpp"
 #include "gpu/conv/product/product.hpp"
+#include "gpu/lib/streaming.hpp"
 
 namespace lamina::gpu {
 namespace {
@@ -94,6 +95,7 @@ Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerat
   // A wide offset doubles the size of a site.
   const int more_sites = product.wide_indices(schedule.splits) ? tiling.rows + tiling.columns : 0;
   schedule.grid.dynamic_shared_bytes = ring.shared_bytes + more_sites * site_bytes;
+  start_early_and_apart(schedule.grid, device);
   const auto prepare = [=, &device] {
     Program program = product.program(device, "gpu/conv/product/mma.cu", "conv_mma", schedule);
     program.define("FORMAT", tensor_core_format(product.conv.dtype()))

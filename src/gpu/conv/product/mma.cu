@@ -158,7 +158,7 @@ struct alignas(MIN(16, RESULT_WIDTH * sizeof(Element))) ResultVector {
 
 }  // namespace
 
-KERNEL void conv_mma(PRODUCT_PARAMETERS) {
+KERNEL void conv_mma(PRODUCT_PARAMETERS_WITH(AWAITED, OUTPUT)) {
   BEGIN_PRODUCT_KERNEL(g);
   const Tile tile = make_tile(&g);
   const Product* product = &tile.product;
@@ -176,6 +176,7 @@ KERNEL void conv_mma(PRODUCT_PARAMETERS) {
     site(column_sites, i) = b_column(&g, product, tile.first_column + i);
   }
   __syncthreads();
+  await_earlier_kernels();
 
   const int warp = threadIdx.x / 32;
   const int warp_row = warp / warps_across * warp_rows;
