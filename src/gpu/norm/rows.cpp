@@ -64,6 +64,8 @@ int pack_axis(const Norm& p, bool neighbours) { return p.channel_axis() - (neigh
 
 RowCut cut_rows(const Norm& p, const Accelerator& device) {
   RowCut cut{.neighbours = p.interleaved(), .group_size = streaming_group_size(device)};
+  // Small work-groups leave less of the device idle at the end, but would each have sums to leave.
+  if (p.forward() && cut.neighbours) cut.group_size = std::min(cut.group_size, 128);
   cut.width = pack_along(p, pack_axis(p, cut.neighbours));
   const int64_t real_bytes = size_of(accumulator_of(p.x.dtype));
   const int64_t packs = p.channels() / cut.span();
