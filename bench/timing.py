@@ -102,7 +102,7 @@ def race(
     """The median seconds of each form, which must have run once already. The forms take turns.
 
     The first steady forms run every round, and the others only if they are near the best peer.
-    With rests, each run starts once all the other threads sleep.
+    With rests, each run starts once all the other threads sleep, and one round never settles it.
     """
     calls = 1 if own_runs else eager_calls
     graphs = device != "cpu" and not calls
@@ -130,7 +130,7 @@ def race(
     best = min(first[1:], default=0)
     close = [index for index in times if index < steady or first[index] < 2 * best]
     slowest = max(first[index] for index in close)
-    if slowest < 1:
+    if slowest < 1 or rests:
         rounds = round(budget / (slowest + flush))
         run(close, min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS) - 1)
     return [statistics.median(readings) for readings in times.values()]
