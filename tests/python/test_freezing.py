@@ -177,6 +177,15 @@ def test_a_frozen_random_graph(seed, kernels, steps):
     check(RandomGraph(seed), torch.randn(4, 8, 8, 9), **FROZEN)
 
 
+def test_a_frozen_classifier_sums_one_image_in_many_lanes(kernels):
+    """One running sum of 512 terms is off by over twice this much."""
+    model, x = nn.Linear(512, 1000), torch.rand(1, 512)
+    with torch.no_grad():
+        found = torch.compile(model, backend="lamina", options={"freezing": True})(x)
+        right = model.double()(x.double())
+    assert (found - right).norm() < 1.5 * torch.finfo(torch.float32).eps * right.norm()
+
+
 def test_any_number_of_frozen_models_compile_and_are_freed():
     def run(model):
         with torch.no_grad():

@@ -67,15 +67,17 @@ double gather_cycles(const Direction& direction, Isa isa, const Multiplier<T>& m
   // A product takes as long over fewer rows than this, since it must still load its panel.
   const auto least_rows =
       0.5 * static_cast<double>(tile_rows * Regions<T>(direction, false).count());
-  const double rows = conv.taps() > 1 ? std::max(pixels, least_rows) : pixels;
+  const double rows =
+      conv.taps() > 1 || conv.constant_filter ? std::max(pixels, least_rows) : pixels;
   const double reduction = live_taps * static_cast<double>(direction.sources());
+  // Products that fill their tiles fetch a kept filter ahead, which hides about half of the wait.
+  const int64_t awaited_bytes = conv.w.count() * int64_t{sizeof(T)} / (pixels < tile_rows ? 1 : 2);
   return multiplier.pace * product_cycles(isa, conv.dtype(),
                                           rows * static_cast<double>(conv.groups),
                                           direction.results(), reduction, reduction) +
          image_moving_cycles(conv, isa) +
          finishing_cycles(conv.result(), split_epilogue(conv, multiplier).second, isa) +
-         streaming_cycles(isa, conv.constant_filter ? conv.w.count() * int64_t{sizeof(T)} / 2
-                                                    : 2 * conv.w.bytes());
+         streaming_cycles(isa, conv.constant_filter ? awaited_bytes : 2 * conv.w.bytes());
 }
 
 template <class T>
