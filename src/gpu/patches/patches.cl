@@ -4,6 +4,7 @@
 // T, CORNER   the types of the tensors (see numbers.cl) and of the corners
 // ROWS        how many rows of one column a work-item takes, with all their loads in flight
 // WIDTH       a group is this many columns wide
+// AT_ONCE     how many patches of a sum it has in flight
 // CONJUGATES  the image, when gathering
 #define LOOP_VIEWS 3
 #include "gpu/lib/loops.cl"
@@ -21,7 +22,8 @@ typedef struct {
   Strides of[LOOP_VIEWS];
   index_t count, run, runs, rows, columns, image_rows, image_columns;
   index_t corner_stride, coordinate_stride;
-  index_t tiles_down, tiles_across;
+  index_t tiles_down,
+      tiles_across;  // of groups, which when gathering may be too few for all the rows
 } Geometry;
 
 typedef struct {
@@ -67,7 +69,42 @@ FUNCTION Pixel own_pixel(Pixel first, int i) {
   return pixel;
 }
 
-// A group takes a tile of one result.
+FUNCTION void gather_tile(GLOBAL T* patches, GLOBAL const T* image, GLOBAL const T* factor,
+                          GLOBAL const CORNER* corners, const Geometry* g, Offsets at, index_t run,
+                          Pixel first, real alpha, real beta) {
+  Complex sums[ROWS];
+  UNROLL
+  for (int i = 0; i < ROWS; ++i) sums[i] = make_complex(0, 0);
+
+  const index_t end = MIN(g->count, (run + 1) * g->run);
+  NO_UNROLL
+  for (index_t start = run * g->run; start < end; start += AT_ONCE) {
+    UNROLL
+    for (int j = 0; j < AT_ONCE; ++j) {
+      const index_t patch = MIN(start + j, end - 1);
+      const Pixel corner = corner_of(corners, g, patch);
+      UNROLL
+      for (int i = 0; i < ROWS; ++i) {
+        const Pixel own = own_pixel(first, i);
+        const Pixel pixel = {corner.row + own.row, corner.column + own.column};
+        const bool counts = start + j < end && lies_in(own, g->rows, g->columns) &&
+                            lies_in(pixel, g->image_rows, g->image_columns);
+        const Number a = load_if(counts, image, offset_of(g, at, image_view, 0, pixel));
+        const Number b = load_if(counts, factor, offset_of(g, at, factor_view, patch, own));
+        sums[i] = complex_add(sums[i], product_of(CONJUGATES ? conjugate_of(a) : a, b).z);
+      }
+    }
+  }
+  UNROLL
+  for (int i = 0; i < ROWS; ++i) {
+    const Pixel own = own_pixel(first, i);
+    if (!lies_in(own, g->rows, g->columns)) continue;
+    STORE_SCALED_NUMBERS(T, patches, offset_of(g, at, patches_view, run, own), sums + i, 1, alpha,
+                         beta);
+  }
+}
+
+// A group takes tiles of one result. Finding its place takes as many instructions as a tile does.
 KERNEL void gather(OUTPUT(T, patches), INPUT(T, image), INPUT(T, factor), INPUT(CORNER, corners),
                    Loops batch, Geometry g, real alpha, real beta) {
   LOCATE(patches);
@@ -76,39 +113,34 @@ KERNEL void gather(OUTPUT(T, patches), INPUT(T, image), INPUT(T, factor), INPUT(
   LOCATE(corners);
   Pixel first;
   const index_t number = find_tile(&g, &first);
-  const index_t run = number % g.runs;
   const Offsets at = offsets_at(batch, number / g.runs);
-  Complex sums[ROWS];
-  UNROLL
-  for (int i = 0; i < ROWS; ++i) sums[i] = make_complex(0, 0);
-
-  for (index_t patch = run * g.run; patch < MIN(g.count, (run + 1) * g.run); ++patch) {
-    const Pixel corner = corner_of(corners, &g, patch);
-    UNROLL
-    for (int i = 0; i < ROWS; ++i) {
-      const Pixel own = own_pixel(first, i);
-      const Pixel pixel = {corner.row + own.row, corner.column + own.column};
-      const bool counts =
-          lies_in(own, g.rows, g.columns) && lies_in(pixel, g.image_rows, g.image_columns);
-      const Number a = load_if(counts, image, offset_of(&g, at, image_view, 0, pixel));
-      const Number b = load_if(counts, factor, offset_of(&g, at, factor_view, patch, own));
-      sums[i] = complex_add(sums[i], product_of(CONJUGATES ? conjugate_of(a) : a, b).z);
-    }
-  }
-  UNROLL
-  for (int i = 0; i < ROWS; ++i) {
-    const Pixel own = own_pixel(first, i);
-    if (!lies_in(own, g.rows, g.columns)) continue;
-    STORE_SCALED_NUMBERS(T, patches, offset_of(&g, at, patches_view, run, own), sums + i, 1, alpha,
-                         beta);
-  }
+  NO_UNROLL
+  for (; first.row < g.rows; first.row += (int)g.tiles_down * HEIGHT)
+    gather_tile(patches, image, factor, corners, &g, at, number % g.runs, first, alpha, beta);
 }
 
-// A group takes a tile of the image. Its work-items each test 32 corners at a time, and then all go
+typedef struct {
+  int word;
+  u32 rest;  // its bits that are yet to come
+} Search;
+
+// The place of the next patch that meets the tile among those tested, or -1.
+FUNCTION int next_hit(Search* search, LOCAL const u32* hits, int words) {
+  while (search->rest == 0) {
+    if (++search->word >= words) return -1;
+    search->rest = hits[search->word];
+  }
+  const u32 lowest = search->rest & (0 - search->rest);
+  search->rest -= lowest;
+  const int exponent = (int)(bits_of((float)lowest) >> 23) - 127;
+  return 4 * (exponent % 8 * words + search->word) + exponent / 8;
+}
+
+// A group takes a tile of the image. Its work-items each test 8 corners at a time, and then all go
 // through the patches that meet the tile, in an order that depends only on their number.
 KERNEL void scatter(OUTPUT(T, image), INPUT(T, patches), INPUT(T, factor), INPUT(CORNER, corners),
                     Loops batch, Geometry g, real alpha, real beta) {
-  SHARED u32 hits[GROUP_SIZE];
+  SHARED u32 hits[GROUP_SIZE / 4];
   LOCATE(image);
   LOCATE(patches);
   LOCATE(factor);
@@ -119,13 +151,13 @@ KERNEL void scatter(OUTPUT(T, image), INPUT(T, patches), INPUT(T, factor), INPUT
   UNROLL
   for (int i = 0; i < ROWS; ++i) sums[i] = make_complex(0, 0);
 
-  for (index_t start = 0; start < g.count; start += 32 * GROUP_SIZE) {
-    const int words = (int)MIN(CEIL_DIV(g.count - start, 32), GROUP_SIZE);
+  for (index_t start = 0; start < g.count; start += 8 * GROUP_SIZE) {
+    const int words = (int)MIN(CEIL_DIV(g.count - start, 32), GROUP_SIZE / 4);
     u32 found = 0;
-    if (local_id() < words) {
+    if (local_id() < 4 * words) {
       UNROLL
-      for (int bit = 0; bit < 32; ++bit) {
-        const index_t patch = start + bit * words + local_id();
+      for (int bit = 0; bit < 8; ++bit) {
+        const index_t patch = start + 4 * bit * words + local_id();
         const Pixel corner = corner_of(corners, &g, MIN(patch, g.count - 1));
         const Pixel reach = {first.row + HEIGHT - 1 - corner.row,
                              first.column + WIDTH - 1 - corner.column};
@@ -134,20 +166,23 @@ KERNEL void scatter(OUTPUT(T, image), INPUT(T, patches), INPUT(T, factor), INPUT
       }
     }
     group_barrier();
-    hits[local_id()] = found;
+    ((LOCAL u8*)hits)[local_id()] = (u8)found;
     group_barrier();
 
-    for (int word = 0; word < words; ++word) {
-      for (u32 rest = hits[word]; rest != 0; rest &= rest - 1) {
-        // The exponent of the lowest bit that is set.
-        const int bit = (int)(bits_of((float)(rest & (0 - rest))) >> 23) - 127;
-        const index_t patch = start + bit * words + word;
+    Search search = {-1, 0};
+    while (search.word < words) {
+      int met[AT_ONCE];
+      UNROLL
+      for (int j = 0; j < AT_ONCE; ++j) met[j] = next_hit(&search, hits, words);
+      UNROLL
+      for (int j = 0; j < AT_ONCE; ++j) {
+        const index_t patch = start + MAX(met[j], 0);
         const Pixel corner = corner_of(corners, &g, patch);
         UNROLL
         for (int i = 0; i < ROWS; ++i) {
           const Pixel own = own_pixel(first, i);
           const Pixel pixel = {own.row - corner.row, own.column - corner.column};
-          const bool counts = lies_in(pixel, g.rows, g.columns);
+          const bool counts = met[j] >= 0 && lies_in(pixel, g.rows, g.columns);
           const Number a = load_if(counts, factor, offset_of(&g, at, factor_view, patch, pixel));
           const Number b = load_if(counts, patches, offset_of(&g, at, patches_view, patch, pixel));
           sums[i] = complex_add(sums[i], product_of(conjugate_of(a), b).z);

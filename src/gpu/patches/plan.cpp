@@ -17,11 +17,18 @@ Executor prepare(const ops::Patches& p, Accelerator& device) {
   const int64_t items_down = kernel.group_size / width;
   const bool plenty = results * rows * columns >= 2 * saturating_items(device);
   const int64_t own_rows = plenty && rows > 2 * items_down ? 4 : 1;
-  const int64_t tiles_down = ceil_div(rows, items_down * own_rows);
+  const int64_t turns =
+      p.scatters
+          ? 1
+          : std::clamp<int64_t>(results * rows * columns / (16 * saturating_items(device)), 1, 4);
+  const int64_t tiles_down = ceil_div(rows, items_down * own_rows * turns);
   const int64_t tiles_across = ceil_div(columns, width);
+  // A sum waits for each patch in turn, and its groups are too few to hide that.
+  const int at_once = !p.scatters && p.run == 1 ? 1 : p.image.dtype == DType::complex128 ? 2 : 4;
   define_numbers(kernel.program, "T", p.image.dtype)
       .define("CORNER", p.corners.dtype)
       .define("ROWS", own_rows)
+      .define("AT_ONCE", at_once)
       .define("WIDTH", width)
       .define("CONJUGATES", p.conjugates);
 
