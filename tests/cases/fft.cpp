@@ -246,6 +246,8 @@ void add_fused_cases(CaseList& list) {
   add_fused(list, "one_row", {{9, 1, 24}, {24}}, plain);
   add_fused(list, "one_point", {{19, 1, 1}}, plain);
   add_fused(list, "primes", {{2, 101, 17}, {101, 17}}, {{c64, planar}, {c128, planar}});
+  // On a GPU, the rows of their spectra are padded. CUDA has a radix for 47.
+  add_fused(list, "padded_rows", {{3, 47, 63}, {47, 63}}, plain);
   add_filters(list, "coprime_sides", {{2, 135, 128}, {135, 128}}, plain);
   add_fused(list, "long_rows", {{2, 2, 4608}, {2, 4608}}, plain);
   add_fused(list, "long_prime_column", {{4099, 1}}, plain);

@@ -265,6 +265,9 @@ void add_filter_cases(CaseList& list) {
   add_filters(list, "long_row", {{2, 1, 60000}, {30001}, {}, true}, plain);
   add_filters(list, "prime_row", {{2, 1, 211}, {106}}, plain);
   add_filters(list, "primes", {{2, 101, 74}, {101, 38}}, {{f32, planar}, {f64, planar}});
+  // On a GPU, the rows of their spectra are padded. CUDA has a radix for 43 and for 47.
+  add_filters(list, "padded_rows", {{3, 47, 172}, {47, 87}},
+              {{f32, planar, Tier::quick}, {f32, strided}});
   add_filters(list, "empty_batch", {{0, 4, 6}, {4, 4}}, plain);
   add_filters(list, "frame_192", {{2, 192, 192}, {192, 97}}, {{f32, planar, Tier::quick}});
 
@@ -293,6 +296,8 @@ void add_sense_cases(CaseList& list) {
   add_sense(list, "one_coil", {{3, 1, 6, 8}, {6, 8}, {6, 8}}, plain);
   add_sense(list, "one_row", {{2, 3, 1, 70}, {70}}, plain);
   add_sense(list, "primes", {{2, 101, 37}, {101, 37}}, plain);
+  add_sense(list, "padded_rows", {{2, 3, 67, 63}, {67, 63}}, plain);
+  add_sense(list, "many_coils", {{131, 6, 10}, {6, 10}}, plain);
   add_sense(list, "long_rows", {{2, 2, 30000}, {30000}}, plain);
   add_sense(list, "frame_160", {{2, 2, 160, 160}, {160}}, plain);
 }

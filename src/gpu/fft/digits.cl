@@ -6,6 +6,8 @@
 #define LINE_DIGIT STAGES
 // The row of `orders` for the second visit to stage 0, which ends a round trip.
 #define CLOSING STAGES
+// And that for the mirror stage, which visits the last stage's butterflies again.
+#define MIRRORING (STAGES + 1)
 
 CONSTANT int radices[] = {RADICES};
 CONSTANT int axes[] = {DIGIT_AXES};
@@ -49,7 +51,7 @@ FUNCTION bool has_butterfly(int stage, int round) {
 }
 
 FUNCTION Place place_of(int visit, int round) {
-  const int stage = visit % STAGES;
+  const int stage = visit == MIRRORING ? LAST_STAGE : visit % STAGES;
   u32 rest = round * GROUP_SIZE + local_id() + (stage == 0 ? CLUSTER_RANK * BUTTERFLIES(0) : 0);
   Place place = {0, 0, {0, 0}, {0, 0}, 0};
   UNROLL

@@ -111,7 +111,7 @@ std::vector<Pass> split_passes(const Router& router, const Leg& leg, const Sizes
 Pass unsplit_pass(const Router& router, Leg& leg) {
   const int64_t length = router.shape_of(leg)[leg.axes[0]];
   const bool chirps = length > 1 && ops::prime_factors(length).back() >
-                                        largest_prime(router.problem().complex_type());
+                                        router.pass_of(leg).largest_prime(router.device());
   const int64_t padded = chirps ? padded_length(length) : length;
   leg.in.chirps = leg.out.chirps = chirps;
   leg.out.conjugated ^= chirps;

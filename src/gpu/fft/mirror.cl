@@ -193,8 +193,9 @@ FUNCTION void mirror_butterfly(const Job* job, LOCAL Complex* tile, Place place)
 FUNCTION void part_twins(const Job* job, LOCAL Complex* tile, Place place) {
   const Line line = line_of(job, place);
   const int length = (int)job->geometry.length;
+  // The bins are the first half of the points that are not padding.
   UNROLL
-  for (int i = 0; i < radices[FINAL_STAGE]; ++i) {
+  for (int i = 0; i <= radices[FINAL_STAGE] / (CHIRPS_RESULT ? 4 : 2); ++i) {
     const Point point = result_point(job, line, place, i);
     if (!line.exists || 2 * point.in_tile[0] > length) continue;
     const u32 opposite = point.in_tile[0] == 0 ? 0 : length - point.in_tile[0];

@@ -126,7 +126,7 @@ FUNCTION void last_stage(const Job* job, LOCAL Complex* tiles, Complex* sums) {
 FUNCTION void mirror_stage(const Job* job, LOCAL Complex* tile) {
   ROUND_LOOP
   for (int round = 0; round < ROUNDS(LAST_STAGE); ++round) {
-    if (has_butterfly(LAST_STAGE, round)) mirror_butterfly(job, tile, place_of(LAST_STAGE, round));
+    if (has_butterfly(LAST_STAGE, round)) mirror_butterfly(job, tile, place_of(MIRRORING, round));
   }
 }
 

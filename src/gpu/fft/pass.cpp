@@ -115,6 +115,7 @@ void define_options(Program& program, const Pass& pass, const Tile& tile) {
       .define("MIRRORS", pass.mirrors)
       .define("TWINS", pass.twinned_rows > 0)
       .define("HALVED_FACTOR", pass.halved_factor)
+      .define("PADDED_ROWS", pass.columns > 0)
       .define("SPLIT", pass.split);
   define_numbers(program, "FACTOR", pass.factor_type);
   for (const auto& [name, end] : {std::pair("SOURCE", pass.in), std::pair("RESULT", pass.out)}) {
@@ -146,9 +147,10 @@ IndexFields geometry_of(const Pass& pass, const Tile& tile, bool backwards, Tabl
     fields.add({end.limit > 0 ? end.limit : pass.length, end.pair_stride});
   }
   const int64_t last_tile = ceil_div(pass.line_count(), tile.lines()) - 1;
-  fields.add({pass.length, pass.twinned_rows, backwards ? last_tile : 0, backwards ? -1 : 1,
-              pass.terms.size, pass.terms_per_line, pass.terms.strides[source],
-              pass.terms.strides[other], pass.terms.strides[weights], tables.twiddles(tile), place_of_chirp(pass, tables),
+  fields.add({pass.length, pass.twinned_rows, pass.columns, backwards ? last_tile : 0,
+              backwards ? -1 : 1, pass.terms.size, pass.terms_per_line, pass.terms.strides[source],
+              pass.terms.strides[other], pass.terms.strides[weights], tables.twiddles(tile),
+              place_of_chirp(pass, tables),
               pass.convolution.empty() ? 0 : tables.chirp_spectrum(pass.length, pass.convolution),
               pass.in.twists || pass.out.twists ? tables.twists(pass.twist_order) : 0,
               twist_bits(pass.twist_order)});
@@ -161,6 +163,15 @@ int64_t Pass::line_count() const {
   int64_t count = 1;
   for (const Axis& axis : lines) count *= axis.size;
   return count;
+}
+
+// Beyond 47, a butterfly is no faster than Bluestein's algorithm. Beyond 31, it needs nearly all
+// the registers that CUDA allows, and OpenCL does not tell how many there are.
+int Pass::largest_prime(const Capabilities& device) const {
+  if (dtype == DType::complex128) return 17;
+  const bool is_light =
+      points.size() == 1 && !paired && !sums() && operation != Operation::project_gradient;
+  return is_light && device.language == Language::cuda ? 47 : 31;
 }
 
 std::optional<Tile> Pass::tile(const Capabilities& device) const {
@@ -182,9 +193,10 @@ std::optional<Tile> Pass::tile(const Capabilities& device) const {
                               (!convolution.empty() && dtype == DType::complex128);
   const int for_mirror = (operation == Operation::multiply ? 8 : 0) + (clustered ? 8 : 0);
   const int registers = long_operation ? 24 : mirrors ? for_mirror : 0;
+  const bool has_busy_end = in.weighs || (twinned_rows > 0 && in.real_type);
   return choose_tile(device, {dtype, lengths, line_count(), steps(source, source_index),
                               steps(result, result_index), round_trip, paired, sums(), clustered,
-                              mirrors, registers});
+                              mirrors, has_busy_end, largest_prime(device), registers});
 }
 
 PassLaunch::PassLaunch(Accelerator& device, const Pass& pass, const Tile& tile, bool backwards,

@@ -7,10 +7,11 @@
 
 namespace lamina::gpu::fft {
 
-// The tensors of a pass, and two views whose offsets are indices along a split axis.
-enum View { result, source, other, factor, side, weights, source_index, result_index };
+// The tensors of a pass, two views whose offsets are indices along a split axis, and one that
+// counts the columns of padded rows.
+enum View { result, source, other, factor, side, weights, source_index, result_index, column };
 inline constexpr int tensor_count = 6;
-inline constexpr int view_count = 8;
+inline constexpr int view_count = 9;
 
 // On the spectrum z of the source. The two gradients also take the spectrum of `other`.
 enum class Operation { none, multiply, project, project_gradient, correlate };
@@ -66,7 +67,9 @@ struct Pass {
   // parts. result_index counts the rows, and the ends' pair strides lead from one to its twin.
   int64_t twinned_rows = 0;
   bool halved_factor = false;  // as End::halved, in a round trip
-  double inner_weight = 1;     // for the bins of a real line that stand for two
+  // Unless 0, the lines are the columns of padded rows, and only this many of each row's exist.
+  int64_t columns = 0;
+  double inner_weight = 1;  // for the bins of a real line that stand for two
 
   // When the pass covers one factor of a long first axis, point j is number first + j * step of the
   // axis. The index views give both numbers; the tensors' strides along `points` are for a step
@@ -84,6 +87,8 @@ struct Pass {
 
   int64_t line_count() const;
   bool sums() const { return terms.size > 1; }
+  // Lengths with a larger prime factor go through Bluestein's algorithm.
+  int largest_prime(const Capabilities& device) const;
   // Nothing if the device cannot run this pass.
   std::optional<Tile> tile(const Capabilities& device) const;
 };

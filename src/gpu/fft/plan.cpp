@@ -52,15 +52,16 @@ double seconds_of(const fft::Pass& pass, const fft::Tile& tile, const Accelerato
   const auto share = [&](const fft::End& end) {
     return end.halved || (end.real_type && end.pair_stride == 0) ? 0.5 : 1;
   };
-  const double tensors =
-      (pass.tensors[fft::other] ? 2 : 1) * share(pass.in) +
-      (pass.sums() ? 0 : share(pass.out)) + (pass.out.weighs ? 1 : 0);
+  const double tensors = (pass.tensors[fft::other] ? 2 : 1) * share(pass.in) +
+                         (pass.sums() ? 0 : share(pass.out)) + (pass.out.weighs ? 1 : 0);
   const bool descends = !pass.mirrors || pass.in.real_type;
   const int transforms = (descends ? 1 : 0) + (pass.round_trip ? 1 : 0) + (pass.paired ? 1 : 0);
   const int stages = tile.stages() * transforms + (pass.mirrors || pass.twinned_rows > 0 ? 1 : 0);
-  double cost = std::max(tensors * (clustered ? 1.15 : 1), stages * (clustered ? 0.52 : 0.3));
+  const int weighings = (pass.in.weighs ? 1 : 0) + (pass.out.weighs ? 1 : 0);
+  double cost =
+      std::max(tensors * (clustered ? 1.15 : 1), (stages + weighings) * (clustered ? 0.52 : 0.3));
   if (tile.resident_groups == 1) cost *= pass.points.size() == 2 ? 1.12 : 1.25;
-  if (pass.sums()) cost *= pass.paired ? 1.1 : 1.25;
+  if (pass.sums() && !pass.out.weighs) cost *= pass.paired ? 1.1 : 1.25;
   cost *= tile.access_penalty();
 
   // A few large tiles take nearly as long as one for each compute unit.

@@ -6,6 +6,15 @@
 namespace lamina::gpu::fft {
 namespace {
 
+// A pass over columns is faster if its tiles hold whole cache lines, or at least whole sectors.
+int64_t padded_width(int64_t width, DType dtype) {
+  for (const int bytes : {cache_line_bytes, sector_bytes}) {
+    const int64_t padded = round_up(width, bytes / size_of(dtype));
+    if (padded - width <= width / 16) return padded;
+  }
+  return width;
+}
+
 Sizes joined(const Dims& batch, const Dims& frame) {
   Sizes all(batch.begin(), batch.end());
   all.insert(all.end(), frame.begin(), frame.end());
@@ -36,7 +45,7 @@ Router::Router(const ops::Fft& problem, const Capabilities& device, Span span)
   }
 }
 
-Tensor Router::temporary(const Sizes& shape) {
+Tensor Router::with_strides(const Sizes& shape) const {
   const bool summed = problem_.pass == ops::FftPass::filter_gradient;
   const Sizes model = tensor_of(summed ? problem_.dy : problem_.y).strides;
   std::vector<int> order(shape.size());
@@ -54,6 +63,12 @@ Tensor Router::temporary(const Sizes& shape) {
     tensor.strides[axis] = count;
     count *= shape[axis];
   }
+  return tensor;
+}
+
+Tensor Router::temporary(const Sizes& shape) {
+  const Tensor tensor = with_strides(shape);
+  const int64_t count = std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies{});
   route_.workspace_bytes += round_up(count * size_of(problem_.complex_type()), 256);
   return tensor;
 }
@@ -61,12 +76,16 @@ Tensor Router::temporary(const Sizes& shape) {
 const Tensor& Router::spectrum_of(View view) {
   Tensor& tensor = view == source ? source_spectrum_ : other_spectrum_;
   if (tensor.location) return tensor;
-  tensor = temporary(shape_);
-  // Passes that work in place find more of their points in the cache.
-  const Sizes strides = tensor_of(problem_.y).strides;
+  const Sizes packed = with_strides(shape_).strides, strides = tensor_of(problem_.y).strides;
   bool fits = problem_.pass == ops::FftPass::transform && is_complex(problem_.y.dtype);
   for (size_t axis = 0; axis < shape_.size(); ++axis)
-    fits = fits && (shape_[axis] == 1 || strides[axis] == tensor.strides[axis]);
+    fits = fits && (shape_[axis] == 1 || strides[axis] == packed[axis]);
+  Sizes shape = shape_;
+  if (!fits && legs_.size() > 1 && packed.back() == 1)
+    shape.back() = padded_width(shape.back(), problem_.complex_type());
+  tensor = temporary(shape);
+  if (shape != shape_) tensor.padded_width = shape.back();
+  // Passes that work in place find more of their points in the cache.
   if (fits) tensor.location.slot = problem_.y.slot;
   return tensor;
 }
@@ -109,6 +128,11 @@ Pass Router::pass_of(Leg leg) const {
       if (pass.tensors[view]) axis.strides[view] = leg.tensors[view].strides[index];
     }
     (std::ranges::count(leg.axes, index) > 0 ? pass.points : pass.lines).push_back(axis);
+  }
+  const int64_t width = leg.tensors[result].padded_width;
+  if (width > 0 && leg.axes.back() + 1 < std::ssize(shape_)) {
+    pass.columns = std::exchange(pass.lines.back().size, width);
+    pass.lines.back().strides[column] = 1;
   }
   pass.length = pass.points.back().size;
   // Taking the real part of a result leaves out the conjugate of each inner bin.

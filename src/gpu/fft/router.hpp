@@ -11,6 +11,7 @@ using Sizes = std::vector<int64_t>;
 struct Tensor {
   Location location;
   Sizes strides;
+  int64_t padded_width = 0;  // unless 0, each row has room for this many points
 };
 
 Tensor tensor_of(const ops::FftOperand& operand);
@@ -58,6 +59,8 @@ class Router {
   bool add(const std::vector<Pass>& passes);
 
  private:
+  Tensor with_strides(const Sizes& shape) const;
+
   const ops::Fft& problem_;
   const Capabilities& device_;
   Span span_;

@@ -2,7 +2,7 @@
 // way. pass.hpp explains the options.
 #include "gpu/fft/butterfly.cl"
 
-#define LOOP_VIEWS 8
+#define LOOP_VIEWS 9
 #include "gpu/lib/loops.cl"
 #include "gpu/lib/pack.cl"
 
@@ -16,7 +16,8 @@ enum {
   side_view,
   weights_view,
   source_index,
-  result_index
+  result_index,
+  column_index
 };
 enum { no_operation, multiply, project, project_gradient, correlate };
 
@@ -24,7 +25,7 @@ typedef struct {
   index_t strides[2][LOOP_VIEWS];  // along each axis of the tile
   index_t source_limit, source_pair_stride, result_limit, result_pair_stride;
   index_t length;  // of the whole split axis, or else the last
-  index_t twinned_rows;
+  index_t twinned_rows, columns;
   index_t first_tile, tile_step;
   index_t terms, terms_per_line, source_term_stride, other_term_stride, weights_term_stride;
   index_t twiddles, chirp, spectrum, twists, twist_bits;  // places in the tables
@@ -46,7 +47,8 @@ typedef struct {
   index_t term;
 } Job;
 
-// The lines that overhang the last tile repeat the last one, so that no load needs a branch.
+// The lines that overhang the last tile, or a row, repeat the last one, so that no load needs a
+// branch.
 typedef struct {
   Offsets at;
   bool exists, has_twin;
@@ -59,6 +61,11 @@ FUNCTION Line line_of(const Job* job, Place place) {
   Line line;
   line.at = offsets_at(job->lines, MIN(number, job->lines.count - 1));
   line.exists = radices[LINE_DIGIT] == 1 || number < job->lines.count;
+  const index_t excess = line.at.of[column_index] + 1 - job->geometry.columns;
+  if (PADDED_ROWS && excess > 0) {
+    line.at = offsets_at(job->lines, MIN(number, job->lines.count - 1) - excess);
+    line.exists = false;
+  }
   line.has_twin = TWINS && line.at.of[result_index] + 1 < job->geometry.twinned_rows;
   if (SUMS) {
     const index_t term = line.at.of[source_index] + job->term;
@@ -179,13 +186,18 @@ FUNCTION Complex weight_at(const Job* job, Line line, Point point) {
   return job->weighting[offset_of(job, line, weights_view, point, false)];
 }
 
+// Bluestein's algorithm pads a line to twice its length, so the compiler can drop the second half
+// of each butterfly's points at either end.
+FUNCTION bool is_padding(bool chirps, int i) { return chirps && 2 * i >= radices[0]; }
+
 FUNCTION void read_points(Complex* points, const Job* job, int view, Line line, Place place) {
   GLOBAL const SOURCE* tensor = view == source_view ? job->source : job->other;
   UNROLL
   for (int i = 0; i < radices[0]; ++i) {
     const Point point = point_at(job, line, source_index, place.position, 0, i * spans[0]);
     Complex z = make_complex(0, 0);
-    if (!SHORT_SOURCE || index_of(point, LAST_AXIS) < job->geometry.source_limit) {
+    if (!is_padding(CHIRPS_SOURCE, i) &&
+        (!SHORT_SOURCE || index_of(point, LAST_AXIS) < job->geometry.source_limit)) {
       z = TWINS && SOURCE_PARTS == 2
               ? joined_twins(job, line, point)
               : load_point(job, tensor, line, offset_of(job, line, view, point, CENTERED_SOURCE));
@@ -261,7 +273,8 @@ FUNCTION void write_points(const Job* job, LOCAL Complex* tile, Complex* points,
   for (int i = 0; i < radices[stage]; ++i) {
     const Point point = result_point(job, line, place, i);
     offsets[i] = offset_of(job, line, result_view, point, CENTERED_RESULT);
-    kept[i] = !SHORT_RESULT || index_of(point, LAST_AXIS) < job->geometry.result_limit;
+    kept[i] = !is_padding(CHIRPS_RESULT && ROUND_TRIP, i) &&
+              (!SHORT_RESULT || index_of(point, LAST_AXIS) < job->geometry.result_limit);
     if (!kept[i]) continue;
     Complex z = points[i];
     if (TWISTS_RESULT) z = twisted(job, z, point);
@@ -281,7 +294,10 @@ FUNCTION void write_points(const Job* job, LOCAL Complex* tile, Complex* points,
     }
   }
   if (PARTS_TWINS) {
-    write_tile(tile, points, stage, place);
+    UNROLL
+    for (int i = 0; i < radices[stage]; ++i) {
+      if (kept[i]) *cell_of(tile, stage, place, i) = points[i];
+    }
   } else if (job->beta != 0) {
     UNROLL
     for (int i = 0; i < radices[stage]; ++i) {

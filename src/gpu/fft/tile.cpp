@@ -14,8 +14,6 @@ constexpr int max_rounds = 6;
 constexpr int hopper_shared_bytes = 227 << 10;
 constexpr int warp = 32;
 constexpr int registers_per_unit = 65536;
-constexpr int sector_bytes = 32;
-constexpr int cache_line_bytes = 128;
 // A tile of this size leaves room for others, whose loads overlap its arithmetic.
 constexpr int comfortable_bytes = 64 << 10;
 constexpr int wanted_points = 2048;
@@ -37,11 +35,11 @@ std::optional<std::vector<int>> split_into(int64_t length, int stages, int limit
 }
 
 // Empty if there is no way.
-std::vector<int> radices_of(int64_t length, int least_stages, int composite, DType dtype) {
+std::vector<int> radices_of(int64_t length, int least_stages, int composite, int prime) {
   if (length == 1) return {1};
   const int primes = static_cast<int>(ops::prime_factors(length).size());
   for (int stages = std::min(least_stages, primes); stages <= max_stages; ++stages) {
-    const int limit = std::max(largest_prime(dtype), composite);
+    const int limit = std::max(prime, composite);
     if (auto radices = split_into(length, stages, limit, composite)) return *radices;
   }
   return {};
@@ -63,22 +61,26 @@ std::vector<Digit> digits_of(const std::vector<int>& radices, int axis) {
   return digits;
 }
 
-// A larger radix costs registers. A round trip of rows has them to spare, and saves two stages.
+// A larger radix costs registers. Columns have them to spare, and so has a round trip of rows,
+// which saves two stages.
 int largest_composite(const TileRequest& request) {
   if (request.dtype == DType::complex128) return 16;
-  const bool is_light = !request.paired && !request.mirrors && request.operation_registers == 0;
-  const bool takes_rows = request.lengths.size() == 1 && !runs_across_lines(request.source_steps);
-  return request.round_trip && takes_rows && is_light ? 32 : 20;
+  const bool is_light = !request.paired && !request.sums && !request.mirrors &&
+                        !request.has_busy_end && request.operation_registers == 0;
+  const bool gains = request.lengths.size() == 1 &&
+                     (request.round_trip || runs_across_lines(request.source_steps));
+  return gains && is_light ? 32 : 20;
 }
 
 // Empty if there is no way.
 std::vector<Digit> choose_stages(const TileRequest& request, int cluster) {
   const int composite = largest_composite(request);
   const int axes = static_cast<int>(request.lengths.size());
+  const int prime = request.largest_prime;
   // With one stage, each work-item would walk along a line of its own.
   const bool walks = !runs_across_lines(request.source_steps) && request.lengths.back() >= 8;
   std::vector<int> outer =
-      radices_of(request.lengths[0], walks && axes == 1 ? 2 : 1, composite, request.dtype);
+      radices_of(request.lengths[0], walks && axes == 1 ? 2 : 1, composite, prime);
   // Each group of a cluster holds its points' mirror images too.
   const int shares = request.mirrors && cluster > 1 ? 2 * cluster : cluster;
   const auto shared = std::ranges::find_if(outer, [&](int radix) { return radix % shares == 0; });
@@ -86,7 +88,7 @@ std::vector<Digit> choose_stages(const TileRequest& request, int cluster) {
   std::rotate(outer.begin(), shared, shared + 1);
   if (axes == 1) return digits_of(outer, 0);
 
-  std::vector<int> inner = radices_of(request.lengths[1], walks ? 2 : 1, composite, request.dtype);
+  std::vector<int> inner = radices_of(request.lengths[1], walks ? 2 : 1, composite, prime);
   if (inner.empty()) return {};
   std::ranges::reverse(inner);  // which leaves a padding without bank conflicts
   // The first and last stages go down the columns, so that their accesses run along whole rows.
@@ -187,14 +189,16 @@ int64_t held_bytes(const Tile& tile) {
   return tile.points() / tile.cluster * point_bytes(tile.request);
 }
 
-// The fewest groups whose shares are comfortable, or else the most.
+// The fewest groups whose shares are comfortable, or else the most. The mirror stage's barriers
+// call for smaller groups, which cost little once most points go to another group anyway.
 std::optional<Tile> frames_in_cluster(const Capabilities& device, const TileRequest& request) {
   if (request.lengths[0] * request.lengths[1] * point_bytes(request) <= comfortable_bytes)
     return std::nullopt;
   std::optional<Tile> best;
   for (int cluster = 2; cluster <= device.max_cluster_size(); ++cluster) {
     if (const auto tile = tile_for(device, request, cluster)) best = tile;
-    if (best && held_bytes(*best) <= comfortable_bytes) break;
+    const int64_t wanted = comfortable_bytes / (request.mirrors && cluster >= 4 ? 2 : 1);
+    if (best && held_bytes(*best) <= wanted) break;
   }
   return best;
 }
@@ -222,8 +226,6 @@ int64_t usable_bytes(const Capabilities& device) {
 int64_t point_bytes(const TileRequest& request) {
   return size_of(request.dtype) * (request.paired ? 2 : 1);
 }
-
-int largest_prime(DType dtype) { return dtype == DType::complex64 ? 31 : 17; }
 
 int Tile::points() const {
   int points = 1;

@@ -7,8 +7,8 @@
 
 namespace lamina::gpu::fft {
 
-// Lengths with a larger prime factor go through Bluestein's algorithm.
-int largest_prime(DType dtype);
+inline constexpr int sector_bytes = 32;  // the least that the cache moves
+inline constexpr int cache_line_bytes = 128;
 
 inline bool has_clusters(const Capabilities& device) { return device.compute_capability == 90; }
 
@@ -20,6 +20,8 @@ struct TileRequest {
   std::vector<int64_t> source_steps, result_steps;
   bool round_trip, paired, sums;
   bool clustered, mirrors;
+  bool has_busy_end;  // it weighs its source, or parts twins
+  int largest_prime;
   int operation_registers;  // beyond those of the butterflies
 };
 

@@ -36,11 +36,11 @@ class LayoutSearch {
     max_cells_ =
         std::min(held + held / 8 + banks_, usable_bytes(device) / point_bytes(tile.request));
 
-    // The stages that touch a tensor follow it. The others may start from any digit.
+    // The visits that touch a tensor follow it. The others may start from any digit.
     const int last = tile.stages() - 1;
     const std::vector<int64_t>& result = tile.request.result_steps;
     choices_.resize(last + 2);
-    for (int stage = 1; stage < last; ++stage) {
+    for (int stage = 1; stage <= last; ++stage) {
       Order order = without(nest_, stage);
       for (size_t i = 0; i < order.size(); ++i) {
         choices_[stage].push_back(order);
@@ -48,7 +48,12 @@ class LayoutSearch {
       }
     }
     choices_[0] = {without(nest_, 0)};
-    choices_[last] = {without(order_in_memory(tile, result, &Digit::weight), last)};
+    const Order in_spectrum = without(order_in_memory(tile, result, &Digit::weight), last);
+    if (tile.request.mirrors) {
+      choices_.push_back({in_spectrum});
+    } else {
+      choices_[last] = {in_spectrum};
+    }
     choices_[last + 1] = {tile.request.round_trip
                               ? without(order_in_memory(tile, result, &Digit::span), 0)
                               : choices_[0][0]};
@@ -84,23 +89,23 @@ class LayoutSearch {
     return total;
   }
 
+  // How often a visit reads or writes each cell.
+  int accesses(int visit) const {
+    const int ways = tile_.request.round_trip ? 2 : 1;
+    if (visit == 0) return 1;
+    if (visit == tile_.stages()) return ways - 1;
+    const bool is_turn = visit == tile_.stages() + (tile_.request.mirrors ? 1 : -1);
+    return is_turn ? ways : 2 * ways;
+  }
+
   void judge(int64_t cells) {
     TileLayout layout{pitches_, static_cast<int>(cells), {}};
     int total = 0;
-    for (size_t visit = 0; visit < choices_.size(); ++visit) {
+    for (int visit = 0; visit < std::ssize(choices_); ++visit) {
       const Order order =
           std::ranges::min(choices_[visit], {}, [&](const Order& one) { return turns(one); });
       layout.orders.insert(layout.orders.end(), order.begin(), order.end());
-      // Without a round trip, the last visit repeats the first, so the others count twice.
-      const bool closing = visit + 1 == choices_.size();
-      const bool inner = visit > 0 && visit + 2 < choices_.size();
-      const int accesses = tile_.request.round_trip ? (inner                   ? 4
-                                                       : visit == 0 || closing ? 1
-                                                                               : 2)
-                                                    : (inner     ? 2
-                                                       : closing ? 0
-                                                                 : 1);
-      total += accesses * turns(order);
+      total += accesses(visit) * turns(order);
     }
     if (std::pair(total, layout.cells) < std::pair(best_turns_, best_.cells)) {
       best_turns_ = total;
@@ -130,7 +135,7 @@ class LayoutSearch {
   std::vector<int64_t> pitches_;
   int64_t max_cells_;
   std::vector<std::vector<Order>> choices_;
-  int patience_ = 500;
+  int patience_ = 1200;
   int best_turns_ = INT32_MAX;
   TileLayout best_{};
 };

@@ -8,8 +8,8 @@ namespace lamina::gpu::fft {
 struct TileLayout {
   std::vector<int64_t> pitches;  // of the digits, in local memory
   int cells;
-  // For each stage, and then for stage 0 at the end of a round trip: the other digits, starting
-  // with the one that neighbouring work-items differ in.
+  // For each stage, then for stage 0 at the end of a round trip, and last for any mirror stage: the
+  // other digits, starting with the one that neighbouring work-items differ in.
   std::vector<int64_t> orders;
 };
 
