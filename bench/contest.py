@@ -108,8 +108,9 @@ def error_between(results: Any, references: Any) -> float:
     if isinstance(results, Tensor):
         results, references = [results], [references]
     errors = [
-        (widened(result) - reference).abs_().max() / reference.abs().max()
+        (difference / reference.abs().max()).where(difference != 0, 0)
         for result, reference in zip(results, references, strict=True)
+        for difference in [(widened(result) - reference).abs_().max()]
     ]
     return torch.stack(errors).max().item()
 

@@ -343,3 +343,8 @@ def test_fitting_recovers_constants_despite_a_disturbed_time():
     for _ in range(5):
         constants = fit._fitted(times, constants, estimates)
     assert constants == pytest.approx({"launch": 3, "rate": 5, "unused": 7}, rel=0.02)
+
+
+def test_zeros_agree_only_with_zeros():
+    assert error_between(torch.zeros(3), torch.zeros(3)) == 0
+    assert error_between(torch.ones(3), torch.zeros(3)) > 1
