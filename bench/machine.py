@@ -22,7 +22,7 @@ _PEAK_TRIES = 12
 _PEAK_ROUNDS = 2**24  # about 50 ms
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory(keeps: bool = True) -> None:
     """glibc returns freed memory to the system whenever it happens to lie at the top of the heap.
 
     Faulting it in again can take longer than a layer, and chance decides which side pays.
@@ -30,7 +30,7 @@ def _keep_freed_memory() -> None:
     trim_threshold, mmap_threshold = -1, -3
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(trim_threshold, 2**31 - 1 if keeps else 0)
         mallopt(mmap_threshold, 32 << 20)  # where glibc's own choice ends up
 
 
@@ -38,7 +38,7 @@ def open_device(device: str, threads: int | None) -> None:
     if threads:
         torch.set_num_threads(threads)
     if device == "cpu":
-        _keep_freed_memory()
+        keep_freed_memory()
     else:
         torch.cuda.set_device(torch.device(device).index or 0)
         torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import Module
 
 import lamina.torch
-from bench import models
+from bench import machine, models
 from bench.contest import DTYPES, TOLERANCES, Case, Contest, Form, Suite
 from bench.peers import runtimes
 from bench.timing import resident_bytes
@@ -27,6 +27,14 @@ def _times_pytorchs_error(network: Module, images: Tensor, ours: Form) -> float:
     return ((ours()[some] - right).norm() / theirs).item()
 
 
+def _release_packed_filters() -> None:
+    """And the workspace. What another thread has allocated goes back to the system only as it is
+    freed, and would otherwise serve again without being counted."""
+    machine.keep_freed_memory(False)
+    lamina.torch.clear_plan_cache()
+    machine.keep_freed_memory()
+
+
 def _contests(case: Case) -> Iterator[Contest]:
     network = models.build(case.row["source"]).eval()
     models.expose_layers(network)
@@ -39,9 +47,10 @@ def _contests(case: Case) -> Iterator[Contest]:
     ours = partial(torch.no_grad()(frozen), images)
 
     def memory() -> tuple[int, int]:
-        lamina.torch.clear_plan_cache()  # and with it the packed filters and the workspace
-        theirs = starters.get("onnxruntime")
-        return resident_bytes(lambda: ours), resident_bytes(theirs) if theirs else 0
+        _release_packed_filters()
+        our_bytes, theirs = resident_bytes(lambda: ours), starters.get("onnxruntime")
+        _release_packed_filters()
+        return our_bytes, resident_bytes(theirs) if theirs else 0
 
     yield Contest(
         "step",
