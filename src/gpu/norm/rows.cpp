@@ -226,7 +226,7 @@ std::optional<Candidate> group_per_image(const Norm& p, Accelerator& device) {
   const int64_t whole_planes = pixels / std::gcd(pixels, width);  // in packs
   if (whole_planes > group_size) return std::nullopt;
   const int64_t waves = ceil_div(images, device.capabilities().compute_units);
-  const auto image_bytes = static_cast<double>(moved_bytes(p, 1) / images);
+  const double image_bytes = static_cast<double>(moved_bytes(p, 1)) / static_cast<double>(images);
   return Candidate{
       "group_per_image",
       launch_seconds +
