@@ -24,12 +24,12 @@ class NormByRows final : public NormMethod<T> {
     row_axis_ = column_axis_ - 1;
     blocks_.cut(column_axis_, features_);
     const bool transposes = !p_.interleaved() && features_ <= block_elements;
-    // Each step of a block reads other tensors, so short blocks keep more streams going.
+    // Each step of a block reads other tensors, so short blocks keep more streams going. One that
+    // is transposed takes a run from every feature's plane, and those should be long.
     const int64_t short_block = block_elements / (p_.forward() ? 4 : 8);
-    const int64_t rows =
-        transposes
-            ? blocks_.cut(row_axis_, std::max(block_elements / features_, 2 * row_unit), row_unit)
-            : blocks_.cut(row_axis_, short_block / features_);
+    const int64_t transposed_rows = std::max(2 * block_elements / features_, 2 * row_unit);
+    const int64_t rows = transposes ? blocks_.cut(row_axis_, transposed_rows, row_unit)
+                                    : blocks_.cut(row_axis_, short_block / features_);
     shares_ = std::min(blocks_.count(), this->wanted_tasks());
 
     this->reserve_buffers(rows * features_);
