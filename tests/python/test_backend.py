@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 import lamina.torch
 from bench import models
+from bench.timing import peak_bytes
 from compiled import (
     FAMILIES,
     WIRINGS,
@@ -102,6 +103,26 @@ def test_frames_kept_from_a_concatenation_do_not_hold_it(training, kernels):
 
     check(Causal(8, 8, 3), torch.randn(2, 8, 12, 4, 5), training=training)
     assert count(kernels, "copy") == 2
+
+
+def test_kept_frames_are_joined_only_when_their_layer_runs(device):
+    layers = nn.ModuleList(nn.Conv3d(8, 8, (3, 1, 1)) for _ in range(8)).to(device)
+
+    @torch.no_grad()
+    @torch.compile(backend="lamina")
+    def decode(video):
+        kept = [None] * len(layers)
+        for x in video.split([1, 16, 16], 2):
+            for i, layer in enumerate(layers):
+                x = x * x
+                frames = x if kept[i] is None else torch.cat([kept[i], x], 2)
+                kept[i] = x[:, :, -2:].clone()
+                x = layer(functional.pad(frames, (0, 0, 0, 0, 2 + x.shape[2] - frames.shape[2], 0)))
+        return x
+
+    video = torch.rand(1, 8, 33, 64, 64, device=device)
+    decode(video)
+    assert peak_bytes(lambda: decode(video), device) < 6 * video[:, :, :16].nbytes
 
 
 @pytest.mark.parametrize("axes", [1, 3])

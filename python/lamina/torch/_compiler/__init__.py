@@ -93,7 +93,8 @@ def _compile_graph(listed: bool, graph: GraphModule, *arguments: Any, **options:
     # No activation is left for our table to keep whole, and the caches refuse any but Inductor's.
     options.pop("get_decomp_fn", None)
     made = lists.gather(graph) if listed else []
-    compiled = _private.compile_graph(graph, *arguments, **options)
+    with _private.inductor_config.patch(frames.inductor_settings(graph.graph)):
+        compiled = _private.compile_graph(graph, *arguments, **options)
     if made:
         compiled.lamina_lists = made  # which must live as long as it does
     return compiled

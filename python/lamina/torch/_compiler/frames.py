@@ -9,7 +9,7 @@ the next one's concatenation, which it would allocate early to write the frames 
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from lamina._passes.layout import NDHWC
@@ -80,6 +80,15 @@ def _copy_kept_frames(cat: Node) -> bool:
     cat.replace_input_with(kept, copy)
     erase_if_unused(kept)
     return True
+
+
+def inductor_settings(graph: Graph) -> dict[str, Any]:
+    """Each of its reorderings would hold a chunk for every layer. One delays our copy until it is
+    read. The other writes it early, not knowing that this allocates the whole concatenation."""
+    copies = graph.find_nodes(op="call_function", target=torch.ops.lamina.copy.default)
+    keeps_frames = any(tuple(copy.args[2]) == NDHWC for copy in copies)  # type: ignore[arg-type]
+    reorderings = ("reorder_for_locality", "reorder_for_peak_memory")
+    return dict.fromkeys(reorderings, False) if keeps_frames else {}
 
 
 RULES: Rules = {aten.cat.default: [_copy_kept_frames]}
