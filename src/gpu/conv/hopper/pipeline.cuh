@@ -39,6 +39,10 @@ constexpr int teams = TAKE_TURNS ? 2 : 1;
 constexpr int tile_rows = 64 * ROW_BLOCKS * 2 / teams;
 constexpr int rows_per_load = tile_rows > 256 ? tile_rows / 2 : tile_rows;
 
+// If not, a tile's first product overwrites them. ptxas then keeps their registers through the
+// stores, and with more sums than these it spills.
+constexpr bool clears_sums = HALVES || ROW_BLOCKS * tile_columns / 2 > 128;
+
 struct Step {
   int frame, chunk, tap_h, tap_w;
 };
@@ -247,9 +251,9 @@ class Multiplier {
 
   SharedMemory& shared_;
   int first_block_;
-  bool has_left_;          // from an earlier tile
-  bool started_ = HALVES;  // the first product overwrites the sums, which saves clearing them
-  u32 left_in_use_ = 0;    // the "empty" barriers of the step in flight
+  bool has_left_;  // from an earlier tile
+  bool started_ = clears_sums;
+  u32 left_in_use_ = 0;  // the "empty" barriers of the step in flight
   u32 right_in_use_ = 0;
 };
 
@@ -302,7 +306,7 @@ FUNCTION void consume(const Task& task, int tiles, SharedMemory& shared, int war
     auto finisher = task.finisher(tile, first_block);
     finisher.begin_block(64 * first_block + thread_row());
     Sums sums, first_half_sums = {};
-    if (HALVES || tile.steps() == 0) {
+    if (clears_sums || tile.steps() == 0) {
       UNROLL for (int i = 0; i < ROW_BLOCKS * tile_columns / 2; ++i) sum_at(sums, i) = 0;
     }
     pin(sums);
