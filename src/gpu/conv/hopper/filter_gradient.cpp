@@ -87,11 +87,6 @@ std::optional<Loads> by_pixels(const ops::Conv& conv, const TileShape& shape) {
   const auto x_map = map_windows(map_units(conv, unit), walk(conv.frames), walk(conv.rows),
                                  walk(conv.columns), unit, reduction);
   if (!x_map) return std::nullopt;
-  std::variant<cuda::TiledMap, cuda::Im2colMap> loads = *x_map;
-  if (auto list = conv.is_pointwise() ? map_pixel_list(conv.x) : std::nullopt) {
-    list->swizzle_bytes = size * unit;
-    loads = cuda::TiledMap{*list, {unit, reduction, 1, 1}};
-  }
   return Loads{.kind = Chunks::pixels,
                .unit = unit,
                .chunk_length = reduction,
@@ -104,7 +99,7 @@ std::optional<Loads> by_pixels(const ops::Conv& conv, const TileShape& shape) {
                .line_bytes = size * unit,
                .patch_width = 0,
                .dy_map = {map_pixel_list(conv.y).value(), {128 / size, reduction, 1, 1}},
-               .x_map = loads};
+               .x_map = *x_map};
 }
 
 // Patches must tile the output exactly: past its edge, dy's zeros would meet real values of x.
@@ -245,7 +240,6 @@ Executor prepare(const ops::Conv& conv, const Tiling& tiling, Accelerator& devic
           .define("PARTIAL_SUMS", partial)
           .define("SCALABLE", !partial)
           .define("CHUNKS", static_cast<int>(loads.kind))
-          .define("GATHERS", std::holds_alternative<cuda::Im2colMap>(loads.x_map))
           .define("UNIT_CHANNELS", loads.unit)
           .define("TWO_FRAMES", loads.frames == 2)
           .define("COLUMN_TILES", loads.column_tiles)

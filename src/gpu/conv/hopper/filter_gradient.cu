@@ -4,8 +4,7 @@
 //
 // The columns come in units of UNIT_CHANNELS channels of one tap. A chunk of the reduction is one
 // of:
-//   pixels    consecutive pixels. TMA's im2col mode GATHERS them for each unit, unless the
-//             filter is 1x1.
+//   pixels    consecutive pixels, gathered for each unit in TMA's im2col mode.
 //   patch     pixels 8 wide. A tile's units are neighbouring taps, which all read one patch of x.
 //             With PARTS, it has such units from every row of the filter, and so more work for each
 //             load. A stride along the rows gives each phase of x a patch of its own.
@@ -162,10 +161,8 @@ struct FilterGradient {
       const int down = unit.r * DILATION_H;
       const int across = unit.s * DILATION_W;
       const u32 destination = stage + i * chunk_length * line_bytes;
-      if constexpr (GATHERS) {
+      if constexpr (chunks_of == Chunks::pixels) {
         load_windows(destination, x, barrier, {c, w, h, d, at.n}, across, down, deep);
-      } else if constexpr (chunks_of == Chunks::pixels) {
-        load_box(destination, x, barrier, {c, chunk_number(tile, step) * chunk_length, 0, 0, 0});
       } else if constexpr (chunks_of == Chunks::patch) {
         load_box(destination, x, barrier, {c, w + across, h + down, d + deep, at.n});
       } else {
