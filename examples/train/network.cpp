@@ -167,10 +167,11 @@ void add_update(PlanListBuilder& steps, const Stage& stage, const Tensor& dy,
   const auto& [velocity, of_w, of_bias] = stage.velocities;
   const Tensor& weights = stage.weights.all;
   const Tensor sums = of_bias.rank() == 1 ? of_bias.reshape({of_bias.count(), 1, 1}) : of_bias;
-  // This needs no gradient, so a GPU does it while it waits for one.
-  steps.add(lamina::copy(weights, velocity), {weight_decay, momentum});
-  steps.add(lamina::conv_backward_filter(stage.layer.convolving(), stage.x, dy, of_w), {1, 1});
-  steps.add(lamina::sum(bias_terms, sums), {1, 1});
+  steps.add(lamina::conv_backward_filter(stage.layer.convolving(), stage.x, dy, of_w),
+            {1, momentum});
+  steps.add(lamina::sum(bias_terms, sums), {1, momentum});
+  // As a first step it would need no gradient, but a GPU would start it ahead of the forward pass.
+  steps.add(lamina::copy(weights, velocity), {weight_decay, 1});
   steps.add(lamina::elementwise({LAMINA_ADDCMUL, -1}, {weights, learning_rate, velocity}, weights));
 }
 
