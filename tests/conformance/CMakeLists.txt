@@ -126,6 +126,16 @@ if(TARGET simulator)
     add_compile_run("" ${architecture} ${covering}:*/fft.prime_in_place*)
     add_compile_run(_rest ${architecture} *conv.*-${covering} RELEASE)
   endforeach()
+  # The cases are too small for the largest tiles, which have the fewest registers to spare.
+  if(LAMINA_REAL_NVRTC AND TARGET lamina_cli AND NOT LAMINA_SANITIZE)
+    add_test(NAME large_tiles_spill_nothing
+             COMMAND lamina_cli bench conv --device=cuda --type=bf16 --within=1 --compile-only --pass=forward
+                     --n=128 --c=384 --hw=14 --k=1536 --r=1 --fuse=shift,gelu)
+    set_property(TEST large_tiles_spill_nothing PROPERTY ENVIRONMENT ${test_environment} ${simulated}
+                 LAMINA_SIM_MODE=compile LAMINA_SIM_SMS=132)
+    set_tests_properties(large_tiles_spill_nothing PROPERTIES PASS_REGULAR_EXPRESSION "wgmma/[^ ]+ +compiled"
+                         FAIL_REGULAR_EXPRESSION FAILED)
+  endif()
   # Blackwell gets Ampere's kernels. Before Ampere, a GPU has only the dialect's, and less of ptx.cuh.
   add_compile_run("" 100 */conv.wide_bf16*:*/conv.narrow_1_13x13_f16*:*/fft.prime_in_place*)
   add_compile_run(_rest 100 ${covering} RELEASE)
