@@ -177,9 +177,10 @@ def test_a_frozen_random_graph(seed, kernels, steps):
     check(RandomGraph(seed), torch.randn(4, 8, 8, 9), **FROZEN)
 
 
-def test_a_frozen_classifier_sums_one_image_in_many_lanes(kernels):
-    """One running sum of 512 terms is off by over twice this much."""
-    model, x = nn.Linear(512, 1000), torch.rand(1, 512)
+@pytest.mark.parametrize("batch", [1, 16])
+def test_a_frozen_classifier_keeps_its_running_sums_short(batch, kernels):
+    """One running sum of 512 terms is off by more than this."""
+    model, x = nn.Linear(512, 1000), torch.rand(batch, 512)
     with torch.no_grad():
         found = torch.compile(model, backend="lamina", options={"freezing": True})(x)
         right = model.double()(x.double())

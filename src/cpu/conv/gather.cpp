@@ -24,6 +24,10 @@ constexpr int64_t most_pixels = 2048;
 constexpr int64_t most_pixels_in_one_box = 256;
 // A deeper panel is taken a chunk of source channels at a time.
 constexpr int64_t chunk_bytes = 128 << 10;
+// No later layer averages out the rounding errors of a classifier, so its running sums are short.
+// That costs little while the rows are few, since fetching the filter is then the limit.
+constexpr int64_t classifier_chunk = 64;
+constexpr int64_t most_classifier_rows = 32;
 constexpr int64_t most_grouped_channels = 128;
 constexpr int64_t tile_rows = 6;
 // Narrower panels are finished several at a time.
@@ -95,9 +99,7 @@ class Gather final : public Method {
         tasks_pack_(one_box_ && !conv.constant_filter),
         panels_(direction_, isa, tasks_pack_ ? PanelOrder::like_filter : PanelOrder::taps_first,
                 narrow_panel()),
-        chunk_(even_part(
-            direction_.sources(),
-            chunk_bytes / (conv.taps_in_frame() * panels_.width() * int64_t{sizeof(T)}), 16)),
+        chunk_(even_part(direction_.sources(), deepest_chunk(), 16)),
         chunks_(ceil_div(direction_.sources(), chunk_)),
         regions_(direction_, panels_.size() * int64_t{sizeof(T)} <= chunk_bytes),
         tasks_(cut_tasks()),
@@ -134,6 +136,13 @@ class Gather final : public Method {
   template <class Stored = T>
   static Stored* start_of(const Call& call, const Operand& images, const Box& box) {
     return images ? pointer_to<Stored>(call[images]) + offset_of(images, box) : nullptr;
+  }
+
+  int64_t deepest_chunk() const {
+    const ops::Conv& conv = direction_.conv;
+    const bool few_rows = extent_of(direction_.result()).pixels() <= most_classifier_rows;
+    if (conv.constant_filter && conv.taps() == 1 && few_rows) return classifier_chunk;
+    return chunk_bytes / (conv.taps_in_frame() * panels_.width() * int64_t{sizeof(T)});
   }
 
   // The packed filter is in the order of its use: (panel, chunk), and each chunk like a panel.
