@@ -63,7 +63,7 @@ def _number(value: float) -> str:
 
 
 def _milliseconds(us: float) -> str:
-    return _number(us / 1e3) if not us or us >= 1e4 else f"{us / 1e3:.3g}"
+    return _number(us / 1e3) if not us or us >= 1e4 else f"{us / 1e3:#.3g}"
 
 
 def _ratio(ratio: float) -> str:
@@ -245,7 +245,11 @@ def readme(text: str, machines: list[Results]) -> str:
         if kind == ("networks", "bf16", "nhwc") and group.results.machine["device"] != "cpu":
             network, batch, peer, ours, speed_up, *_ = _network_columns(group).items()
             columns = dict([network, batch, ("`torch.compile`, ms", peer[1]), ours, speed_up])
-            parts.append(f"One step on an {group.hardware}, in bfloat16, as a CUDA graph:\n")
+            gain = mean([figure for figure in _steps(group) if figure.us])
+            parts.append(
+                f"One step on an {group.hardware}, in bfloat16, as a CUDA graph. "
+                f"The geometric mean of the speed-ups is {gain:.2f}x.\n"
+            )
             parts.append(_table(columns, _steps(group)))
         elif kind == ("networks_deployed", "fp32", "nchw") and group.timed:
             ratios = [figure.ratio for figure in group.timed]
