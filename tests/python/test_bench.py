@@ -189,7 +189,7 @@ def test_the_page_the_readme_and_the_chart_keep_a_network_that_loses(tmp_path):
     for name, us in (("resnet18-one-image", 500.0), ("unet-inference", 8000.0)):
         results.add(Figure("networks_deployed", name, "step", "fp32", "nchw", us, 4000.0))
     blank = report.BEGIN + report.END
-    assert "| U-Net, inference | 16 | 4 | 8 | *0.50x* |" in report.page(blank, [results])
+    assert "| U-Net, inference | 16 | 4.00 | 8.00 | *0.50x* |" in report.page(blank, [results])
     assert "is 2.00x as fast" in report.readme(blank, [results])
     assert "from 0.50x to 8.00x" in report.readme(blank, [results])
     report.draw([results], tmp_path / "chart.svg")

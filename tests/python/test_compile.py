@@ -61,7 +61,8 @@ def operator_calls(name, device):
 def test_the_examples_reach_every_operator():
     reached = {one.name() for name in EXAMPLES | OPTIONS for one in operator_calls(name, "cpu")}
     mirrors = {name for name in PASSES if name.startswith("fused") and name.endswith("data")}
-    assert reached == {f"lamina::{name}" for name in PASSES.keys() - mirrors}
+    for_the_back_end = {*mirrors, "conv_channel_products"}
+    assert reached == {f"lamina::{name}" for name in PASSES.keys() - for_the_back_end}
 
 
 @pytest.mark.parametrize("name", EXAMPLES | OPTIONS)
