@@ -58,7 +58,8 @@ endfunction()
 set_filter(repeats opencl*/ conv.narrow_* conv.*_tf32_* conv.*_f16_* conv.local_5x5_*
            fft.prime_columns* fft.columns_1536* norm.shares_* fused_conv.*_f16_*
            fused_conv.pointwise* fused_conv.linear* conv.volume_32* conv.volume_wide*
-           conv.volume_first* conv.volume_depthwise_bf16* *.frame_192*)
+           conv.volume_first* conv.volume_depthwise_bf16* *.frame_192*
+           norm.layer_768_* norm.recomputed_* rfft.padded_rows_* fused_conv.shortcut_depthwise_*)
 add_conformance_run(devices SHARDS 4 FLAGS --gtest_filter=-${repeats})
 # Many threads cut the CPU's work differently, and split its sums. Layouts do not change how.
 set_filter(threaded */ conv.*_f32_n* fused_conv.*_f32_n* norm.*_f32_n* reduce.*)
