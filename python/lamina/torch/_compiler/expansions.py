@@ -96,13 +96,10 @@ def _block_of(norm: Kernel) -> _Block | None:
         return None
     ungated = dict(activation="none", for_input=True, for_residual=False)
     gradient = _reader(y, "normalize_backward", input=y, spread=norm.result(2), **ungated)
-    gate = gradient and source_of(gradient["grad_output"], *CONVOLUTION_MIRRORS)
-    if (
-        not gradient
-        or not gate
-        or gate["activation"] not in _SHARP_GATES
-        or gate["sums"] != "channel"
-    ):
+    if not gradient:
+        return None
+    gate = source_of(gradient["grad_output"], *CONVOLUTION_MIRRORS)
+    if not gate or gate["activation"] not in _SHARP_GATES or gate["sums"] != "channel":
         return None
     dy = gradient.result()
     # The gradient through x takes the place of grad_other. Added to one, it would be rounded away.
