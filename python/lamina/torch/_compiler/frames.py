@@ -86,7 +86,7 @@ def inductor_settings(graph: Graph) -> dict[str, Any]:
     """Each of its reorderings would hold a chunk for every layer. One delays our copy until it is
     read. The other writes it early, not knowing that this allocates the whole concatenation."""
     copies = graph.find_nodes(op="call_function", target=torch.ops.lamina.copy.default)
-    keeps_frames = any(tuple(copy.args[2]) == NDHWC for copy in copies)  # type: ignore[arg-type]
+    keeps_frames = any(tuple(copy.args[2]) == NDHWC for copy in copies)
     reorderings = ("reorder_for_locality", "reorder_for_peak_memory")
     return dict.fromkeys(reorderings, False) if keeps_frames else {}
 
