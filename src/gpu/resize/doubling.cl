@@ -11,15 +11,9 @@
 #define LOOP_VIEWS 5
 #include "gpu/lib/loops.cl"
 #include "gpu/lib/pack.cl"
+#include "gpu/resize/axis.cl"
 
 enum { source_view, result_view, frame_view, row_view, column_view };
-
-typedef struct {
-  index_t input;
-  index_t output;
-  index_t source_stride;
-  index_t result_stride;
-} Axis;
 
 #define SOURCE_SCALE (FORWARD ? 1 : 2)
 #define RESULT_SCALE (FORWARD ? 2 : 1)

@@ -11,17 +11,10 @@
 #include "gpu/lib/loops.cl"
 #include "gpu/lib/pack.cl"
 #include "gpu/lib/real_math.cl"
+#include "gpu/resize/axis.cl"
 
 // The first two are at the start of the work-item's first plane, whose number is the third.
 enum { source_view, result_view, plane_view, frame_view, row_view, column_view };
-
-// One axis of the tensors.
-typedef struct {
-  index_t input;
-  index_t output;
-  index_t source_stride;
-  index_t result_stride;
-} Axis;
 
 #if LINEAR
 typedef real coordinate_t;
