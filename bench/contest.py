@@ -129,19 +129,23 @@ def layer_contests(
 ) -> tuple[Contest, Contest]:
     """A layer's forward pass, and both passes through autograd.
 
-    The first peer is also the reference, in at least float32, and the one that is compiled.
+    The first peer is the one that is compiled. It is also the reference, on row-major tensors of at
+    least float32: for channels-last ones, some of PyTorch's pooling and norms give wrong gradients.
     """
     first = next(iter(peers.values()))
     if case.compile:
         peers = {**peers, "torch.compile": torch.compile(first, dynamic=False)}
     grad = case.random(*output_shape)
 
+    def for_reference(tensor: Tensor) -> Tensor:
+        return widened(tensor).contiguous()
+
     def forward(function: Callable[..., Tensor], tensors: list[Tensor]) -> Form:
         return lambda: function(*tensors)
 
     def both(function: Callable[..., Tensor], tensors: list[Tensor]) -> Form:
         leaves = [tensor.detach().requires_grad_() for tensor in tensors]
-        cast = grad.to(leaves[0].dtype)
+        cast = grad if tensors is inputs else for_reference(grad)
         return lambda: torch.autograd.grad(function(*leaves), leaves, cast)
 
     def contest(op: str, bind: Callable[..., Form]) -> Contest:
@@ -151,7 +155,7 @@ def layer_contests(
             f"{name} {op}".strip(),
             form,
             forms,
-            lambda: error_between(form(), bind(first, [widened(one) for one in inputs])()),
+            lambda: error_between(form(), bind(first, [*map(for_reference, inputs)])()),
             ahead=[form, forms["torch.compile"]] if case.compile else [],
             compile_left_out=not case.compile,
         )

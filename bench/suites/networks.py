@@ -18,6 +18,7 @@ from bench.contest import DTYPES, TOLERANCES, Case, Contest, Form, Row, Suite
 _STEPS_WITHOUT_GRAPHS = 5
 _MOST_TIMES_PYTORCHS_ERROR = 2
 _MOST_BATCHES = 16
+_HALF_SCALE = 2**-10  # or a sum over a U-Net's pixels overflows float16, in PyTorch too
 
 
 @contextmanager
@@ -48,6 +49,7 @@ class _Job:
     ) -> None:
         self._training, self._dtype = case.row["training"], dtype or DTYPES[case.type]
         self._autocasts = self._training and self._dtype.itemsize == 2
+        self._scales = case.type == "fp16"
         stored = torch.float32 if self._autocasts else self._dtype
         self.network, self._images = copy.deepcopy(network).to(stored), images.to(stored, copy=True)
         self._run: Callable[[Tensor], Tensor] = self.network
@@ -64,7 +66,8 @@ class _Job:
             with torch.autocast(kind, self._dtype, self._autocasts, cache_enabled=False):
                 output = self._run(self._images)
             if self._training:
-                output.backward(output.detach().cos())
+                grad = output.detach().cos()
+                output.backward(grad.mul_(_HALF_SCALE) if self._scales and grad.dim() > 2 else grad)
         return output.detach()
 
     def step(self) -> None:

@@ -141,6 +141,10 @@ def _contests(case: Case) -> Iterator[Contest]:
     eager = dataclasses.replace(case, compile=False)
     _, both = layer_contests(eager, "", ours, {"pytorch": peer}, inputs, output.shape)
     both.compile_left_out = False  # a cliff is a loss to eager PyTorch
+    try:
+        both.peers["pytorch"]()
+    except NotImplementedError:  # PyTorch lacks the layer in this type
+        return
     yield both
 
 
