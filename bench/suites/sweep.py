@@ -17,7 +17,7 @@ from torch import Tensor
 from bench.contest import Case, Contest, Row, Suite, layer_contests
 from lamina.torch import functional
 
-_SEED = 1  # change it once the worst layers of a run have been tuned for
+SEED = 1  # change it once the worst layers of a run have been tuned for
 _RANDOM_LAYERS = 120
 _MOST_FLOPS = 3e9  # of a random layer, for one sample
 _MOST_ELEMENTS = 1 << 22
@@ -75,7 +75,7 @@ def _map(draw: random.Random, axes: int) -> tuple[str, list[Any]]:
     return draw.choice(layers)
 
 
-def _bind(row: Row, library: Any) -> tuple[Callable[..., Tensor], list[list[int]]]:
+def bind(row: Row, library: Any) -> tuple[Callable[..., Tensor], list[list[int]]]:
     """The row's call as a function of its tensors, and their shapes."""
     given = {**dict(enumerate(row["arguments"])), **row.get("options", {})}
     shapes = {key: one["shape"] for key, one in given.items() if isinstance(one, dict)}
@@ -98,7 +98,7 @@ def _bind(row: Row, library: Any) -> tuple[Callable[..., Tensor], list[list[int]
 
 def _work(row: Row) -> tuple[float, int]:
     """The FLOPs and the elements of the larger side, for one sample. A bad row raises."""
-    call, shapes = _bind(row, torch.nn.functional)
+    call, shapes = bind(row, torch.nn.functional)
     x, *others = [torch.empty(shape, device="meta") for shape in shapes]
     y, name = call(x, *others), row["function"]
     per_element = others[0][0].numel() if name.startswith(("conv", "linear")) else 1
@@ -106,7 +106,7 @@ def _work(row: Row) -> tuple[float, int]:
 
 
 def _random_layers() -> Iterator[Row]:
-    draw = random.Random(_SEED)
+    draw = random.Random(SEED)
     while True:
         kind, axes = draw.choice([_convolution, _map]), draw.choice([1, 2, 2, 3])
         name, arguments = kind(draw, axes)
@@ -126,15 +126,15 @@ def _rows(on_gpu: bool) -> list[Row]:
     for place, row in enumerate([*map(json.loads, lines), *drawn]):
         flops, elements = _work(row)
         large = min(_BATCH_FLOPS / flops, _BATCH_ELEMENTS / elements, _LARGEST_BATCH)
-        batch = 1 if (place + _SEED) % 2 else max(int(large / (1 if on_gpu else 16)), 1)
-        shapes = "-".join("x".join(map(str, one)) for one in _bind(row, functional)[1][:2])
+        batch = 1 if (place + SEED) % 2 else max(int(large / (1 if on_gpu else 16)), 1)
+        shapes = "-".join("x".join(map(str, one)) for one in bind(row, functional)[1][:2])
         name = f"{row['model']}-{place}-{row['function']}-{batch}*{shapes}"
         rows.append({**row, "name": name, "times": batch})
     return rows
 
 
 def _contests(case: Case) -> Iterator[Contest]:
-    (ours, shapes), (peer, _) = _bind(case.row, functional), _bind(case.row, torch.nn.functional)
+    (ours, shapes), (peer, _) = bind(case.row, functional), bind(case.row, torch.nn.functional)
     (batch, *rest), *others = shapes
     inputs = [case.random(batch * case.row["times"], *rest), *(case.random(*one) for one in others)]
     output = peer(*[one.to("meta") for one in inputs])

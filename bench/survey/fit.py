@@ -1,7 +1,7 @@
 """Holds the planner's estimates against recorded times: python -m bench.survey.fit
 
 It needs no GPU, since the simulator plays an H100 to the planner. It prints each family's wins, and
-how much the planner's choices lose.
+how much the planner's choices lose. A CPU's times must come from this machine.
 
 With --refit FILE it also fits each `constexpr double` of that source file, and writes the new
 values there. To learn what a constant does, it changes it a little, rebuilds, and asks the planner
@@ -25,6 +25,7 @@ from bench.survey import records
 
 _UNITS = 132  # of the H100 that the times are from
 _CONSTANT = re.compile(r"^((?:inline )?constexpr double (\w+) = )([\d.e+-]+);", re.MULTILINE)
+_CLOSE = 1.15
 _NUDGE = 0.05  # this and the errors below are logarithms of ratios
 _USUAL_ERROR = 0.05  # larger ones count in proportion, and not as their squares
 _RELUCTANCE = 0.15  # keeps a constant that the times say little about where it is
@@ -33,7 +34,7 @@ _COMMON_SHARE = 0.5  # how much an error counts if all of a job's candidates hav
 Constants = dict[str, float]
 
 
-def _estimates(times: records.Times, build: Path) -> records.Times:
+def _estimates(times: records.Times, build: Path, device: str) -> records.Times:
     """Of the candidates that were timed, and that the planner still offers."""
     simulated = os.environ | {
         "LD_LIBRARY_PATH": str(build / "simulator"),
@@ -41,9 +42,9 @@ def _estimates(times: records.Times, build: Path) -> records.Times:
         "LAMINA_SIM_MODE": "dry",
         "LAMINA_SIM_SMS": str(_UNITS),
     }
-    command = [str(build / "bin" / "lamina"), "bench", "conv", "--device=cuda", "--compile-only"]
+    command = [str(build / "bin" / "lamina"), "bench", "conv", f"--device={device}"]
     found: records.Times = {}
-    for row in records.bench(command, list(times), simulated):
+    for row in records.bench([*command, "--compile-only"], list(times), simulated):
         if row["candidate"] in times[row["job"]]:
             found.setdefault(row["job"], {})[row["candidate"]] = float(row["estimate_us"])
     return found
@@ -86,7 +87,7 @@ def _fitted(
     }
 
 
-def _refit(source: Path, times: records.Times, build: Path) -> None:
+def _refit(source: Path, times: records.Times, build: Path, device: str) -> None:
     text = source.read_text()
     constants = {name: float(value) for _, name, value in _CONSTANT.findall(text)}
     if not constants:
@@ -99,7 +100,7 @@ def _refit(source: Path, times: records.Times, build: Path) -> None:
 
     def estimates_with(values: Constants) -> records.Times:
         rebuild(values)
-        return _estimates(times, build)
+        return _estimates(times, build, device)
 
     try:
         fitted = _fitted(times, constants, estimates_with)
@@ -110,23 +111,26 @@ def _refit(source: Path, times: records.Times, build: Path) -> None:
         print(f"{name:32} {constants[name]:9.3g} -> {value:.3g}")
 
 
-def _report(times: records.Times, build: Path) -> None:
-    estimates = _estimates(times, build)
+def _report(times: records.Times, build: Path, device: str) -> None:
+    estimates = _estimates(times, build, device)
     errors = [
         abs(math.log(estimate / times[job][name]))
         for job, own in estimates.items()
         for name, estimate in own.items()
     ]
-    losses = [
-        times[job][min(own, key=own.__getitem__)] / min(times[job].values())
-        for job, own in estimates.items()
-    ]
+    chosen = {job: min(own, key=own.__getitem__) for job, own in estimates.items()}
+    losses = {job: times[job][name] / min(times[job].values()) for job, name in chosen.items()}
+    poor = sorted((job for job in losses if losses[job] > _CLOSE), key=losses.__getitem__)
+    for job in poor:
+        best = min(times[job], key=times[job].__getitem__)
+        print(f"{losses[job]:.2f}x: {chosen[job]} for {best} in {job}")
     timed, error = sum(map(len, times.values())), math.expm1(statistics.fmean(errors))
     print(f"{len(errors)} of {timed} candidates are still offered, and estimated to {error:.1%}.")
-    mean, worst = statistics.geometric_mean(losses), max(losses)
+    mean, worst = statistics.geometric_mean(losses.values()), max(losses.values())
     print(
         f"In {len(losses)} jobs, the choice takes {mean:.3f}x the best time; at worst {worst:.2f}x."
     )
+    print(f"It is within {_CLOSE}x in {1 - len(poor) / len(losses):.0%} of them.")
 
 
 def main() -> None:
@@ -134,6 +138,7 @@ def main() -> None:
     add = parser.add_argument
     add("times", type=Path, nargs="?", default=records.RECORDED)
     add("--build", type=Path, default=Path("build"), help="with the simulator")
+    add("--device", default="cuda", choices=["cuda", "cpu"], help="that the times are from")
     add("--family", default="", help="only the candidates whose names start with this")
     add("--refit", type=Path, metavar="FILE", help="such as src/gpu/lib/rates.hpp")
     options = parser.parse_args()
@@ -145,10 +150,10 @@ def main() -> None:
     wins = Counter(records.family_of(min(one, key=one.__getitem__)) for one in times.values())
     for family, count in sorted(timed.items()):
         print(f"{family:20} wins {wins[family]:3} of {count:3}")
-    _report(times, options.build)
+    _report(times, options.build, options.device)
     if options.refit:
-        _refit(options.refit, times, options.build)
-        _report(times, options.build)
+        _refit(options.refit, times, options.build, options.device)
+        _report(times, options.build, options.device)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", type=Path)
     parser.add_argument("times", type=Path)
+    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     parser.add_argument("--lamina", default="build/bin/lamina", help="the command")
     parser.add_argument("--seconds", type=float, default=3600, help="no compiling starts later")
     parser.add_argument("--within", default="2", help="of the best estimate, to be timed at all")
@@ -32,7 +33,8 @@ def _arguments() -> argparse.Namespace:
 def main() -> None:
     options = _arguments()
     jobs = options.jobs.read_text().split()
-    command = [options.lamina, "bench", "conv", "--device=cuda", f"--within={options.within}"]
+    command = [options.lamina, "bench", "conv", f"--device={options.device}"]
+    command.append(f"--within={options.within}")
     deadline = time.monotonic() + options.seconds
 
     def compiled(first: int) -> list[str]:

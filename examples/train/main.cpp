@@ -72,11 +72,14 @@ double accuracy(Network& network, Feed& feed, const Images& images) {
 
 int main(int argc, char** argv) try {
   const Options options = parse_options(argc, argv);
+  // Starting a GPU takes as long as reading the images.
+  auto reading =
+      std::async(std::launch::async, [&] { return read_data_set(options.data, batch_size); });
   const lamina::Device device =
       options.device.empty() ? lamina::Device() : lamina::Device(options.device);
   std::printf("device %s: %s\n", device.name().c_str(), device.description().c_str());
 
-  const DataSet data = read_data_set(options.data, batch_size);
+  const DataSet data = reading.get();
   std::printf("data %s: %s training and %s test images\n",
               options.data == fashion_mnist_folder ? "Fashion-MNIST, by Zalando Research"
                                                    : options.data.c_str(),

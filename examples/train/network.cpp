@@ -74,7 +74,7 @@ Parameters new_parameters(lamina::Stream& stream, const Layer& layer, const Shap
   const bool local = layer.kind == Layer::locally_connected;
   const Shape w = layer.filter_shape(x), bias = layer.bias_shape(x);
   const Tensor all = Tensor::empty(stream.device(), {count_of(w) + count_of(bias)});
-  stream.run(lamina::fill(0, all));
+  stream.upload(all, std::vector<float>(all.count()));  // a fill would wait for a GPU's compiler
   const auto part = [&](int64_t first, const Shape& shape, const AxisOrder& order) {
     lamina_tensor view = Tensor::wrap(nullptr, shape, LAMINA_FLOAT32, order).view();
     view.address = all.narrow(0, first, 1).view().address;
@@ -192,14 +192,14 @@ Network::Network(lamina::Stream stream, int64_t height, int64_t width, int64_t c
     : stream_(std::move(stream)),
       loss_(Tensor::empty(stream_.device(), {1})),
       classes_(Tensor::empty(stream_.device(), {batch_size, 1, 1, 1}, LAMINA_INT32)) {
-  stream_.run(lamina::fill(0, loss_));
+  stream_.upload(loss_, std::vector<float>{0});
 
   PlanListBuilder steps(stream_.device());
   Tensor x = steps.argument({batch_size, 1, height, width});
   std::vector<Stage> stages;
   for (const Layer& layer : layers(class_count))
     x = stages.emplace_back(add_forward(steps, layer, x, stream_, random)).y;
-  classifying_ = ending_in_classes(steps, x, classes_);
+  const PlanListBuilder forward_steps = steps;
 
   const Tensor labels = steps.argument({batch_size}, LAMINA_UINT8);
   const Tensor learning_rate = steps.argument({1});
@@ -215,6 +215,8 @@ Network::Network(lamina::Stream stream, int64_t height, int64_t width, int64_t c
     dy = dx;
   }
   training_ = steps.build();
+  // Its one new kernel compiles during the training.
+  classifying_ = std::async(std::launch::async, ending_in_classes, forward_steps, x, classes_);
 }
 
 void Network::train(const Batch& batch) {
@@ -222,12 +224,12 @@ void Network::train(const Batch& batch) {
 }
 
 std::vector<int32_t> Network::classify(const Batch& batch) {
-  stream_.run(*classifying_, {batch.images});
+  stream_.run(classifying_.get(), {batch.images});
   return stream_.download<int32_t>(classes_);
 }
 
 double Network::take_loss() {
   const float loss = stream_.download<float>(loss_)[0];
-  stream_.run(lamina::fill(0, loss_));
+  stream_.upload(loss_, std::vector<float>{0});
   return loss;
 }

@@ -1,6 +1,7 @@
 // A small network in the style of cuda-convnet, trained by SGD with momentum.
 #pragma once
 
+#include <future>
 #include <lamina/lamina.hpp>
 
 #include "random.hpp"
@@ -29,5 +30,6 @@ class Network {
  private:
   lamina::Stream stream_;
   lamina::Tensor loss_, classes_;
-  std::optional<lamina::PlanList> training_, classifying_;
+  std::optional<lamina::PlanList> training_;
+  std::shared_future<lamina::PlanList> classifying_;
 };

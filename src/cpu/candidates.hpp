@@ -21,4 +21,7 @@ Candidates candidates(const ops::Resize& problem);
 Candidates candidates(const ops::ResponseNorm& problem);
 Candidates candidates(const ops::Softmax& problem);
 
+// The copier of Steps.
+Candidate best_copy(const Operand& source, const Operand& destination);
+
 }  // namespace lamina::cpu

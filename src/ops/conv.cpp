@@ -159,6 +159,17 @@ std::optional<Conv> Conv::on_images() const {
   return flat || !ops::is_pointwise(rows) ? flat : with_axes_merged(*this, 2, 3);
 }
 
+std::optional<Conv> Conv::with_batch_as_rows() const {
+  const bool on_sequences = !on_volumes() && !local() && rows.input == 1 && ops::is_pointwise(rows);
+  if (!on_sequences || batch() == 1 || !epilogue().is_simple() || has_bias_per_position())
+    return std::nullopt;
+  Conv conv = *this;
+  conv.rows = pointwise(batch());
+  for (Operand* images : {&conv.x, &conv.y})
+    static_cast<Layout&>(*images) = images->permuted({2, 1, 0, 3});
+  return conv;
+}
+
 double Conv::flops() const {
   return 2.0 * static_cast<double>(y.count()) * static_cast<double>(group_inputs() * taps());
 }

@@ -85,6 +85,8 @@ struct Conv {
   }
   // A layer on volumes as one on images, if it treats two neighbouring axes alike and they merge.
   std::optional<Conv> on_images() const;
+  // A layer on sequences as one on a single image, with a row for each sample, so that tiles fill.
+  std::optional<Conv> with_batch_as_rows() const;
   double flops() const;
   // What decides the fastest kernel. Tuning files hold this text, so it must never change.
   std::string tuning_key() const;

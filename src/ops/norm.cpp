@@ -201,13 +201,6 @@ void arrange_rows(Norm& p) {
 
 // ---- Problems that take several steps
 
-Steps steps_for(Norm p, const Steps::Copier& copier) {
-  std::vector<Operand> signature;
-  for (const Operand* operand : present(p, like_x, parameters, running, saved, mask, totals))
-    signature.push_back(*operand);
-  return {signature, copier};
-}
-
 Operand packed_temporary(Steps& steps, DType dtype, const Dims& shape) {
   const Operand line = steps.temporary(dtype, {shape.product()});
   return viewed_as(line, shape, Layout::packed(dtype, shape).strides);
@@ -274,6 +267,15 @@ double Norm::unbiasing() const {
   return static_cast<double>(count) / static_cast<double>(std::max<int64_t>(count - 1, 1));
 }
 
+std::vector<Operand> Norm::operands() const {
+  Norm p = *this;
+  std::vector<Operand> all;
+  for (const Operand* operand :
+       present(p, like_x, parameters, running, saved, ops::mask, ops::totals))
+    all.push_back(*operand);
+  return all;
+}
+
 double Norm::flops() const {
   const bool recomputes = !forward() && training && !saved_inverse_std;
   return static_cast<double>(x.count()) * ((recomputes ? 4 : 0) + (measures() ? 4 : 0) + 3);
@@ -307,9 +309,9 @@ Candidates norm_candidates(const Norm& problem, const Steps::Copier& copier,
                            const CandidatesOf& direct) {
   const auto again = [&](const Norm& simpler) { return norm_candidates(simpler, copier, direct); };
   if (problem.feature_axes > 1)
-    return with_packed_features(problem, steps_for(problem, copier), again);
+    return with_packed_features(problem, Steps(problem.operands(), copier), again);
   if (!problem.forward() && problem.training && !problem.saved_inverse_std)
-    return with_statistics(problem, steps_for(problem, copier), direct);
+    return with_statistics(problem, Steps(problem.operands(), copier), direct);
   return direct(problem);
 }
 

@@ -86,6 +86,7 @@ struct Norm {
   double unbiasing() const;
 
   const Operand& result() const { return output ? output : x; }
+  std::vector<Operand> operands() const;
   double flops() const;
 };
 

@@ -32,6 +32,7 @@ void add_convolutions(CaseList& list) {
   add(list, "1x1_one_pixel", {{1, 176, 1, 1}, 301, 1, {.activation = relu}}, {{f32, planar}});
   add(list, "1x1_few_pixels", {{2, 48, 2, 3}, 37, 1},
       {{f32, planar}, {f32, interleaved}, {f32, broadcast}, {f64, sliced}});
+  add(list, "1x1_few_short_pixels", {{3, 48, 1, 1}, 37, 1}, {{bf16, interleaved}, {f16, planar}});
   add(list, "1x1_few_odd_pixels", {{5, 35, 1, 3}, 18, 1}, {{f32, interleaved}, {f64, planar}});
   add(list, "1x1_aligned_planes", {{3, 40, 6, 12}, 24, 1}, {{f16, planar}, {tf32, planar}});
   add(list, "1x1_float_planes", {{3, 72, 14, 14}, 280, 1, {.activation = relu}},
@@ -79,6 +80,9 @@ void add_convolutions(CaseList& list) {
   add(list, "long_filter_from_many_channels",
       {{2, 80, 2, 70}, 4, {2, 12}, {.padding = {1, -3}, .groups = 2, .activation = relu}},
       {{f32, planar}, {f16, interleaved}});
+  add(list, "long_depthwise_filter",
+      {{9, 3, 1, 150}, 3, {1, 100}, {.padding = {0, 120}, .dilation = {1, 3}, .groups = 3}},
+      {{f32, planar}, {bf16, interleaved}});
   add(list, "long_strided_filter",
       {{2, 3, 3, 130}, 48, {2, 21}, {.stride = {2, 6}, .padding = {1, -7}, .dilation = {1, 2}}},
       {{f32, interleaved}, {f16, planar}});
@@ -162,6 +166,12 @@ void add_pairs(CaseList& list) {
   add(list, "pairs_odd_groups", {{3, 21, 7, 8}, 57, 3, {.stride = 2, .padding = 4, .groups = 3}},
       {{bf16, planar}, {bf16, interleaved}, {bf16, batch_last}, {bf16, strided}});
   add(list, "pairs_rgb", {{1, 3, 40, 45}, 20, 5, {.dilation = {1, 2}}}, both);
+  // With one image, backward_filter pairs the halves of its longest axis.
+  add(list, "pairs_one_image", {{1, 18, 13, 6}, 20, 3, {.stride = {2, 1}, .padding = 2}}, both);
+  add(list, "pairs_one_sequence",
+      {{3, 6, 1, 41}, 17, {1, 4}, {.padding = {0, -1}, .dilation = {1, 3}}}, both);
+  add(list, "pairs_one_image_infinity",
+      {.x = {1, 16, 9, 4}, .k = 16, .r = 3, .desc = {.padding = 1}, .one_infinity = true}, both);
   add(list, "pairs_infinity",
       {.x = {3, 35, 6, 6}, .k = 17, .r = 3, .desc = {.padding = 1}, .one_infinity = true}, both);
 }

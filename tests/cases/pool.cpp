@@ -257,6 +257,23 @@ void add_channel_pools(CaseList& list) {
   add(list, "channels_layer", {{4, 96, 55, 55}, across_channels(4, 2)}, real_layers);
 }
 
+// A GPU gives each such window to a team, and each run of a gradient's columns to one work-item.
+void add_wide_windows(CaseList& list) {
+  const PoolDesc wide{.window = {5, 19}, .stride = HeightWidth{3, 17}, .padding = {2, 4}};
+  PoolDesc dilated = wide;
+  dilated.dilation = {2, 3};
+  const Shape x{1, 3, 11, 72};
+  add(list, "wide_special", {x, wide, LAMINA_INT64, Values::special},
+      {{bf16, planar, Tier::quick}});
+  add(list, "wide_dilated", {x, dilated, LAMINA_UINT8}, {{f32, planar}, {f16, planar}});
+  add(list, "wide_negative_infinity", {x, wide, LAMINA_INT32, Values::all_negative_infinity},
+      {{f64, planar}});
+  add(list, "wide_average", {x, in_mode(LAMINA_POOL_AVERAGE_UNPADDED, dilated)}, two_layouts);
+  add(list, "wide_volume", {{1, 2, 5, 9, 40}, {.window = {3, 4, 9}, .padding = 1}, LAMINA_INT64},
+      {{f32, planar}});
+  add_by_value(list, "wide_by_value", {x, wide}, {{bf16, planar}});
+}
+
 void add_sequences(CaseList& list) {
   const PoolDesc three{.window = {1, 3}, .stride = HeightWidth{1, 2}, .padding = {0, 1}};
   add(list, "sequence", {{2, 11, 1, 75}, three}, two_layouts);
@@ -409,6 +426,7 @@ void add_pool_cases(CaseList list) {
   add_averages(list);
   add_channel_pools(list);
   add_sequences(list);
+  add_wide_windows(list);
   add_volumes(list);
   add_older_maxima(list);
   Random random("pool");

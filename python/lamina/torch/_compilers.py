@@ -24,6 +24,7 @@ def _work() -> None:
         plan = _waiting.get()[-1]
         with contextlib.suppress(Exception):  # it comes again at the real call, as it should
             plan()
+        _waiting.task_done()
 
 
 @cache
@@ -39,3 +40,7 @@ def start(plan: partial[Any], for_gradients: bool = False) -> None:
         _asked.add(key)
         _start_threads()
         _waiting.put((for_gradients, next(_numbers), plan))
+
+
+def are_busy() -> bool:
+    return _waiting.unfinished_tasks > 0

@@ -171,9 +171,17 @@ _has_kernel = _find("torch._C._dispatch_has_kernel_for_dispatch_key", lambda *_:
 widens_rms_norm = _has_kernel("aten::rms_norm", "AutocastCUDA")
 
 
-def is_native_batch_norm(*arguments: Any) -> bool:
-    """Whether PyTorch would not use cuDNN. It takes the tensors, then training and eps."""
-    return _batch_norm_backend(*arguments).name == "Native"
+def is_native_batch_norm(
+    x: Any, weight: Any, bias: Any, mean: Any, var: Any, *options: Any
+) -> bool:
+    """Whether PyTorch would not use cuDNN. The options are training and eps.
+
+    PyTorch's function takes no None. cuDNN needs the parameters, but can train without statistics.
+    """
+    if weight is None or bias is None or (mean is None) != (var is None):
+        return True
+    running = (weight, weight) if mean is None else (mean, var)
+    return _batch_norm_backend(x, weight, bias, *running, *options).name == "Native"
 
 
 # ---- The compiler. It is slow to import, so each name is found when it is first used.

@@ -3,7 +3,7 @@
 Another thread runs what is likely to come on tensors without memory, and has `_compilers` plan the
 passes that it meets: the gradients of this call, and the layers that follow in the running model.
 No code of the user's runs, so the inputs of those layers are guesses. A wrong one only costs time
-on another core.
+on another core, and their gradients wait until a real call has shown the input.
 """
 
 import contextlib
@@ -50,17 +50,17 @@ def _planning(device: torch.device, for_gradients: bool) -> Iterator[None]:
         _compilers.start(kernel.planner(device, *arguments), for_gradients)
 
 
-def _rehearse(call: Callable[[], Any], inputs: Sequence[Any], device: torch.device) -> Tensor:
-    """Both passes of a call. Returns a twin of its first result."""
+def _rehearse(call: Callable[[], Any], device: torch.device) -> Tensor:
+    """Returns the call's first result."""
     with _planning(device, for_gradients=False):
         results = call()
-    result = results if isinstance(results, Tensor) else results[0]
-    twin: Tensor = _without_memory(result)
-    if result.requires_grad:
-        leaves = [one for one in inputs if isinstance(one, Tensor) and one.requires_grad]
-        with _planning(device, for_gradients=True):
-            _private.gradients(result, leaves, twin.detach())
-    return twin
+    return results if isinstance(results, Tensor) else results[0]
+
+
+def _rehearse_gradients(result: Tensor, inputs: Sequence[Any], device: torch.device) -> None:
+    leaves = [one for one in inputs if isinstance(one, Tensor) and one.requires_grad]
+    with _planning(device, for_gradients=True):
+        _private.gradients(result, leaves, _without_memory(result.detach()))
 
 
 def _twin_of(layer: Module, kind: type[Module], dtype: torch.dtype) -> Module:
@@ -74,18 +74,26 @@ def _twin_of(layer: Module, kind: type[Module], dtype: torch.dtype) -> Module:
     return twin
 
 
-def _guess_input(layer: Module, seen: list[Tensor]) -> Tensor:
-    """A convolution takes the last tensor with its channels, or else a concatenation like the last
-    of all. Other layers take that one."""
-    channels = getattr(layer, "in_channels", seen[-1].shape[1])
-    for tensor in reversed(seen):
-        if tensor.shape[1] == channels:
-            return tensor
+def _joined(like: Tensor, channels: int) -> Tensor:
+    shape, strides = [like.shape[0], channels, *like.shape[2:]], like.stride()
+    order = sorted(range(like.dim()), key=lambda axis: -strides[axis])
+    joined = torch.empty_permuted(shape, order, dtype=like.dtype, device="meta")
+    return joined.requires_grad_(like.requires_grad)
+
+
+def _guess_input(layer: Any, seen: list[Tensor]) -> Tensor:
+    """Layers other than convolutions take the last tensor. One that halves its channels under a
+    window is taken for a decoder's, which reads a concatenation with an earlier, larger tensor."""
     last = seen[-1]
-    shape, strides = [last.shape[0], channels, *last.shape[2:]], last.stride()
-    order = sorted(range(last.dim()), key=lambda axis: -strides[axis])
-    joined = torch.empty_permuted(shape, order, dtype=last.dtype, device="meta")
-    return joined.requires_grad_(last.requires_grad)
+    if not hasattr(layer, "in_channels"):
+        return last
+    channels, area = layer.in_channels, last[0, 0].numel()
+    if channels == 2 * layer.out_channels and layer.kernel_size > layer.stride:
+        for skip in reversed(seen):
+            if 2 * skip.shape[1] == channels and skip[0, 0].numel() > area:
+                return _joined(skip, channels)
+    alike = (one for one in reversed(seen) if one.shape[1] == channels)
+    return next(alike, _joined(last, channels))
 
 
 def _rehearse_layers(model: Module, first: Module, x: Tensor, device: torch.device) -> None:
@@ -103,8 +111,7 @@ def _rehearse_layers(model: Module, first: Module, x: Tensor, device: torch.devi
         with contextlib.suppress(Exception):  # the guess does not suit the layer
             input, twin = _guess_input(layer, seen), _twin_of(layer, kinds[type(layer)], x.dtype)
             _guessed.add((id(layer), input.shape))
-            call = partial(twin.forward, input)
-            seen.append(_rehearse(call, [input, *twin.parameters()], device))
+            seen.append(_without_memory(_rehearse(partial(twin.forward, input), device)))
 
 
 def _look_ahead(
@@ -116,7 +123,7 @@ def _look_ahead(
     # An error comes again at the real call, as it should.
     with contextlib.suppress(Exception), torch.set_grad_enabled(operator is not None):
         if operator:
-            _rehearse(partial(operator, *arguments), arguments, device)
+            _rehearse_gradients(_rehearse(partial(operator, *arguments), device), arguments, device)
         if running and hasattr(running[0], "in_channels"):
             _rehearse_layers(running[-1], running[0], arguments[0], device)
 
@@ -125,13 +132,16 @@ def _look_ahead(
 def while_compiling(
     arguments: tuple[Any, ...], operator: Callable[..., Any] | None
 ) -> Iterator[None]:
-    """Rehearses if its body takes long. operator is given if autograd records the call."""
+    """Rehearses if its body takes long, or if other kernels are compiling, in which case this one
+    may be ready because it was foreseen. operator is given if autograd records the call."""
     twins, running = [*map(_without_memory, arguments)], _private.running_modules()
-    timer = threading.Timer(_PATIENCE, _look_ahead, (operator, twins, running, arguments[0].device))
+    patience = 0 if _compilers.are_busy() else _PATIENCE
+    timer = threading.Timer(patience, _look_ahead, (operator, twins, running, arguments[0].device))
     if not torch.is_anomaly_enabled():  # its checks would fail without values, and say so
         with contextlib.suppress(RuntimeError):  # Python is ending, and starts no more threads
             timer.start()
     try:
         yield
     finally:
-        timer.cancel()
+        if patience:
+            timer.cancel()

@@ -2,139 +2,66 @@
 // products to a float. A pair fills a word as a float does, so once the operands are paired along
 // the summed axis the layer is a float32 one with half the reduction, and the gemm method runs it.
 #include <atomic>
-#include <numeric>
-#include <optional>
 
-#include "core/loop_nest.hpp"
-#include "cpu/conv/dot_kernel.hpp"
 #include "cpu/conv/methods.hpp"
-#include "cpu/lib/tiling.hpp"
+#include "cpu/conv/pairing.hpp"
 
 namespace lamina::cpu {
 namespace {
 
-constexpr int64_t words_per_task = 8192;
 constexpr int64_t tile_side = 16;
-
-// One operand as words, each with two neighbours along an axis. The words are a view of images
-// whose channels are contiguous, and otherwise a copy whose axes keep their order in memory. A
-// view's words may be misaligned: only products read them, through memcpy.
-class Pairing {
- public:
-  // No pair spans two groups: an odd one ends with a zero.
-  Pairing(const Operand& halves, int axis, int64_t groups) : halves_(halves), words_(halves) {
-    const int64_t count = halves.shape[axis] / groups;
-    words_.dtype = DType::float32;
-    words_.shape[axis] = groups * ceil_div(count, 2);
-    Layout anywhere = halves;
-    anywhere.alignment = max_alignment;
-    if (axis == 1 && count % 2 == 0 && anywhere.vector_width(axis) >= 2) {
-      for (int i = 0; i < words_.rank(); ++i) words_.strides[i] /= 2;
-      words_.strides[axis] = words_.shape[axis] > 1 ? 1 : 0;
-      return;
-    }
-    Dims order = halves.shape;
-    std::iota(&order[0], &order[0] + order.size(), 0);
-    std::stable_sort(&order[0], &order[0] + order.size(), [&](int64_t a, int64_t b) {
-      return std::abs(halves.strides[static_cast<int>(a)]) >
-             std::abs(halves.strides[static_cast<int>(b)]);
-    });
-    static_cast<Layout&>(words_) = Layout::packed(DType::float32, words_.shape, order);
-    add_part(axis, groups, {0, count / 2}, true);
-    add_part(axis, groups, {count / 2, ceil_div(count, 2)}, false);
-  }
-
-  const Operand& words() const { return words_; }
-  int64_t copied_words() const { return parts_.empty() ? 0 : words_.count(); }
-  int64_t tasks() const {
-    int64_t total = 0;
-    for (const Part& part : parts_) total += part.tiling.count();
-    return total;
-  }
-
-  void copy(const DotKernels& kernels, const Call& call, int64_t task, uint32_t* words) const {
-    const bool first = task < parts_.front().tiling.count();
-    const Part& part = first ? parts_.front() : parts_.back();
-    const Tile tile = part.tiling[first ? task : task - parts_.front().tiling.count()];
-    const int column = part.to.rank() - 1;
-    const int row = column > 0 ? column - 1 : no_axis;
-    const uint16_t* low =
-        pointer_to<uint16_t>(call[halves_]) + part.from_offset + tile.offset_in(part.from);
-    kernels.make_pairs({.low = low,
-                        .high = part.mate ? low + *part.mate : nullptr,
-                        .to = words + part.to_offset + tile.offset_in(part.to),
-                        .rows = tile.size(row),
-                        .columns = tile.size(column),
-                        .from_row = row == no_axis ? 0 : part.from.strides[row],
-                        .from_column = part.from.strides[column],
-                        .to_row = row == no_axis ? 0 : part.to.strides[row],
-                        .to_column = part.to.strides[column]});
-  }
-
- private:
-  // The whole pairs of every group, or their odd ends.
-  struct Part {
-    Layout to, from;
-    int64_t to_offset, from_offset;
-    std::optional<int64_t> mate;  // the distance to a pair's second half
-    Tiling tiling;
-  };
-
-  void add_part(int axis, int64_t groups, Range pairs, bool whole) {
-    if (pairs.empty()) return;
-    const auto by_groups = [&](Layout view, int64_t step) {
-      view.shape.push_back(groups);
-      view.strides.push_back(view.shape[axis] / groups * view.strides[axis]);
-      view.shape[axis] = pairs.size();
-      view.strides[axis] *= step;
-      return view;
-    };
-    const std::vector<Layout> loops = simplify_loops({by_groups(words_, 1), by_groups(halves_, 2)});
-    Tiling tiling(loops[0].shape);
-    const int column = loops[0].rank() - 1;
-    const int64_t columns = tiling.cut(column, words_per_task, tile_side);
-    if (column > 0) tiling.cut(column - 1, words_per_task / columns);
-    const int64_t stride = halves_.strides[axis];
-    parts_.push_back({loops[0], loops[1], pairs.begin * words_.strides[axis],
-                      pairs.begin * 2 * stride, whole ? std::optional(stride) : std::nullopt,
-                      tiling});
-  }
-
-  Operand halves_;
-  Operand words_;
-  std::vector<Part> parts_;
-};
 
 // The layer in words. Its second factor is the filter, except in backward_filter.
 struct PairedConv {
-  explicit PairedConv(const ops::Conv& halves) : conv(halves), factors(pair_factors()) {}
+  explicit PairedConv(const ops::Conv& halves) : conv(halves), factors(pair_factors()) {
+    (conv.pass == ops::ConvPass::backward_data ? conv.y : conv.x) = factors[0].words();
+    (conv.pass == ops::ConvPass::backward_filter ? conv.y : conv.w) = factors[1].words();
+  }
 
   std::array<Pairing, 2> pair_factors() {
-    const auto pair = [](Operand& operand, int axis, int64_t groups) {
-      Pairing pairing(operand, axis, groups);
-      operand = pairing.words();
-      return pairing;
-    };
+    const auto pair = Pairing::of_neighbours;
     switch (conv.pass) {
       case ops::ConvPass::forward:
         return {pair(conv.x, 1, conv.groups), pair(conv.w, 3, 1)};
       case ops::ConvPass::backward_data:
         return {pair(conv.y, 1, conv.groups), pair(conv.w, 2, conv.groups)};
       default:
-        return {pair(conv.x, 0, 1), pair(conv.y, 0, 1)};
+        return pair_pixels();
     }
   }
 
+  // Those of two images; or if an odd one out would waste more, of each image's two halves.
+  std::array<Pairing, 2> pair_pixels() {
+    const std::array windows = {&conv.frames, &conv.rows, &conv.columns};
+    const auto longest = std::ranges::max_element(windows, {}, &ops::Window::output);
+    ops::Window& window = **longest;
+    const int64_t half = ceil_div(window.output, 2);
+    const int64_t length = (half - 1) * window.stride + window.span();
+    if (conv.batch() % 2 == 0 || window.output <= conv.batch() || length > window.input)
+      return {Pairing::of_neighbours(conv.x, 0, 1), Pairing::of_neighbours(conv.y, 0, 1)};
+
+    const int axis = conv.x.rank() - static_cast<int>(windows.end() - longest);
+    const Range inputs{-window.pad, length - window.pad};
+    std::array pairs = {Pairing::at_distance(conv.x, axis, inputs, half * window.stride),
+                        Pairing::at_distance(conv.y, axis, {0, half}, half)};
+    window = {length, half, window.taps, window.stride, window.dilation, 0};
+    zeros_meet_pixels = pairs[0].has_zeros() || pairs[1].has_zeros();
+    return pairs;
+  }
+
   ops::Conv conv;
+  bool zeros_meet_pixels = false;  // which would turn an infinity into NaN
   std::array<Pairing, 2> factors;
 };
 
 class Dot final : public Method {
  public:
-  Dot(const PairedConv& paired, MethodPointer gemm, double other_cycles)
+  // unpaired takes over if zeros would meet numbers that are not finite.
+  Dot(const PairedConv& paired, MethodPointer gemm, MethodPointer unpaired, double other_cycles)
       : Method(Isa::avx512, gemm->cycles() + other_cycles),
         paired_(paired),
         gemm_(std::move(gemm)),
+        unpaired_(std::move(unpaired)),
         kernels_(kernels_for<DotKernels>(Isa::avx512)),
         copies_{reserve_shared<uint32_t>(paired.factors[0].copied_words()),
                 reserve_shared<uint32_t>(paired.factors[1].copied_words())} {}
@@ -142,10 +69,13 @@ class Dot final : public Method {
   void run(const Call& call) const override {
     const auto& factors = paired_.factors;
     const int64_t first_tasks = factors[0].tasks();
+    std::atomic<bool> finite = true;
     for_each_task(first_tasks + (filter_kept_ ? 0 : factors[1].tasks()), [&](int64_t task, int) {
       const int i = task < first_tasks ? 0 : 1;
-      factors[i].copy(kernels_, call, task - i * first_tasks, copies_[i].in(call));
+      if (!factors[i].copy(kernels_, call, task - i * first_tasks, copies_[i].in(call)))
+        finite = false;
     });
+    if (unpaired_ && !finite) return unpaired_->run(call);
     std::vector<Address> addresses(call.addresses.begin(), call.addresses.end());
     for (const int i : {0, 1}) {
       if (factors[i].copied_words() > 0)
@@ -156,12 +86,13 @@ class Dot final : public Method {
   }
 
   int64_t workspace_bytes() const override {
-    return Method::workspace_bytes() + gemm_->workspace_bytes();
+    return std::max(Method::workspace_bytes() + gemm_->workspace_bytes(),
+                    unpaired_ ? unpaired_->workspace_bytes() : 0);
   }
 
  private:
   PairedConv paired_;
-  MethodPointer gemm_;
+  MethodPointer gemm_, unpaired_;
   DotKernels kernels_;
   std::array<Scratch<uint32_t>, 2> copies_;
   mutable std::atomic<bool> filter_kept_ = false;  // by gemm_, which then reads it no more
@@ -195,6 +126,7 @@ MethodPointer make_dot(const ops::Conv& conv, bool on_tiles) {
       paired.factors[0].copied_words() + (kept ? 0 : paired.factors[1].copied_words());
   const int64_t through_tiles = on_tiles ? conv.result().count() : 0;
   return std::make_shared<Dot>(paired, make_gemm(paired.conv, Isa::avx512, multiplier),
+                               paired.zeros_meet_pixels ? make_gemm(conv, Isa::avx512) : nullptr,
                                streaming_cycles(Isa::avx512, 4 * copied + through_tiles));
 }
 

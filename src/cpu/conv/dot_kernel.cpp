@@ -248,29 +248,35 @@ void multiply_tiles(const Product<float>& given) {
   release_tiles();
 }
 
-void make_pairs(const PairBlock& given) {
+// count words, from that column of a row on.
+ALWAYS_INLINE Vec<uint32_t> load_pairs(const PairBlock& block, int64_t row, int64_t column,
+                                       int count) {
+  const int64_t from = row * block.from_row + column * block.from_column;
+  if (block.from_column == 2 && block.low != nullptr && block.high == block.low + 1)
+    return load(reinterpret_cast<const uint32_t*>(block.low + from), count);
+  const auto halves = [&](const uint16_t* data) INLINE_LAMBDA {
+    if (data == nullptr) return Vec<uint32_t>{};
+    if (block.from_column == 1) return load_halves(data + from, count);
+    uint16_t gathered[side] = {};
+    for (int i = 0; i < count; ++i) gathered[i] = data[from + i * block.from_column];
+    return load_halves(gathered, side);
+  };
+  return halves(block.low) | halves(block.high) << 16;
+}
+
+bool make_pairs(const PairBlock& given) {
   const PairBlock block = given;
+  Mask<float> spoilt{};
   for (int64_t row = 0; row < block.rows; ++row) {
-    const int64_t from = row * block.from_row;
     uint32_t* const to = block.to + row * block.to_row;
-    if (block.from_column == 1 && block.to_column == 1) {
-      for_each_vector<uint32_t>(block.columns, [&](int64_t i, int count) INLINE_LAMBDA {
-        Vec<uint32_t> words = load_halves(block.low + from + i, count);
-        if (block.high != nullptr) words |= load_halves(block.high + from + i, count) << 16;
-        store(to + i, words, count);
-      });
-      continue;
-    }
-    if (block.from_column == 2 && block.to_column == 1 && block.high == block.low + 1) {
-      __builtin_memcpy(to, block.low + from, block.columns * sizeof *to);
-      continue;
-    }
-    for (int64_t i = 0; i < block.columns; ++i) {
-      const int64_t at = from + i * block.from_column;
-      const uint32_t high = block.high != nullptr ? block.high[at] : 0;
-      to[i * block.to_column] = block.low[at] | high << 16;
-    }
+    for_each_vector<uint32_t>(block.columns, [&](int64_t column, int count) INLINE_LAMBDA {
+      const Vec<uint32_t> words = load_pairs(block, row, column, count);
+      spoilt |= ((~words & 0x7f80) == 0) | ((~words & 0x7f800000) == 0);
+      if (block.to_column == 1) return store(to + column, words, count);
+      for (int i = 0; i < count; ++i) to[(column + i) * block.to_column] = words[i];
+    });
   }
+  return !any(spoilt);
 }
 
 }  // namespace

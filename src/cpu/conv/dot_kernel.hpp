@@ -7,8 +7,7 @@ namespace lamina::cpu {
 
 // to[row][column] = the word that holds low[row][column] and high[row][column].
 struct PairBlock {
-  const uint16_t* low;
-  const uint16_t* high;  // null for zeros
+  const uint16_t *low, *high;  // null for zeros
   uint32_t* to;
   int64_t rows, columns;
   int64_t from_row, from_column;  // strides
@@ -16,7 +15,8 @@ struct PairBlock {
 };
 
 struct DotKernels {
-  void (*make_pairs)(const PairBlock&);
+  // Returns whether all the numbers are finite.
+  bool (*make_pairs)(const PairBlock&);
   // A product of pairs on AMX's tiles, for at most 64 columns. It uses Product::scratch.
   void (*multiply_tiles)(const Product<float>&);
   int64_t scratch_size;

@@ -26,6 +26,8 @@ MethodPointer make_gemm(const ops::Conv& conv, Isa isa);
 MethodPointer make_local(const ops::Conv& conv, Isa isa);
 // backward_filter for each tile of positions.
 MethodPointer make_tile_sums(const ops::Conv& conv, Isa isa);
+// The sums of a layer's products with each tap. A forward pass needs a column stride of 1.
+MethodPointer make_overlap_add(const ops::Conv& conv, const Operand& products, Isa isa);
 
 // These serve some shapes faster, and refuse the rest. The last three are never given volumes.
 void offer_depthwise(Candidates& candidates, const ops::Conv& conv);

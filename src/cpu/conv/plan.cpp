@@ -1,7 +1,7 @@
 #include "cpu/candidates.hpp"
 #include "cpu/conv/methods.hpp"
 #include "ops/conv_phases.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/conv_products.hpp"
 
 namespace lamina::cpu {
 
@@ -31,12 +31,22 @@ static void offer_local(Candidates& all, const ops::Conv& conv) {
   offer(all, conv.tiled() ? "tiles" : "local", [&](Isa isa) { return make(conv, isa); });
 }
 
+static void offer_overlap_add(Candidates& all, const ops::Conv& conv) {
+  const bool skips_columns = conv.pass == ops::ConvPass::forward && conv.columns.stride > 1;
+  if (skips_columns || conv.result().shape[1] / conv.groups >= ops::few_targets) return;
+  Steps steps(conv.operands(), best_copy);
+  const std::optional<ops::Conv> multiply = ops::products_with_each_tap(conv, false, steps);
+  if (!multiply) return;
+  Candidates sums;
+  offer(sums, "sums", [&](Isa isa) { return make_overlap_add(conv, multiply->y, isa); });
+  all.push_back(
+      steps.ending_with("overlap_add+", {choose(candidates(*multiply))}, choose(sums)).front());
+}
+
 static void offer_phases(Candidates& all, const ops::Conv& conv) {
-  const auto copy = [](const Operand& source, const Operand& destination) {
-    return choose(candidates(ops::describe_copy(source, destination)));
-  };
   const auto fastest = [](const ops::Conv& dense) { return Candidates{choose(candidates(dense))}; };
-  std::ranges::move(ops::with_phases_as_channels(conv, 4, copy, fastest), std::back_inserter(all));
+  std::ranges::move(ops::with_phases_as_channels(conv, 4, best_copy, fastest),
+                    std::back_inserter(all));
 }
 
 Candidates candidates(const ops::Conv& problem) {
@@ -50,6 +60,7 @@ Candidates candidates(const ops::Conv& problem) {
   offer_dot(all, problem);
   offer_depthwise(all, problem);
   offer_phases(all, problem);
+  offer_with_second_pass(all, problem, offer_overlap_add);
   if (problem.on_volumes()) return all;
   offer_unpacked(all, problem);
   offer_winograd(all, problem);

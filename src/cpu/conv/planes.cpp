@@ -119,8 +119,9 @@ class ByPlanes final : public Shortcut {
     const bool transposes =
         direction_.source().strides[3] != 1 || direction_.result().strides[3] != 1;
     const int64_t fewest = std::min(direction_.sources(), direction_.results());
-    BoxSize box{1, whole.h, whole.w,
-                std::min(whole.c, transposes ? ceil_div(transposed_channels, fewest) : 1)};
+    const int64_t groups = std::min(ceil_div(transposed_channels, fewest),
+                                    ceil_div(4 * transposed_channels, direction_.sources()));
+    BoxSize box{1, whole.h, whole.w, std::min(whole.c, transposes ? groups : 1)};
     const auto bytes = [&] {
       return box.c * direction_.sources() * slab_plane(box.h, box.w) * int64_t{sizeof(T)};
     };
@@ -130,7 +131,10 @@ class ByPlanes final : public Shortcut {
 
     const int64_t row_unit = stencil_height * phases_.rows.step;
     const int64_t column_unit = lanes_ * result_phases();
-    while (too_large() && box.h > row_unit) box.h = round_up(box.h / 2, row_unit);
+    // Any fewer rows would be copied again and again, as each other's margins.
+    const int64_t fewest_rows = direction_.conv.rows.span() / phases_.rows.source_step;
+    while (too_large() && box.h > std::max(row_unit, fewest_rows))
+      box.h = round_up(box.h / 2, row_unit);
     while (too_large() && box.w > 4 * column_unit) box.w = round_up(box.w / 2, column_unit);
     box.c *= std::max<int64_t>(1, small_slab_bytes / bytes());
     boxes_ = BoxTiling(whole, box);
@@ -331,7 +335,7 @@ class ByPlanes final : public Shortcut {
 }  // namespace
 
 void offer_planes(Candidates& candidates, const ops::Conv& conv) {
-  offer<ByPlanes>(candidates, "planes", with_batch_as_rows(conv), conv.dtype(),
+  offer<ByPlanes>(candidates, "planes", conv.with_batch_as_rows().value_or(conv), conv.dtype(),
                   refusal(Direction(conv)));
 }
 

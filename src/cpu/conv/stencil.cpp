@@ -78,15 +78,6 @@ const char* stencil_refusal(const ops::Conv& conv) {
   return nullptr;
 }
 
-ops::Conv with_batch_as_rows(ops::Conv conv) {
-  const ops::Window& rows = conv.rows;
-  if (rows.input != 1 || rows.output != 1 || rows.taps != 1 || rows.pad != 0) return conv;
-  conv.rows = {conv.batch(), conv.batch(), 1, 1, 1, 0};
-  for (Operand* images : {&conv.x, &conv.y})
-    static_cast<Layout&>(*images) = images->permuted({2, 1, 0, 3});
-  return conv;
-}
-
 double stencil_cycles(const ops::Conv& conv, Isa isa, double vectors) {
   const bool slides = conv.rows.stride % conv.rows.dilation == 0;
   const int64_t chains =

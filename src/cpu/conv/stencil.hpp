@@ -58,9 +58,6 @@ Pieces pieces_of(const Call& call, const Operand& images, const Box& box);
 // Why neither method applies, or null.
 const char* stencil_refusal(const ops::Conv& conv);
 
-// A one-dimensional convolution as a single image with a row for each sample, so that tiles fill.
-ops::Conv with_batch_as_rows(ops::Conv conv);
-
 // The cycles that the kernels need for this many vectors of the convolution's output and planes.
 double stencil_cycles(const ops::Conv& conv, Isa isa, double vectors);
 

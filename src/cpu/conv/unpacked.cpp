@@ -1,6 +1,6 @@
 // Linear and 1 x 1 layers with so few pixels that packing the filter would take longer than using
 // it. Each pass goes through the filter once, where it lies, a band of rows at a time, and a task
-// takes some of the result's channels. Memory is the limit.
+// takes some of the result's channels. A 16-bit band is widened first. Memory is the limit.
 #include "cpu/conv/methods.hpp"
 #include "cpu/conv/panels.hpp"
 #include "cpu/conv/unpacked_kernel.hpp"
@@ -14,6 +14,7 @@ using enum ops::ConvPass;
 constexpr int64_t most_pixels = 16;
 // Fewer rows would not repay starting a product, and processors follow no more streams.
 constexpr int64_t band_rows = 16;
+constexpr int64_t widened_rows = 4;  // of a forward pass
 // Whole vectors of any instruction set, and whole bytes of a mask.
 constexpr int64_t channel_unit = 16;
 
@@ -24,8 +25,8 @@ const char* refusal(const ops::Conv& conv) {
   }
   if (conv.groups > 1) return "the layer has groups";
   if (conv.batch() * conv.positions() > most_pixels) return "there are more than 16 pixels";
-  if (is_16_bit(conv.dtype()) || conv.filter_strides().c != 1)
-    return "the filter's rows are not contiguous float32 or float64";
+  if (conv.filter_strides().c != 1) return "the filter's rows are not contiguous";
+  if (is_16_bit(conv.dtype()) && conv.constant_filter) return "a constant filter is widened once";
   if (conv.has_bias_per_position()) return "the bias differs between positions";
   if (conv.pass == backward_data && conv.x.shape[1] % channel_unit != 0)
     return "the filter's rows are not whole vectors";
@@ -58,7 +59,8 @@ class Unpacked final : public Method {
         result_(*this, direction_.result(), tasks_.box_size(),
                 is_gradient() ? Access::read : Access::write),
         finisher_(*this, direction_.result(), conv.epilogue(), tasks_.box_size()),
-        band_(reserve_per_worker<T>(is_gradient() ? band_rows * direction_.sources() : 0)) {}
+        band_(reserve_per_worker<T>(is_gradient() || is_widened() ? band_rows * conv.group_inputs()
+                                                                  : 0)) {}
 
   void run(const Call& call) const override {
     finisher_.start(call);
@@ -71,11 +73,9 @@ class Unpacked final : public Method {
       std::array<ProductRow, most_pixels> storage;
       const std::span<const ProductRow> pixels = list_pixels(storage.data(), box, source, result);
       if (direction_.backward()) {
-        add_rows(call, box.c, pixels, source.data, result.data);
+        add_rows(call, worker, box.c, pixels, source.data, result.data);
       } else {
-        kernels_.dot_rows({row_of(call, box.c.begin), row_stride()}, box.c.size(),
-                          direction_.sources(), pixels.data(), std::ssize(pixels), source.data,
-                          result.data);
+        dot_rows(call, worker, box.c, pixels, source.data, result.data);
       }
       finisher_.apply(call, box, result);
       result_.commit(call, result, box, scale_of(call));
@@ -85,9 +85,17 @@ class Unpacked final : public Method {
 
  private:
   bool is_gradient() const { return direction_.conv.pass == backward_filter; }
-  int64_t row_stride() const { return direction_.conv.filter_strides().k; }
-  T* row_of(const Call& call, int64_t k) const {
-    return pointer_to<T>(call[direction_.conv.w]) + k * row_stride();
+  bool is_widened() const { return direction_.conv.w.dtype != dtype_of<T>; }
+
+  Block band_of(const Call& call, Range rows, Range columns) const {
+    const Operand& w = direction_.conv.w;
+    const int64_t stride = direction_.conv.filter_strides().k;
+    return {place_in(call, w, rows.begin * stride + columns.begin).data,
+            w.dtype,
+            rows.size(),
+            columns.size(),
+            stride,
+            1};
   }
 
   BoxTiling cut_tasks() const {
@@ -112,17 +120,31 @@ class Unpacked final : public Method {
     return {rows, end};
   }
 
-  void add_rows(const Call& call, Range channels, std::span<const ProductRow> pixels, const T* dy,
-                T* dx) const {
+  void dot_rows(const Call& call, int worker, Range channels, std::span<const ProductRow> pixels,
+                const T* x, T* y) const {
+    const int64_t step = is_widened() ? widened_rows : channels.size();
+    for (int64_t k = channels.begin; k < channels.end; k += step) {
+      const Block band =
+          band_of(call, {k, std::min(k + step, channels.end)}, {0, direction_.sources()});
+      const Matrix<T> w = transfer_.input(band, band_.in(call, worker));
+      kernels_.dot_rows({w.data, w.stride}, band.rows, band.columns, pixels.data(),
+                        std::ssize(pixels), x, y + k - channels.begin);
+    }
+  }
+
+  void add_rows(const Call& call, int worker, Range channels, std::span<const ProductRow> pixels,
+                const T* dy, T* dx) const {
     for (int64_t k = 0; k < direction_.sources(); k += band_rows) {
-      const int64_t rows = std::min(band_rows, direction_.sources() - k);
+      const Block band =
+          band_of(call, {k, std::min(k + band_rows, direction_.sources())}, channels);
+      const Matrix<T> w = transfer_.input(band, band_.in(call, worker));
       products_.multiply({.a = dy + k,
-                          .b = row_of(call, k) + channels.begin,
+                          .b = w.data,
                           .c = dx,
                           .rows = pixels.data(),
                           .row_count = std::ssize(pixels),
                           .columns = channels.size(),
-                          .reduction = {{1, 0, 0}, {1, 0, 0}, {rows, 1, row_stride()}},
+                          .reduction = {{1, 0, 0}, {1, 0, 0}, {band.rows, 1, w.stride}},
                           .accumulate = k > 0});
     }
   }
@@ -130,8 +152,8 @@ class Unpacked final : public Method {
   void find_gradient(const Call& call, int worker, const Box& box, Pixels<T> x,
                      Pixels<T> dy) const {
     for (int64_t k = box.c.begin; k < box.c.end; k += band_rows) {
-      const Block band{row_of(call, k),      dtype_of<T>,  std::min(band_rows, box.c.end - k),
-                       direction_.sources(), row_stride(), 1};
+      const Block band =
+          band_of(call, {k, std::min(k + band_rows, box.c.end)}, {0, direction_.sources()});
       const Matrix<T> dw = transfer_.output(band, band_.in(call, worker), scale_of(call));
       std::array<ProductRow, band_rows> rows;
       for (int64_t i = 0; i < band.rows; ++i) rows[i] = {i, i * dw.stride, 0};

@@ -4,6 +4,7 @@
 
 #include "cpu/elementwise/arithmetic.hpp"
 #include "cpu/simd/activations.hpp"
+#include "cpu/simd/real_rows.hpp"
 #include "ops/activation.hpp"
 
 namespace lamina::cpu {
@@ -17,16 +18,16 @@ ALWAYS_INLINE void fetch_ahead(const T* place, int vectors = 1) {
 
 template <class T>
 ALWAYS_INLINE Number<T> load_numbers(Numbers<T> row, int64_t i) {
-  fetch_ahead(row.data + i * row.parts, row.parts);
-  if (row.parts == 1) return {load(row.data + i)};
+  fetch_ahead(part_at(row, i * row.parts), row.parts);
+  if (row.parts == 1) return {load_reals(row, i)};
   const Vec<T> low = load(row.data + 2 * i), high = load(row.data + 2 * i + lanes<T>);
   return complex_number(alternate_lanes<0>(low, high), alternate_lanes<1>(low, high));
 }
 
 template <class T>
 ALWAYS_INLINE void store_numbers(Numbers<T> row, int64_t i, Number<T> value) {
-  fetch_ahead(row.data + i * row.parts, row.parts);
-  if (row.parts == 1) return store(row.data + i, value.re);
+  fetch_ahead(part_at(row, i * row.parts), row.parts);
+  if (row.parts == 1) return store_reals(row, i, value.re);
   store(row.data + 2 * i, interleave<0>(value.re, value.im));
   store(row.data + 2 * i + lanes<T>, interleave<1>(value.re, value.im));
 }
@@ -105,10 +106,10 @@ void map_vectors(const ElementwiseBlock<T>& shared) {
   for (int64_t i = 0, end = shared.columns; i < end; i += lanes<T>) {
     if constexpr ((function >= LAMINA_RELU && function <= LAMINA_ABS_BACKWARD) ||
                   function > LAMINA_MASKED_FILL) {
-      fetch_ahead(a.data + i);
-      fetch_ahead(b.data + i);
-      fetch_ahead(y.data + i);
-      store(y.data + i, of_reals<function>(load(a.data + i), load(b.data + i), scalar.re));
+      fetch_ahead(part_at(a, i));
+      fetch_ahead(part_at(b, i));
+      fetch_ahead(part_at(y, i));
+      store_reals(y, i, of_reals<function>(load_reals(a, i), load_reals(b, i), scalar.re));
     } else {
       const auto input = [&](int which) INLINE_LAMBDA {
         return load_numbers(which == 0 ? a : which == 1 ? b : c, i);
@@ -133,9 +134,10 @@ auto loop_for(lamina_function function, std::integer_sequence<int, i...>) {
 }
 
 template <class T>
-[[gnu::noinline]] void copy_part(const T* from, T* to, int64_t size) {
-  for_each_vector<T>(size, [&](int64_t i, int count)
-                               INLINE_LAMBDA { store(to + i, load(from + i, count), count); });
+[[gnu::noinline]] void copy_part(Numbers<T> from, Numbers<T> to, int64_t columns) {
+  for_each_vector<T>(columns * from.parts, [&](int64_t i, int count) INLINE_LAMBDA {
+    store_reals(to, i, load_reals(from, i, count), count);
+  });
 }
 
 template <class T>
@@ -156,20 +158,22 @@ void apply(lamina_function function, const ElementwiseBlock<T>& given) {
   T padded[4][2 * lanes<T>] = {};
   ElementwiseBlock<T> last = block;
   last.columns = lanes<T>;
-  for (int i = 0; i < 3; ++i) last.inputs[i].data = padded[i];
-  last.y.data = padded[3];
-  const auto tail_of = [&](Numbers<T> row) { return row.data + block.columns * row.parts; };
+  for (int i = 0; i < 3; ++i) last.inputs[i] = {padded[i], 0, block.inputs[i].parts};
+  last.y = {padded[3], 0, block.y.parts};
+  const auto tail_of = [&](Numbers<T> row) {
+    row.data = part_at(row, block.columns * row.parts);
+    return row;
+  };
   for (int64_t row = 0; row < rows; ++row) {
     loop(block);
     if (tail > 0) {
-      for (int i = 0; i < 3 && given.inputs[i].data != nullptr; ++i) {
-        copy_part(tail_of(block.inputs[i]), padded[i], tail * block.inputs[i].parts);
-      }
+      for (int i = 0; i < 3 && given.inputs[i].data != nullptr; ++i)
+        copy_part(tail_of(block.inputs[i]), last.inputs[i], tail);
       loop(last);
-      copy_part(padded[3], tail_of(block.y), tail * block.y.parts);
+      copy_part(last.y, tail_of(block.y), tail);
     }
-    for (Numbers<T>& input : block.inputs) input.data += input.stride;
-    block.y.data += block.y.stride;
+    for (Numbers<T>& input : block.inputs) input.data = part_at(input, input.stride);
+    block.y.data = part_at(block.y, block.y.stride);
   }
 }
 

@@ -64,7 +64,7 @@ class TiledElementwise final : private Tiles, public Method {
         Method(isa, streaming_cycles(isa, 2 * problem.y.bytes()) +
                         tile_cycles * static_cast<double>(tiling.count())),
         problem_(problem),
-        transfer_(isa),
+        transfer_(isa, NumberTransfer<T>::in_place),
         kernels_(kernels_for<ElementwiseKernels<T>>(isa)) {}
 
   void run(const Call& call) const override {
@@ -138,6 +138,10 @@ Candidates candidates(const ops::Elementwise& problem) {
   Candidates all;
   offer<TiledElementwise>(all, "tiled", movable, compute_type(movable));
   return all;
+}
+
+Candidate best_copy(const Operand& source, const Operand& destination) {
+  return choose(candidates(ops::describe_copy(source, destination)));
 }
 
 }  // namespace lamina::cpu

@@ -35,7 +35,8 @@ bool is_direct(const Block& block) {
 template <class T>
 Numbers<T> where_it_lies(const Block& block) {
   const int parts = parts_in(block.dtype);
-  return {static_cast<T*>(block.data), block.row_stride * parts, parts};
+  return {static_cast<T*>(block.data), block.row_stride * parts, parts,
+          block.dtype == DType::bfloat16};
 }
 
 }  // namespace
@@ -72,20 +73,27 @@ void NumberTransfer<T>::write(Numbers<T> from, const Block& to, Scale scale) con
 template <class T>
 void NumberTransfer<T>::copy(const Block& from, const Block& to, T* buffer, Scale scale) const {
   if (is_direct<T>(to) && is_unscaled(scale)) return read(from, where_it_lies<T>(to));
-  write(input(from, buffer), to, scale);
+  const Numbers<T> values = is_direct<T>(from) ? where_it_lies<T>(from) : packed_like(from, buffer);
+  if (values.data == buffer) read(from, values);
+  write(values, to, scale);
+}
+
+template <class T>
+bool NumberTransfer<T>::stays(const Block& block) const {
+  return is_direct<T>(block) ||
+         (leaves_bfloat16_ && block.dtype == DType::bfloat16 && has_contiguous_rows(block));
 }
 
 template <class T>
 Numbers<T> NumberTransfer<T>::input(const Block& block, T* buffer) const {
-  if (is_direct<T>(block)) return where_it_lies<T>(block);
+  if (stays(block)) return where_it_lies<T>(block);
   read(block, packed_like(block, buffer));
   return packed_like(block, buffer);
 }
 
 template <class T>
 Numbers<T> NumberTransfer<T>::output(const Block& block, T* buffer, Scale scale) const {
-  return is_direct<T>(block) && is_unscaled(scale) ? where_it_lies<T>(block)
-                                                   : packed_like(block, buffer);
+  return stays(block) && is_unscaled(scale) ? where_it_lies<T>(block) : packed_like(block, buffer);
 }
 
 template class NumberTransfer<float>;

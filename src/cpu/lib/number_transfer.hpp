@@ -17,7 +17,13 @@ constexpr DType carrier_of(DType dtype) {
 template <class T>
 class NumberTransfer {
  public:
-  explicit NumberTransfer(Isa isa) : parts_(isa), pairs_(isa) {}
+  // For kernels that use simd/real_rows.hpp, input and output leave bfloat16 where it lies.
+  enum Bfloat16 { widened, in_place };
+
+  explicit NumberTransfer(Isa isa, Bfloat16 bfloat16 = widened)
+      : parts_(isa),
+        pairs_(isa),
+        leaves_bfloat16_(bfloat16 == in_place && takes_bfloat16<T>(isa)) {}
 
   static Numbers<T> packed_like(const Block& block, T* buffer) {
     return {buffer, block.columns * parts_in(block.dtype), parts_in(block.dtype)};
@@ -36,8 +42,11 @@ class NumberTransfer {
   }
 
  private:
+  bool stays(const Block& block) const;
+
   Transfer<T> parts_;
   Transfer<double> pairs_;  // moves complex64 whole
+  bool leaves_bfloat16_;
 };
 
 }  // namespace lamina::cpu

@@ -3,6 +3,7 @@
 
 #include "cpu/elementwise/kernel.hpp"
 #include "cpu/lib/method.hpp"
+#include "cpu/lib/number_transfer.hpp"
 #include "cpu/lib/tiling.hpp"
 #include "cpu/norm/kernel.hpp"
 #include "ops/norm.hpp"
@@ -23,6 +24,7 @@ class NormMethod : public Method {
         p_(problem),
         transfer_(isa),
         kernels_(kernels_for<NormKernels<T>>(isa)),
+        streams_(isa, NumberTransfer<T>::in_place),
         elementwise_(kernels_for<ElementwiseKernels<T>>(isa)) {}
 
   // A tile of a call, as one worker sees it.
@@ -53,10 +55,10 @@ class NormMethod : public Method {
       block.activation = p_.activation;
       return block;
     }
-    const Matrix<T> z = p_.mask           ? read_mask(job)
-                        : p_.saved_output ? input(job, p_.saved_output, extra_buffer)
-                                          : find_z(job, block);
-    const Matrix<T> g{buffer(job, gated_buffer), block.columns};
+    const Numbers<T> z = p_.mask           ? read_mask(job)
+                         : p_.saved_output ? input(job, p_.saved_output, extra_buffer)
+                                           : find_z(job, block);
+    const Numbers<T> g{buffer(job, gated_buffer), block.columns, 1};
     map(LAMINA_BACKWARD + p_.activation.function, block, block.dy, z, g);
     block.dy = g;
     return block;
@@ -65,20 +67,23 @@ class NormMethod : public Method {
   // block is from read_x.
   void write_y(const Job& job, NormBlock<T> block) const {
     if (p_.mask || (p_.by_rows() && p_.activation)) {
-      const Matrix<T> z = find_z(job, block);
+      const Numbers<T> z = find_z(job, block);
       if (p_.mask) write_mask(job, z);
-      return write_output(job, [&](Matrix<T> y) { map(p_.activation.function, block, z, z, y); });
+      return write_output(job, p_.output,
+                          [&](Numbers<T> y) { map(p_.activation.function, block, z, z, y); });
     }
     block.residual = input(job, p_.residual, extra_buffer);
     block.activation = p_.activation;
-    write_output(job, [&](Matrix<T> y) { kernels_.normalise(block, y); });
+    write_output(job, p_.output, [&](Numbers<T> y) { kernels_.normalise(block, y); });
   }
 
   // block is from read_for_backward.
   void write_gradients(const Job& job, const NormBlock<T>& block, const T* slope,
                        const T* offset) const {
-    if (p_.dresidual) transfer_.write(block.dy, block_of(job, p_.dresidual), scale_of(job.call));
-    write_output(job, [&](Matrix<T> dx) { kernels_.differentiate(block, slope, offset, dx); });
+    write_output(job, p_.dresidual,
+                 [&](Numbers<T> g) { map(LAMINA_COPY, block, block.dy, {}, g); });
+    write_output(job, p_.output,
+                 [&](Numbers<T> dx) { kernels_.differentiate(block, slope, offset, dx); });
   }
 
   // For tensors of the shape (c).
@@ -104,38 +109,33 @@ class NormMethod : public Method {
   Block block_of(const Job& job, const Operand& operand) const {
     return job.tile.block_of(job.call, operand, row_axis_, column_axis_);
   }
-  Matrix<T> input(const Job& job, const Operand& operand, Buffer which) const {
-    return operand ? transfer_.input(block_of(job, operand), buffer(job, which)) : Matrix<T>{};
+  Numbers<T> input(const Job& job, const Operand& operand, Buffer which) const {
+    return operand ? streams_.input(block_of(job, operand), buffer(job, which)) : Numbers<T>{};
   }
 
   template <class Compute>
-  void write_output(const Job& job, const Compute& compute) const {
-    if (!p_.output) return;
-    const Block target = block_of(job, p_.output);
-    const Matrix<T> result =
-        transfer_.output(target, buffer(job, output_buffer), scale_of(job.call));
+  void write_output(const Job& job, const Operand& output, const Compute& compute) const {
+    if (!output) return;
+    const Block target = block_of(job, output);
+    const Numbers<T> result =
+        streams_.output(target, buffer(job, output_buffer), scale_of(job.call));
     compute(result);
-    transfer_.commit(result, target, scale_of(job.call));
+    streams_.commit(result, target, scale_of(job.call));
   }
 
   // The activation's input, packed. block has no activation.
-  Matrix<T> find_z(const Job& job, NormBlock<T> block) const {
-    const Matrix<T> z{buffer(job, gated_buffer), block.columns};
+  Numbers<T> find_z(const Job& job, NormBlock<T> block) const {
+    const Numbers<T> z{buffer(job, gated_buffer), block.columns, 1};
     block.residual = input(job, p_.residual, extra_buffer);
     kernels_.normalise(block, z);
     return z;
   }
 
   // result = function(a, b), on matrices of the block's size.
-  void map(lamina_function function, const NormBlock<T>& block, Matrix<T> a, Matrix<T> b,
-           Matrix<T> result) const {
-    const auto real = [](Matrix<T> matrix) { return Numbers<T>{matrix.data, matrix.stride, 1}; };
-    elementwise_.apply(function, {block.rows,
-                                  block.columns,
-                                  {real(a), real(b)},
-                                  real(result),
-                                  static_cast<T>(p_.activation.parameter),
-                                  0});
+  void map(lamina_function function, const NormBlock<T>& block, Numbers<T> a, Numbers<T> b,
+           Numbers<T> result) const {
+    const auto parameter = static_cast<T>(p_.activation.parameter);
+    elementwise_.apply(function, {block.rows, block.columns, {a, b}, result, parameter, 0});
   }
 
   // Where there is a mask, a block's columns are channels, in whole bytes.
@@ -145,7 +145,7 @@ class NormMethod : public Method {
     return block_of(job, p_.mask);
   }
 
-  void write_mask(const Job& job, Matrix<T> z) const {
+  void write_mask(const Job& job, Numbers<T> z) const {
     const Block bytes = mask_block(job);
     T* const packed = buffer(job, output_buffer);
     kernels_.pack_gates(z.data, bytes.rows * bytes.columns, p_.activation.function, packed);
@@ -153,14 +153,15 @@ class NormMethod : public Method {
   }
 
   // Inputs of the activation that have the mask's gates.
-  Matrix<T> read_mask(const Job& job) const {
+  Numbers<T> read_mask(const Job& job) const {
     const Block bytes = mask_block(job);
     transfer_.read(bytes, {buffer(job, output_buffer), bytes.columns});
     kernels_.unpack_gates(buffer(job, output_buffer), bytes.rows * bytes.columns,
                           buffer(job, extra_buffer));
-    return {buffer(job, extra_buffer), 8 * bytes.columns};
+    return {buffer(job, extra_buffer), 8 * bytes.columns, 1};
   }
 
+  NumberTransfer<T> streams_;
   ElementwiseKernels<T> elementwise_;
   std::array<Scratch<T>, buffer_count> buffers_;
 };

@@ -14,6 +14,7 @@ constexpr int64_t widest_set = 512;
 // Adding up a block's sums should cost little beside reading it.
 constexpr int64_t fewest_rows = 64;
 constexpr int64_t shortest_row = 8;
+constexpr int64_t long_row = 4096;  // which a processor's prefetcher follows well
 constexpr int64_t column_unit = 16;
 
 // Of some values of a unit: their mean and summed squared deviations. Backward, first and second
@@ -137,7 +138,7 @@ class NormByChannels final : public NormMethod<T> {
           p_.members * std::min(shape[finest], widest_set) <= 4 * block_elements;
       set_size_ =
           even_part(channels_, block_elements / shape[finest], whole_groups ? p_.members : 1);
-      values_.cut(finest, std::max(block_elements / set_size_, widest_set), column_unit);
+      values_.cut(finest, std::max(block_elements / set_size_, long_row), column_unit);
     } else {
       column_axis_ = finest;
       row_axis_ = finest > p_.first_value_axis() ? finest - 1 : no_axis;
@@ -269,8 +270,7 @@ class NormByChannels final : public NormMethod<T> {
   // The mean of an eighth of the values is near enough, even if one of them is far out. centre
   // is the block's.
   void estimate_means(NormBlock<T> block, int64_t count, T* centre, T* first, T* second) const {
-    for (int64_t c = 0; c < count; ++c)
-      centre[c] = block.x.data[per_ == Per::row ? c * block.x.stride : c];
+    kernels_.first_values(block, count, centre);
     int64_t& length = per_ == Per::row ? block.columns : block.rows;
     length = std::min(length, round_up(ceil_div(length, 8), per_ == Per::row ? column_unit : 1));
     kernels_.sum(block, first, second);

@@ -3,6 +3,7 @@
 #include "cpu/norm/kernel.hpp"
 
 #include "cpu/simd/activations.hpp"
+#include "cpu/simd/real_rows.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -21,14 +22,16 @@ struct Spot {
   int64_t row, column;
   int count;
 
-  ALWAYS_INLINE T* in(Matrix<T> matrix) const { return matrix.data + row * matrix.stride + column; }
-  ALWAYS_INLINE Vec<T> get(Matrix<T> matrix) const { return load(in(matrix), count); }
+  ALWAYS_INLINE int64_t in(Numbers<T> matrix) const { return row * matrix.stride + column; }
+  ALWAYS_INLINE Vec<T> get(Numbers<T> matrix) const {
+    return load_reals(matrix, in(matrix), count);
+  }
   ALWAYS_INLINE Vec<T> get(const T* by_columns) const { return load(by_columns + column, count); }
   ALWAYS_INLINE void add(T* by_columns, Vec<T> value) const {
     store(by_columns + column, get(by_columns) + value, count);
   }
-  ALWAYS_INLINE void prefetch(Matrix<T> matrix, int64_t distance) const {
-    __builtin_prefetch(in(matrix) + distance, 0, 2);
+  ALWAYS_INLINE void prefetch(Numbers<T> matrix, int64_t distance) const {
+    __builtin_prefetch(part_at(matrix, in(matrix) + distance), 0, 2);
   }
   // With 0 in the unused lanes.
   ALWAYS_INLINE Vec<T> padded(Vec<T> value) const {
@@ -100,7 +103,7 @@ ALWAYS_INLINE void with_form(const NormBlock<T>& block, const Body& body) {
 // How far ahead to ask for a matrix. Past the end of one channel's row lie the next channels. A
 // block of whole rows is worked on several times, and meanwhile asks for the next block.
 template <Form form, class T>
-int64_t lookahead(const NormBlock<T>& block, Matrix<T> matrix) {
+int64_t lookahead(const NormBlock<T>& block, Numbers<T> matrix) {
   const int64_t rows = form == Form::both ? block.rows : form == Form::columns ? rows_at_once : 0;
   return greater(prefetch_distance<T>, rows * matrix.stride);
 }
@@ -200,16 +203,18 @@ void sum(const NormBlock<T>& block, T* first, T* second) {
 
 // Stores compute(spot) for each vector of a row. Repeating some is quicker than a masked store.
 template <class T, class Compute>
-ALWAYS_INLINE void map_row(int64_t row, int64_t columns, Matrix<T> result, const Compute& compute) {
-  const auto at = [&](Spot<T> spot)
-                      INLINE_LAMBDA { store(spot.in(result), compute(spot), spot.count); };
+ALWAYS_INLINE void map_row(int64_t row, int64_t columns, Numbers<T> result,
+                           const Compute& compute) {
+  const auto at = [&](Spot<T> spot) INLINE_LAMBDA {
+    store_reals(result, spot.in(result), compute(spot), spot.count);
+  };
   if (columns < lanes<T>) return at({row, 0, static_cast<int>(columns)});
   for (int64_t column = 0; column < columns; column += lanes<T>)
     at({row, lesser(column, columns - lanes<T>), lanes<T>});
 }
 
 template <lamina_function function, Form form, class T>
-[[gnu::noinline]] void normalise_as(const NormBlock<T> block, Matrix<T> result) {
+[[gnu::noinline]] void normalise_as(const NormBlock<T> block, Numbers<T> result) {
   const int64_t distance = lookahead<form>(block, result);
   for (int64_t row = 0; row < block.rows; ++row) {
     const Row<T, function, form> steps(block, row);
@@ -224,7 +229,7 @@ template <lamina_function function, Form form, class T>
 
 template <lamina_function function, Form form, class T>
 [[gnu::noinline]] void differentiate_as(const NormBlock<T> block, const T* slope, const T* offset,
-                                        Matrix<T> result) {
+                                        Numbers<T> result) {
   const int64_t distance = lookahead<form>(block, result);
   for (int64_t row = 0; row < block.rows; ++row) {
     const Row<T, function, form> steps(block, row);
@@ -243,14 +248,20 @@ template <lamina_function function, Form form, class T>
 }
 
 template <class T>
-void normalise(const NormBlock<T>& block, Matrix<T> result) {
+void first_values(const NormBlock<T>& block, int64_t count, T* values) {
+  for (int64_t i = 0; i < count; ++i)
+    values[i] = load_reals(block.x, block.per == Per::row ? i * block.x.stride : i, 1)[0];
+}
+
+template <class T>
+void normalise(const NormBlock<T>& block, Numbers<T> result) {
   with_form(block, [&]<lamina_function function, Form form>() {
     normalise_as<function, form>(block, result);
   });
 }
 
 template <class T>
-void differentiate(const NormBlock<T>& block, const T* slope, const T* offset, Matrix<T> result) {
+void differentiate(const NormBlock<T>& block, const T* slope, const T* offset, Numbers<T> result) {
   with_form(block, [&]<lamina_function function, Form form>() {
     differentiate_as<function, form>(block, slope, offset, result);
   });
@@ -332,8 +343,8 @@ void unpack_gates(const T* packed, int64_t bytes, T* inputs) {
 template <class T>
 template <Isa>
 NormKernels<T> NormKernels<T>::built_for() {
-  return {cpu::sum<T>,           cpu::normalise<T>,  cpu::differentiate<T>, cpu::measure_rows<T>,
-          cpu::sum_both_ways<T>, cpu::pack_gates<T>, cpu::unpack_gates<T>};
+  return {cpu::first_values<T>, cpu::sum<T>,           cpu::normalise<T>,  cpu::differentiate<T>,
+          cpu::measure_rows<T>, cpu::sum_both_ways<T>, cpu::pack_gates<T>, cpu::unpack_gates<T>};
 }
 LAMINA_EMIT_KERNELS(NormKernels);
 

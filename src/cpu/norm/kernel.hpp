@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/simd/views.hpp"
+#include "cpu/simd/numbers.hpp"
 #include "ops/activation.hpp"
 
 namespace lamina::cpu {
@@ -19,18 +19,20 @@ struct NormBlock {
   // terms by rows, and there is no activation.
   const T* factor = nullptr;
   ops::Activation activation{};
-  Matrix<T> x{}, dy{}, residual{};
+  Numbers<T> x{}, dy{}, residual{};
 };
 
 template <class T>
 struct NormKernels {
+  // The first x of as many rows or columns as have terms of their own.
+  void (*first_values)(const NormBlock<T>&, int64_t count, T* values);
   // With e for g, or without a dy for x - centre: first = sum of e, and second = sum of
   // e * (x - centre). They have as many elements as centre.
   void (*sum)(const NormBlock<T>&, T* first, T* second);
   // result = activation(z)
-  void (*normalise)(const NormBlock<T>&, Matrix<T> result);
+  void (*normalise)(const NormBlock<T>&, Numbers<T> result);
   // result = g * gain + (x - centre) * slope + offset, or without a slope the first term.
-  void (*differentiate)(const NormBlock<T>&, const T* slope, const T* offset, Matrix<T> result);
+  void (*differentiate)(const NormBlock<T>&, const T* slope, const T* offset, Numbers<T> result);
 
   // Each row's mean, or 0 unless centred, and 1 / sqrt(variance + epsilon).
   void (*measure_rows)(const NormBlock<T>&, bool centred, T epsilon, T* mean, T* inverse_std);

@@ -7,6 +7,8 @@ namespace {
 
 // Rows whose terms are added in the working type, before their sum goes into a double.
 constexpr int64_t rows_per_partial_sum = 256;
+// Clearing and adding a share's sums costs as much as several rows do.
+constexpr int64_t fewest_rows_in_share = 32;
 // Where the rows are neighbours in memory, a block takes at least a cache line of them.
 constexpr int64_t row_unit = 16;
 
@@ -30,7 +32,9 @@ class NormByRows final : public NormMethod<T> {
     const int64_t transposed_rows = std::max(2 * block_elements / features_, 2 * row_unit);
     const int64_t rows = transposes ? blocks_.cut(row_axis_, transposed_rows, row_unit)
                                     : blocks_.cut(row_axis_, short_block / features_);
-    shares_ = std::min(blocks_.count(), this->wanted_tasks());
+    const int64_t worthwhile =
+        std::max<int64_t>(this->workers(), p_.x.count() / features_ / fewest_rows_in_share);
+    shares_ = std::min({blocks_.count(), this->wanted_tasks(), worthwhile});
 
     this->reserve_buffers(rows * features_);
     for (Scratch<T>& array : row_arrays_) array = this->template reserve_per_worker<T>(rows);

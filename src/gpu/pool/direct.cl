@@ -1,5 +1,6 @@
 // Pooling with any window: one work-item for each pack of the result, which loops over what bears
-// on it. The rate of cached loads is the limit.
+// on it. The rate of cached loads is the limit, or in a gradient the divisions that find a pixel's
+// windows. So there a pack may be a RUN of columns, where the planes lie apart.
 #define SEARCH_LOOP _Pragma("unroll 4")
 #include "gpu/pool/search.cl"
 
@@ -15,6 +16,8 @@ KERNEL void pool_direct(FORWARD_PARAMETERS) {
 }
 
 #else
+
+#define RESULTS (WIDTH * RUN)
 
 typedef struct {
   index_t begin;
@@ -36,7 +39,8 @@ FUNCTION Range outputs_over(Axis axis, index_t input) {
   return range;
 }
 
-// The tap by which such a window reads the input, or -1 if dilation skips it.
+// The tap by which a window would read the input if it were long enough, or -1 if dilation skips
+// it.
 FUNCTION index_t tap_of(Axis axis, Window window, index_t input) {
   const index_t distance = input - window.start;
   return distance % DILATION(axis) == 0 ? distance / DILATION(axis) : -1;
@@ -50,15 +54,15 @@ KERNEL void pool_direct(GRADIENT_PARAMETERS) {
   BEGIN_TILE;
   const index_t d = at.of[frame_view];
   const index_t h = at.of[row_view];
-  const index_t w = at.of[column_view];
+  const index_t w = at.of[column_view] * RUN;
   const Range os = outputs_over(frames, d);
   const Range ps = outputs_over(rows, h);
-  const Range qs = outputs_over(columns, w);
-  u32 own[PACK_WORDS(T, WIDTH)];
-  if (TASK == TO_EQUALS) LOAD_PACK(own, PIXEL(values, values, d, h, w), WIDTH);
-  real sums[WIDTH];
+  const Range qs = {outputs_over(columns, w).begin, outputs_over(columns, w + RUN - 1).end};
+  u32 own[PACK_WORDS(T, RESULTS)];
+  if (TASK == TO_EQUALS) LOAD_PACK(own, PIXEL(values, values, d, h, w), RESULTS);
+  real sums[RESULTS];
   UNROLL
-  for (int i = 0; i < WIDTH; ++i) sums[i] = 0;
+  for (int i = 0; i < RESULTS; ++i) sums[i] = 0;
 
   for (index_t o = os.begin, p = ps.begin; o < os.end && p < ps.end;) {
     const Window deep = window_of(frames, o);
@@ -67,34 +71,32 @@ KERNEL void pool_direct(GRADIENT_PARAMETERS) {
     const index_t r = tap_of(rows, down, h);
     for (index_t q = qs.begin; q < qs.end; ++q) {
       const Window across = window_of(columns, q);
-      const index_t s = tap_of(columns, across, w);
-      if (DILATED && (t < 0 || r < 0 || s < 0)) continue;
-      u32 gradient[PACK_WORDS(T, WIDTH)];
+      if (DILATED && (t < 0 || r < 0)) continue;
+      u32 gradient[PACK_WORDS(T, WIDTH)], key[PACK_WORDS(KEY, WIDTH)];
       LOAD_PACK(gradient, PIXEL(dy, y, o, p, q), WIDTH);
+      if (TASK != TO_ALL) LOAD_PACK(key, PIXEL(keys, keys, o, p, q), WIDTH);
+      UNROLL
+      for (int i = 0; i < RESULTS; ++i) {
+        const int plane = i / RUN;
+        const index_t column = w + i % RUN, s = tap_of(columns, across, column);
+        if ((DILATED || RUN > 1) && (s < 0 || s >= across.taps)) continue;
 #if TASK == TO_ALL
-      const real share =
-          real_reciprocal(extent_of_window(frames, deep) * extent_of_window(rows, down) *
-                          extent_of_window(columns, across));
-      UNROLL
-      for (int i = 0; i < WIDTH; ++i) sums[i] += share * UNPACK(T, gradient, i);
+        sums[i] += real_reciprocal(divisor_of(frames, rows, columns, deep, down, across)) *
+                   UNPACK(T, gradient, plane);
 #else
-      const index_t index =
-          index_along(frames, t, d) + index_along(rows, r, h) + index_along(columns, s, w);
-      u32 key[PACK_WORDS(KEY, WIDTH)];
-      LOAD_PACK(key, PIXEL(keys, keys, o, p, q), WIDTH);
-      UNROLL
-      for (int i = 0; i < WIDTH; ++i) {
-        if (RECEIVES(UNPACK(KEY, key, i), index, UNPACK(T, own, i)))
-          sums[i] += UNPACK(T, gradient, i);
-      }
+        const index_t index =
+            index_along(frames, t, d) + index_along(rows, r, h) + index_along(columns, s, column);
+        if (RECEIVES(UNPACK(KEY, key, plane), index, UNPACK(T, own, i)))
+          sums[i] += UNPACK(T, gradient, plane);
 #endif
+      }
     }
     if (++p == ps.end && VOLUME) {
       p = ps.begin;
       ++o;
     }
   }
-  STORE_SCALED_VALUES(T, PIXEL(dx, x, d, h, w), sums, WIDTH, alpha, beta);
+  STORE_SCALED_VALUES(T, PIXEL(dx, x, d, h, w), sums, RESULTS, alpha, beta);
 }
 
 #endif

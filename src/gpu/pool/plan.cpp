@@ -83,9 +83,9 @@ StreamingKernel start_kernel(const Pool& pool, Accelerator& device, const char* 
   return kernel;
 }
 
-// One work-item for each pack of planes in each of deep x down x across tiles.
+// A team of work-items for each pack of planes in each of deep x down x across tiles.
 Executor over_tiles(const Pool& pool, const StreamingKernel& kernel, int64_t deep, int64_t down,
-                    int64_t across) {
+                    int64_t across, int64_t team = 1) {
   Views tensors;
   for (const Operand& operand : operands_of(pool)) {
     tensors.push_back(operand ? Layout{operand} : nowhere(pool.x.shape));
@@ -103,7 +103,7 @@ Executor over_tiles(const Pool& pool, const StreamingKernel& kernel, int64_t dee
   const IndexFields frames = fields_of(pool.frames, frame_axis);
   const IndexFields rows = fields_of(pool.rows, row_axis);
   const IndexFields columns = fields_of(pool.columns, column_axis);
-  return [=, launch = kernel.compile(tiles.count())](Stream& stream, const Call& call) {
+  return [=, launch = kernel.compile(tiles.count() * team)](Stream& stream, const Call& call) {
     const Address x = call[pool.x];
     const Address y = call[pool.y];
     const Address keys = call[pool.window_keys()];
@@ -116,15 +116,44 @@ Executor over_tiles(const Pool& pool, const StreamingKernel& kernel, int64_t dee
   };
 }
 
-Executor prepare_direct(const Pool& pool, Accelerator& device) {
-  const Dims& shape = pool.result().shape;
-  return over_tiles(pool, start_kernel(pool, device, "gpu/pool/direct.cl", "pool_direct"),
-                    shape[frame_axis], shape[row_axis], shape[column_axis]);
-}
-
 // Whether these, or those of them that there are, lie in aligned runs of this many columns.
 bool lie_in_runs(const Operand& first, const Operand& second, int64_t run) {
   return lie_in_packs(present(std::array{first, second}), column_axis, static_cast<int>(run));
+}
+
+Executor prepare_direct(const Pool& pool, Accelerator& device) {
+  const Dims& shape = pool.result().shape;
+  int64_t run = pool.is_gradient() && widest_pack(pool) == 1 ? 16 / size_of(pool.x.dtype) : 1;
+  while (run > 1 && !lie_in_runs(pool.x, pool.x_values, run)) run /= 2;
+  StreamingKernel kernel = start_kernel(pool, device, "gpu/pool/direct.cl", "pool_direct");
+  kernel.program.define("RUN", run);
+  return over_tiles(pool, kernel, shape[frame_axis], shape[row_axis], shape[column_axis] / run);
+}
+
+// The pixels of the image that a window can meet along an axis.
+int64_t reach_of(const PoolAxis& axis) { return std::min(axis.taps, axis.input); }
+
+// Each member should have a few loads to make. 1 says that teams do not suit.
+int64_t team_size(const Pool& pool, const Accelerator& device) {
+  constexpr int64_t fewest_loads = 4, warp = 32;
+  const bool pools = pool.task == PoolTask::maximum || pool.task == PoolTask::average;
+  if (!pools || widest_pack(pool) > 1) return 1;
+  const int64_t pixels = reach_of(pool.frames) * reach_of(pool.rows) * reach_of(pool.columns);
+  // Single work-items would read whole sectors too, if their windows started close together.
+  const bool lie_apart = pool.x.strides[column_axis] == 1 && pool.columns.stride >= warp / 2;
+  const int64_t wanted = std::max(saturating_items(device) / pool.y.count(), lie_apart ? warp : 1);
+  const int64_t most = std::min<int64_t>(streaming_group_size(device), group_size);
+  const int64_t size = std::min({wanted, pixels / fewest_loads, most});
+  return size < 4 ? 1 : power_of_two_above(size + 1) / 2;
+}
+
+Executor prepare_teams(const Pool& pool, Accelerator& device) {
+  const Dims& shape = pool.y.shape;
+  const int64_t team = team_size(pool, device);
+  StreamingKernel kernel = start_kernel(pool, device, "gpu/pool/teams.cl", "pool_teams");
+  kernel.program.define("TEAM_LOG2", log2_of(team))
+      .define("COLUMN_LOG2", log2_of(std::min(team, power_of_two_above(reach_of(pool.columns)))));
+  return over_tiles(pool, kernel, shape[frame_axis], shape[row_axis], shape[column_axis], team);
 }
 
 // The most columns of x, in whole strides, that one access can take and that suit; or 1.
@@ -321,6 +350,10 @@ Candidates candidates(const Pool& given, Accelerator& device) {
            .seconds = streaming_seconds(device, bytes),
            .prepare = [=, &device] { return prepare_tiled(problem, device); },
            .refusal = why_not_tiled(problem)},
+          {.name = "teams",
+           .seconds = streaming_seconds(device, 2 * bytes),
+           .prepare = [=, &device] { return prepare_teams(problem, device); },
+           .refusal = team_size(problem, device) > 1 ? "" : "takes only wide or few windows"},
           {.name = "direct",
            .seconds = streaming_seconds(device, 4 * bytes),
            .prepare = [=, &device] { return prepare_direct(problem, device); }}};

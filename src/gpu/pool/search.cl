@@ -35,7 +35,18 @@ FUNCTION real extent_of_window(Axis axis, Window window) {
   return extent_of(axis, window.start, window.taps, DILATION(axis));
 }
 
+FUNCTION real divisor_of(Axis frames, Axis rows, Axis columns, Window deep, Window down,
+                         Window across) {
+  return extent_of_window(frames, deep) * extent_of_window(rows, down) *
+         extent_of_window(columns, across);
+}
+
 #if TASK < TO_WINNERS
+
+// Whether a later pixel takes the place of the maximum so far. is_open says that none has won yet.
+FUNCTION bool displaces(real value, real maximum, bool is_open) {
+  return value > maximum || (NAN_WINS && (is_open || value != value));
+}
 
 // Finishes output (o, p, q) for `width` planes, which is 1 or WIDTH. The first of equal values
 // wins, or else the last NaN.
@@ -76,7 +87,7 @@ FUNCTION void pool_directly(GLOBAL const T* x, GLOBAL T* y, GLOBAL KEY* keys, Of
         const bool is_open = winners[i] == NO_WINNER;
         row_sums[i] += value;
         if (TASK == FIND_WINNERS && is_open && equals(value, results[i])) winners[i] = index;
-        if (TASK == MAXIMUM && (value > results[i] || (NAN_WINS && (is_open || value != value)))) {
+        if (TASK == MAXIMUM && displaces(value, results[i], is_open)) {
           results[i] = value;
           winners[i] = index;
         }
@@ -92,8 +103,7 @@ FUNCTION void pool_directly(GLOBAL const T* x, GLOBAL T* y, GLOBAL KEY* keys, Of
   }
 
   if (TASK == AVERAGE) {
-    const real divisor = extent_of_window(frames, deep) * extent_of_window(rows, down) *
-                         extent_of_window(columns, across);
+    const real divisor = divisor_of(frames, rows, columns, deep, down, across);
     const real reciprocal = real_reciprocal(divisor);
     UNROLL
     for (int i = 0; i < WIDTH; ++i) results[i] = quotient(results[i], divisor, reciprocal);

@@ -47,12 +47,15 @@ typedef struct {
       Axis rows, Axis columns, real alpha, real beta
 
 // Sets `at` and `frames`. In an image both have constants for the frames, which so cost nothing.
-#define BEGIN_TILE                                          \
-  if (global_id() >= tiles.count) return;                   \
-  Offsets at = offsets_at(tiles, global_id());              \
+#define LOCATE_TILE(number)                                 \
+  Offsets at = offsets_at(tiles, number);                   \
   Axis frames = {1, 1, 1, 1, 1, 0, 0, 1, 0, 1, 0, 0, 0, 0}; \
   if (VOLUME) frames = given_frames;                        \
   if (!VOLUME) at.of[frame_view] = 0
+// For a kernel with a work-item for each tile.
+#define BEGIN_TILE                        \
+  if (global_id() >= tiles.count) return; \
+  LOCATE_TILE(global_id())
 
 // The element of a tensor at a frame, row and column of the work-item's plane.
 #define PIXEL(pointer, view, frame, row, column)                                               \

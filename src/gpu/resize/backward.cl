@@ -5,6 +5,9 @@
 // enough to repay the search.
 //
 // COLUMN_TAPS  outputs of a row that are loaded at once, which is usually all
+// TEAM_LOG2    where few pixels each have many rows of outputs, a team shares those out. Its strips
+//              are one row long, so that all its work-group meets the same barriers.
+#include "gpu/lib/team.cl"
 #include "gpu/resize/grid.cl"
 
 #define VALUES (TILE_PLANES * WIDTH)
@@ -38,10 +41,13 @@ FUNCTION real weight_of(Grid grid, index_t t, index_t pixel) {
 }
 
 KERNEL void resize(RESIZE_PARAMETERS, index_t strip_rows) {
+  SHARED real scratch[TEAM_LOG2 > 0 ? GROUP_SIZE : 1];
   LOCATE(source);
   LOCATE(result);
-  if (global_id() >= tiles.count) return;
-  const Offsets at = offsets_at(tiles, global_id());
+  const Team team = join_team(TEAM_LOG2, false);
+  const index_t number = (index_t)group_id() * (GROUP_SIZE >> TEAM_LOG2) + team.in_group;
+  if (TEAM_LOG2 == 0 && number >= tiles.count) return;
+  const Offsets at = offsets_at(tiles, MIN(number, tiles.count - 1));
   const Grid frame_grid = GRID_OF(frame, FRAME_FACTOR);
   const Grid row_grid = GRID_OF(row, ROW_FACTOR);
   const Grid column_grid = GRID_OF(column, COLUMN_FACTOR);
@@ -62,12 +68,13 @@ KERNEL void resize(RESIZE_PARAMETERS, index_t strip_rows) {
   real sums_below[VALUES];
   UNROLL
   for (int i = 0; i < VALUES; ++i) sums[i] = sums_below[i] = 0;
-  index_t p = first_reaching(row_grid, rows, first_h, LINEAR);
+  index_t p = first_reaching(row_grid, rows, first_h, LINEAR) + team.member;
   Sample sample = sample_of(row_grid, p);
   NO_UNROLL
-  for (index_t h = LINEAR ? first_h - 1 : first_h; h < end_h; ++h) {
+  for (int step = LINEAR ? -1 : 0; step < (TEAM_LOG2 > 0 ? 1 : end_h - first_h); ++step) {
+    const index_t h = first_h + step;
     NO_UNROLL
-    for (; p < rows.output && sample.first == h; sample = sample_of(row_grid, ++p)) {
+    for (; p < rows.output && sample.first == h; sample = sample_of(row_grid, p += team.size)) {
       for (index_t o = first_o; o < end_o; ++o) {
         const index_t start =
             o * frames.source_stride + p * rows.source_stride + first_q * columns.source_stride;
@@ -107,9 +114,13 @@ KERNEL void resize(RESIZE_PARAMETERS, index_t strip_rows) {
       }
     }
 
+    if (TEAM_LOG2 > 0 && step == 0) {
+      UNROLL
+      for (int i = 0; i < VALUES; ++i) sums[i] = sum_in_team(team, sums[i], scratch);
+    }
     UNROLL
     for (int plane = 0; plane < TILE_PLANES; ++plane) {
-      if (h < first_h) break;
+      if (step < 0 || team.member > 0 || number >= tiles.count) break;
       store_pixel(result, at, planes, plane,
                   d * frames.result_stride + h * rows.result_stride + w * columns.result_stride,
                   sums + plane * WIDTH, alpha, beta);

@@ -58,6 +58,14 @@ int64_t strip_length(const Resize& resize, const Accelerator& device, int64_t re
   return ceil_div(size, ceil_div(size, std::clamp<int64_t>(longest, 1, useful)));
 }
 
+// The work-items that share the rows of outputs which read one pixel, if the pixels are too few.
+int64_t team_size(const Resize& resize, const Accelerator& device, int64_t results) {
+  if (is_forward(resize)) return 1;
+  const int64_t spare = saturating_items(device) / ceil_div(resize.x.count(), results);
+  const int64_t size = std::min({spare, resize.rows.output / resize.rows.input, int64_t{32}});
+  return size < 4 ? 1 : power_of_two_above(size + 1) / 2;
+}
+
 // Without packs, several planes put enough loads in flight and share the cost of the coordinates.
 int64_t planes_for_scalars(const Resize& resize) {
   // Between two frames, eight planes would leave registers for too few work-items.
@@ -81,6 +89,7 @@ Executor prepare_gather(const Resize& resize, Accelerator& device) {
   const int64_t forward_rows = width > 1 && result.shape[row_axis] > 1 ? 2 : 1;
   const int64_t strip =
       strip_length(resize, device, width * tile_planes * (is_forward(resize) ? forward_rows : 1));
+  const int64_t team = team_size(resize, device, width * tile_planes);
   const int64_t tile_frames = is_forward(resize) ? strip : 1;
   const int64_t tile_rows = is_forward(resize) ? forward_rows : strip;
 
@@ -99,7 +108,8 @@ Executor prepare_gather(const Resize& resize, Accelerator& device) {
   if (is_forward(resize)) {
     kernel.program.define("TILE_ROWS", tile_rows);
   } else {
-    kernel.program.define("COLUMN_TAPS", usual_taps(resize, resize.columns));
+    kernel.program.define("COLUMN_TAPS", usual_taps(resize, resize.columns))
+        .define("TEAM_LOG2", log2_of(team));
   }
   for (const ResizeAxis& grid : {resize.frames, resize.rows, resize.columns}) {
     kernel.arguments.real(grid.shift).real(grid.step).real(grid.offset).real(grid.limit);
@@ -112,7 +122,7 @@ Executor prepare_gather(const Resize& resize, Accelerator& device) {
       ceil_div(result.shape[row_axis], tile_rows), result.shape[column_axis], kernel.wide);
   return [=, planes = fields_of(resize, axis), frames = fields_of(resize, frame_axis),
           rows = fields_of(resize, row_axis), columns = fields_of(resize, column_axis),
-          launch = kernel.compile(tiles.count())](Stream& stream, const Call& call) {
+          launch = kernel.compile(tiles.count() * team)](Stream& stream, const Call& call) {
     launch(stream, {call[source], call[result], tiles, planes, frames, rows, columns}, call.alpha,
            call.beta);
   };

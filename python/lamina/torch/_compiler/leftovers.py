@@ -13,6 +13,7 @@ from lamina.torch._compiler.graphs import (
     inline,
     replace,
     source_of,
+    value,
 )
 from lamina.torch._stand_in import log_hand_over
 
@@ -57,7 +58,8 @@ def _linear_backward_filter(layer: Kernel) -> bool:
 
 
 def _sum(total: Kernel) -> bool:
-    if source_of(total["input"]) or not total["axis"]:
+    """On a CPU, Inductor adds the rows one after another, with many times eager PyTorch's error."""
+    if source_of(total["input"]) or not total["axis"] or value(total.node).is_cpu:
         return False
     arguments = total["axis"], total["keepdims"]
     return replace(total.node, inline(total.node, lambda x: x.sum(*arguments), total["input"]))

@@ -1,5 +1,6 @@
 """Passes that resize images linearly. Each of a pair is the other's gradient."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,10 +17,12 @@ def define_pair(
     name: str,
     forward_pass: Callable[..., Call],
     backward_pass: Callable[..., Call],
+    averages: bool = False,
 ) -> Callable[..., Tensor]:
     """backward_pass takes the input's size and whether it is channels-last, then the parameters.
 
-    The first parameter has a number for each spatial axis.
+    The first parameter has a number for each spatial axis. averages says that a result of one pixel
+    is the mean of the image.
     """
 
     class Backward(Rules):
@@ -43,6 +46,8 @@ def define_pair(
         def backward(ctx: Any, grad: Tensor) -> tuple[Tensor]:
             (shape, strides), parameters = ctx.input, ctx.parameters
             axes = len(parameters[0])
+            if averages and grad.is_cpu and all(one == 1 for one in parameters[0]):
+                return ((grad / math.prod(shape[-axes:])).expand(shape),)  # a view, as in PyTorch
             channels_last = is_channels_last(shape, strides, max(axes, 2) + 2)
             return (backward(grad, shape[-axes:], channels_last, *parameters),)
 

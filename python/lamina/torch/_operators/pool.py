@@ -107,7 +107,9 @@ forward_all_ties = define("max_pool_all_ties", pool.forward, _AllTies)
 backward = define("max_pool_backward", pool.backward, _Backward)
 backward_by_value = define("max_pool_backward_by_value", pool.backward_by_value, _OverImages)
 average = linear.define_pair("avg_pool", pool.average, pool.average_backward)
-adaptive = linear.define_pair("adaptive_avg_pool", pool.adaptive, pool.adaptive_backward)
+adaptive = linear.define_pair(
+    "adaptive_avg_pool", pool.adaptive, pool.adaptive_backward, averages=True
+)
 
 
 def maximum(x: Tensor, ties: str, *window: Any) -> Tensor:

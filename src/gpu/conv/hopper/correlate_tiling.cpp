@@ -17,6 +17,9 @@ constexpr double instruction_cycles = 1.4;
 constexpr double shared_pixel_penalty = 0.15;
 constexpr double shared_line_penalty = 0.5;
 constexpr double three_blocks_slowness = 1.04;
+// Each step in halves loads its own filters, and competes with the epilogue for instructions.
+constexpr double halves_step_cycles = 110;
+constexpr double fused_halves_step_cycles = 190;
 
 // Stores one chunk, if TMA can do that without touching anything else.
 std::optional<cuda::TiledMap> map_result(const Correlation& problem, int parts) {
@@ -207,6 +210,7 @@ double estimate(const Correlation& problem, const TiledCorrelation& tiling,
   const bool shared = problem.own_rows() > pipeline.shape.rows() || problem.result_phases() > 1;
   // Three blocks of rows measure slower than their work explains.
   const double slowness = pipeline.shape.row_blocks == 3 ? three_blocks_slowness : 1;
+  const double in_halves = epilogue.is_simple() ? halves_step_cycles : fused_halves_step_cycles;
   return slowness *
          pipeline.seconds(
              device,
@@ -223,7 +227,8 @@ double estimate(const Correlation& problem, const TiledCorrelation& tiling,
                                                : drained_byte_cycles * static_cast<double>(size) +
                                                      drained_vector_cycles / stores.width) +
                   instruction_cycles * epilogue_instructions(epilogue),
-              .memory_seconds = memory + store_penalty * writing});
+              .memory_seconds = memory + store_penalty * writing,
+              .further_step_cycles = problem.halves ? in_halves : 0});
 }
 
 }  // namespace lamina::gpu::hopper

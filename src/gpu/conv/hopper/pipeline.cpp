@@ -112,7 +112,8 @@ double Pipeline::seconds(const Capabilities& device, const Work& work) const {
   const double slice_cycles =
       shape.rows() / 64.0 *
       std::max(shape.columns / 2.0, row_load_cycles * shape.parts + shape.columns / 4.0);
-  const double multiply = std::max(all_slices * slice_cycles, steps * least_step_cycles) +
+  const double bookkeeping = steps * (least_step_cycles + work.further_step_cycles);
+  const double multiply = std::max(all_slices * slice_cycles, bookkeeping) +
                           (turns_right && shape.take_turns ? steps * fragment_cycles : 0);
 
   const double left_loads = left_stays ? 0 : steps;

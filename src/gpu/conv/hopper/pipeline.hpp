@@ -60,6 +60,7 @@ struct Pipeline {
     double right_cycles;
     double store_cycles_per_column;  // of one block of rows
     double memory_seconds;
+    double further_step_cycles = 0;  // which add to the least that any step takes
   };
   double seconds(const Capabilities& device, const Work& work) const;
 
