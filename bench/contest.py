@@ -72,7 +72,7 @@ class Contest:
     check: Callable[[], float]  # the error of our result
     flops: float = 0
     bytes: float = 0
-    shape_class: str = ""  # as `lamina.torch.convert` knows it
+    kind: str = ""  # of layer, for targets and titles that single one out
     kernel: str = ""
     tolerance_scale: float = 1  # for results that pass through many layers
     # What to run ahead, while other processes use the GPU too, if not just our form.

@@ -118,7 +118,7 @@ def _measure(case: Case, contest: Contest, figure: Figure, machine: dict[str, An
 def measure(case: Case, machine: dict[str, Any]) -> Iterator[Figure]:
     for contest in _contests(case):
         figure = Figure(case.suite, case.row["name"], contest.op, case.type, case.layout)
-        figure.shape_class, figure.kernel = contest.shape_class, contest.kernel
+        figure.kind, figure.kernel = contest.kind, contest.kernel
         if case.recorded and not _recorded_peers(figure):
             continue
         try:

@@ -1,10 +1,9 @@
 """Publishes the current results: the tables and the chart of docs/performance.md, the README's
-figures, a page of rows for each machine, and the shape classes that `convert` leaves alone.
+figures, and a page of rows for each machine.
 
 Every ratio is the peer's time over Lamina's, and every figure counts in some summary.
 """
 
-import json
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,34 +18,12 @@ README = ROOT / "README.md"
 PAGE = ROOT / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")
 ROWS = PAGE.with_name("results")
-LOSSES = ROOT / "python" / "lamina" / "torch" / "losses.json"
 
 BEGIN = "<!-- python -m bench.report writes from here -->"
 END = "<!-- to here -->"
 
 _CAVEATS = {"recorded": "against recorded times", "without torch.compile": "against eager alone"}
 _WITHOUT_GRAPHS = "step without graphs"
-
-
-def losses(machines: list[Results]) -> dict[str, dict[str, list[str]]]:
-    """A class loses if it fails, or its mean is under 1, in any type on any machine.
-
-    The two 16-bit types share their kernels, and count as one. On a CPU their losses are listed
-    apart, as the peer has matrix units for them that it lacks for float32.
-    """
-    found: dict[str, dict[str, list[str]]] = {}
-    for results in machines:
-        classed = (figure for figure in results.figures if figure.shape_class)
-        groups = grouped(
-            classed, lambda one: (one.layout, one.shape_class, one.type.replace("fp16", "bf16"))
-        )
-        for (layout, shape_class, type), figures in groups.items():
-            if any(figure.failure for figure in figures) or mean(figures) < 1:
-                device = results.machine["device"]
-                apart = (device, type) == ("cpu", "bf16")
-                layouts = found.setdefault("cpu 16-bit" if apart else device, {})
-                layouts[layout] = sorted({shape_class, *layouts.get(layout, [])})
-    return found
 
 
 def _table(columns: Mapping[str, Callable[[Any], str]], rows: Iterable[Any]) -> str:
@@ -303,7 +280,6 @@ def main() -> None:
     ROWS.mkdir(exist_ok=True)
     for results in machines:
         (ROWS / f"{results.name}.md").write_text(rows_page(results))
-    LOSSES.write_text(json.dumps(losses(machines), indent=2, sort_keys=True) + "\n")
     draw(machines, CHART)
 
 

@@ -29,7 +29,7 @@ class Figure:
     peer_peak_mib: float = 0
     peer: str = ""  # its fastest form
     peer_timing: str = ""  # "side by side", "recorded", or side by side "without torch.compile"
-    shape_class: str = ""
+    kind: str = ""
     kernel: str = ""
     failure: str = ""
     eager_us: float = 0  # of plain PyTorch

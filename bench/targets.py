@@ -63,7 +63,7 @@ class Target(NamedTuple):
 
 
 def _rgb(figure: Figure) -> bool:
-    return figure.shape_class == "few_channels"
+    return figure.kind == "few_channels"
 
 
 def _huge(figure: Figure) -> bool:
@@ -71,7 +71,7 @@ def _huge(figure: Figure) -> bool:
 
 
 def _class(name: str) -> Callable[[Figure], bool]:
-    return lambda figure: figure.shape_class == name
+    return lambda figure: figure.kind == name
 
 
 def _op(name: str) -> Callable[[Figure], bool]:
@@ -94,7 +94,7 @@ _BOTH = _op("forward+backward")
 
 
 def _maps(ending: str = "") -> Callable[[Figure], bool]:
-    return lambda figure: figure.shape_class != "relu" and figure.op.endswith(ending)
+    return lambda figure: figure.kind != "relu" and figure.op.endswith(ending)
 
 
 def _cost(
@@ -386,7 +386,7 @@ TARGETS = {
 def _row(figure: Figure) -> tuple[str, str]:
     """The layers of `maps` share their rows' names, and one must not hide behind the others."""
     is_map = figure.suite.startswith("maps")
-    return figure.name, figure.op.split()[0] if is_map else figure.shape_class
+    return figure.name, figure.op.split()[0] if is_map else figure.kind
 
 
 def verdict(target: Target, results: Results) -> str:

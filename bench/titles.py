@@ -67,7 +67,7 @@ def _of_suite(figure: Figure) -> tuple[str, str]:
 
 
 def work(figure: Figure) -> str:
-    apart = _APART.get((figure.suite, figure.shape_class))
+    apart = _APART.get((figure.suite, figure.kind))
     return apart or _of_suite(figure)[0].format(op=figure.op)
 
 

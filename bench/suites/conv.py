@@ -12,7 +12,6 @@ from torch import Tensor
 from bench.contest import TOLERANCES, WORKLOADS, Case, Contest, Form, Row, Suite, error_between
 from bench.machine import onednn_takes
 from lamina._passes import conv
-from lamina.torch._convert import conv_class
 from lamina.torch._launch import Pass
 
 PASSES = {
@@ -40,6 +39,24 @@ _SAMPLED_NETWORKS = (
 
 def _windows(side: int, taps: int, stride: int, pad: int) -> int:
     return (side + 2 * pad - taps) // stride + 1
+
+
+def _kind(weight_shape: Sequence[int], stride: Sequence[int], groups: int) -> str:
+    """Some targets are for one kind of convolution."""
+    _, group_channels, *taps = weight_shape
+    if len(taps) == 3:
+        return "depthwise_volumes" if groups > 1 and group_channels == 1 else "volumes"
+    if groups > 1 and group_channels == 1:
+        if groups % 8 != 0:  # channels-last pixels are then not aligned for vector loads
+            return "depthwise_unaligned"
+        return "depthwise_large" if max(taps) > 7 else "depthwise"
+    if groups > 1 and group_channels <= 32:
+        return "narrow_groups"
+    if group_channels <= 4:
+        return "few_channels"
+    if max(stride) > 1:
+        return "strided"
+    return "pointwise" if max(taps) == 1 else "dense"
 
 
 def output_size(row: Row) -> int:
@@ -138,7 +155,7 @@ def contests_on(case: Case, sides: Sequence[int]) -> Iterator[Contest]:
             partial(_error, case, op, ours, next(iter(peers.values())), x, w, dy),
             flops=2 * dy.numel() * w[0].numel(),
             bytes=x.nbytes + w.nbytes + dy.nbytes,
-            shape_class=conv_class(w.shape, strides, groups),
+            kind=_kind(w.shape, strides, groups),
             kernel=PASSES[op].plan(*values).name,
             ahead=[ours, partial(warm_cudnn, peers.values())] if searches and groups == 1 else [],
             check_runs_all=len(peers) == 1,
@@ -152,7 +169,6 @@ def _contests(case: Case) -> Iterator[Contest]:
 def _scaling(case: Case) -> Iterator[Contest]:
     for contest in _contests(case):
         contest.on_one_thread_too = True
-        contest.shape_class = ""  # or these rows would count twice towards the losses
         yield contest
 
 

@@ -85,7 +85,7 @@ def _contests(case: Case) -> Iterator[Contest]:
     y = ours(*inputs)
     contests = layer_contests(case, name, ours, {"pytorch": peer}, inputs, y.shape)
     for contest, size in zip(contests, floor_bytes(name, x, y), strict=True):
-        contest.bytes, contest.shape_class = size, name
+        contest.bytes, contest.kind = size, name
     del y
     yield from contests
 

@@ -115,6 +115,11 @@ def copied_then_overwritten(m, x):
     return y
 
 
+def numbers_as_factors(m, x):
+    y = m.other(x).relu() * 1.7 * 0.5
+    return m.conv(m.conv(y).relu() * -3) * 0.2 + m.bn(m.conv(y))
+
+
 WIRINGS = {
     "a buffer copied, then overwritten": copied_then_overwritten,
     "a complex sum": lambda m, x: (torch.fft.fft2(x) + m.conv(x) * (1j * x).exp()).abs(),
@@ -126,6 +131,7 @@ WIRINGS = {
     "one value, two activations": lambda m, x: (y := m.bn(m.conv(x))).relu() * y.sigmoid(),
     "a broadcast sum": lambda m, x: (m.conv(x) + x.mean((2, 3), True)).relu(),
     "a scaled sum": lambda m, x: torch.add(m.conv(x), x, alpha=3).relu(),
+    "numbers as factors": numbers_as_factors,
     "a view": lambda m, x: m.block(x).view(len(x), -1),
     "a write through a view": written_through_a_view,
     "strides read": lambda m, x: m.block(x)[:, 1:].as_strided((4, 9), (50, 3)) * 2,

@@ -161,6 +161,13 @@ def test_a_wiring(name, training, kernels):
     assert count(kernels, "fused_conv") > 0
 
 
+def test_numbers_as_factors_become_scales(kernels, graphs):
+    check(Wired(WIRINGS["numbers as factors"]), torch.randn(2, 8, 5, 6), training=False)
+    products = graphs[-1].find_nodes(op="call_function", target=torch.ops.aten.mul.Tensor)
+    assert count(kernels, "fused_conv", "scale") == 3
+    assert all(one.meta["val"].dim() == 1 for one in products)
+
+
 @pytest.mark.parametrize(
     "seed",
     [*range(16), *[pytest.param(seed, marks=pytest.mark.release) for seed in range(16, 100)]],

@@ -1,6 +1,5 @@
 """The benchmark's harness and report. Nothing here judges a time."""
 
-import json
 import os
 import time
 
@@ -167,16 +166,15 @@ def test_the_peers_are_locally_connected_layers(form):
 
 
 def test_runs_merge_and_the_report_sums_them_up(tmp_path):
-    def add(name, us, shape_class):
+    def add(name, us, kind):
         figure = Figure("conv_dense", name, "forward", "fp32", "nchw", us, 100.0)
-        figure.shape_class = shape_class
+        figure.kind = kind
         Results.for_machine(tmp_path, MACHINE).add(figure)
 
     add("a", 1000.0, "dense")
     add("b", 200.0, "pointwise")
     add("a", 12.5, "dense")
     machines = Results.all_in(tmp_path)
-    assert report.losses(machines) == {"cpu": {"nchw": ["pointwise"]}}
     page = report.page(f"before\n{report.BEGIN}stale{report.END}\nafter", machines)
     assert "| Dense convolution | fp32 NCHW | PyTorch | 2.00x | *0.50x* | 1 of 2 |" in page
     assert page.startswith("before\n")
@@ -199,7 +197,7 @@ def test_the_page_the_readme_and_the_chart_keep_a_network_that_loses(tmp_path):
 def test_the_summary_hides_neither_a_slow_operation_nor_a_failure(tmp_path):
     results = Results.for_machine(tmp_path, MACHINE)
     for op, us in (("lrn", 12.5), ("elu", 200.0)):
-        results.add(Figure("maps", "row", op, "fp32", "nchw", us, 100.0, shape_class=op))
+        results.add(Figure("maps", "row", op, "fp32", "nchw", us, 100.0, kind=op))
     results.add(Figure("local", "row", "forward", "fp32", "nchw", failure="wrong result"))
     page = report.page(report.BEGIN + report.END, [results])
     assert "layers | fp32 NCHW | PyTorch | 2.00x | *0.50x* | 1 of 2 |" in page
@@ -224,16 +222,8 @@ def test_threads_must_gain_eleven_times_or_what_the_peers_do(ours, peers, verdic
     assert f"{verdict}: mean {ours}.00 (>= 11), worst row {ours}.00" in verdicts_of(results)
 
 
-def test_a_loss_in_bfloat16_on_a_cpu_does_not_count_against_float32(tmp_path):
-    results = Results.for_machine(tmp_path, MACHINE)
-    for type, us in (("fp32", 50.0), ("bf16", 500.0)):
-        results.add(Figure("conv_dense", "a", "forward", type, "nchw", us, 100.0, shape_class="x"))
-    assert report.losses([results]) == {"cpu 16-bit": {"nchw": ["x"]}}
-
-
-def test_the_page_and_convert_agree_with_the_results():
+def test_the_pages_agree_with_the_results():
     machines = Results.all_in(RESULTS)
-    assert json.loads(report.LOSSES.read_text()) == report.losses(machines), "run make report"
     pages = {path.stem: path.read_text() for path in report.ROWS.iterdir()}
     assert pages == {one.name: report.rows_page(one) for one in machines}
     assert report.PAGE.read_text() == report.page(report.PAGE.read_text(), machines)

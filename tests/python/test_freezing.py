@@ -123,6 +123,17 @@ def test_a_step_that_mixes_images_sees_the_whole_batch(name, kernels, steps):
     check(Wired(MIXING_IMAGES[name]), *torch.randn(2, 8, 8, 16, 16), **FROZEN)
 
 
+def test_a_gate_overwrites_the_images_unless_they_are_read_later(kernels, steps):
+    def gated_twice(m, x):
+        first = m.conv(x)
+        second = m.conv(first * first.mean((2, 3), True)) + first
+        return m.other(second * second.mean((2, 3), True))
+
+    check(Wired(gated_twice), torch.randn(1, 8, 5, 6), **FROZEN)
+    products = [one.places for one in steps if one.call.fields.get("function") == _core.MULTIPLY]
+    assert [places["a"] == places["y"] for places in products] == [False, True]
+
+
 def test_a_batch_is_cut_if_too_much_would_wait_for_later_steps(kernels, steps, monkeypatch):
     monkeypatch.setattr(batch_slices, "_CACHE_BYTES_PER_THREAD", 1 << 30)
     monkeypatch.setattr(batch_slices, "_MOST_WAITING_BYTES", 1 << 16)

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import lamina.torch
 import support
-from lamina.torch import _convert, convert, nn
+from lamina.torch import convert, nn
 
 MODULES = [
     ("Conv1d", (4, 6, 4), dict(padding="same", groups=2)),
@@ -138,26 +138,11 @@ def test_convert_keeps_parameters_and_hooks_and_skips_subclasses():
     assert type(convert(torch.nn.ReLU(), force=True)) is nn.ReLU
 
 
-def test_convert_leaves_the_losing_classes_alone(monkeypatch):
-    losses = {
-        "cpu": {"nchw": ["pointwise", "relu"], "nhwc": ["dense"]},
-        "cpu 16-bit": {"nchw": ["dense"]},
-        "cuda": {"nchw": ["dense"]},
-    }
-    monkeypatch.setattr(_convert, "LOSSES", losses)
-
-    def model():
-        layers = torch.nn.Conv2d(8, 8, 1), torch.nn.Conv2d(8, 8, 3), torch.nn.ReLU()
-        return torch.nn.Sequential(*layers)
-
-    assert swapped(convert(model())) == [False, True, False]
-    assert swapped(convert(model().to(memory_format=torch.channels_last))) == [True, False, True]
-    volumes = torch.nn.Sequential(torch.nn.Conv3d(8, 8, 3), torch.nn.ReLU())
-    assert swapped(convert(volumes.to(memory_format=torch.channels_last_3d))) == [True, True]
-    assert swapped(convert(model().bfloat16())) == [False, False, False]
-    with torch.autocast("cpu"):
-        assert swapped(convert(model())) == [False, False, False]
-    assert swapped(convert(model(), force=True)) == [True, True, True]
+def test_convert_leaves_alone_what_gains_only_by_fusing():
+    layers = torch.nn.Conv2d(8, 8, 1), torch.nn.ReLU(), torch.nn.Softmax(1), torch.nn.Linear(2, 2)
+    model = torch.nn.Sequential(*layers)
+    assert swapped(convert(model)) == [True, False, True, False]
+    assert swapped(convert(model, force=True)) == [True] * 4
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])

@@ -22,12 +22,15 @@ from lamina.torch._compiler.graphs import (
     are_equal,
     as_kernel,
     aten,
+    factor_of,
     in_one_region,
     inline,
     insert,
     inverse_of,
+    is_backward,
     is_call,
     replace,
+    shares_an_input,
     sole_source,
     source_of,
     value,
@@ -139,6 +142,43 @@ def _scaled(factor: Tensor, scale: Tensor | None, shift: Tensor | None) -> Any:
     return factor if scale is None else scale * factor, None if shift is None else shift * factor
 
 
+def _scale_sums(layer: Kernel, number: float) -> None:
+    channels = value(layer.result()).shape[-len(layer["stride"]) - 1]
+
+    def scaled(weight: Tensor, scale: Tensor | None) -> Tensor:
+        dtype = torch.promote_types(weight.dtype, torch.float32)
+        return (
+            weight.new_full([channels], number, dtype=dtype)
+            if scale is None
+            else scale.to(dtype) * number
+        )
+
+    layer.update(scale=inline(layer.node, scaled, layer["weight"], layer["scale"]))
+
+
+def _scale_by_number(product: Node) -> bool:
+    """As a residual branch often is."""
+    layer, number = sole_source(product.args[0], product, *CONVOLUTIONS), factor_of(product)
+    if not layer or not number or not _takes_terms(layer):
+        return False
+    _scale_sums(layer, number)
+    if layer["shift"] is not None:
+        layer.update(
+            shift=inline(layer.node, lambda shift: widened(shift)[0] * number, layer["shift"])
+        )
+    return replace(product, layer.result())
+
+
+def _take_factors_of_input(layer: Kernel) -> bool:
+    """Networks without norms scale each activation. A gradient would still read the product."""
+    while number := factor_of(product := layer["input"]):
+        if any(map(is_backward, product.users)) or shares_an_input(product.args[0]):
+            break
+        _scale_sums(layer, number)
+        layer.update(input=product.args[0])
+    return False
+
+
 def _activate_in_layer(node: Node) -> bool:
     before: Any = node.args[0]
     layer, activation = source_of(before, *LAYERS), as_activation(node)
@@ -233,9 +273,10 @@ def _unpermuted(order: Any, tensor: Tensor) -> Tensor:
 
 
 RULES: Rules = {
+    **dict.fromkeys(CONVOLUTIONS, (_take_factors_of_input,)),
     **dict.fromkeys(NORMS, (_fold_fixed_norm, _take_moments)),
     **dict.fromkeys(activations.FORWARD, (_activate_in_layer, _activate_in_norm)),
     aten.add.Tensor: [_add_residual, _before_permuting],
-    aten.mul.Tensor: [_scale_channels, _before_permuting],
+    aten.mul.Tensor: [_scale_channels, _scale_by_number, _before_permuting],
     CAST: [_narrow_in_norm, _before_permuting],
 }

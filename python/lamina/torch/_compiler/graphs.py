@@ -77,6 +77,14 @@ def shares_an_input(node: Node) -> bool:
     return base_of(node).op != "call_function"
 
 
+def factor_of(node: Any) -> float | None:
+    """If the node multiplies a tensor by a number of ordinary size, and keeps its type."""
+    if not is_call(node, aten.mul.Tensor) or type(node.args[1]) not in (int, float):
+        return None
+    is_ordinary = 2**-20 < abs(node.args[1]) < 2**20
+    return node.args[1] if is_ordinary and value(node.args[0]).dtype == value(node).dtype else None
+
+
 def inverse_of(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=lambda axis: order[axis] % len(order))
 
