@@ -82,7 +82,7 @@ class Contest:
     report_each_call: bool = False
     # Above 0, each form runs the job this many times and waits, and the host's clock times that.
     own_runs: int = 0
-    compile_left_out: bool = False  # the rules count torch.compile among this contest's peers
+    peer_left_out: str = ""  # one that the rules count among this contest's peers
     check_runs_all: bool = False  # so no form needs another run to warm it up
     on_one_thread_too: bool = False
     separate_pools: bool = False  # a peer has threads of its own, which PyTorch's would hold up
@@ -157,7 +157,7 @@ def layer_contests(
             forms,
             lambda: error_between(form(), bind(first, [*map(for_reference, inputs)])()),
             ahead=[form, forms["torch.compile"]] if case.compile else [],
-            compile_left_out=not case.compile,
+            peer_left_out="" if case.compile else "torch.compile",
         )
 
     return contest("forward", forward), contest("forward+backward", both)

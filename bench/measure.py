@@ -91,7 +91,7 @@ def _measure(case: Case, contest: Contest, figure: Figure, machine: dict[str, An
     figure.peer = min(times, key=times.__getitem__)
     figure.peer_us = times[figure.peer] * scale
     figure.eager_us = times.get("pytorch", 0) * scale
-    live = "without torch.compile" if contest.compile_left_out else "side by side"
+    live = f"without {contest.peer_left_out}" if contest.peer_left_out else "side by side"
     figure.peer_timing = "recorded" if recorded else live
     figure.floor_us = 1e6 * max(
         contest.bytes / machine["bytes_per_second"],

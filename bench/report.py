@@ -22,7 +22,12 @@ ROWS = PAGE.with_name("results")
 BEGIN = "<!-- python -m bench.report writes from here -->"
 END = "<!-- to here -->"
 
-_CAVEATS = {"recorded": "against recorded times", "without torch.compile": "against eager alone"}
+# What a figure's peer was, if it was not timed as the rules ask.
+_CAVEATS = {
+    "recorded": "PyTorch's recorded times",
+    "without torch.compile": "eager PyTorch",
+    "without OpenVINO": "ONNX Runtime",
+}
 _WITHOUT_GRAPHS = "step without graphs"
 
 
@@ -72,9 +77,12 @@ class Group(NamedTuple):
     @property
     def peer(self) -> str:
         notes = [titles.peer(self.first)]
-        for timing, caveat in _CAVEATS.items():
-            if count := sum(figure.peer_timing == timing for figure in self.figures):
-                notes.append(f"{count} {caveat}")
+        for timing, peer in _CAVEATS.items():
+            count = sum(figure.peer_timing == timing for figure in self.figures)
+            if count == len(self.figures):
+                return peer
+            if count:
+                notes.append(f"{count} against {peer}")
         return "; ".join(notes)
 
 
@@ -150,15 +158,16 @@ _SUMMARY: dict[str, Callable[[Group], str]] = {
 
 def _layer_sections(machines: list[Results]) -> Iterable[str]:
     for results in machines:
-        machine = results.machine
+        machine, groups = results.machine, _groups(results, networks=False)
+        if not groups:
+            continue
         rates = [f"{rate / 1e12:.3g} in {of}" for of, rate in machine["flops_per_second"].items()]
         yield f"### Layers on {machine['hardware']}\n"
         yield (
             f"{machine['software']}. Measured ceilings: {machine['bytes_per_second'] / 1e9:,.0f} "
             f"GB/s; TFLOP/s {', '.join(rates)}. [Every row]({ROWS.name}/{results.name}.md).\n"
         )
-        if groups := _groups(results, networks=False):
-            yield _table(_SUMMARY, groups)
+        yield _table(_SUMMARY, groups)
 
 
 def _gain(one_thread_us: float, us: float) -> str:

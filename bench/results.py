@@ -28,7 +28,7 @@ class Figure:
     peak_mib: float = 0
     peer_peak_mib: float = 0
     peer: str = ""  # its fastest form
-    peer_timing: str = ""  # "side by side", "recorded", or side by side "without torch.compile"
+    peer_timing: str = ""  # "side by side", "recorded", or side by side "without" some peer
     kind: str = ""
     kernel: str = ""
     failure: str = ""

@@ -58,6 +58,7 @@ def _contests(case: Case) -> Iterator[Contest]:
         {name: start() for name, start in starters.items()},
         partial(_times_pytorchs_error, network, images, ours),
         tolerance_scale=_MOST_TIMES_PYTORCHS_ERROR / TOLERANCES[case.type],
+        peer_left_out="" if "openvino" in starters else "OpenVINO",
         separate_pools=True,
         memory=memory,
     )

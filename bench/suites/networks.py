@@ -58,7 +58,8 @@ class _Job:
             self._run = torch.compile(self.network, backend=backend, dynamic=False)
             self._context = context if self._training else _frozen
         parameters = self.network.parameters()
-        self._optimiser = torch.optim.SGD(parameters, 1e-4, momentum=0.9, fused=True)
+        # Any other rate would soon take float16 to infinity, on these gradients.
+        self._optimiser = torch.optim.SGD(parameters, 0.0, momentum=0.9, fused=True)
 
     def _passes(self) -> Tensor:
         kind = self._images.device.type
@@ -150,7 +151,7 @@ def _compiled(case: Case) -> Iterator[Contest]:
         peers["pytorch"] = _Job(case, network, images).step
     check = functools.cache(lambda: _times_pytorchs_error(case, network, images, ours))
     contests = [_contest(case, "step", ours, peers, check)]
-    contests[0].compile_left_out = not case.compile
+    contests[0].peer_left_out = "" if case.compile else "torch.compile"
     if case.on_gpu and not case.recorded:
         eager = _contest(case, "step without graphs", ours, peers, check)
         eager.eager_calls, eager.report_each_call = _STEPS_WITHOUT_GRAPHS, True

@@ -17,7 +17,7 @@ from torch import Tensor
 from bench.contest import Case, Contest, Row, Suite, layer_contests
 from lamina.torch import functional
 
-SEED = 1  # change it once the worst layers of a run have been tuned for
+SEED = 2  # change it once the worst layers of a run have been tuned for
 _RANDOM_LAYERS = 120
 _MOST_FLOPS = 3e9  # of a random layer, for one sample
 _MOST_ELEMENTS = 1 << 22
@@ -140,7 +140,7 @@ def _contests(case: Case) -> Iterator[Contest]:
     output = peer(*[one.to("meta") for one in inputs])
     eager = dataclasses.replace(case, compile=False)
     _, both = layer_contests(eager, "", ours, {"pytorch": peer}, inputs, output.shape)
-    both.compile_left_out = False  # a cliff is a loss to eager PyTorch
+    both.peer_left_out = ""  # a cliff is a loss to eager PyTorch
     try:
         both.peers["pytorch"]()
     except NotImplementedError:  # PyTorch lacks the layer in this type

@@ -56,12 +56,15 @@ def test_the_tf32_flag_is_followed():
         )
 
 
-def test_a_narrow_head_stays_strict_under_tf32():
-    x = torch.ones(8, 32, 64, 64, device="cuda")
-    w = torch.full((3, 32, 1, 1), 1 + 2**-15, device="cuda")
+@pytest.mark.parametrize(
+    ("filter_shape", "groups"), [((3, 32, 1, 1), 1), ((32, 1, 3, 3), 32), ((32, 3, 3, 3), 1)]
+)
+def test_layers_with_few_weights_stay_strict_under_tf32(filter_shape, groups):
+    x = torch.ones(8, 64, 64, filter_shape[1] * groups, device="cuda").permute(0, 3, 1, 2)
+    w = torch.full(filter_shape, 1 + 2**-15, device="cuda")
     torch.backends.cudnn.allow_tf32 = True
-    y = functional.conv2d(x, w)
-    assert_close(y, torch.full_like(y, 32 * (1 + 2**-15)), rtol=1e-6, atol=0)
+    y = functional.conv2d(x, w, groups=groups)
+    assert_close(y, torch.full_like(y, w[0].numel() * (1 + 2**-15)), rtol=1e-6, atol=0)
 
 
 @pytest.mark.parametrize("allowed", [False, True])

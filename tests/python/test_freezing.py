@@ -8,6 +8,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import timm
 import torch
 from torch import nn
 from torch.nn import functional
@@ -123,17 +124,6 @@ def test_a_step_that_mixes_images_sees_the_whole_batch(name, kernels, steps):
     check(Wired(MIXING_IMAGES[name]), *torch.randn(2, 8, 8, 16, 16), **FROZEN)
 
 
-def test_a_gate_overwrites_the_images_unless_they_are_read_later(kernels, steps):
-    def gated_twice(m, x):
-        first = m.conv(x)
-        second = m.conv(first * first.mean((2, 3), True)) + first
-        return m.other(second * second.mean((2, 3), True))
-
-    check(Wired(gated_twice), torch.randn(1, 8, 5, 6), **FROZEN)
-    products = [one.places for one in steps if one.call.fields.get("function") == _core.MULTIPLY]
-    assert [places["a"] == places["y"] for places in products] == [False, True]
-
-
 def test_a_batch_is_cut_if_too_much_would_wait_for_later_steps(kernels, steps, monkeypatch):
     monkeypatch.setattr(batch_slices, "_CACHE_BYTES_PER_THREAD", 1 << 30)
     monkeypatch.setattr(batch_slices, "_MOST_WAITING_BYTES", 1 << 16)
@@ -196,6 +186,16 @@ def test_a_frozen_classifier_keeps_its_running_sums_short(batch, kernels):
         found = torch.compile(model, backend="lamina", options={"freezing": True})(x)
         right = model.double()(x.double())
     assert (found - right).norm() < 1.5 * torch.finfo(torch.float32).eps * right.norm()
+
+
+def test_standardised_weights_are_rounded_only_once(kernels):
+    layer = timm.layers.ScaledStdConv2d(300, 64, 1, bias=False).eval()
+    one_hot = torch.eye(300).view(1, 300, 1, 300)
+    with torch.no_grad():
+        right = copy.deepcopy(layer).double()(one_hot.double())
+        ours = torch.compile(layer, backend="lamina", options={"freezing": True})(one_hot)
+    gain = (layer.gain * layer.scale).mean().item() / layer.scale  # as float32 rounds it
+    assert_close(ours.double(), right * gain, rtol=1.01 * 2**-24, atol=0)
 
 
 def test_any_number_of_frozen_models_compile_and_are_freed():

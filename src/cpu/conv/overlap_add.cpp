@@ -14,8 +14,9 @@ constexpr double strided_cycles = 2;  // for a product whose neighbour's result 
 
 // Where one tap's products fall, along one axis of a piece.
 struct Overlap {
-  int64_t count, source,
-      result;  // the first two positions are in the tensor, the last in the piece
+  int64_t count;
+  int64_t source;  // the first product's position in its plane
+  int64_t result;  // that of its result in the piece
   int64_t result_step;
 };
 

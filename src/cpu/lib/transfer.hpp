@@ -1,5 +1,5 @@
-// Brings parts of tensors into the form that kernels need, and takes results back. This is the only
-// place that knows about 16-bit types, odd strides, alpha and beta.
+// Brings parts of tensors into the form that kernels need, and takes results back. So kernels need
+// not know about 16-bit types, odd strides, alpha and beta.
 #pragma once
 
 #include "core/plan.hpp"

@@ -37,6 +37,10 @@ std::string tensor_core_refusal(const ops::Conv& conv, const Capabilities& devic
   // the same way, and memory limits it in any case.
   if (conv.is_pointwise() && conv.y.shape[1] < 4)
     return "keeps 1x1 layers of 1 to 3 filters strict";
+  // Likewise a filter's few weights would skew its mean. PyTorch's kernels are strict here too.
+  if (conv.groups > 1 && conv.group_inputs() == 1) return "keeps depthwise layers strict";
+  if (conv.x.shape[1] <= 4 && conv.taps() <= 9 && !conv.local())
+    return "keeps filters of up to 4 channels and 9 taps strict";
   return "";
 }
 

@@ -115,7 +115,7 @@ def backend(
     listed = frozen and all(isinstance(one, Tensor) and one.is_cpu for one in example_inputs)
     callers = settings.get(name) or getattr(_private.inductor_config, name)
     settings[name] = Fusion(callers, frozen, listed)
-    calls.swap(graph, takes_every_norm=listed)
+    calls.swap(graph, listed)
     launches.install()
     decompositions = {
         operator: rule

@@ -1,7 +1,11 @@
 """Swapping the layers of Dynamo's graph, before PyTorch takes them apart."""
 
+from typing import Any
+
 import torch
+from torch import Tensor
 from torch.fx import GraphModule, Node
+from torch.nn import Parameter
 from torch.nn import functional as stock
 
 from lamina.torch import functional
@@ -32,12 +36,11 @@ def _name_of(node: Node) -> str | None:
     return str(node.args[0]) if node.target is call_by_name else _NAMES.get(node.target)
 
 
-def _follows_convolution(node: Node) -> bool:
-    """Anything else before a layer norm is usually a sum, which Inductor fuses with it."""
+def _source_of(node: Node) -> Node:
+    """Of its input, before any rearranging."""
     source = node.all_input_nodes[0]
-    if getattr(source.target, "__name__", source.target) in _REARRANGEMENTS:
-        return _follows_convolution(source)
-    return _name_of(source) in _CONVOLUTIONS
+    is_rearranged = getattr(source.target, "__name__", source.target) in _REARRANGEMENTS
+    return _source_of(source) if is_rearranged and source.all_input_nodes else source
 
 
 def _is_mean(node: Node, name: str) -> bool:
@@ -46,14 +49,33 @@ def _is_mean(node: Node, name: str) -> bool:
     return axes is not None and are_equal(example(node).shape[-axes:], [1] * axes)
 
 
-def _take(node: Node, name: str, takes_every_norm: bool) -> bool:
-    if name in _BY_ROWS and not takes_every_norm and not _follows_convolution(node):
+def _take(node: Node, name: str, listed: bool) -> bool:
+    """Before a layer norm, anything but a convolution is usually a sum, which Inductor fuses with
+    it. A list of plans takes it all the same, so as not to be cut in two."""
+    if name in _BY_ROWS and not listed and _name_of(_source_of(node)) not in _CONVOLUTIONS:
         log_hand_over(name, "no convolution comes before it")
         return False
     return name in _LAYERS and not _is_mean(node, name)
 
 
-def swap(module: GraphModule, takes_every_norm: bool) -> None:
+def _standardises_weights(node: Node, name: str) -> bool:
+    has_no_state = name == "layer_norm" or (name == "batch_norm" and node.args[1:3] == (None, None))
+    return has_no_state and isinstance(example(_source_of(node)), Parameter)
+
+
+def _in_float64(name: str, weights: Tensor, *arguments: Any, **options: Any) -> Tensor:
+    """A layer multiplies what rounding leaves of their mean by the sum of its input."""
+
+    def wide(value: Any) -> Any:
+        return value.double() if isinstance(value, Tensor) else value
+
+    wide_options = {key: wide(one) for key, one in options.items()}
+    return getattr(stock, name)(weights.double(), *map(wide, arguments), **wide_options).to(
+        weights.dtype
+    )
+
+
+def swap(module: GraphModule, listed: bool) -> None:
     """A converted model's other layers go back to PyTorch's, so that both compile alike."""
     admit_to_graphs()
     for part in module.modules():
@@ -66,8 +88,10 @@ def swap(module: GraphModule, takes_every_norm: bool) -> None:
             if name is None:
                 continue
             if node.target is not call_by_name:
-                if _take(node, name, takes_every_norm):
+                if listed and _standardises_weights(node, name):  # which freezing does only once
+                    node.target, node.args = _in_float64, (name, *node.args)
+                elif _take(node, name, listed):
                     node.target, node.args = call_by_name, (name, *node.args)
-            elif name in functional.__all__ and not _take(node, name, takes_every_norm):
+            elif name in functional.__all__ and not _take(node, name, listed):
                 node.target = call_stock_by_name
         part.recompile()

@@ -2,8 +2,7 @@
 
 It runs after Inductor has folded the constants, so each filter is known and can be packed once.
 The copies and concatenations among the kernels join the list too. A kernel writes a part of a
-concatenation straight into its place, where its other readers then find it. An element-wise
-kernel overwrites an input that nothing else will read, which is already in cache.
+concatenation straight into its place, where its other readers then find it.
 """
 
 from collections.abc import Container, Hashable, Iterator
@@ -146,20 +145,6 @@ class _Stretch:
             for part, axis, start in _parts(member) if member.target is aten.cat.default else ():
                 if self._may_move(part):
                     self._homes.setdefault(part, (member, axis, start))
-        self._overwritten: dict[Node, Node] = {}  # by a result
-        for node, call in self._calls.items():
-            if call.planner is _core.elementwise and self._may_overwrite_input(node):
-                self._overwritten[node] = node.all_input_nodes[0]
-
-    def _may_overwrite_input(self, result: Node) -> bool:
-        source, *others = result.all_input_nodes
-        if any(
-            one not in self.results or one in self.outputs or one in self._homes
-            for one in (source, result)
-        ):
-            return False
-        is_last = max(_readers(source)) is result and source not in map(base_of, others)
-        return is_last and layout_of(value(source), "") == layout_of(value(result), "")
 
     def _may_move(self, part: Node) -> bool:
         """Whether all that touch it can take other strides."""
@@ -180,10 +165,7 @@ class _Stretch:
         tensor = self.constants.get(node, value(node))
         if node in self.inputs or node in self.constants:
             return Place(node.name), tensor.stride()
-        base = base_of(node)
-        while base in self._overwritten:
-            base = self._overwritten[base]
-        return Place(base.name, tensor.storage_offset() * tensor.itemsize), tensor.stride()
+        return Place(base_of(node).name, tensor.storage_offset() * tensor.itemsize), tensor.stride()
 
     def _layout(self, node: Node, name: str, strides: tuple[int, ...]) -> Layout:
         return layout_of(value(node), name)._replace(strides=strides)
