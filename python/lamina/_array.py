@@ -19,6 +19,7 @@ from lamina._producers import exportable, is_lazy_view, on_its_gpu, refuse_masks
 
 _DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "opencl": 4}
 _DLPACK_PINNED_HOST = 3
+_DLPACK_TYPES = {dtype.dlpack: name for name, dtype in DTYPES.items()}
 _DLPACK_BOOL = (6, 8)
 
 _WIDER = {
@@ -33,6 +34,13 @@ _per_thread = threading.local()
 
 # While a PlanList calls its function, this takes the passes and none of them runs.
 recording: ContextVar[Any] = ContextVar("recording", default=None)
+
+
+class Borrowed(NamedTuple):
+    """Owns the memory of another library's array."""
+
+    producer: Any
+    imported: _core.Imported
 
 
 class Ran(NamedTuple):
@@ -273,15 +281,14 @@ def _from_dlpack(producer: Any, name: str, booleans: bool = False) -> Array:
         imported = _core.import_capsule(capsule)
     except BufferError as error:
         raise ValueError(f"{name}: {error}") from error
-    names = {dtype.dlpack: dtype_name for dtype_name, dtype in DTYPES.items()}
-    if booleans:
-        names[_DLPACK_BOOL] = "uint8"
+    names = {**_DLPACK_TYPES, _DLPACK_BOOL: "uint8"} if booleans else _DLPACK_TYPES
     dtype = names.get(imported.type) or str(getattr(producer, "dtype", imported.type))
     size = require_dtype(dtype, name).size
     # CuPy divides negative byte strides as unsigned numbers, which wrapping to 64 bits undoes.
     strides = tuple(ctypes.c_int64(stride * size).value // size for stride in imported.strides)
     layout = Layout(name, dtype, tuple(imported.shape), strides)
-    return Array(layout, device, (imported.data, 0), imported, imported.writable)
+    owner = Borrowed(producer, imported)
+    return Array(layout, device, (imported.data, 0), owner, imported.writable)
 
 
 def view(value: Any, name: str) -> Array:

@@ -32,6 +32,11 @@ def is_lazy_view(value: Any) -> bool:
     return _is_tensor(value) and (value.is_neg() or value.is_conj())
 
 
+def can_be_exported_twice(value: Any) -> bool:
+    """Some other producers hand out one capsule, which the first consumer spends."""
+    return (_is_tensor(value) or _is_from("cupy", "ndarray", value)) and not is_lazy_view(value)
+
+
 def exportable(value: Any, name: str) -> Any:
     """The array, or a copy of it, whose memory holds its values."""
     if _is_tensor(value):

@@ -1,4 +1,4 @@
-"""Making a repeated call on NumPy arrays cheap.
+"""Making a repeated call cheap.
 
 Checking and planning in Python takes tens of microseconds. So the first call is watched, and if it
 was one pass on the caller's own arrays, later calls like it go straight to that plan.
@@ -12,37 +12,64 @@ from typing import Any
 import numpy as np
 
 from lamina import _core
-from lamina._array import Array, Ran, recording, stream_of, watching
+from lamina._array import Array, Borrowed, Ran, _empty, recording, stream_of, view, watching
 from lamina._devices import get_device
 from lamina._held_plans import held_plans
+from lamina._producers import can_be_exported_twice
 
 
 def _place(value: Any, among: Sequence[Any]) -> int:
     return next((place for place, one in enumerate(among) if one is value), -1)
 
 
-def _allocator(output: Array) -> Callable[[], Any]:
+def _described(value: Any) -> tuple[Array, tuple[Any, ...]] | None:
+    """An array that is not NumPy's, and what a recipe depends on. None leaves the call to the
+    function, which also puts errors into words."""
+    array = value
+    if type(value) is not Array:
+        if not can_be_exported_twice(value):
+            return None
+        try:
+            array = view(value, "")
+        except (TypeError, ValueError):
+            return None
+    layout = array._layout
+    return array, (array._device, layout.dtype, layout.shape, layout.strides, array._writable)
+
+
+def _source(operand: Array, among: Sequence[Any]) -> int:
+    """The place of the operand, or of the array that it views."""
+    owner = operand._owner
+    viewed = owner.producer if isinstance(owner, Borrowed) else owner
+    place = _place(operand, among)
+    return place if place >= 0 else _place(viewed, among)
+
+
+def _allocator(output: Array, result: Any) -> Callable[[], Any]:
+    if isinstance(result, Array):
+        return partial(_empty, output._layout, output.device)
     array_type: Any = np.ndarray
     return partial(array_type, output.shape, output.dtype, None, 0, output.strides)
 
 
 def _recipe(ran: Ran, values: list[Any]) -> _core.Recipe | None:
     """None if the pass read a copy, or if an array stood for a number."""
-    owners = [*values, *(output._owner for output in ran.outputs)]
-    sources = [-1 if one is None else _place(one._owner, owners) for one in ran.operands]
-    arrays = [one for one in values if isinstance(one, np.ndarray)]
+    sources = [-1 if one is None else _source(one, values + ran.outputs) for one in ran.operands]
+    arrays = [one for one in values if hasattr(one, "__dlpack__")]
     if not arrays or sources.count(-1) != ran.operands.count(None):
         return None
-    if any(_place(one, owners) not in sources for one in arrays):
+    if any(_place(one, values) not in sources for one in arrays):
         return None
     if not all(output.size for output in ran.outputs):
         return None
-    allocators = [*map(_allocator, ran.outputs)]
-    return _core.Recipe(get_device("cpu"), ran.plan, allocators, len(allocators), sources)
+    results = ran.result if isinstance(ran.result, tuple) else [ran.result]
+    allocators = [*map(_allocator, ran.outputs, results)]
+    device = get_device(next(filter(None, ran.operands)).device)
+    return _core.Recipe(device, ran.plan, allocators, len(allocators), sources)
 
 
 def _repeatable(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    repeater = _core.Repeater(np.ndarray, np.generic)
+    repeater = _core.Repeater(np.ndarray, np.generic, _described, stream_of)
     held_plans.launchers.add(repeater)
     repeat, recorder = repeater.repeat, recording.get
 
@@ -61,7 +88,7 @@ def _repeatable(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
-        found = None if recorder() else repeat(stream_of("cpu"), arguments, options)
+        found = None if recorder() else repeat(arguments, options)
         if found is None:
             return function(*arguments, **options)
         return watch(found, arguments, options) if type(found) is bytes else found

@@ -31,7 +31,7 @@ void bind_planners(nb::module_& module);
 void bind_plan_list(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_launch(nb::module_& module);
-void bind_numpy(nb::module_& module);
+void bind_repeats(nb::module_& module);
 void bind_torch(nb::module_& module);
 
 }  // namespace lamina::python

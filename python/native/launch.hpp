@@ -1,5 +1,5 @@
-// What the launchers of PyTorch and NumPy share. A call's arguments make a key, the key finds a
-// recipe, and the recipe allocates the outputs and runs its plan.
+// What the launchers of PyTorch and of the array package share. A call's arguments make a key, the
+// key finds a recipe, and the recipe allocates the outputs and runs its plan.
 #pragma once
 
 #include <algorithm>

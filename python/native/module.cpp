@@ -77,6 +77,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_plan_list(module);
   bind_dlpack(module);
   bind_launch(module);
-  bind_numpy(module);
+  bind_repeats(module);
   bind_torch(module);
 }

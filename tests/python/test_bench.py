@@ -49,6 +49,57 @@ def test_a_run_measures_the_rows_asked_for(tmp_path):
     assert "| Locally connected layers | fp32 NCHW | eager PyTorch |" in page
 
 
+@pytest.mark.parametrize("wrong", [1.01, float("nan")])
+def test_a_wrong_result_gets_no_time(wrong, monkeypatch):
+    def contests(_):
+        for op, value in (("wrong", wrong), ("right", 1.0)):
+            result = torch.tensor([1.0, value])
+            forms = result.clone, {"peer": result.clone}
+            yield Contest(op, *forms, lambda result=result: error_between(result, torch.ones(2)))
+
+    monkeypatch.setitem(SUITES, "trial", Suite(list, contests))
+    case = Case("trial", {"name": "row"}, "fp32", "nchw", "cpu", recorded=False, compile=False)
+    bad, good = measure.measure(case, MACHINE)
+    assert (bad.us, bad.failure[:12]) == (0, "wrong result")
+    assert good.us > 0
+
+
+@pytest.mark.parametrize(("scale", "passes"), [(1, True), (1.01, False)])
+def test_float64_settles_a_difference_from_the_peer(scale, passes, monkeypatch):
+    row = dict(name="row", n=16, c=2, hw=5, k=2, r=3, stride=1, pad=0)
+    case = Case("conv_dense", row, "fp32", "nchw", "cpu", recorded=False, compile=False)
+    peer, launch = conv._pytorch, conv.PASSES["forward"].launch
+
+    def inexact_peer(op, row, x, *others):
+        return peer(op, row, x if x.dtype == torch.float64 else 0.9 * x, *others)
+
+    monkeypatch.setattr(conv, "_pytorch", inexact_peer)
+    monkeypatch.setattr(conv.PASSES["forward"], "launch", lambda values: scale * launch(values))
+    assert (next(conv.DENSE.contests(case)).check() <= TOLERANCES["fp32"]) == passes
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_bfloat16_has_a_peer_on_any_processor(native, monkeypatch):
+    monkeypatch.setattr(conv, "onednn_takes", lambda _: native)
+    row = dict(name="row", n=16, c=2, hw=5, k=3, r=3, stride=1, pad=0)
+    for contest in conv.DENSE.contests(
+        Case("conv_dense", row, "bf16", "nhwc", "cpu", False, False)
+    ):
+        ((name, peer),) = contest.peers.items()
+        assert name == ("pytorch" if native else "pytorch through float32")
+        assert_close(peer(), contest.ours(), rtol=2e-2, atol=0.1)
+
+
+@pytest.mark.parametrize("suite", ["conv_blocks", "linear"])
+def test_the_fused_suites_checks_agree_with_lamina(suite):
+    for row in WORKLOADS[suite]:
+        small = row | dict(n=32, c=8, k=8, hw=6, tokens=3, groups=min(row.get("groups", 1), 8))
+        for contest in SUITES[suite].contests(
+            Case(suite, small, "fp32", "nhwc", "cpu", False, False)
+        ):
+            assert contest.check() <= TOLERANCES["fp32"], (row["name"], contest.op)
+
+
 def test_a_race_with_rests_waits_for_spinning_threads():
     running, large = [], torch.ones(1 << 20)
     timing.race(

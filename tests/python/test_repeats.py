@@ -1,9 +1,10 @@
-"""Repeated calls on NumPy arrays, which skip the Python code that planned the first."""
+"""Repeated calls on arrays, which skip the Python code that planned the first."""
 
 import pickle
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lamina
@@ -49,6 +50,57 @@ def test_a_second_call_is_not_planned_and_gives_what_a_first_would(name, planned
     assert getattr(repeated, "strides", None) == getattr(expected, "strides", None)
 
 
+ON_ANY_ARRAY = {
+    "multiply": lambda a, b: lamina.multiply(a, b),
+    "two results": lambda a, b: lamina.max_pool2d(a, 2, return_indices=True)[1],
+    "a workspace": lambda a, b: lamina.conv2d(a, b, padding=1),
+    "out": lambda a, b: lamina.add(a, 1, out=b),
+}
+
+
+@pytest.mark.parametrize("name", ON_ANY_ARRAY)
+def test_a_second_call_on_a_devices_arrays_is_not_planned(name, any_device, planned):
+    values = noise(2, 2, 3, 4, 8, 8)
+    first, second = ([lamina.asarray(x.copy(), device=any_device) for x in two] for two in values)
+    ON_ANY_ARRAY[name](*first)
+    planned.clear()
+    repeated = ON_ANY_ARRAY[name](*second)
+    assert (planned, repeated.device) == ([], any_device)
+    assert_allclose(repeated.numpy(), ON_ANY_ARRAY[name](*values[1]), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ON_ANY_ARRAY)
+def test_a_second_call_on_another_librarys_arrays_is_not_planned(name, device, planned):
+    values = noise(2, 2, 3, 4, 8, 8)
+    first, second = torch.tensor(values, device=device)
+    ON_ANY_ARRAY[name](*first)
+    planned.clear()
+    repeated = ON_ANY_ARRAY[name](*second)
+    assert planned == []
+    assert type(repeated) is (torch.Tensor if name == "out" else lamina.Array)
+    assert_allclose(torch.from_dlpack(repeated).cpu(), ON_ANY_ARRAY[name](*values[1]), atol=1e-4)
+
+
+def test_arrays_that_only_look_like_the_last_ones_are_not_mistaken(any_device):
+    x, out = torch.randn(2, 8, dtype=torch.complex64)
+    lamina.add(x, 1, out=out)
+    assert_allclose(lamina.add(x.conj(), 1, out=out), x.conj().resolve_conj() + 1)
+    with pytest.raises(ValueError, match="out: is a lazily"):
+        lamina.add(x, 1, out=out.conj())
+    here, there = (lamina.asarray(noise(8), device=one) for one in ("cpu", any_device))
+    assert lamina.relu(here).device == "cpu"
+    assert lamina.relu(there).device == any_device
+    lamina.relu(here, out=lamina.asarray(noise(8)))
+    with pytest.raises(ValueError, match="out: is read-only"):
+        lamina.relu(here, out=lamina.asarray(np.broadcast_to(noise(8), 8)))
+
+
+def test_an_array_is_told_from_the_one_that_it_views():
+    a, b, c = noise(3, 8)
+    lamina.divide(lamina.asarray(a), a)
+    assert_allclose(lamina.divide(lamina.asarray(b), c).numpy(), b / c)
+
+
 def test_one_array_in_two_places_is_told_from_two_arrays():
     a, b, c = noise(3, 8)
     lamina.multiply(a, a)
@@ -92,7 +144,8 @@ def test_text_that_is_not_unicode_is_refused():
 def test_values_that_python_reads_are_read_again():
     scores = np.full((3, 2), -1, np.float32)
     for labels in ([0, 1, 1], [0, -100, 1], [-100, -100, 1]):
-        assert_allclose(lamina.nll_loss(scores, np.array(labels)), 1, rtol=1e-6)
+        for target in (np.array(labels), lamina.asarray(labels), torch.tensor(labels)):
+            assert_allclose(lamina.nll_loss(scores, target), 1, rtol=1e-6)
 
 
 def test_a_list_of_plans_records_a_call_that_was_made_before():

@@ -97,8 +97,8 @@ bool Pairing::copy(const DotKernels& kernels, const Call& call, int64_t task,
   const Part* part = parts_.data();
   for (; task >= part->tiling.count(); ++part) task -= part->tiling.count();
   const Tile tile = part->tiling[task];
-  const int column = part->to.rank() - 1;
-  const int row = column != 0 ? column - 1 : no_axis;
+  const int column = std::max(part->to.rank(), 1) - 1;
+  const int row = column > 0 ? column - 1 : no_axis;
   const auto numbers_at = [&](std::optional<int64_t> offset) {
     return offset ? pointer_to<uint16_t>(call[halves_]) + *offset + tile.offset_in(part->from)
                   : nullptr;
