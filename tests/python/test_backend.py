@@ -168,6 +168,16 @@ def test_numbers_as_factors_become_scales(kernels, graphs):
     assert all(one.meta["val"].dim() == 1 for one in products)
 
 
+@torch.no_grad()
+def test_a_factor_keeps_float16_sums_in_range(kernels):
+    def layer(x, weight):
+        return functional.conv2d(x.relu() * (1 / 256), weight)
+
+    x, weight = torch.full((2, 64, 30, 30), 4096.0), torch.full((2, 64, 7, 7), 1 / 64)
+    y = torch.compile(layer, backend="lamina")(x.half(), weight.half())
+    assert y.unique().tolist() == [16 * 49]
+
+
 @pytest.mark.parametrize(
     "seed",
     [*range(16), *[pytest.param(seed, marks=pytest.mark.release) for seed in range(16, 100)]],

@@ -46,6 +46,10 @@ def test_freezing_leaves_only_the_layers_and_tells_models_apart(as_option, kerne
 FROZEN = dict(training=False, options={"freezing": True})
 
 
+def frozen(model):
+    return torch.compile(model, backend="lamina", options={"freezing": True})
+
+
 def calls_in(graph):
     names = [str(node.target) for node in graph.nodes if node.op == "call_function"]
     return [name for name in names if not re.search("getitem|permute|reshape|view", name)]
@@ -142,7 +146,7 @@ def test_a_list_keeps_a_workspace_that_is_too_large_for_its_thread(kernels, monk
     monkeypatch.setattr(_allocators, "_MAX_KEPT_WORKSPACE_BYTES", 0)
     monkeypatch.setattr(_allocators, "allocator", allocator)
     model = Wired(two_blocks).eval()
-    compiled = torch.no_grad()(torch.compile(model, backend="lamina", options={"freezing": True}))
+    compiled = torch.no_grad()(frozen(model))
     for x in torch.randn(3, 2, 8, 6, 6):
         assert_close(compiled(x), model(x), rtol=1e-4, atol=1e-4)
     assert len(made) == 1
@@ -162,7 +166,7 @@ def test_slices_of_a_batch_as_large_as_other_axes(shape, kernels, steps):
 
 def test_a_frozen_model_takes_slices_and_inputs_at_any_alignment(kernels, steps):
     model = nn.Sequential(nn.Conv2d(1, 3, 3), nn.SiLU(), nn.Conv2d(3, 1, 1)).eval().bfloat16()
-    compiled = torch.no_grad()(torch.compile(model, backend="lamina", options={"freezing": True}))
+    compiled = torch.no_grad()(frozen(model))
     for offset in range(3):
         x = torch.randn(500, dtype=torch.bfloat16)[offset:][: 6 * 81].view(6, 1, 9, 9)
         assert_close(compiled(x), model(x), rtol=0.02, atol=0.02)
@@ -183,7 +187,7 @@ def test_a_frozen_classifier_keeps_its_running_sums_short(batch, kernels):
     """One running sum of 512 terms is off by more than this."""
     model, x = nn.Linear(512, 1000), torch.rand(batch, 512)
     with torch.no_grad():
-        found = torch.compile(model, backend="lamina", options={"freezing": True})(x)
+        found = frozen(model)(x)
         right = model.double()(x.double())
     assert (found - right).norm() < 1.5 * torch.finfo(torch.float32).eps * right.norm()
 
@@ -193,9 +197,32 @@ def test_standardised_weights_are_rounded_only_once(kernels):
     one_hot = torch.eye(300).view(1, 300, 1, 300)
     with torch.no_grad():
         right = copy.deepcopy(layer).double()(one_hot.double())
-        ours = torch.compile(layer, backend="lamina", options={"freezing": True})(one_hot)
+        ours = frozen(layer)(one_hot)
     gain = (layer.gain * layer.scale).mean().item() / layer.scale  # as float32 rounds it
     assert_close(ours.double(), right * gain, rtol=1.01 * 2**-24, atol=0)
+
+
+@torch.no_grad()
+def test_a_parameter_that_is_passed_in_is_read_at_every_call(kernels):
+    model, latent = nn.Sequential(nn.Conv2d(4, 4, 3)), nn.Parameter(torch.randn(2, 4, 5, 5))
+    ours = frozen(model)
+    for _ in range(2):
+        assert_close(ours(latent.mul_(3)), model(latent))
+
+
+@torch.inference_mode()
+def test_a_model_made_in_inference_mode_freezes(kernels):
+    model, x = nn.Sequential(nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4)).eval(), torch.randn(2, 4, 5, 5)
+    assert_close(frozen(model)(x), model(x))
+
+
+def test_norms_take_their_arguments_by_name(kernels):
+    def by_name(m, x):
+        gain = functional.layer_norm(input=m.bn.weight, normalized_shape=[8])
+        y = m.conv(x).permute(0, 2, 3, 1)
+        return functional.layer_norm(weight=m.bn.bias, input=y, normalized_shape=[8]) * gain
+
+    check(Wired(by_name), torch.randn(2, 8, 5, 6), **FROZEN)
 
 
 def test_any_number_of_frozen_models_compile_and_are_freed():
@@ -223,7 +250,7 @@ def test_freezing_takes_no_state_and_no_input_for_a_weight(kernels):
             return self.conv(x + self.image) + self.other(buffers[0] * 2)
 
     stock, x, buffers = Stateful(None), torch.randn(2, 8, 5, 6), [torch.empty(2, 8, 5, 6)]
-    compiled = torch.compile(copy.deepcopy(stock), backend="lamina", options={"freezing": True})
+    compiled = frozen(copy.deepcopy(stock))
     with torch.no_grad():
         for _ in range(3):
             buffers[0].normal_()
@@ -234,7 +261,7 @@ def test_freezing_takes_no_state_and_no_input_for_a_weight(kernels):
 def test_frozen_weights_may_move_in_memory(copied_bytes, kernels, monkeypatch):
     monkeypatch.setattr(kernel_list, "_MOST_COPIED_BYTES", copied_bytes)
     model, x = Wired(Wired.block).to(memory_format=torch.channels_last), torch.randn(2, 8, 5, 6)
-    compiled = torch.compile(model.eval(), backend="lamina", options={"freezing": True})
+    compiled = frozen(model.eval())
     with torch.no_grad():
         before = compiled(x)
         for weight in model.share_memory().parameters():
@@ -281,7 +308,7 @@ CHANGES = {
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_frozen_model_is_compiled_again_when_it_changes(name, kernels):
     model, x = randomise(Settable()).eval(), torch.randn(2, 3, 6, 6)
-    compiled = torch.compile(model, backend="lamina", options={"freezing": True})
+    compiled = frozen(model)
     with torch.no_grad():
         compiled(x), compiled(x)
         CHANGES[name](model)
@@ -290,7 +317,7 @@ def test_a_frozen_model_is_compiled_again_when_it_changes(name, kernels):
 
 def test_a_frozen_model_has_few_guards_and_only_changes_that_matter_fail_them(kernels, graphs):
     model, x = Settable().eval(), torch.randn(2, 3, 6, 6)
-    compiled = torch.compile(model, backend="lamina", options={"freezing": True})
+    compiled = frozen(model)
     with torch.no_grad():
         for model.layers.calls in range(3):
             model.train().eval().layers[0].stride = tuple([1] * 2)
@@ -309,7 +336,7 @@ def test_a_frozen_model_has_few_guards_and_only_changes_that_matter_fail_them(ke
 
 def test_threads_share_a_frozen_model():
     model, batches = randomise(Wired(two_blocks)).eval(), torch.randn(8, 2, 8, 6, 6)
-    compiled = torch.no_grad()(torch.compile(model, backend="lamina", options={"freezing": True}))
+    compiled = torch.no_grad()(frozen(model))
     compiled(batches[0])
     with ThreadPoolExecutor(8) as pool:
         found = [*pool.map(compiled, [*batches] * 10)]

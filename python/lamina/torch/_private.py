@@ -220,25 +220,26 @@ def source_of_input(placeholder: torch.fx.Node) -> Any:
     return getattr(placeholder, "_dynamo_source", None)
 
 
-def belongs_to_a_module(tensor: torch.Tensor) -> bool:
-    return hasattr(tensor, "_dynamo_static_input_type")
+def model_on_the_way(source: Any) -> Any:
+    """The source of the outermost module through which Dynamo reaches this one, or None."""
+    model, step = None, source
+    while step := getattr(step, "base", None):
+        if type(step).__name__.endswith("NNModuleSource"):
+            model = step.base
+    return model
 
 
 def tie_to_graph(module: Any, name: str, source: Any) -> Any:
     """Tells Dynamo that the graph holds what the source gives now, and serves no other tensor.
 
-    It is also tied to the outermost model on the way there, whose source this returns. Dynamo then
-    drops it with that model, and does not count other models' graphs towards its limit on
-    recompiling.
+    It is also tied to the model on the way there, whose source this returns. Dynamo then drops it
+    with that model, and does not count other models' graphs towards its limit on recompiling.
     """
     module._param_name_to_source[name] = source
-    tied, step = [source], source
-    while step := getattr(step, "base", None):
-        if type(step).__name__.endswith("NNModuleSource"):
-            tied[1:] = [step.base]
-    for one in tied:
+    model = model_on_the_way(source)
+    for one in (source, model):
         __getattr__("install_guard")(one.make_guard(__getattr__("GuardBuilder").ID_MATCH))
-    return tied[-1]
+    return model
 
 
 # ---- Dynamo's guards on the frame that it is compiling

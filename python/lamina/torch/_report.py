@@ -57,7 +57,7 @@ def _part(name: str) -> tuple[str, str] | None:
     if name.startswith("aten::"):
         return "PyTorch", name.removeprefix("aten::")
     if name.startswith("triton_") or "cpp_fused" in name:
-        return "Inductor", name.partition("fused_")[2].rstrip("0123456789").strip("_")
+        return "Inductor", name.partition("fused_")[2].rstrip("0123456789").strip("_") or "copies"
     return None
 
 

@@ -38,7 +38,7 @@ def _name_of(node: Node) -> str | None:
 
 def _source_of(node: Node) -> Node:
     """Of its input, before any rearranging."""
-    source = node.all_input_nodes[0]
+    source: Any = node.kwargs.get("input") or node.all_input_nodes[0]
     is_rearranged = getattr(source.target, "__name__", source.target) in _REARRANGEMENTS
     return _source_of(source) if is_rearranged and source.all_input_nodes else source
 
@@ -63,16 +63,14 @@ def _standardises_weights(node: Node, name: str) -> bool:
     return has_no_state and isinstance(example(_source_of(node)), Parameter)
 
 
-def _in_float64(name: str, weights: Tensor, *arguments: Any, **options: Any) -> Tensor:
+def _in_float64(name: str, /, input: Tensor, *arguments: Any, **options: Any) -> Tensor:
     """A layer multiplies what rounding leaves of their mean by the sum of its input."""
 
     def wide(value: Any) -> Any:
         return value.double() if isinstance(value, Tensor) else value
 
     wide_options = {key: wide(one) for key, one in options.items()}
-    return getattr(stock, name)(weights.double(), *map(wide, arguments), **wide_options).to(
-        weights.dtype
-    )
+    return getattr(stock, name)(wide(input), *map(wide, arguments), **wide_options).to(input.dtype)
 
 
 def swap(module: GraphModule, listed: bool) -> None:

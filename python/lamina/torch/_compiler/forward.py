@@ -170,7 +170,10 @@ def _scale_by_number(product: Node) -> bool:
 
 
 def _take_factors_of_input(layer: Kernel) -> bool:
-    """Networks without norms scale each activation. A gradient would still read the product."""
+    """Networks without norms scale each activation. A gradient would still read the product, and
+    in float16 the unscaled sums could leave the range. The layer stays, for the other rules."""
+    if value(layer["input"]).dtype == torch.float16:
+        return False
     while number := factor_of(product := layer["input"]):
         if any(map(is_backward, product.users)) or shares_an_input(product.args[0]):
             break

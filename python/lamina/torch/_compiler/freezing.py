@@ -18,19 +18,21 @@ from lamina.torch._compiler.graphs import example
 from lamina.torch._stand_in import call_by_name
 
 
-def _is_running_statistic(node: Node, given: Tensor) -> bool:
+def _is_running_statistic(node: Node) -> bool:
     """Other buffers may hold a model's state, which changes from call to call."""
-    return _private.belongs_to_a_module(given) and all(
+    return all(
         user.target is call_by_name and user.args[0] == "batch_norm" and user.args[1] is not node
         for user in node.users
     )
 
 
 def _is_weight(node: Node, given: Any) -> bool:
-    if _private.source_of_input(node) is None or type(given) not in (Tensor, Parameter):
+    """A parameter that the caller passes, such as a latent under optimisation, is an input."""
+    model = _private.model_on_the_way(_private.source_of_input(node))
+    if model is None or type(given) not in (Tensor, Parameter):
         return False
     is_fixed = all(isinstance(size, int) for size in example(node).shape)
-    return is_fixed and (isinstance(given, Parameter) or _is_running_statistic(node, given))
+    return is_fixed and (isinstance(given, Parameter) or _is_running_statistic(node))
 
 
 def _hold(module: GraphModule, weights: dict[Node, Tensor]) -> None:
@@ -41,7 +43,8 @@ def _hold(module: GraphModule, weights: dict[Node, Tensor]) -> None:
     for node, weight in weights.items():
         name = f"frozen_{node.name}"
         if isinstance(weight, Parameter):
-            module.register_parameter(name, Parameter(weight.detach(), weight.requires_grad))
+            with torch.inference_mode(weight.is_inference()):
+                module.register_parameter(name, Parameter(weight.detach(), weight.requires_grad))
         else:
             module.register_buffer(name, weight.detach())
         models[_private.tie_to_graph(module, name, _private.source_of_input(node))] = None

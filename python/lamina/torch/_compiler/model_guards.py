@@ -95,6 +95,7 @@ def condense(source: Any, weights: Iterable[Tensor]) -> None:
     for guard, is_fixed in _private.simple_guards().items():
         value, entries = _follow(model, _private.path_to(guard, source) or [])
         if entries and isinstance(value, Module):
+            # Even a key of None has the module's type watched.
             read[guard] = [*entries, (value, _private.attribute_denied_by(guard))]
         elif _is_a_modules_dict(value, entries):
             read[guard] = [*entries, (value, _KEYS)]
