@@ -119,8 +119,8 @@ class _Recipes:
         _recipe.cache_clear()
 
 
-# The second is a native short cut for the calls that copy nothing.
-_recipes, _repeater = _Recipes(), _core.Repeater(np.ndarray, np.generic)
+# The second is a native short cut for the calls that copy nothing, on NumPy's arrays alone.
+_recipes, _repeater = _Recipes(), _core.Repeater(np.ndarray, np.generic, lambda _: None, stream_of)
 held_plans.launchers.update((_recipes, _repeater))
 
 
@@ -139,7 +139,7 @@ def _run(plan: _core.Plan, x: int, y: int) -> None:
 def _transform(kind: _Kind, x: Any, lengths: Any, axes: Any, norm: Any, workers: Any) -> Any:
     workers = scipy.fft.get_workers() if workers is None else workers
     arguments = x, *kind, lengths, axes, norm, workers
-    found = _repeater.repeat(stream_of("cpu"), arguments, {})
+    found = _repeater.repeat(arguments, {})
     if type(found) is np.ndarray:
         return found
     # A key holds an array's layout, but not its values.
