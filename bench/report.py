@@ -126,9 +126,14 @@ def _network_columns(group: Group) -> dict[str, Callable[[Figure], str]]:
     }
 
 
+def _link_to_rows(results: Results) -> str:
+    return f"[Every row]({ROWS.name}/{results.name}.md)"
+
+
 def _network_sections(machines: list[Results]) -> Iterable[str]:
     for hardware, groups in grouped(_networks(machines), lambda group: group.hardware).items():
         yield f"### Networks on {hardware}\n"
+        yield f"{groups[0].results.machine['software']}. {_link_to_rows(groups[0].results)}.\n"
         for group in groups:
             yield f"{titles.work(group.first)}, against {group.peer}, in {group.form}:\n"
             yield _table(_network_columns(group), _steps(group))
@@ -165,7 +170,7 @@ def _layer_sections(machines: list[Results]) -> Iterable[str]:
         yield f"### Layers on {machine['hardware']}\n"
         yield (
             f"{machine['software']}. Measured ceilings: {machine['bytes_per_second'] / 1e9:,.0f} "
-            f"GB/s; TFLOP/s {', '.join(rates)}. [Every row]({ROWS.name}/{results.name}.md).\n"
+            f"GB/s; TFLOP/s {', '.join(rates)}. {_link_to_rows(results)}.\n"
         )
         yield _table(_SUMMARY, groups)
 
