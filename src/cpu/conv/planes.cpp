@@ -29,8 +29,12 @@ ops::Epilogue other_activation(const ops::Conv& conv) {
 
 template <class T>
 double planes_cycles(const ops::Conv& conv, Isa isa) {
-  const int64_t vectors = conv.batch() * conv.y.shape[1] * conv.rows.output *
-                          ceil_div(conv.columns.output, lanes_of<T>(isa));
+  // backward_data gives every pixel all the taps of its phase, even those that meet only margins.
+  const auto swept = [&](const ops::Window& axis) {
+    return Direction(conv).backward() ? ceil_div(axis.input, axis.stride) : axis.output;
+  };
+  const int64_t vectors = conv.batch() * conv.y.shape[1] * swept(conv.rows) *
+                          ceil_div(swept(conv.columns), lanes_of<T>(isa));
   const auto moving = [&](const Operand& images) {
     const auto rows = static_cast<double>(images.shape[0] * images.shape[1] * images.shape[2]);
     const double copies = (images.strides[3] == 1 ? 1 : 2.5) + (conv.columns.stride > 1 ? 2 : 0);
