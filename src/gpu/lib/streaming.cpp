@@ -26,6 +26,10 @@ StreamingLaunch StreamingKernel::compile(int64_t items) const {
 
 int log2_of(int64_t power_of_two) { return std::countr_zero(static_cast<uint64_t>(power_of_two)); }
 
+int64_t team_within(int64_t most) {
+  return most < 4 ? 1 : static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
+}
+
 int64_t power_of_two_above(int64_t value) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
 }

@@ -38,6 +38,8 @@ struct StreamingKernel {
 
 int64_t power_of_two_above(int64_t value);  // or equal to it
 int log2_of(int64_t power_of_two);
+// The largest team of at most this many work-items, or 1 where it would be too small to pay.
+int64_t team_within(int64_t most);
 
 // A power of two, at least 64.
 int streaming_group_size(const Accelerator& device);

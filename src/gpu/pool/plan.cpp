@@ -143,8 +143,7 @@ int64_t team_size(const Pool& pool, const Accelerator& device) {
   const bool lie_apart = pool.x.strides[column_axis] == 1 && pool.columns.stride >= warp / 2;
   const int64_t wanted = std::max(saturating_items(device) / pool.y.count(), lie_apart ? warp : 1);
   const int64_t most = std::min<int64_t>(streaming_group_size(device), group_size);
-  const int64_t size = std::min({wanted, pixels / fewest_loads, most});
-  return size < 4 ? 1 : power_of_two_above(size + 1) / 2;
+  return team_within(std::min({wanted, pixels / fewest_loads, most}));
 }
 
 Executor prepare_teams(const Pool& pool, Accelerator& device) {

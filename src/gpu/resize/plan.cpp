@@ -62,8 +62,7 @@ int64_t strip_length(const Resize& resize, const Accelerator& device, int64_t re
 int64_t team_size(const Resize& resize, const Accelerator& device, int64_t results) {
   if (is_forward(resize)) return 1;
   const int64_t spare = saturating_items(device) / ceil_div(resize.x.count(), results);
-  const int64_t size = std::min({spare, resize.rows.output / resize.rows.input, int64_t{32}});
-  return size < 4 ? 1 : power_of_two_above(size + 1) / 2;
+  return team_within(std::min({spare, resize.rows.output / resize.rows.input, int64_t{32}}));
 }
 
 // Without packs, several planes put enough loads in flight and share the cost of the coordinates.
