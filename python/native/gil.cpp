@@ -1,7 +1,6 @@
 #include "gil.hpp"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -16,9 +15,11 @@ using namespace std::chrono_literals;
 constexpr auto longest_wait = 30s;
 
 std::atomic<int> calls_running = 0;
+// Calls keep the GIL from then on, so that Python cannot go on ending beside one.
+bool python_is_ending = false;
 
-// No call can start now, as no other thread will get the GIL again.
 void await_calls() {
+  python_is_ending = true;
   const auto deadline = std::chrono::steady_clock::now() + longest_wait;
   while (calls_running > 0 && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(1ms);
@@ -28,23 +29,19 @@ void await_calls() {
 }  // namespace
 
 ReleasedGil::ReleasedGil() {
+  if (python_is_ending) return;
   ++calls_running;
   state_ = PyEval_SaveThread();
 }
 
 ReleasedGil::~ReleasedGil() {
+  if (state_ == nullptr) return;
   --calls_running;
-  try {
-    PyEval_RestoreThread(state_);
-  } catch (...) {
-    // Python is ending, and has called pthread_exit. The frames above hold Python's objects, so
-    // they must not unwind. The thread sleeps instead, as Python itself has it do from 3.14 on.
-    while (true) pause();
-  }
+  call_python(PyEval_RestoreThread, state_);
 }
 
 void finish_calls_before_exit() {
-  Py_AtExit(await_calls);
+  nanobind::module_::import_("atexit").attr("register")(nanobind::cpp_function(await_calls));
   // The threads that were in calls do not reach a forked child.
   pthread_atfork(nullptr, nullptr, [] { calls_running = 0; });
 }

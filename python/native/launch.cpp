@@ -39,7 +39,8 @@ void Key::add_number(nb::handle value, Numbers numbers) {
     append(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object));
   } else if (numbers == Numbers::plain) {
     complete_ = false;
-  } else if (const nb::object number = nb::steal(PyObject_CallMethod(object, "item", nullptr))) {
+  } else if (const nb::object number =
+                 nb::steal(call_python(PyObject_CallMethod, object, "item", nullptr))) {
     add_number(number, Numbers::plain);
   } else {
     give_up();

@@ -67,7 +67,7 @@ struct Recipe {
     std::ranges::copy(arguments, addresses.begin());
     for (size_t i = 0, place = arguments.size(); i < allocators.size(); ++i, ++place) {
       const bool left_out = unwanted == Unwanted::none && i < outputs && !reads(place);
-      allocated.at(i) = left_out ? nb::none() : allocators[i]();
+      allocated.at(i) = left_out ? nb::none() : call_python(allocators[i]);
       if (!left_out) addresses.at(place) = locate(allocated[i], i < outputs);
     }
     execute({addresses.data(), arguments.size() + allocators.size()}, stream);

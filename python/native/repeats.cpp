@@ -71,7 +71,7 @@ class Arguments {
       add_numpy(value);
     } else if (nb::isinstance(value, package_.numpy_scalar)) {
       key_.add(value, Key::Numbers::boxed_too);
-    } else if (nb::hasattr(value, package_.dlpack)) {
+    } else if (call_python(PyObject_HasAttr, value.ptr(), package_.dlpack.ptr()) != 0) {
       add_described(value);
     } else {
       key_.add(value, Key::Numbers::plain);
@@ -90,7 +90,7 @@ class Arguments {
   }
 
   void add_described(nb::handle array) {
-    const nb::object& described = descriptions_[count_] = package_.describe(array);
+    const nb::object& described = descriptions_[count_] = call_python(package_.describe, array);
     readable_ = !described.is_none();
     if (!readable_) return;
     add_address(array, address_in(described[0]));
@@ -138,7 +138,7 @@ class Repeater {
     const auto found = known_.find(*key);
     if (found == known_.end()) return nb::bytes(key->data(), key->size());
     const Known known = found->second;  // a copy, since another thread may forget it
-    auto& stream = nb::cast<Stream&>(package_.stream_of(known.device));
+    auto& stream = nb::cast<Stream&>(call_python(package_.stream_of, known.device));
     nb::object outputs =
         nb::cast<const Recipe&>(known.recipe)
             .run(arguments.addresses(), stream.handle(), Unwanted::empty,

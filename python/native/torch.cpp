@@ -212,7 +212,8 @@ class Launcher {
       }
       ++count;
     }
-    key.add(place.device_type == cpu ? torch_.thread_count() : precision_(), Key::Numbers::plain);
+    key.add(place.device_type == cpu ? torch_.thread_count() : call_python(precision_),
+            Key::Numbers::plain);
     key.append(torch_.allow_winograd);
     const nb::object held = find_recipe(key, arguments);
     const Recipe& recipe = *nb::inst_ptr<Recipe>(held);
@@ -233,7 +234,7 @@ class Launcher {
     if (const auto found = recipes_.find(key.bytes()); key.complete() && found != recipes_.end()) {
       return found->second;
     }
-    nb::object recipe = prepare_(*arguments);
+    nb::object recipe = call_python(prepare_, *arguments);
     if (!nb::isinstance<Recipe>(recipe)) throw nb::type_error("prepare: must return a Recipe");
     if (key.complete()) recipes_.emplace(key.bytes(), recipe);
     return recipe;

@@ -198,6 +198,62 @@ def test_python_may_end_while_a_daemon_thread_is_in_a_call(any_device):
     run_python("-c", LEAVES_A_DAEMON, any_device, LAMINA_CACHE_DIR="/dev/null")
 
 
+ENDS_AMID_A_LONG_CALL = """
+import atexit, os, threading, time
+atexit.register(time.sleep, float(os.environ["LINGER"]))  # runs after Lamina's own handler
+import numpy as np
+import lamina
+
+y, state, started = np.zeros(2**25, "f"), threading.local(), threading.Event()
+
+class Witness:
+    def __del__(self, samples=y[:: 2**20], write=os.write):
+        write(1, b"whole" if len(set(samples.tolist())) == 1 else b"in a call")
+
+def work():
+    state.witness = Witness()  # freed with the thread's stream
+    started.set()
+    while True:
+        lamina.add(y, 1, out=y)
+
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+time.sleep(0.1)
+"""
+
+
+@pytest.mark.parametrize("linger", ["0", "0.1"])
+def test_python_frees_nothing_of_a_daemon_thread_that_is_in_a_call(linger):
+    assert run_python("-c", ENDS_AMID_A_LONG_CALL, LINGER=linger) == "whole"
+
+
+ENDS_AMID_A_CALLBACK = """
+import sys, threading, time
+import numpy as np
+import lamina
+
+started = threading.Event()
+
+class Number(np.float32):
+    def item(self, sleep=time.sleep):  # the native launcher asks for this
+        started.set()
+        sleep(0.1)
+
+class SlowToEnd:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+
+threading.Thread(target=lambda: lamina.add(np.ones(4, "f"), Number(1)), daemon=True).start()
+started.wait()
+sys.modules["slow_to_end"] = SlowToEnd()
+"""
+
+
+def test_python_may_end_while_a_call_of_a_daemon_thread_is_back_in_python():
+    """Python's debug allocator aborts the process if an object is freed without the GIL."""
+    run_python("-c", ENDS_AMID_A_CALLBACK, PYTHONMALLOC="debug")
+
+
 def test_threads_do_not_disturb_each_other(any_device):
     w = lamina.asarray(ones(4, 4, 3, 3), device=any_device)
     results = {}

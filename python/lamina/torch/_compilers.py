@@ -4,6 +4,7 @@ Nobody waits for them. A call that needs a kernel which is under way waits for t
 library; and one that comes before the threads do compiles it as usual.
 """
 
+import atexit
 import contextlib
 import itertools
 import os
@@ -17,10 +18,12 @@ _MOST_THREADS = 16
 _waiting: PriorityQueue[tuple[bool, int, partial[Any]]] = PriorityQueue()
 _numbers = itertools.count()
 _asked: set[int] = set()
+_python_ends = threading.Event()
+atexit.register(_python_ends.set)
 
 
 def _work() -> None:
-    while True:
+    while not _python_ends.is_set():
         plan = _waiting.get()[-1]
         with contextlib.suppress(Exception):  # it comes again at the real call, as it should
             plan()
