@@ -4,6 +4,7 @@
 #include "cpu/conv/filter_sums.hpp"
 #include "cpu/conv/methods.hpp"
 #include "cpu/conv/spans.hpp"
+#include "cpu/conv/upcoming.hpp"
 
 namespace lamina::cpu {
 namespace {
@@ -61,8 +62,10 @@ class FilterGradient final : public Method {
       T* sums = sums_.sums_of(call, task);
       std::fill_n(sums, block.panels.size() * sums_.panels().size(block.channels.size()), T{0});
       const Range boxes = sums_.boxes_of(task);
-      for (int64_t box = boxes.begin; box < boxes.end; ++box)
-        add_box(call, worker, block, boxes_[box], sums);
+      for (int64_t box = boxes.begin; box < boxes.end; ++box) {
+        const Box next = box + 1 < boxes.end ? boxes_[box + 1] : Box{};
+        add_box(call, worker, block, boxes_[box], next, sums);
+      }
     });
     sums_.finish(call);
   }
@@ -103,12 +106,21 @@ class FilterGradient final : public Method {
             .pair_in_share = 0};
   }
 
-  void add_box(const Call& call, int worker, const FilterBlock& block, Box box, T* sums) const {
+  void add_box(const Call& call, int worker, const FilterBlock& block, Box box, Box next,
+               T* sums) const {
     const Panels<T>& panels = sums_.panels();
     const int64_t channels = block.channels.size();
     Box x_box = direction_.source_of(box);
     x_box.c = sums_.x_channels(block);
     const Pixels<T> x = x_.input(call, worker, x_box);
+
+    const int64_t work =
+        box.size().pixels() * direction_.conv.taps() * channels * block.panels.size();
+    Box next_x_box = direction_.source_of(next);
+    next_x_box.c = x_box.c;
+    next.c = panels.channels_of(block.panels);
+    Rations next_x(memory_of(call, direction_.source(), next_x_box), work);
+    Rations next_dy(memory_of(call, direction_.result(), next), work);
 
     const PanelStrides in_panel = panels.strides(channels);
     TapRows tap_rows(product_rows_.in(call, worker), direction_.conv, x.h, x.w, channels, in_panel);
@@ -126,6 +138,8 @@ class FilterGradient final : public Method {
         ReductionLoop inner{box.n.size(), x.n, dy.n};
         ReductionLoop outer{frame.count, frames_.source_step * x.d, dy.d};
         if (outer.count > inner.count) std::swap(inner, outer);
+        const int64_t rows = tap_rows.list(row.taps, column.taps);
+        const int64_t share = rows * inner.count * row.count * column.count;
         for (int64_t i = 0; i < outer.count; ++i) {
           multiplier_.multiply(
               {.a = group_x + i * outer.a_step + (frame.source - x_box.d.begin) * x.d +
@@ -134,12 +148,13 @@ class FilterGradient final : public Method {
                     (row.first - box.h.begin) * dy.h + (column.first - box.w.begin) * dy.w,
                .c = sums + frame.tap * in_panel.t + row.tap * in_panel.r + column.tap * in_panel.s,
                .rows = tap_rows.data(),
-               .row_count = tap_rows.list(row.taps, column.taps),
+               .row_count = rows,
                .columns = panel.channels.size(),
                .reduction = {inner,
                              {row.count, rows_.source_step * x.h, dy.h},
                              {column.count, columns_.source_step * x.w, dy.w}},
                .accumulate = true,
+               .upcoming = {next_x.take(share), next_dy.take(share)},
                .scratch = scratch_.in(call, worker)});
         }
       };

@@ -125,7 +125,12 @@ void read_rows(const Block& from, Matrix<T> to) {
       }
       return;
     }
+    // Rows that lie far apart are no stream that the processor would foresee.
+    const int64_t row_bytes = from.column_stride == 1 ? from.columns * sizeof *data : 0;
+    const int64_t ahead = 1 + 4096 / (row_bytes + 1);
     for (int64_t row = 0; row < from.rows; ++row) {
+      const auto* later = reinterpret_cast<const char*>(data + (row + ahead) * from.row_stride);
+      for (int64_t i = 0; i < lesser(row_bytes, 1024); i += 64) __builtin_prefetch(later + i);
       read_row<T, Format>(data + row * from.row_stride, from.column_stride,
                           to.data + row * to.stride, from.columns);
     }
