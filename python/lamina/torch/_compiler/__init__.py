@@ -75,7 +75,7 @@ class Fusion(_private.CustomGraphPass):
             apply_rules(graph, adoption.RULES if self._listed else leftovers.RULES)
             if not self._frozen:  # or Inductor does that work once, while it compiles
                 small_work.gather(graph)
-            layouts.choose(graph, packs_filters=self._listed)
+            layouts.choose(graph)
             for kernel in kernels_of(graph):
                 launches.prepare(kernel)
 

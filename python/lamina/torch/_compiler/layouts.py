@@ -146,8 +146,7 @@ def _pools_sequences(kernel: Kernel) -> bool:
 
 
 class _Chooser:
-    def __init__(self, packs_filters: bool) -> None:
-        self._as_they_are = ("weight",) if packs_filters else ()
+    def __init__(self) -> None:
         self._copies: dict[tuple[Node, tuple[int, ...]], Node] = {}
 
     def visit(self, node: Node) -> None:
@@ -184,17 +183,20 @@ class _Chooser:
         arguments = kernel.arguments()
         by_rows = kernel.name.startswith(_ON_ROWS) or arguments.get("kind") in BY_ROWS
         takes_images = kernel.name.startswith(_ON_IMAGES) and not _pools_sequences(kernel)
+        # A CPU packs its filters from any order, so a copy would only take time and memory.
+        packs_filters = value(kernel.node.all_input_nodes[0]).is_cpu
         changes: dict[str, Any] = {}
         if by_rows or (takes_images and not arguments.get("local")):
             for name, source in arguments.items():
                 rank = value(source).dim() if isinstance(value(source), Tensor) else 0
                 if by_rows and rank > 1:
                     changes[name] = self._in_order(source, range(rank))
-                elif rank in CHANNELS_LAST and name not in self._as_they_are:
+                elif rank in CHANNELS_LAST and not (packs_filters and name == "weight"):
                     changes[name] = self._in_order(source, CHANNELS_LAST[rank])
             if "channels_last" in arguments:
                 changes["channels_last"] = True
-            if order := CHANNELS_LAST.get(len(arguments.get("weight_strides", ()))):
+            order = CHANNELS_LAST.get(len(arguments.get("weight_strides", ())))
+            if order and not packs_filters:
                 any_filter = Layout.packed("", "", [2] * len(order), order)
                 changes["weight_strides"] = list(any_filter.strides)  # only their order counts
         kernel.update(**changes)
@@ -226,8 +228,7 @@ def _is_whole_image(tensor: Any) -> bool:
     return channels > 1 and max(size) > 1 and 0 not in steps
 
 
-def choose(graph: Graph, packs_filters: bool) -> None:
-    """A filter that is packed once may have any order, and a copy would only take memory."""
-    chooser = _Chooser(packs_filters)
+def choose(graph: Graph) -> None:
+    chooser = _Chooser()
     for node in list(graph.nodes):
         chooser.visit(node)

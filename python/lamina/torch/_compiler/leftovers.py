@@ -30,9 +30,15 @@ def _rows(tensor: Tensor) -> Tensor:
     return tensor.reshape(-1, tensor.shape[-1])
 
 
+def _outruns_blas(product: Kernel) -> bool:
+    """In float32 on a CPU. PyTorch's BLAS takes twice as long on AMD's processors."""
+    result = value(product.result())
+    return result.is_cpu and result.dtype == torch.float32
+
+
 def _linear(layer: Kernel) -> bool:
     fused = layer["scale"], layer["residual"], layer["activation"] != "none"
-    if any(fused):
+    if any(fused) or _outruns_blas(layer):
         return False
 
     log_hand_over("linear", "no activation or residual follows it")
@@ -46,13 +52,15 @@ def _linear(layer: Kernel) -> bool:
 
 def _linear_backward_data(mirror: Kernel) -> bool:
     fused = mirror["grad_other"], mirror["activation"] != "none", mirror["sums"]
-    if any(fused):
+    if any(fused) or _outruns_blas(mirror):
         return False
     product = inline(mirror.node, torch.matmul, mirror["grad_output"], mirror["weight"])
     return replace(mirror.result(), product)
 
 
 def _linear_backward_filter(layer: Kernel) -> bool:
+    if _outruns_blas(layer):
+        return False
     tensors = layer["grad_output"], layer["input"]
     return replace(layer.node, inline(layer.node, lambda dy, x: _rows(dy).T @ _rows(x), *tensors))
 
