@@ -6,6 +6,8 @@ namespace {
 // The elements in the larger of a box's source and result, which stay in the second-level cache.
 constexpr int64_t largest_box = 65536;
 constexpr int64_t smallest_box = 4096;
+// The loops around the taps of a result that shares no vector.
+constexpr double cycles_per_lone_result = 5;
 
 }  // namespace
 
@@ -45,6 +47,8 @@ double cycles_of_runs(Isa isa, Along along, std::initializer_list<Operand> tenso
   const int axis = along == Along::channels ? 1 : 4;
   const int64_t lanes = vector_bytes_of(isa) / size_of(accumulator_of(tensors.begin()->dtype));
   double cycles = operations / static_cast<double>(result.shape[axis] >= lanes ? lanes : 1);
+  if (along == Along::channels && result.shape[axis] < lanes)
+    cycles += cycles_per_lone_result * static_cast<double>(result.count());
   for (const Operand& tensor : tensors) {
     const bool transposed = tensor && tensor.strides[axis] != 1;
     if (tensor) cycles += streaming_cycles(isa, tensor.bytes()) * (transposed ? 3 : 1);

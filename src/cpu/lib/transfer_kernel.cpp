@@ -177,49 +177,74 @@ ALWAYS_INLINE void transpose_square(const T* from, int64_t from_stride, T* to, i
   }
 }
 
-// One of the vectors that hold the lanes of three in turns.
-template <int part, class V, int... i>
-ALWAYS_INLINE V interleave_three(V a, V b, V c, std::integer_sequence<int, i...>) {
-  constexpr int n = sizeof...(i), first = part * n;
-  const V two = __builtin_shufflevector(a, b, ((first + i) / 3 + (first + i) % 3 % 2 * n)...);
-  return __builtin_shufflevector(two, c, ((first + i) % 3 == 2 ? n + (first + i) / 3 : i)...);
+// Where a lane comes from, counted through the vectors, as pixels of a few channels are packed from
+// their planes or parted into them.
+constexpr int origin_of(int lane, int lanes, int channels, bool packs) {
+  return packs ? lane % channels * lanes + lane / channels : lane % lanes * channels + lane / lanes;
+}
+
+// The vector `part` of the result. Each shuffle fills in the lanes that one more vector gives.
+template <bool packs, int part, int next = 1, class V, int channels, int... i>
+ALWAYS_INLINE V regroup(V filled, const V (&from)[channels],
+                        std::integer_sequence<int, i...> each) {
+  if constexpr (next == channels) {
+    return filled;
+  } else {
+    constexpr int n = sizeof...(i);
+    constexpr int origin[] = {origin_of(part * n + i, n, channels, packs)...};
+    const V more = __builtin_shufflevector(filled, from[next],
+                                           (origin[i] / n == next ? n + origin[i] % n
+                                            : next == 1           ? origin[i] % n
+                                                                  : i)...);
+    return regroup<packs, part, next + 1>(more, from, each);
+  }
+}
+
+// Moves whole vectors of pixels, and returns how many pixels that was.
+template <bool packs, class T, int... part>
+int64_t regroup_pixels(Matrix<T> from, Matrix<T> to, int64_t pixels,
+                       std::integer_sequence<int, part...>) {
+  constexpr int n = lanes<T>, channels = sizeof...(part);
+  int64_t done = 0;
+  for (; done + n <= pixels; done += n) {
+    const auto place = [&](Matrix<T> matrix, bool packed, int vector) INLINE_LAMBDA {
+      return matrix.data + (packed ? done * channels + vector * n : vector * matrix.stride + done);
+    };
+    const Vec<T> vectors[] = {load(place(from, !packs, part))...};
+    (store(place(to, packs, part),
+           regroup<packs, part>(vectors[0], vectors, std::make_integer_sequence<int, n>{})),
+     ...);
+  }
+  return done;
+}
+
+// With more channels, a square takes fewer shuffles.
+template <class T>
+constexpr int most_regrouped = lanes<T> <= 4   ? 3
+                               : lanes<T> == 8 ? 4
+                                               : 8;
+
+template <bool packs, class T, int most = most_regrouped<T>>
+int64_t regroup_pixels(Matrix<T> from, Matrix<T> to, int64_t pixels, int64_t channels) {
+  if (channels == most)
+    return regroup_pixels<packs>(from, to, pixels, std::make_integer_sequence<int, most>{});
+  if constexpr (most > 2) return regroup_pixels<packs, T, most - 1>(from, to, pixels, channels);
+  return 0;
 }
 
 // from has the given rows and columns.
 template <class T>
 void transpose_matrix(Matrix<T> from, Matrix<T> to, int64_t rows, int64_t columns) {
   constexpr int n = lanes<T>;
-  // Packed pairs, as a stride of 2 makes.
-  if (columns == 2 && from.stride == 2 && rows % n == 0) {
-    for (int64_t i = 0; i < rows; i += n) {
-      const Vec<T> a = load(from.data + 2 * i);
-      const Vec<T> b = load(from.data + 2 * i + n);
-      store(to.data + i, alternate_lanes<0>(a, b));
-      store(to.data + to.stride + i, alternate_lanes<1>(a, b));
-    }
-    return;
+  // Packed pixels of a few channels, as a colour image has, and as a stride makes.
+  if (columns <= most_regrouped<T> && from.stride == columns && rows >= n) {
+    const int64_t done = regroup_pixels<false>(from, to, rows, columns);
+    from.data += done * columns, to.data += done, rows -= done;
+  } else if (rows <= most_regrouped<T> && to.stride == rows) {
+    const int64_t done = regroup_pixels<true>(from, to, columns, rows);
+    from.data += done, to.data += done * rows, columns -= done;
   }
-  if (rows == 2 && to.stride == 2 && columns % n == 0) {
-    for (int64_t j = 0; j < columns; j += n) {
-      const Vec<T> a = load(from.data + j);
-      const Vec<T> b = load(from.data + from.stride + j);
-      store(to.data + 2 * j, interleave<0>(a, b));
-      store(to.data + 2 * j + n, interleave<1>(a, b));
-    }
-    return;
-  }
-
-  // The planes of a colour image.
-  if (rows == 3 && to.stride == 3) {
-    constexpr auto each = std::make_integer_sequence<int, n>{};
-    for (; columns >= n; columns -= n, from.data += n, to.data += 3 * n) {
-      const Vec<T> a = load(from.data), b = load(from.data + from.stride);
-      const Vec<T> c = load(from.data + 2 * from.stride);
-      store(to.data, interleave_three<0>(a, b, c, each));
-      store(to.data + n, interleave_three<1>(a, b, c, each));
-      store(to.data + 2 * n, interleave_three<2>(a, b, c, each));
-    }
-  }
+  if (rows == 0 || columns == 0) return;
 
   // An edge too thin to repay a square of shuffles moves element by element.
   constexpr int thin = vector_bytes == 32 ? n / 2 : n / 4;
@@ -272,9 +297,11 @@ bool is_column_major(const Block& block) {
 // transposed, so that its rows are contiguous; offset is its place in a matrix with this stride.
 template <class T, class Body>
 void for_each_transposed_part(const Block& block, int64_t stride, const Body& body) {
-  constexpr int64_t height = 256;
-  constexpr int64_t width = 16;
-  alignas(64) T stack[width * height];
+  constexpr int64_t room = 4096, square = 16;
+  alignas(64) T stack[room];
+  // Short columns stay packed, and a part takes more of them.
+  const int64_t height = block.rows <= 4 * square ? block.rows : room / square;
+  const int64_t width = room / height / square * square;
   const int64_t element_bytes = size_of(block.dtype);
   for (int64_t column = 0; column < block.columns; column += width) {
     for (int64_t row = 0; row < block.rows; row += height) {
