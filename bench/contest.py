@@ -21,6 +21,8 @@ DTYPES = {
 }
 # The largest error allowed, relative to the largest value. Both sides' rounding counts towards it.
 TOLERANCES = {"bf16": 2e-2, "fp16": 4e-3, "tf32": 4e-3, "fp32": 2e-4, "fp64": 1e-10}
+# The error of a whole network is held to that of PyTorch, in the same precision.
+MOST_TIMES_PYTORCHS_ERROR = 2
 LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
 
 Form = Callable[[], Any]

@@ -10,11 +10,9 @@ from torch.nn import Module
 
 import lamina.torch
 from bench import machine, models
-from bench.contest import DTYPES, TOLERANCES, Case, Contest, Form, Suite
+from bench.contest import DTYPES, MOST_TIMES_PYTORCHS_ERROR, TOLERANCES, Case, Contest, Form, Suite
 from bench.peers import runtimes
 from bench.timing import resident_bytes
-
-_MOST_TIMES_PYTORCHS_ERROR = 2
 
 
 @torch.no_grad()
@@ -57,7 +55,7 @@ def _contests(case: Case) -> Iterator[Contest]:
         ours,
         {name: start() for name, start in starters.items()},
         partial(_times_pytorchs_error, network, images, ours),
-        tolerance_scale=_MOST_TIMES_PYTORCHS_ERROR / TOLERANCES[case.type],
+        tolerance_scale=MOST_TIMES_PYTORCHS_ERROR / TOLERANCES[case.type],
         peer_left_out="" if "openvino" in starters else "OpenVINO",
         separate_pools=True,
         memory=memory,

@@ -13,10 +13,18 @@ from torch.nn import Module
 
 import lamina.torch
 from bench import models
-from bench.contest import DTYPES, TOLERANCES, Case, Contest, Form, Row, Suite
+from bench.contest import (
+    DTYPES,
+    MOST_TIMES_PYTORCHS_ERROR,
+    TOLERANCES,
+    Case,
+    Contest,
+    Form,
+    Row,
+    Suite,
+)
 
 _STEPS_WITHOUT_GRAPHS = 5
-_MOST_TIMES_PYTORCHS_ERROR = 2
 _MOST_BATCHES = 16
 _HALF_SCALE = 2**-10  # or a sum over a U-Net's pixels overflows float16, in PyTorch too
 
@@ -114,7 +122,7 @@ def _times_pytorchs_error(case: Case, network: Module, images: Tensor, ours: _Jo
         our_error, their_error, size = squares.sqrt().T
         rounding = size * torch.finfo(DTYPES[case.type]).eps  # which PyTorch may escape by luck
         ratios = (our_error / torch.maximum(their_error, rounding)).where(our_error != 0, 0)
-        if (worst := ratios.max().item()) <= _MOST_TIMES_PYTORCHS_ERROR:
+        if (worst := ratios.max().item()) <= MOST_TIMES_PYTORCHS_ERROR:
             break
         print(f"{case}: {[*right][ratios.argmax()]} has {worst:.1f} times PyTorch's error so far")
     return worst
@@ -131,7 +139,7 @@ def _network(case: Case) -> tuple[Module, Tensor]:
 
 
 def _contest(case: Case, op: str, ours: _Job, forms: dict[str, Form], check: Any) -> Contest:
-    scale = _MOST_TIMES_PYTORCHS_ERROR / TOLERANCES[case.type]
+    scale = MOST_TIMES_PYTORCHS_ERROR / TOLERANCES[case.type]
     return Contest(
         op, ours.step, forms, check, tolerance_scale=scale, ahead=[*forms.values(), ours.step]
     )

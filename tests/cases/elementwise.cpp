@@ -173,6 +173,10 @@ void add_transpositions(CaseList& list) {
   add_shape("8x8", {3, 72, 8, 8},
             {{f16, mixed}, {f32, to_planar}, {f64, to_planar}, {f32, from_reversed}});
   add_shape("rgb", {3, 3, 24, 24}, {{bf16, to_padded}, {f32, mixed}, {f16, to_planar}});
+  for (const int64_t channels : {2, 3, 4, 5, 6, 7, 8}) {
+    add_shape(("pixels_of_" + std::to_string(channels)).c_str(), {2, channels, 37, 29},
+              {{f32, mixed}, {bf16, to_planar}, {f64, to_planar}});
+  }
   add_shape("narrow", {5, 8, 20, 18}, {{bf16, mixed}, {f32, to_planar}});
   add_shape("filters", {40, 300, 3, 3}, {{f16, mixed}, {f32, to_planar}});
   add_shape("odd", {3, 70, 9, 11},

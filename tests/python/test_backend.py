@@ -77,6 +77,27 @@ def test_autocast_is_as_accurate_as_pytorchs(family, kernels, device):
     assert (ours - exact).norm() < 2 * (stock - exact).norm()
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_cpu_keeps_every_pass_of_a_float32_linear_layer(dynamic, kernels):
+    class Mixer(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.mT).mT, functional.linear(x[0, :, 0], self.weight)
+
+    stock, x = randomise(Mixer(12, 20)), torch.randn(3, 12, 7)
+    ours = copy.deepcopy(stock)
+    compiled = torch.compile(ours, backend="lamina", fullgraph=True, dynamic=dynamic)
+    assert_close(results(ours, compiled, x, True), results(stock, stock, x, True))
+    assert [count(kernels, "linear", one) for one in ("", "_data", "_filter")] == [6, 2, 2]
+
+
+def test_a_cpu_copies_no_filter(kernels, monkeypatch):
+    reorder = Mock(wraps=layouts._copy_in_order)
+    monkeypatch.setattr(layouts, "_copy_in_order", reorder)
+    check(nn.Sequential(nn.Conv2d(4, 8, 3), nn.ConvTranspose2d(8, 6, 3)), torch.randn(2, 4, 9, 9))
+    copied = [call.args[0].meta["val"].shape[-1] for call in reorder.call_args_list]
+    assert set(copied) == {9}
+
+
 def test_a_video_decoder(kernels, device, monkeypatch):
     reorder = Mock(wraps=layouts._copy_in_order)
     monkeypatch.setattr(layouts, "_copy_in_order", reorder)
