@@ -63,7 +63,18 @@ def exact_hardsigmoid(_):
     return call
 
 
-# Where PyTorch is wrong even in float64, and what gives the right function.
+def by_its_channels_last_kernel(stock):
+    def call(x, *arguments, **options):
+        y = stock(x, *arguments, **options)
+        if x.dtype != torch.float32 or options.get("antialias"):
+            return y
+        wide = x.repeat(1, 4, 1, 1).contiguous(memory_format=torch.channels_last)
+        return torch.empty_like(y).copy_(stock(wide, *arguments, **options)[:, : x.shape[1]])
+
+    return call
+
+
+# Where PyTorch's float64 result cannot settle a difference, and what gives the right function.
 WRONG_IN_PYTORCH = {
     # The gradient of padded channels-last images differs from that of contiguous ones.
     ("nn_functional_avg_pool1d", "cuda"): on_the_cpu,
@@ -75,6 +86,8 @@ WRONG_IN_PYTORCH = {
     ("nn.Hardswish", "cuda"): on_the_cpu,
     ("nn_functional_hardsigmoid", "cuda"): exact_hardsigmoid,
     ("nn_functional_hardsigmoid", "cpu"): exact_hardsigmoid,
+    # Its planar kernel rounds a coordinate twice. Its other one rounds once, as ours do.
+    ("nn_functional_interpolate_bilinear", "cpu"): by_its_channels_last_kernel,
 }
 
 
