@@ -115,7 +115,7 @@ def _random_layers() -> Iterator[Row]:
             flops, elements = _work(row)
         except (RuntimeError, ValueError):
             continue
-        if flops <= _MOST_FLOPS and 1 << 12 <= elements <= _MOST_ELEMENTS:
+        if 0 < flops <= _MOST_FLOPS and 1 << 12 <= elements <= _MOST_ELEMENTS:
             yield row
 
 

@@ -75,8 +75,14 @@ def test_hessian(name):
 @pytest.mark.parametrize("name", [name for name in TWICE_DIFFERENTIABLE if name not in COMPLEX])
 def test_a_vectorised_hessian(name):
     ours, stock, (x, *others) = example(name, "cpu")
-    losses = [lambda x, f=f: f(x, *others).sin().sum() for f in (ours, stock)]
-    assert_close(*(torch.autograd.functional.hessian(one, x, vectorize=True) for one in losses))
+
+    def hessian(function, vectorize):
+        return torch.autograd.functional.hessian(
+            lambda x: function(x, *others).sin().sum(), x, vectorize=vectorize
+        )
+
+    # PyTorch 2.11 cannot vectorise that of its own group norm.
+    assert_close(hessian(ours, True), hessian(stock, False))
 
 
 @pytest.mark.hands_over

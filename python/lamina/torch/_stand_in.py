@@ -161,7 +161,7 @@ def _tensors(*values: Any) -> list[Tensor]:
 
 
 def _who_wants_pytorchs(values: tuple[Any, ...]) -> str | None:
-    if _private.is_exporting() or _private.is_tracing():
+    if _private.is_exporting() or torch.jit.is_tracing():  # Dynamo 2.11 knows only this spelling
         return "the graph may run where Lamina is not"
     if _private.is_forward_mode():
         return "PyTorch's forward-mode derivatives take fewer passes"
