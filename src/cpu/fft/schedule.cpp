@@ -52,7 +52,7 @@ class Scheduler {
     std::ranges::stable_sort(order_, std::greater{},
                              [&](int axis) { return part(axis).frame_axis; });
     if (problem.signal == FftSignal::real && problem.inverse) {
-      std::ranges::rotate(order_, order_.begin() + 1);
+      std::rotate(order_.begin(), order_.begin() + 1, order_.end());
     }
     lay_out_group();
     for (const int axis : order_) twiddles_[axis] = twiddles_after(axis);
