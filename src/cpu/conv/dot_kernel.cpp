@@ -252,8 +252,9 @@ void multiply_tiles(const Product<float>& given) {
 ALWAYS_INLINE Vec<uint32_t> load_pairs(const PairBlock& block, int64_t row, int64_t column,
                                        int count) {
   const int64_t from = row * block.from_row + column * block.from_column;
+  // A pair may start at an odd element, so it cannot be read as a uint32_t.
   if (block.from_column == 2 && block.low != nullptr && block.high == block.low + 1)
-    return load(reinterpret_cast<const uint32_t*>(block.low + from), count);
+    return bits_as<Vec<uint32_t>>(_mm512_maskz_loadu_ps((1U << count) - 1, block.low + from));
   const auto halves = [&](const uint16_t* data) INLINE_LAMBDA {
     if (data == nullptr) return Vec<uint32_t>{};
     if (block.from_column == 1) return load_halves(data + from, count);
