@@ -93,8 +93,9 @@ ALWAYS_INLINE void add_products(const Strip<T>& strip, const ProductRow* rows,
         Vec<T> b_row[vectors];
         UNROLL for (int v = 0; v < vectors; ++v) b_row[v] = load(b + v * lanes<T>);
         UNROLL for (int i = 0; i < height; ++i) {
+          const void* word = a + a_offsets[i];  // a pair need not have the alignment of a T
           T factor;
-          __builtin_memcpy(&factor, a + a_offsets[i], sizeof factor);
+          __builtin_memcpy(&factor, word, sizeof factor);
           UNROLL for (int v = 0; v < vectors; ++v) add_product<pairs>(sums[i][v], factor, b_row[v]);
         }
         __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
