@@ -31,6 +31,7 @@ from compiled import (
 )
 from examples import train_resnet
 from idx_writer import write_data_set
+from lamina.torch import _private
 from lamina.torch._compiler import launches, layouts
 from support import run_python
 
@@ -88,6 +89,33 @@ def test_a_cpu_keeps_every_pass_of_a_float32_linear_layer(dynamic, kernels):
     compiled = torch.compile(ours, backend="lamina", fullgraph=True, dynamic=dynamic)
     assert_close(results(ours, compiled, x, True), results(stock, stock, x, True))
     assert [count(kernels, "linear", one) for one in ("", "_data", "_filter")] == [6, 2, 2]
+
+
+def test_a_cpu_sums_a_layer_norms_gradients_as_closely_as_eager():
+    norm, x = nn.LayerNorm(16), torch.randn(50_000, 16)
+    dy = torch.full_like(x, 0.1)
+    (found,) = torch.autograd.grad(torch.compile(norm, backend="lamina")(x), norm.bias, dy)
+    assert_close(found, torch.full((16,), 5000.0), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+def test_a_channels_last_mean_passes_its_gradient(axes, monkeypatch):
+    class Head(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.pool = getattr(nn, f"AdaptiveAvgPool{axes}d")(1)
+
+        def forward(self, x):
+            means = self.pool(x.movedim(-1, 1))
+            return means, means.movedim(1, -1).softmax(-1)
+
+    compile = Mock(wraps=_private.compile_graph)
+    monkeypatch.setattr(_private, "compile_graph", compile, raising=False)
+    head, x = Head(), torch.randn(8, *[3] * axes, 768)
+    with torch._inductor.config.patch(fx_graph_cache=False):
+        found = results(head, torch.compile(head, backend="lamina", fullgraph=True), x, True)
+    assert_close(found, results(head, head, x, True), check_stride=True)
+    assert ["as_strided" in call.args[0].code for call in compile.call_args_list] == [False] * 2
 
 
 def test_a_cpu_copies_no_filter(kernels, monkeypatch):

@@ -9,6 +9,7 @@ from torch.nn import Parameter
 from torch.nn import functional as stock
 
 from lamina.torch import functional
+from lamina.torch._compile_cache import allow_in_cached_graphs
 from lamina.torch._compiler import layer_scales, transforms
 from lamina.torch._compiler.graphs import are_equal, example
 from lamina.torch._stand_in import admit_to_graphs, call_by_name, call_stock_by_name, log_hand_over
@@ -36,9 +37,13 @@ def _name_of(node: Node) -> str | None:
     return str(node.args[0]) if node.target is call_by_name else _NAMES.get(node.target)
 
 
+def _input_of(node: Node) -> Any:
+    return node.kwargs.get("input") or node.all_input_nodes[0]
+
+
 def _source_of(node: Node) -> Node:
     """Of its input, before any rearranging."""
-    source: Any = node.kwargs.get("input") or node.all_input_nodes[0]
+    source = _input_of(node)
     is_rearranged = getattr(source.target, "__name__", source.target) in _REARRANGEMENTS
     return _source_of(source) if is_rearranged and source.all_input_nodes else source
 
@@ -49,13 +54,32 @@ def _is_mean(node: Node, name: str) -> bool:
     return axes is not None and are_equal(example(node).shape[-axes:], [1] * axes)
 
 
+def _trains_on_a_cpu(node: Node) -> bool:
+    return example(node).is_cpu and example(node).requires_grad
+
+
 def _take(node: Node, name: str, listed: bool) -> bool:
     """Before a layer norm, anything but a convolution is usually a sum, which Inductor fuses with
-    it. A list of plans takes it all the same, so as not to be cut in two."""
-    if name in _BY_ROWS and not listed and _name_of(_source_of(node)) not in _CONVOLUTIONS:
-        log_hand_over(name, "no convolution comes before it")
-        return False
-    return name in _LAYERS and not _is_mean(node, name)
+    it. A list of plans takes it all the same, so as not to be cut in two. So does training on a
+    CPU, where Inductor would add up the weights' gradients with many times eager's error."""
+    if name not in _BY_ROWS:
+        return name in _LAYERS and not _is_mean(node, name)
+    if listed or _trains_on_a_cpu(node) or _name_of(_source_of(node)) in _CONVOLUTIONS:
+        return True
+    log_hand_over(name, "no convolution comes before it")
+    return False
+
+
+def _restrides_a_mean(node: Node, name: str) -> bool:
+    """PyTorch makes it channels-last in place. On a CPU, Inductor 2.11 may then clear the
+    gradient after it has written it."""
+    return _is_mean(node, name) and _trains_on_a_cpu(node) and example(node).stride(-1) != 1
+
+
+def _channels_last_mean(input: Tensor, dtype: torch.dtype) -> Tensor:
+    pixels = range(2, input.dim())
+    means = input.mean([*pixels], keepdim=True, dtype=dtype)
+    return means.view(input.shape[0], *(1 for _ in pixels), -1).movedim(-1, 1)
 
 
 def _standardises_weights(node: Node, name: str) -> bool:
@@ -76,6 +100,7 @@ def _in_float64(name: str, /, input: Tensor, *arguments: Any, **options: Any) ->
 def swap(module: GraphModule, listed: bool) -> None:
     """A converted model's other layers go back to PyTorch's, so that both compile alike."""
     admit_to_graphs()
+    allow_in_cached_graphs(_channels_last_mean)
     for part in module.modules():
         if not isinstance(part, GraphModule):
             continue
@@ -85,7 +110,10 @@ def swap(module: GraphModule, listed: bool) -> None:
             name = _name_of(node)
             if name is None:
                 continue
-            if node.target is not call_by_name:
+            if _restrides_a_mean(node, name):
+                node.args = _input_of(node), example(node).dtype
+                node.target, node.kwargs = _channels_last_mean, {}
+            elif node.target is not call_by_name:
                 if listed and _standardises_weights(node, name):  # which freezing does only once
                     node.target, node.args = _in_float64, (name, *node.args)
                 elif _take(node, name, listed):
