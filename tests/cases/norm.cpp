@@ -142,6 +142,9 @@ void add_instance_and_group_norms(CaseList& list) {
       {{bf16, interleaved}, {f32, planar}});
   add(list, "group_of_ten", {{2, 320, 8, 8}, group(32)}, {{f16, interleaved}, {f16, planar}});
   add(list, "group_of_all", {{2, 600, 9, 9}, group(1), {}, unsaved()}, both());
+  add(list, "group_of_short_rows", {{3, 602, 7}, group(2, LAMINA_SILU)},
+      {{f32, planar, Tier::quick}, {bf16, interleaved}});
+  add(list, "group_of_short_rows_given", {{3, 602, 7}, group(2), {"totals"}}, {{f32, planar}});
   add(list, "group_of_long_rows", {{2, 70, 601}, group(1, LAMINA_SILU)}, {{f32, planar}});
   add(list, "group_of_one", {{2, 6, 9}, group(6), {}, bare()}, both());
   add(list, "group_matrix", {{50, 36}, group(3)}, {{f32, planar}, {f32, batch_last}});

@@ -29,6 +29,7 @@ Candidates overlap_add_candidates(const ops::Conv& conv, Accelerator& device);
 Candidates narrow_candidates(const ops::Conv& conv, Accelerator& device);
 // Tensor-core kernels for locally connected layers, which read the filter where it lies.
 Candidates local_candidates(const ops::Conv& conv, Accelerator& device);
+Candidates live_tap_candidates(const ops::Conv& conv, Accelerator& device);
 
 // For a candidate that takes several kernels.
 Steps steps_for(const ops::Conv& conv, Accelerator& device);

@@ -65,7 +65,7 @@ Candidates candidates(const ops::Conv& problem, Accelerator& device) {
   for (const ConvFamily family :
        {fma_candidates, mma_candidates, repacked_candidates, wgmma_candidates,
         few_channel_candidates, stem_candidates, cell_candidates, narrow_candidates,
-        local_candidates, phase_candidates}) {
+        local_candidates, phase_candidates, live_tap_candidates}) {
     append(all, family(problem, device));
   }
   // It applies to many layers, and suits few.

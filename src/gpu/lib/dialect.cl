@@ -27,11 +27,13 @@ typedef u32 unsigned_index_t;
 
 #define DIVISOR(name) index_t name, u32 name##_multiplier, int name##_shift
 #define PASS_DIVISOR(name) name, name##_multiplier, name##_shift
+// The same as members of a struct that IndexFields fills.
+#define DIVISOR_FIELDS(name) index_t name, name##_multiplier, name##_shift
 #ifdef WIDE_INDICES
 #define DIVIDE(value, name) ((value) / name)
 #else
 #define DIVIDE(value, name) \
-  ((int)((multiply_high((u32)(value), name##_multiplier) + (u32)(value)) >> name##_shift))
+  ((int)((multiply_high((u32)(value), (u32)name##_multiplier) + (u32)(value)) >> name##_shift))
 #endif
 
 // ---- Element types. 16-bit floats are stored as integers and computed as `real`.

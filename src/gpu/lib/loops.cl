@@ -5,9 +5,7 @@
 #define MAX_INNER_LOOPS 7
 
 typedef struct {
-  index_t size;
-  index_t multiplier;
-  index_t shift;
+  DIVISOR_FIELDS(size);
   index_t strides[LOOP_VIEWS];
 } Loop;
 
@@ -32,9 +30,7 @@ FUNCTION Offsets offsets_at(Loops loops, index_t iteration) {
   for (int depth = 0; depth < MAX_INNER_LOOPS; ++depth) {
     if (depth >= loops.inner_loops) break;
     const index_t size = loops.inner[depth].size;
-    const u32 size_multiplier = (u32)loops.inner[depth].multiplier;
-    const int size_shift = (int)loops.inner[depth].shift;
-    const index_t outer = DIVIDE(iteration, size);
+    const index_t outer = DIVIDE(iteration, loops.inner[depth].size);
     UNROLL
     for (int view = 0; view < LOOP_VIEWS; ++view) {
       offsets.of[view] += (iteration - outer * size) * loops.inner[depth].strides[view];

@@ -14,6 +14,11 @@ IndexFields& IndexFields::add(std::initializer_list<int64_t> values) {
   return *this;
 }
 
+IndexFields& IndexFields::divisor(int64_t value) {
+  const Reciprocal reciprocal = reciprocal_of(wide_ ? 1 : value);
+  return add({value, reciprocal.multiplier, reciprocal.shift});
+}
+
 Loops::Loops(const Views& views, bool wide_indices)
     : IndexFields(wide_indices), count_(views.front().count()) {
   const Dims& shape = views.front().shape;
@@ -21,9 +26,7 @@ Loops::Loops(const Views& views, bool wide_indices)
   for (const Layout& view : views) add({view.strides[0]});
   for (int depth = 1; depth < max_rank; ++depth) {
     const int axis = shape.size() - depth;  // not positive for the loops left unused
-    const int64_t size = axis > 0 ? shape[axis] : 1;
-    const Reciprocal reciprocal = reciprocal_of(wide_indices ? 1 : size);
-    add({size, reciprocal.multiplier, reciprocal.shift});
+    divisor(axis > 0 ? shape[axis] : 1);
     for (const Layout& view : views) add({axis > 0 ? view.strides[axis] : 0});
   }
 }

@@ -14,6 +14,8 @@ class IndexFields {
   explicit IndexFields(bool wide_indices) : wide_(wide_indices) {}
 
   IndexFields& add(std::initializer_list<int64_t> values);
+  // For a member that DIVISOR_FIELDS declares.
+  IndexFields& divisor(int64_t value);
   operator KernelArgument() const { return {words_.data(), words_.size() * sizeof words_[0]}; }
 
  private:

@@ -16,6 +16,8 @@
 // ONE_PART                     a unit reads only one of either
 // HOLDS_GROUPS                 the set is whole groups, and joins its units' sums into theirs;
 //                              otherwise each unit gathers its whole group's
+// LONG_GROUPS                  unless a group is longer than the set, and too long for that. Then
+//                              the whole work-group gathers each of the two that the set can meet
 // LEAVES_PARTS                 writes `new_parts`: those that it measured, or a forward pass that
 //                              finishes writes each unit's mean and variance as first and second
 #include "gpu/norm/unit.cl"
@@ -66,6 +68,24 @@ FUNCTION Part gathered_part(index_t i, Unit unit, Sources from, DIVISOR(members)
   return GATHERS_GROUP ? weighted(part, READ(unit, scale, unit.channel + apart, 1)) : part;
 }
 
+FUNCTION Unit numbered(Unit unit, index_t number, DIVISOR(channel_count), DIVISOR(members)) {
+  unit.number = number;
+  unit.sample = ONE_SAMPLE ? 0 : DIVIDE(number, channel_count);
+  unit.channel = number - unit.sample * channel_count;
+  unit.group = GROUPED ? DIVIDE(unit.channel, members) : unit.channel;
+  unit.member = GROUPED ? unit.channel - unit.group * members : 0;
+  return unit;
+}
+
+// The join of all that a unit gathers, for each member of the team. The whole work-group calls it.
+FUNCTION Part gathered_by(Team team, index_t count, Unit unit, Sources from, DIVISOR(members),
+                          LOCAL real* scratch) {
+  Part total = no_part();
+#define GATHERED(i) gathered_part(i, unit, from, PASS_DIVISOR(members))
+  JOIN_PARTS(total, team, count, GATHERED);
+  return team.size > 1 ? joined_in_team(team, total, scratch) : total;
+}
+
 // From each leader's part to its group's. A team joins each group. The whole work-group calls it.
 FUNCTION Part joined_group(Part part, bool leads, int place, int set_size, DIVISOR(members),
                            int team_log2, LOCAL real* scratch) {
@@ -112,11 +132,10 @@ KERNEL void channels(TENSOR_PARAMETERS, IN_PLACE(u8, mask), EACH_VECTOR(VECTOR_P
   const Team owners = join_team(owners_log2, !INTERLEAVED);
   const bool owns = owners.in_group < set_size;
   const bool leads = owns && owners.member == 0;
-  Unit unit = {EACH_VECTOR(AS_IS), vectors, set_start + owners.in_group, 0, 0, 0, 0, false};
-  unit.sample = ONE_SAMPLE ? 0 : DIVIDE(unit.number, channel_count);
-  unit.channel = unit.number - unit.sample * channel_count;
-  unit.group = GROUPED ? DIVIDE(unit.channel, members) : unit.channel;
-  unit.member = GROUPED ? unit.channel - unit.group * members : 0;
+#define NUMBERED(unit, number) \
+  numbered(unit, number, PASS_DIVISOR(channel_count), PASS_DIVISOR(members))
+  Unit unit = {EACH_VECTOR(AS_IS), vectors, 0, 0, 0, 0, 0, false};
+  unit = NUMBERED(unit, set_start + owners.in_group);
   unit.writes = share == 0 && unit.member == 0;
   const Factors factors = {epsilon, per_value, FORWARD ? momentum : alpha,
                            FORWARD ? unbiased_momentum : alpha, FORWARD ? retention : beta};
@@ -159,9 +178,8 @@ KERNEL void channels(TENSOR_PARAMETERS, IN_PLACE(u8, mask), EACH_VECTOR(VECTOR_P
   Parameters own = {0, 0, 0, 0, 0, 0};
   if (leads && (FINISHES || !FORWARD)) own = read_parameters(unit, factors);
   const Sources sources = {totals, (GLOBAL const Part*)parts, strides, units};
-#define GATHERED(i) gathered_part(i, unit, sources, PASS_DIVISOR(members))
   Part total = no_part();
-  if (ONE_PART && leads) total = GATHERED(0);
+  if (ONE_PART && leads) total = gathered_part(0, unit, sources, PASS_DIVISOR(members));
   if (walks && !GATHERS) load_burst(&burst, walk, opening);
   Line lines[CHANNELS];
 
@@ -184,10 +202,18 @@ KERNEL void channels(TENSOR_PARAMETERS, IN_PLACE(u8, mask), EACH_VECTOR(VECTOR_P
 #else
   total = measured[0];
 #endif
+  if (owners.size > 1) total = joined_in_team(owners, total, scratch);
+#elif LONG_GROUPS
+  const Team everyone = {GROUP_SIZE, 1, local_id(), 0};
+  for (index_t number = set_start; number < set_start + set_size;) {
+    const Unit met = NUMBERED(unit, number);
+    const Part sum = gathered_by(everyone, gathered, met, sources, PASS_DIVISOR(members), scratch);
+    if (unit.number >= number) total = sum;
+    number += members - met.member;
+  }
+#elif (GATHERS || GIVEN) && !ONE_PART
+  total = gathered_by(owners, owns ? gathered : 0, unit, sources, PASS_DIVISOR(members), scratch);
 #endif
-  if ((GATHERS || GIVEN) && !ONE_PART) JOIN_PARTS(total, owners, owns ? gathered : 0, GATHERED);
-  if ((MEASURES || GATHERS || GIVEN) && !ONE_PART && owners.size > 1)
-    total = joined_in_team(owners, total, scratch);
 
   if (LEAVES_PARTS && leads && (share == 0 || !FINISHES)) {
     Part left = total;

@@ -173,6 +173,11 @@ bool takes_one_launch(const Norm& p, const Cut& cut) {
   return cut.shares == 1 && holds_groups(p, cut);
 }
 
+bool has_long_groups(const Norm& p, const Cut& cut) {
+  return !is_spread(p) &&
+         p.members > std::max<int64_t>(cut.set_size(), most_gathered * cut.owners());
+}
+
 bool gathers_in_each_group(const Norm& p, const Cut& cut) {
   const int64_t parts = cut.shares * (holds_groups(p, cut) ? 1 : p.members);
   return cut.shares == 1 || parts <= most_gathered * cut.owners();

@@ -39,6 +39,8 @@ Cut fused_units(const Norm& p, const Accelerator& device);
 double seconds_for(const Norm& p, const Cut& cut, const Accelerator& device);
 
 inline bool holds_groups(const Norm& p, const Cut& cut) { return cut.set_size() % p.members == 0; }
+// Whether a group is longer than a set, and has too many units for the owners of each to gather.
+bool has_long_groups(const Norm& p, const Cut& cut);
 // Whether a work-group measures all that its units' statistics depend on.
 bool takes_one_launch(const Norm& p, const Cut& cut);
 // Whether the parts are so few that each work-group can join them itself, which saves a launch.

@@ -1,6 +1,6 @@
 // Pooling with any window: one work-item for each pack of the result, which loops over what bears
-// on it. The rate of cached loads is the limit, or in a gradient the divisions that find a pixel's
-// windows. So there a pack may be a RUN of columns, where the planes lie apart.
+// on it. The rate of cached loads is the limit, or in a gradient the arithmetic that finds a
+// pixel's windows. So there a pack may be a RUN of columns, where the planes lie apart.
 #define SEARCH_LOOP _Pragma("unroll 4")
 #include "gpu/pool/search.cl"
 
@@ -27,14 +27,14 @@ typedef struct {
 // The outputs whose windows span an input.
 FUNCTION Range outputs_over(Axis axis, index_t input) {
   if (IS_ADAPTIVE(axis)) {
-    const Range range = {input * axis.output / axis.input,
-                         CEIL_DIV((input + 1) * axis.output, axis.input)};
+    const Range range = {DIVIDE(input * axis.output, axis.input),
+                         DIVIDE((input + 1) * axis.output - 1, axis.input) + 1};
     return range;
   }
   const index_t padded = input + axis.pad;
   const index_t past_first = padded - (axis.taps - 1) * axis.dilation;
-  const index_t end = padded < 0 ? 0 : padded / axis.stride + 1;
-  const Range range = {past_first <= 0 ? 0 : (past_first - 1) / axis.stride + 1,
+  const index_t end = padded < 0 ? 0 : DIVIDE(padded, axis.stride) + 1;
+  const Range range = {past_first <= 0 ? 0 : DIVIDE(past_first - 1, axis.stride) + 1,
                        MIN(end, axis.output)};
   return range;
 }

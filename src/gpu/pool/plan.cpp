@@ -94,9 +94,9 @@ Executor over_tiles(const Pool& pool, const StreamingKernel& kernel, int64_t dee
                                   deep, down, across, kernel.wide);
   const auto fields_of = [&](const PoolAxis& windows, int axis) {
     IndexFields fields(kernel.wide);
-    fields.add({windows.input, windows.output, windows.taps, windows.stride, windows.dilation,
-                windows.pad, windows.index_step, windows.fixed_extent, windows.counted_begin,
-                windows.counted_end});
+    fields.divisor(windows.input).divisor(windows.output).divisor(windows.stride);
+    fields.add({windows.taps, windows.dilation, windows.pad, windows.index_step,
+                windows.fixed_extent, windows.counted_begin, windows.counted_end});
     for (const Layout& tensor : tensors) fields.add({tensor.strides[axis]});
     return fields;
   };

@@ -18,8 +18,8 @@ typedef struct {
 
 FUNCTION Window window_of(Axis axis, index_t output) {
   if (IS_ADAPTIVE(axis)) {
-    const index_t start = output * axis.input / axis.output;
-    const index_t taps = CEIL_DIV((output + 1) * axis.input, axis.output) - start;
+    const index_t start = DIVIDE(output * axis.input, axis.output);
+    const index_t taps = DIVIDE((output + 1) * axis.input - 1, axis.output) + 1 - start;
     const Window window = {start, taps, 0, taps};
     return window;
   }

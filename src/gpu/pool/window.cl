@@ -23,10 +23,10 @@ enum { x_view, y_view, keys_view, values_view, frame_view, row_view, column_view
 
 // ops::PoolAxis, with each tensor's stride along it.
 typedef struct {
-  index_t input;
-  index_t output;
+  DIVISOR_FIELDS(input);
+  DIVISOR_FIELDS(output);
+  DIVISOR_FIELDS(stride);
   index_t taps;
-  index_t stride;
   index_t dilation;
   index_t pad;
   index_t index_step;
@@ -47,10 +47,10 @@ typedef struct {
       Axis rows, Axis columns, real alpha, real beta
 
 // Sets `at` and `frames`. In an image both have constants for the frames, which so cost nothing.
-#define LOCATE_TILE(number)                                 \
-  Offsets at = offsets_at(tiles, number);                   \
-  Axis frames = {1, 1, 1, 1, 1, 0, 0, 1, 0, 1, 0, 0, 0, 0}; \
-  if (VOLUME) frames = given_frames;                        \
+#define LOCATE_TILE(number)                                                   \
+  Offsets at = offsets_at(tiles, number);                                     \
+  Axis frames = {1, 1, 0, 1, 1, 0, 1, 1, 0, 1, 1, 0, 0, 1, 0, 1, 0, 0, 0, 0}; \
+  if (VOLUME) frames = given_frames;                                          \
   if (!VOLUME) at.of[frame_view] = 0
 // For a kernel with a work-item for each tile.
 #define BEGIN_TILE                        \

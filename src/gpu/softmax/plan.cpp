@@ -6,8 +6,10 @@
 namespace lamina::gpu {
 namespace {
 
-// A work-item holds a multiple of this many of a row's elements.
+// A work-item holds a multiple of this many of a row's elements, or a power of two below it.
 constexpr int64_t held_step = 8;
+// Fewer would not pay for the work-item's start.
+constexpr int64_t fewest_held = 4;
 // Its team has a member for each element of its edges.
 constexpr int64_t shortest_ragged_row = 512;
 
@@ -30,15 +32,17 @@ Sharing share_row(int64_t length, int64_t rows, bool along_rows, int width, DTyp
                                              : 48;
   int64_t team_size = power_of_two_above(ceil_div(length, most_held));
   if (along_rows) {
-    team_size = std::clamp<int64_t>(
-        team_size, std::min(64 / pack_bytes, power_of_two_above(length / width)), group_size);
+    const int64_t busy =
+        power_of_two_above(ceil_div(length, std::max<int64_t>(width, fewest_held)));
+    team_size = std::clamp<int64_t>(team_size, std::min(64 / pack_bytes, busy), group_size);
   } else {
     team_size =
         std::min(team_size, group_size / std::min(32 / pack_bytes, power_of_two_above(rows)));
   }
   // A row that goes through in chunks needs registers for the loop, and gains nothing from long
   // ones.
-  const int64_t held = round_up(ceil_div(length, team_size), held_step);
+  const int64_t needed = ceil_div(length, team_size);
+  const int64_t held = std::min(round_up(needed, held_step), power_of_two_above(needed));
   return {team_size, held <= most_held ? held : std::min<int64_t>(most_held, 24)};
 }
 
@@ -89,9 +93,10 @@ Executor prepare(const ops::Softmax& problem, Accelerator& device) {
                          need_wide_indices(views), group_size_for(device, length, along_rows));
   const Loops rows(simplify_loops(without_axis(views, axis)), kernel.wide);
   const auto [width, packed, ragged] = packs_in(views, axis);
-  const auto [team_size, held] =
+  const auto [team_size, wanted] =
       share_row(length, rows.count(), along_rows, packed % 2 == 1 ? width : 1, result.dtype,
                 kernel.group_size);
+  const int64_t held = round_up(wanted, width);
   const int64_t chunks = ceil_div(length, team_size * held);
   kernel.program.define("T", result.dtype)
       .define("FORWARD", forward)

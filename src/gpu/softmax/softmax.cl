@@ -145,8 +145,7 @@ KERNEL void softmax(IN_PLACE(T, y), IN_PLACE(const T, x), IN_PLACE(const T, unus
   real row_peak = peak;
   COMBINE_IN_TEAM(COMBINE_MAX, share.team, &row_peak, 1, scratch);
   const real rescaling = real_exp(peak - row_peak);
-  sum *= rescaling;
-  COMBINE_IN_TEAM(COMBINE_SUM, share.team, &sum, 1, scratch);
+  sum = sum_in_team(share.team, sum * rescaling, scratch);
   const real normaliser = LOG ? log(sum) : real_reciprocal(sum);
   if (share.has_edge) {
     const real shifted = edge - row_peak;
@@ -194,7 +193,7 @@ KERNEL void softmax(IN_PLACE(T, dx), IN_PLACE(const T, y), IN_PLACE(const T, dy)
     UNROLL
     for (int i = 0; i < HELD; ++i) sum += (LOG ? 1 : element(ys, i)) * element(dys, i);
   }
-  COMBINE_IN_TEAM(COMBINE_SUM, share.team, &sum, 1, scratch);
+  sum = sum_in_team(share.team, sum, scratch);
   if (share.has_edge)
     STORE_SCALED(T, dx + share.edge, gradient_of(edge_y, edge_dy, sum), alpha, beta);
 
