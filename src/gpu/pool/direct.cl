@@ -1,6 +1,8 @@
 // Pooling with any window: one work-item for each pack of the result, which loops over what bears
 // on it. The rate of cached loads is the limit, or in a gradient the arithmetic that finds a
-// pixel's windows. So there a pack may be a RUN of columns, where the planes lie apart.
+// pixel's windows. So there a pack may be a RUN of columns, where the planes lie apart. An
+// average's run may also be RAGGED: its columns are stored one by one, and the last run is cut
+// short.
 #define SEARCH_LOOP _Pragma("unroll 4")
 #include "gpu/pool/search.cl"
 
@@ -55,9 +57,10 @@ KERNEL void pool_direct(GRADIENT_PARAMETERS) {
   const index_t d = at.of[frame_view];
   const index_t h = at.of[row_view];
   const index_t w = at.of[column_view] * RUN;
+  const index_t length = RAGGED ? MIN(RUN, columns.input - w) : RUN;
   const Range os = outputs_over(frames, d);
   const Range ps = outputs_over(rows, h);
-  const Range qs = {outputs_over(columns, w).begin, outputs_over(columns, w + RUN - 1).end};
+  const Range qs = {outputs_over(columns, w).begin, outputs_over(columns, w + length - 1).end};
   u32 own[PACK_WORDS(T, RESULTS)];
   if (TASK == TO_EQUALS) LOAD_PACK(own, PIXEL(values, values, d, h, w), RESULTS);
   real sums[RESULTS];
@@ -96,7 +99,14 @@ KERNEL void pool_direct(GRADIENT_PARAMETERS) {
       ++o;
     }
   }
+#if RAGGED
+  UNROLL
+  for (int i = 0; i < RUN; ++i) {
+    if (i < length) STORE_SCALED(T, PIXEL(dx, x, d, h, w + i), sums[i], alpha, beta);
+  }
+#else
   STORE_SCALED_VALUES(T, PIXEL(dx, x, d, h, w), sums, RESULTS, alpha, beta);
+#endif
 }
 
 #endif

@@ -20,6 +20,8 @@ constexpr int pack_axis = 1;
 constexpr int64_t max_tiled_taps = 7;
 constexpr int64_t max_tiled_words = 128;
 constexpr int64_t max_tiled_stride = 4;
+// Enough columns to share the search for their windows.
+constexpr int64_t ragged_run = 4;
 // Small groups leave fewer of a multiprocessor's registers unused.
 constexpr int group_size = 128;
 
@@ -125,9 +127,12 @@ Executor prepare_direct(const Pool& pool, Accelerator& device) {
   const Dims& shape = pool.result().shape;
   int64_t run = pool.is_gradient() && widest_pack(pool) == 1 ? 16 / size_of(pool.x.dtype) : 1;
   while (run > 1 && !lie_in_runs(pool.x, pool.x_values, run)) run /= 2;
+  const bool ragged = pool.task == PoolTask::to_all && run * widest_pack(pool) == 1;
+  if (ragged) run = ragged_run;
   StreamingKernel kernel = start_kernel(pool, device, "gpu/pool/direct.cl", "pool_direct");
-  kernel.program.define("RUN", run);
-  return over_tiles(pool, kernel, shape[frame_axis], shape[row_axis], shape[column_axis] / run);
+  kernel.program.define("RUN", run).define("RAGGED", ragged);
+  return over_tiles(pool, kernel, shape[frame_axis], shape[row_axis],
+                    ceil_div(shape[column_axis], run));
 }
 
 // The pixels of the image that a window can meet along an axis.
