@@ -16,6 +16,7 @@ constexpr double drained_vector_cycles = 12;
 constexpr double instruction_cycles = 1.4;
 constexpr double shared_pixel_penalty = 0.15;
 constexpr double shared_line_penalty = 0.5;
+constexpr double unaligned_plane_penalty = 1;
 constexpr double three_blocks_slowness = 1.04;
 // Each step in halves loads its own filters, and competes with the epilogue for instructions.
 constexpr double halves_step_cycles = 110;
@@ -196,6 +197,8 @@ double estimate(const Correlation& problem, const TiledCorrelation& tiling,
     if (ops::strides_of(result).h * size % 32 != 0) store_penalty = 2;
     if (8 * size * pipeline.shape.parts < 32) store_penalty = 4;
   }
+  if (!stores.along_rows && stores.width == 1)
+    store_penalty = std::max(store_penalty, unaligned_plane_penalty);
   // It is slower too when several tiles share a pixel's channels: a little if most of the traffic
   // is results that overflow the cache, and much more if the tiles meet within a line.
   const double memory = memory_seconds(device, problem.conv);

@@ -19,6 +19,7 @@ const Dims batch_innermost = {0, 3, 2, 1};
 // bench/survey/fit.py fits these to an H100's times.
 constexpr double turned_line_cycles = 5.4;
 constexpr double image_line_cycles = 2.6;
+constexpr double ragged_image_line_cycles = 6;  // pixels start inside a line of the cache
 constexpr double patch_line_cycles = 2;
 constexpr double pixel_line_cycles = 2;
 constexpr double narrow_line_cycles = 4;  // short im2col loads are slow
@@ -189,7 +190,10 @@ std::optional<Tiling> tile(const ops::Conv& conv, const Loads& loads, const Tile
   if (!pipeline.fit(device, 0)) return std::nullopt;
   const int64_t whole_tiles =
       conv.groups * ceil_div(conv.group_outputs(), shape.rows()) * loads.column_tiles;
+  const bool is_ragged =
+      loads.kind == Chunks::images && conv.x.strides[3] % loads.chunk_length != 0;
   const double line_cycles = pipeline.turns_right           ? turned_line_cycles
+                             : is_ragged                    ? ragged_image_line_cycles
                              : loads.kind == Chunks::images ? image_line_cycles
                              : loads.kind == Chunks::patch  ? patch_line_cycles
                              : loads.line_bytes == 128      ? pixel_line_cycles

@@ -9,6 +9,17 @@ namespace {
 
 constexpr int site_bytes = 16;
 
+// bench/survey/fit.py fits these to an H100's times.
+constexpr double warp_load_cycles = 8.4;
+// Single elements mostly hit L1; half vectors make twice the requests to L2.
+constexpr double element_bytes_per_cycle = 27.3;
+constexpr double half_vector_bytes_per_cycle = 10.9;
+constexpr double vector_bytes_per_cycle = 26.8;
+constexpr double skipped_pixel_cost = 0.286;       // a stride passes over it, in the same sectors
+constexpr double filter_gradient_slowness = 1.26;  // each step must locate new pixels
+constexpr double step_latency = 500;
+constexpr double narrow_step_latency = 900;
+
 struct Tiling {
   int rows, columns;
   int warps_down, warps_across;
@@ -58,7 +69,8 @@ Ring fit_ring(const Product& product, const Tiling& tiling, const Capabilities& 
 }
 
 double step_cycles(const Product& product, const Tiling& tiling, int reduction) {
-  const auto size = static_cast<double>(size_of(product.conv.dtype()));
+  const ops::Conv& conv = product.conv;
+  const auto size = static_cast<double>(size_of(conv.dtype()));
   const double instructions = reduction * size / 32;
   const double multiply =
       instructions * tiling.rows * tiling.columns / 128 * (size == 4 ? 3.2 : 2.2);
@@ -67,16 +79,23 @@ double step_cycles(const Product& product, const Tiling& tiling, int reduction) 
   const auto gather = [&](const Access& access, int sides) {
     const double vectors = static_cast<double>(sides) * reduction / access.width;
     // In planar images, a locally connected layer finds only one filter row in each sector.
-    const bool scattered = &access == &product.a && product.conv.local() && access.width == 1;
+    const bool scattered = &access == &product.a && conv.local() && access.width == 1;
     const double bytes = access.contiguous && !scattered ? sides * reduction * size : vectors * 32;
-    // Single elements mostly hit L1; half vectors make twice the requests to L2.
-    // Whole ones are slower where no other tile asks for the same filter.
-    const double whole = product.conv.local() ? 21 : 28;
-    const double bytes_per_cycle = access.width * size == 8 ? 8 : access.width == 1 ? 20 : whole;
-    return std::max(vectors / 32 * 8, bytes / bytes_per_cycle);
+    // Whole vectors are slower where no other tile asks for the same filter.
+    const double bytes_per_cycle = access.width * size == 8 ? half_vector_bytes_per_cycle
+                                   : access.width == 1      ? element_bytes_per_cycle
+                                   : conv.local()           ? 21
+                                                            : vector_bytes_per_cycle;
+    return std::max(vectors / 32 * warp_load_cycles, bytes / bytes_per_cycle);
   };
-  return overlapped(std::max(multiply, fragments),
-                    gather(product.a, tiling.rows) + gather(product.b, tiling.columns));
+  const bool skips = conv.pass != ops::ConvPass::backward_data && conv.x.strides[1] != 1;
+  const auto skipped =
+      static_cast<double>(skips ? std::min<int64_t>(conv.columns.stride, 4) - 1 : 0);
+  const double loads = gather(product.a, tiling.rows) * (1 + skipped * skipped_pixel_cost) +
+                       gather(product.b, tiling.columns);
+  const bool sums_pixels = conv.pass == ops::ConvPass::backward_filter && !conv.local();
+  return overlapped(std::max(multiply, fragments), loads) *
+         (sums_pixels ? filter_gradient_slowness : 1);
 }
 
 Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerator& device) {
@@ -84,14 +103,14 @@ Candidate make_candidate(const Product& product, const Tiling& tiling, Accelerat
   const Ring ring = fit_ring(product, tiling, limits);
   const int64_t resident = std::clamp<int64_t>(limits.local_memory_bytes / ring.shared_bytes, 1,
                                                resident_warps(product, tiling) / tiling.warps());
-  Product::Schedule schedule =
-      product.schedule(limits, {.rows = tiling.rows,
-                                .columns = tiling.columns,
-                                .reduction = ring.reduction,
-                                .group_size = 32 * tiling.warps(),
-                                .resident_groups = resident,
-                                .step_cycles = step_cycles(product, tiling, ring.reduction),
-                                .step_latency = 500});
+  Product::Schedule schedule = product.schedule(
+      limits, {.rows = tiling.rows,
+               .columns = tiling.columns,
+               .reduction = ring.reduction,
+               .group_size = 32 * tiling.warps(),
+               .resident_groups = resident,
+               .step_cycles = step_cycles(product, tiling, ring.reduction),
+               .step_latency = is_narrow(product) ? narrow_step_latency : step_latency});
   // A wide offset doubles the size of a site.
   const int more_sites = product.wide_indices(schedule.splits) ? tiling.rows + tiling.columns : 0;
   schedule.grid.dynamic_shared_bytes = ring.shared_bytes + more_sites * site_bytes;

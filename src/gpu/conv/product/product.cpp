@@ -141,8 +141,12 @@ Product::Schedule Product::schedule(const Capabilities& device, const Tile& tile
   const int64_t slots = device.compute_units * tile.resident_groups;
   // A locally connected layer's tile has one position, so each scattered result takes a sector.
   const double scattered_cycles = conv.local() ? 3.5 : 1.0;
+  // The phases of a strided gradient take turns along a row.
+  const bool interleaves = conv.pass == ConvPass::backward_data && result.along_first &&
+                           !batch_fastest_ && positions_[2] > 1;
   const double store_cycles =
-      tile.rows * tile.columns * (result.contiguous ? 0.25 + 0.2 / result.width : scattered_cycles);
+      tile.rows * tile.columns *
+      (result.contiguous && !interleaves ? 0.25 + 0.2 / result.width : scattered_cycles);
   const auto with = [&](int64_t splits) {
     const auto share = static_cast<double>(ceil_div(steps, splits));
     const int64_t each = ceil_div(tiles * splits, device.compute_units);
