@@ -1,5 +1,7 @@
 #include "cpu/lib/number_transfer.hpp"
 
+#include <cstring>
+
 namespace lamina::cpu {
 namespace {
 
@@ -25,6 +27,16 @@ void for_each_element(const Block& block, Numbers<T> matrix, const Visit& visit)
   };
   if (block.dtype == DType::complex64) return walk(static_cast<float*>(block.data));
   walk(static_cast<double*>(block.data));
+}
+
+// The two may be the same block.
+void copy_rows(const Block& from, const Block& to) {
+  const int64_t size = size_of(to.dtype);
+  for (int64_t row = 0; row < to.rows; ++row) {
+    std::memmove(static_cast<char*>(to.data) + row * to.row_stride * size,
+                 static_cast<const char*>(from.data) + row * from.row_stride * size,
+                 to.columns * size);
+  }
 }
 
 template <class T>
@@ -72,6 +84,9 @@ void NumberTransfer<T>::write(Numbers<T> from, const Block& to, Scale scale) con
 
 template <class T>
 void NumberTransfer<T>::copy(const Block& from, const Block& to, T* buffer, Scale scale) const {
+  const bool are_alike =
+      from.dtype == to.dtype && has_contiguous_rows(from) && has_contiguous_rows(to);
+  if (are_alike && is_16_bit(to.dtype) && is_unscaled(scale)) return copy_rows(from, to);
   if (is_direct<T>(to) && is_unscaled(scale)) return read(from, where_it_lies<T>(to));
   const Numbers<T> values = is_direct<T>(from) ? where_it_lies<T>(from) : packed_like(from, buffer);
   if (values.data == buffer) read(from, values);
