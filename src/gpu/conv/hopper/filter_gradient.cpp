@@ -325,7 +325,7 @@ Candidates tilings(const ops::Conv& conv, bool batch_first, Accelerator& device)
   const int unit = unit_channels(conv, batch_first ? Chunks::images : Chunks::pixels);
   for (const TileShape& shape : tile_shapes(unit)) {
     offer(batch_first ? by_images(conv, shape) : by_pixels(conv, shape), shape);
-    if (!batch_first && is_16_bit(conv.dtype()) && conv.columns.stride == 1)
+    if (!batch_first && is_16_bit(conv.dtype()) && conv.columns.stride == 1 && conv.taps() > 1)
       offer(by_patches(conv, shape, unit, 1), shape);
   }
   if (batch_first || !is_16_bit(conv.dtype()) || !conv.on_volumes()) return all;

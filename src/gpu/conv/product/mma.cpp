@@ -16,7 +16,7 @@ constexpr double element_bytes_per_cycle = 27.3;
 constexpr double half_vector_bytes_per_cycle = 10.9;
 constexpr double vector_bytes_per_cycle = 26.8;
 constexpr double skipped_pixel_cost = 0.286;       // a stride passes over it, in the same sectors
-constexpr double filter_gradient_slowness = 1.26;  // each step must locate new pixels
+constexpr double filter_gradient_slowness = 1.35;  // each step must locate new pixels
 constexpr double step_latency = 500;
 constexpr double narrow_step_latency = 900;
 
