@@ -166,7 +166,9 @@ check-sanitizers: $(VENV)/requirements-dev.txt
 	@$(call sanitize,address)
 	@$(call sanitize,thread)
 
-check-fuzz: $(VENV)/requirements-dev.txt
+# The ordinary build takes inputs twenty times as fast as libFuzzer's does.
+check-fuzz: build-tests $(VENV)/requirements-dev.txt
+	@$(BUILD)/bin/fuzz_planners -runs=1000000 -seed=2
 	@scripts/setup programs tests python sanitizers
 	@$(call sanitize,fuzz)
 

@@ -74,11 +74,11 @@ def _let_threads_rest() -> None:
         time.sleep(0.002)
 
 
-def _host_clock(form: Form, device: str, eager_calls: int, rests: bool) -> Stopwatch:
+def _host_clock(form: Form, device: str, eager_calls: int, separate_pools: bool) -> Stopwatch:
     def run() -> Callable[[], float]:
         if not eager_calls:
             _flush_buffer(device).add_(1)
-        if rests:
+        if separate_pools:
             _let_threads_rest()
         _synchronize(device)
         start = time.perf_counter()
@@ -97,18 +97,20 @@ def race(
     eager_calls: int = 0,
     own_runs: int = 0,
     steady: int = 1,
-    rests: bool = False,
+    separate_pools: bool = False,
 ) -> list[float]:
     """The median seconds of each form, which must have run once already. The forms take turns.
 
     The first steady forms run every round, and the others only if they are near the best peer.
-    With rests, each run starts once all the other threads sleep, and one round never settles it.
+    With separate_pools, the forms have threads of their own. Each run then waits until all threads
+    sleep, which is no part of the budget. Waking them is erratic, so one round never settles it.
     """
     calls = 1 if own_runs else eager_calls
     graphs = device != "cpu" and not calls
     budget = _GPU_SECONDS * (own_runs or 1) if graphs or own_runs else _HOST_SECONDS
     watches = [
-        _replay(f, device) if graphs else _host_clock(f, device, calls, rests) for f in forms
+        _replay(f, device) if graphs else _host_clock(f, device, calls, separate_pools)
+        for f in forms
     ]
 
     times: dict[int, list[float]] = {index: [] for index in range(len(forms))}
@@ -125,12 +127,14 @@ def race(
     start = time.perf_counter()
     run(list(times), 1)
     first = [readings[0] for readings in times.values()]
-    flush = 0 if graphs or rests else (time.perf_counter() - start - sum(first)) / len(forms)
+    flush = (
+        0 if graphs or separate_pools else (time.perf_counter() - start - sum(first)) / len(forms)
+    )
     # One round settles runs that take seconds, and peers that are far from the best.
     best = min(first[1:], default=0)
     close = [index for index in times if index < steady or first[index] < 2 * best]
     slowest = max(first[index] for index in close)
-    if slowest < 1 or rests:
+    if slowest < 1 or separate_pools:
         rounds = round(budget / (slowest + flush))
         run(close, min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS) - 1)
     return [statistics.median(readings) for readings in times.values()]

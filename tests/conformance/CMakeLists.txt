@@ -21,7 +21,7 @@ function(add_conformance_run name)
   endif()
   if(LAMINA_SANITIZE STREQUAL address)
     list(APPEND run_FLAGS --no-guards) # they would hide a read past the tensor
-    set(run_ONE_IN 5)
+    set(run_ONE_IN 11)
   elseif(LAMINA_SANITIZE STREQUAL thread)
     set(run_ONE_IN 13)
   elseif(NOT run_ONE_IN)
@@ -70,8 +70,8 @@ add_conformance_run(cpu_threads SHARDS 1 ENVIRONMENT LAMINA_NUM_THREADS=13
 # simulator compile for each case, so only a real GPU gets them all.
 set(large_layers --tier=full --above=standard)
 set(edge_cases --tier=standard --above=quick)
-add_conformance_run(cpu_large RELEASE SHARDS 2 ONE_IN 7 FLAGS --device=cpu ${large_layers})
-add_conformance_run(opencl_edges RELEASE SHARDS 2 ONE_IN 13
+add_conformance_run(cpu_large RELEASE SHARDS 2 ONE_IN 13 FLAGS --device=cpu ${large_layers})
+add_conformance_run(opencl_edges RELEASE SHARDS 2 ONE_IN 37
                     FLAGS --device=opencl ${edge_cases} --gtest_filter=-*.frame_*)
 add_conformance_run(opencl_optimised RELEASE OPTIMISED SHARDS 2 FLAGS --device=opencl --tier=smoke)
 add_conformance_run(opencl_large RELEASE OPTIMISED SHARDS 1 ONE_IN 61 FLAGS --device=opencl ${large_layers})

@@ -1,5 +1,6 @@
 """Returning to Inductor what found nothing to fuse with here, and may find something there."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -30,15 +31,20 @@ def _rows(tensor: Tensor) -> Tensor:
     return tensor.reshape(-1, tensor.shape[-1])
 
 
-def _outruns_blas(product: Kernel) -> bool:
+def _unless_it_outruns_blas(hand_over: Callable[[Kernel], bool]) -> Callable[[Kernel], bool]:
     """In float32 on a CPU. PyTorch's BLAS takes twice as long on AMD's processors."""
-    result = value(product.result())
-    return result.is_cpu and result.dtype == torch.float32
+
+    def rule(product: Kernel) -> bool:
+        result = value(product.result())
+        return not (result.is_cpu and result.dtype == torch.float32) and hand_over(product)
+
+    return rule
 
 
+@_unless_it_outruns_blas
 def _linear(layer: Kernel) -> bool:
     fused = layer["scale"], layer["residual"], layer["activation"] != "none"
-    if any(fused) or _outruns_blas(layer):
+    if any(fused):
         return False
 
     log_hand_over("linear", "no activation or residual follows it")
@@ -50,17 +56,17 @@ def _linear(layer: Kernel) -> bool:
     return replace(layer.result(), inline(layer.node, product, *tensors))
 
 
+@_unless_it_outruns_blas
 def _linear_backward_data(mirror: Kernel) -> bool:
     fused = mirror["grad_other"], mirror["activation"] != "none", mirror["sums"]
-    if any(fused) or _outruns_blas(mirror):
+    if any(fused):
         return False
     product = inline(mirror.node, torch.matmul, mirror["grad_output"], mirror["weight"])
     return replace(mirror.result(), product)
 
 
+@_unless_it_outruns_blas
 def _linear_backward_filter(layer: Kernel) -> bool:
-    if _outruns_blas(layer):
-        return False
     tensors = layer["grad_output"], layer["input"]
     return replace(layer.node, inline(layer.node, lambda dy, x: _rows(dy).T @ _rows(x), *tensors))
 
