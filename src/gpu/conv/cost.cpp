@@ -2,6 +2,17 @@
 
 namespace lamina::gpu {
 
+void favour_home(Candidates& tilings, double slack, const std::function<bool(size_t)>& is_home) {
+  Candidate* home = nullptr;
+  for (size_t i = 0; i < tilings.size(); ++i) {
+    if (is_home(i) && (home == nullptr || tilings[i].seconds < home->seconds)) home = &tilings[i];
+  }
+  if (home == nullptr) return;
+  constexpr double just_under = 1 - 1e-9;
+  const double best = choose(tilings).seconds;
+  if (home->seconds <= slack * best) home->seconds = just_under * best;
+}
+
 Candidates shortlist(Candidates tilings, const ops::Conv& conv) {
   constexpr double flops_worth_tuning = 1e9;
   constexpr size_t most_rivals = 6;

@@ -15,6 +15,11 @@ namespace {
 constexpr int64_t most_weights = 84;
 constexpr int64_t most_sums = 176;
 
+// Home tiles are 8 x 8, which wastes little of any image. The slack is well under the error of
+// tiled_seconds.
+constexpr int64_t home_side = 8;
+constexpr double home_slack = 1.05;
+
 int64_t source_octets(const Sweep& sweep) { return ceil_div(sweep.source_group(), 8); }
 int64_t octet_chunks(const Sweep& sweep) { return size_of(sweep.conv.dtype()) / 2; }
 
@@ -204,6 +209,7 @@ Candidates diagonal_candidates(const Sweep& sweep) {
   const int64_t unit = 8 * source_octets(sweep);
   const int64_t up = sweep.columns.up;
   Candidates all;
+  std::vector<bool> homes;
   for (const int64_t most :
        lengths({8, 16, 24, 32, 48, 64, 72, 96, 128, 160}, sweep.channels(), unit)) {
     const int64_t channels = std::min(most, round_up(sweep.channels(), unit));
@@ -213,14 +219,17 @@ Candidates diagonal_candidates(const Sweep& sweep) {
         const TileSize size{strip == 8 ? 2 : 1, channels, rows, strip * up};
         for (const int64_t strip_warps : {1, 2, 4}) {
           for (const int64_t stages : {1, 2}) {
-            if (auto candidate = with_tiling(sweep, {size, strip_warps, stages}))
-              all.push_back(std::move(*candidate));
+            auto candidate = with_tiling(sweep, {size, strip_warps, stages});
+            if (!candidate) continue;
+            all.push_back(std::move(*candidate));
+            homes.push_back(rows == home_side && strip == home_side);
           }
         }
       }
     }
   }
   if (all.empty()) return {Candidate::refused("narrow_diagonal", "no tile fits a multiprocessor")};
+  favour_home(all, home_slack, [&](size_t i) { return homes[i]; });
   return shortlist(std::move(all), sweep.conv);
 }
 
