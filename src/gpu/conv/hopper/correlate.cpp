@@ -1,5 +1,6 @@
 // The candidates that correlate.cu offers, and the copies that they need.
 #include "core/error.hpp"
+#include "gpu/conv/cost.hpp"
 #include "gpu/conv/hopper/correlation.hpp"
 #include "gpu/conv/hopper/tasks.hpp"
 #include "gpu/lib/epilogue.hpp"
@@ -28,8 +29,22 @@ bool suits_halves(const Correlation& problem) {
          frames.stride <= 2 && frames.taps > tap_gap(frames, problem.backward);
 }
 
+// Home tiles have 128 columns, or in a patch also 224, whose 28 lines divide the usual images. They
+// must have the best tile's rows, since the estimates are less sure of what other rows would cost.
+void favour_home_tiles(Candidates& all, const std::vector<Pipeline>& pipelines) {
+  constexpr double slack = 1.02;
+  if (all.empty()) return;
+  const int rows = pipelines[&choose(all) - all.data()].shape.rows();
+  favour_home(all, slack, [&](size_t i) {
+    const TileShape& shape = pipelines[i].shape;
+    const bool patch = pipelines[i].right_serves_all_taps;
+    return shape.rows() == rows && (shape.columns == 128 || (patch && shape.columns == 224));
+  });
+}
+
 Candidates tilings(const Correlation& problem, Accelerator& device) {
   Candidates all;
+  std::vector<Pipeline> pipelines;
   const ops::Conv& conv = problem.conv;
   // Wider patches are for results whose rows would otherwise be stored in half sectors.
   const int most_parts = conv.result().strides[1] != 1 && is_16_bit(conv.result().dtype) ? 2 : 1;
@@ -58,8 +73,10 @@ Candidates tilings(const Correlation& problem, Accelerator& device) {
           [problem, tiling = *tiling, &device] { return prepare(problem, tiling, device); }};
       const int64_t sums = tiling->period * problem.result_phases() * (problem.halves ? 2 : 1);
       all.push_back(with_joined_totals(kernel, conv.epilogue(), sums, device));
+      pipelines.push_back(tiling->pipeline);
     }
   }
+  favour_home_tiles(all, pipelines);
   return all;
 }
 
