@@ -101,6 +101,8 @@ void add_convolutions(CaseList& list) {
       {{f32, planar}, {f16, interleaved}});
   add(list, "atrous_past_image", {{2, 16, 7, 5}, 8, 3, {.padding = 6, .dilation = 6}},
       {{f32, planar, quick}, {tf32, planar}, {bf16, interleaved}});
+  add(list, "atrous_past_the_start",
+      {{2, 8, 5, 5}, 8, {5, 3}, {.stride = {3, 2}, .padding = {4, 5}, .dilation = 3}}, common);
   add(list, "huge_stride", {{2, 8, 4, 5}, 8, 3, {.stride = 1 << 27, .padding = 1 << 27}},
       {{f32, planar}, {f16, interleaved}});
   add(list, "huge_dilation", {{2, 8, 4, 5}, 8, 3, {.padding = 1 << 27, .dilation = 1 << 27}},

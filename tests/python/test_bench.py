@@ -100,10 +100,12 @@ def test_the_fused_suites_checks_agree_with_lamina(suite):
             assert contest.check() <= TOLERANCES["fp32"], (row["name"], contest.op)
 
 
-def test_a_race_with_rests_waits_for_spinning_threads():
+def test_a_race_of_separate_pools_waits_for_spinning_threads():
     running, large = [], torch.ones(1 << 20)
     timing.race(
-        [lambda: (running.append(timing._running_threads()), large.neg())], "cpu", rests=True
+        [lambda: (running.append(timing._running_threads()), large.neg())],
+        "cpu",
+        separate_pools=True,
     )
     assert set(running) == {1}
 

@@ -23,18 +23,20 @@ int64_t crop(ops::Window& window) {
 }
 
 struct Cropping {
-  ops::Conv live;  // but for its filter
-  ops::Axes first;
+  ops::Conv live;     // but for its filter
+  ops::Axes first{};  // of the live taps
 
-  explicit Cropping(const ops::Conv& conv)
-      : live(conv), first{0, 0, crop(live.frames), crop(live.rows), crop(live.columns)} {}
+  explicit Cropping(const ops::Conv& conv) : live(conv) {
+    first = {0, 0, crop(live.frames), crop(live.rows), crop(live.columns)};
+  }
 
   Dims shape() const {
     return live.filter_dims(1, {live.y.shape[1], live.group_inputs(), live.frames.taps,
                                 live.rows.taps, live.columns.taps});
   }
 
-  // A copy to or from the live taps of a whole filter.
+  // The step that `of` makes for a view of a whole filter's live taps. A view has no offset, so
+  // the step runs with the filter's address moved to the first of them.
   Candidate copy(const Operand& whole, const std::function<Candidate(const Operand&)>& of) const {
     const Dims start = live.filter_dims(0, first);
     const int64_t bytes =

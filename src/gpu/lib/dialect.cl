@@ -29,6 +29,7 @@ typedef u32 unsigned_index_t;
 #define PASS_DIVISOR(name) name, name##_multiplier, name##_shift
 // The same as members of a struct that IndexFields fills.
 #define DIVISOR_FIELDS(name) index_t name, name##_multiplier, name##_shift
+#define DIVISOR_OF_1 1, 1, 0
 #ifdef WIDE_INDICES
 #define DIVIDE(value, name) ((value) / name)
 #else

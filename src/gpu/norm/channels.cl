@@ -16,8 +16,8 @@
 // ONE_PART                     a unit reads only one of either
 // HOLDS_GROUPS                 the set is whole groups, and joins its units' sums into theirs;
 //                              otherwise each unit gathers its whole group's
-// LONG_GROUPS                  unless a group is longer than the set, and too long for that. Then
-//                              the whole work-group gathers each of the two that the set can meet
+// LONG_GROUPS                  a group is longer than the set, which so meets at most two. The
+//                              whole work-group gathers each, in place of every unit
 // LEAVES_PARTS                 writes `new_parts`: those that it measured, or a forward pass that
 //                              finishes writes each unit's mean and variance as first and second
 #include "gpu/norm/unit.cl"

@@ -47,10 +47,10 @@ typedef struct {
       Axis rows, Axis columns, real alpha, real beta
 
 // Sets `at` and `frames`. In an image both have constants for the frames, which so cost nothing.
-#define LOCATE_TILE(number)                                                   \
-  Offsets at = offsets_at(tiles, number);                                     \
-  Axis frames = {1, 1, 0, 1, 1, 0, 1, 1, 0, 1, 1, 0, 0, 1, 0, 1, 0, 0, 0, 0}; \
-  if (VOLUME) frames = given_frames;                                          \
+#define LOCATE_TILE(number)                                                                  \
+  Offsets at = offsets_at(tiles, number);                                                    \
+  Axis frames = {DIVISOR_OF_1, DIVISOR_OF_1, DIVISOR_OF_1, 1, 1, 0, 0, 1, 0, 1, 0, 0, 0, 0}; \
+  if (VOLUME) frames = given_frames;                                                         \
   if (!VOLUME) at.of[frame_view] = 0
 // For a kernel with a work-item for each tile.
 #define BEGIN_TILE                        \

@@ -54,17 +54,14 @@ def _is_mean(node: Node, name: str) -> bool:
     return axes is not None and are_equal(example(node).shape[-axes:], [1] * axes)
 
 
-def _trains_on_a_cpu(node: Node) -> bool:
-    return example(node).is_cpu and example(node).requires_grad
-
-
 def _take(node: Node, name: str, listed: bool) -> bool:
     """Before a layer norm, anything but a convolution is usually a sum, which Inductor fuses with
     it. A list of plans takes it all the same, so as not to be cut in two. So does training on a
     CPU, where Inductor would add up the weights' gradients with many times eager's error."""
     if name not in _BY_ROWS:
         return name in _LAYERS and not _is_mean(node, name)
-    if listed or _trains_on_a_cpu(node) or _name_of(_source_of(node)) in _CONVOLUTIONS:
+    trains_on_a_cpu = example(node).is_cpu and example(node).requires_grad
+    if listed or trains_on_a_cpu or _name_of(_source_of(node)) in _CONVOLUTIONS:
         return True
     log_hand_over(name, "no convolution comes before it")
     return False
@@ -72,8 +69,8 @@ def _take(node: Node, name: str, listed: bool) -> bool:
 
 def _restrides_a_mean(node: Node, name: str) -> bool:
     """PyTorch makes it channels-last in place. On a CPU, Inductor 2.11 may then clear the
-    gradient after it has written it."""
-    return _is_mean(node, name) and _trains_on_a_cpu(node) and example(node).stride(-1) != 1
+    gradient after it has written it. Unbatched and empty results keep their strides."""
+    return _is_mean(node, name) and example(node).is_cpu and example(node).stride(-1) != 1
 
 
 def _channels_last_mean(input: Tensor, dtype: torch.dtype) -> Tensor:
@@ -110,7 +107,7 @@ def swap(module: GraphModule, listed: bool) -> None:
             name = _name_of(node)
             if name is None:
                 continue
-            if _restrides_a_mean(node, name):
+            if not listed and _restrides_a_mean(node, name):
                 node.args = _input_of(node), example(node).dtype
                 node.target, node.kwargs = _channels_last_mean, {}
             elif node.target is not call_by_name:

@@ -29,22 +29,19 @@ bool suits_halves(const Correlation& problem) {
          frames.stride <= 2 && frames.taps > tap_gap(frames, problem.backward);
 }
 
-// Home tiles have 128 columns, or in a patch also 224, whose 28 lines divide the usual images. They
-// must have the best tile's rows, since the estimates are less sure of what other rows would cost.
-void favour_home_tiles(Candidates& all, const std::vector<Pipeline>& pipelines) {
+// Home tiles have 128 columns. They must have the best tile's rows, since the estimates are less
+// sure of what other rows would cost. With only 64 rows, they measure up to 15% slower.
+void favour_home_tiles(Candidates& all, const std::vector<TileShape>& shapes) {
   constexpr double slack = 1.02;
-  if (all.empty()) return;
-  const int rows = pipelines[&choose(all) - all.data()].shape.rows();
-  favour_home(all, slack, [&](size_t i) {
-    const TileShape& shape = pipelines[i].shape;
-    const bool patch = pipelines[i].right_serves_all_taps;
-    return shape.rows() == rows && (shape.columns == 128 || (patch && shape.columns == 224));
-  });
+  const int rows = all.empty() ? 0 : shapes[&choose(all) - all.data()].rows();
+  if (rows < 128) return;
+  favour_home(all, slack,
+              [&](size_t i) { return shapes[i].rows() == rows && shapes[i].columns == 128; });
 }
 
 Candidates tilings(const Correlation& problem, Accelerator& device) {
   Candidates all;
-  std::vector<Pipeline> pipelines;
+  std::vector<TileShape> offered;
   const ops::Conv& conv = problem.conv;
   // Wider patches are for results whose rows would otherwise be stored in half sectors.
   const int most_parts = conv.result().strides[1] != 1 && is_16_bit(conv.result().dtype) ? 2 : 1;
@@ -73,10 +70,10 @@ Candidates tilings(const Correlation& problem, Accelerator& device) {
           [problem, tiling = *tiling, &device] { return prepare(problem, tiling, device); }};
       const int64_t sums = tiling->period * problem.result_phases() * (problem.halves ? 2 : 1);
       all.push_back(with_joined_totals(kernel, conv.epilogue(), sums, device));
-      pipelines.push_back(tiling->pipeline);
+      offered.push_back(tiling->pipeline.shape);
     }
   }
-  favour_home_tiles(all, pipelines);
+  favour_home_tiles(all, offered);
   return all;
 }
 
