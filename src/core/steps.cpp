@@ -78,19 +78,22 @@ Candidate Steps::finish(const std::string& name, const Candidates& ending) const
   return whole;
 }
 
+Candidate unless_scaled(Candidate plain, const Candidate& scaled) {
+  plain.workspace_bytes = std::max(plain.workspace_bytes, scaled.workspace_bytes);
+  plain.prepare = [prepare = plain.prepare, scaled]() -> Executor {
+    return [run = prepare(), other = prepare_when_used(scaled)](Stream& stream, const Call& call) {
+      (call.alpha == 1 && call.beta == 0 ? run : other)(stream, call);
+    };
+  };
+  return plain;
+}
+
 Candidates rounding_once(DType dtype, const std::function<Candidates(DType)>& with_temporary) {
   Candidates all = with_temporary(dtype);
   if (!is_16_bit(dtype) || std::ranges::none_of(all, &Candidate::applies)) return all;
   const Candidate wide = choose(with_temporary(DType::float32));
   for (Candidate& candidate : all) {
-    if (!candidate.applies()) continue;
-    candidate.workspace_bytes = std::max(candidate.workspace_bytes, wide.workspace_bytes);
-    candidate.prepare = [prepare_plain = candidate.prepare, wide]() -> Executor {
-      return [plain = prepare_plain(), scaled = prepare_when_used(wide)](Stream& stream,
-                                                                         const Call& call) {
-        (call.alpha == 1 && call.beta == 0 ? plain : scaled)(stream, call);
-      };
-    };
+    if (candidate.applies()) candidate = unless_scaled(candidate, wide);
   }
   return all;
 }

@@ -37,6 +37,9 @@ class Steps {
   Candidates steps_;
 };
 
+// The first candidate, except that the second takes any call with an alpha or a beta.
+Candidate unless_scaled(Candidate plain, const Candidate& scaled);
+
 // A 16-bit result that passes through a temporary would be rounded twice if a later step scaled it
 // or added to it. with_temporary lists the candidates for a type of temporary: those returned use
 // the result's own type for a plain call, and the best float32 form for any other.

@@ -1,7 +1,7 @@
 #include <numeric>
 
-#include "core/steps.hpp"
 #include "cpu/candidates.hpp"
+#include "cpu/resize/pixel_copies.hpp"
 #include "cpu/resize/separable.hpp"
 #include "ops/resize.hpp"
 
@@ -112,20 +112,6 @@ class Samples {
   bool gradient_;
 };
 
-// An enlargement that only repeats pixels is a copy, with an axis for the repeats along each side.
-void offer_repeats(Candidates& all, const Resize& resize) {
-  const int64_t deep = resize.frames.factor, down = resize.rows.factor,
-                across = resize.columns.factor;
-  if (resize.pass != ops::Pass::forward || deep * down * across == 0) return;
-  const ops::Axes size = ops::sizes_of(resize.x), x = ops::strides_of(resize.x),
-                  y = ops::strides_of(resize.y);
-  const Dims shape{size.n, size.c, size.d, deep, size.h, down, size.w, across};
-  all.push_back(best_copy(
-      viewed_as(resize.x, shape, {x.n, x.c, x.d, 0, x.h, 0, x.w, 0}),
-      viewed_as(resize.y, shape, {y.n, y.c, y.d * deep, y.d, y.h * down, y.h, y.w * across, y.w})));
-  all.back().name = "repeats";
-}
-
 }  // namespace
 
 Candidates candidates(const Resize& problem) {
@@ -140,7 +126,7 @@ Candidates candidates(const Resize& problem) {
   Candidates all;
   offer_separable(all, "channels", sums, Along::channels);
   offer_separable(all, "columns", sums, Along::columns);
-  offer_repeats(all, problem);
+  offer_pixel_copies(all, problem);
   return all;
 }
 
