@@ -166,12 +166,12 @@ const char* why_not_along_columns(const Pool& pool) {
 }
 
 // Resizing's kernel puts vectors along the columns at any stride, but needs a table entry for each
-// tap. That suits windows that overlap little, in rows that fill a vector.
+// tap. That suits windows that overlap little, in rows of a few columns or more.
 bool spreads_like_resizing(const Pool& pool) {
   const PoolAxis& columns = pool.columns;
   const auto is_dense = [](const PoolAxis& axis) { return axis.dilation == 1; };
   return pool.task == PoolTask::to_all && std::ranges::all_of(pool.axes(), is_dense) &&
-         columns.input >= 16 &&
+         columns.input >= 4 &&
          (columns.adaptive || (columns.stride > 2 && columns.taps <= 4 * columns.stride));
 }
 
