@@ -17,7 +17,7 @@ from torch import Tensor
 from bench.contest import Case, Contest, Row, Suite, layer_contests
 from lamina.torch import functional
 
-SEED = 4  # change it once the worst layers of a run have been tuned for
+SEED = 5  # change it once the worst layers of a run have been tuned for
 _RANDOM_LAYERS = 120
 _MOST_FLOPS = 3e9  # of a random layer, for one sample
 _MOST_ELEMENTS = 1 << 22

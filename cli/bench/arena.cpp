@@ -18,9 +18,11 @@ void Arena::reserve(int64_t bytes) {
   buffer_ = {};
   bytes_ = 0;
   buffer_ = Tensor::empty(stream_.device(), {bytes}, LAMINA_UINT8);
-  for (int64_t filled = 0; pattern_ != nullptr && filled < bytes;) {
-    const int64_t length = std::min(std::ssize(pattern_->bytes()), bytes - filled);
-    stream_.upload(buffer_.narrow(0, filled, length), pattern_->bytes().first(length));
+  const std::vector<std::byte> zeros(pattern_ == nullptr ? Pattern::period : 0);
+  const std::span<const std::byte> values = pattern_ == nullptr ? zeros : pattern_->bytes();
+  for (int64_t filled = 0; filled < bytes;) {
+    const int64_t length = std::min(std::ssize(values), bytes - filled);
+    stream_.upload(buffer_.narrow(0, filled, length), values.first(length));
     filled += length;
   }
   bytes_ = bytes;

@@ -26,7 +26,8 @@ class Pattern {
 // A buffer that only grows.
 class Arena {
  public:
-  // With a pattern, the buffer holds its values from the start.
+  // The buffer holds the pattern's values from the start, or else zeros. Left unwritten, its pages
+  // would be mapped at the cost of whichever kernel is timed first.
   Arena(Stream stream, const Pattern* pattern) : stream_(std::move(stream)), pattern_(pattern) {}
 
   // Views made before a call that grows the buffer are void.

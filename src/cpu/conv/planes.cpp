@@ -41,8 +41,10 @@ double planes_cycles(const ops::Conv& conv, Isa isa) {
     return streaming_cycles(isa, images.bytes()) * copies + 5 * rows;
   };
   const double per_plane = 300;
-  return stencil_cycles(conv, isa, static_cast<double>(vectors * conv.group_inputs())) +
-         moving(conv.x) + moving(conv.y) +
+  // With hundreds of planes, a slab that fits the cache is mostly margins.
+  const double crowding = std::max(1.0, static_cast<double>(Direction(conv).sources()) / 192);
+  return crowding * (stencil_cycles(conv, isa, static_cast<double>(vectors * conv.group_inputs())) +
+                     moving(conv.x) + moving(conv.y)) +
          finishing_cycles(conv.result(), other_activation(conv), isa) +
          per_plane * static_cast<double>(conv.batch() * Direction(conv).result().shape[1]);
 }
