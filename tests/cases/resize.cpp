@@ -107,6 +107,7 @@ void add_resize_cases(CaseList list) {
   const Variants both = {{f32, planar}, {f16, interleaved}};
   Variants every = every_variant();
   for (Variant& variant : every) variant.tier = Tier::standard;
+  add(list, "nearest_long_rows", {{2, 17, 5, 300}, {11, 530}}, {{bf16, interleaved}});
   add(list, "nearest_x2", {{2, 8, 5, 9}, {10, 18}}, every);
   add(list, "bilinear", {{5, 8, 7, 11}, {10, 17}, bilinear}, every);
   add(list, "nearest_mixed", {{1, 8, 3, 9}, {6, 4}},

@@ -22,7 +22,8 @@ class PixelCopies final : public Method {
  public:
   PixelCopies(const ops::Resize& resize, Isa isa)
       : Method(isa, streaming_cycles(isa, resize.y.bytes()) +
-                        pixel_cycles * static_cast<double>(resize.y.count() / resize.y.shape[1])),
+                        pixel_cycles * static_cast<double>(resize.y.count()) /
+                            static_cast<double>(resize.y.shape[1])),
         resize_(resize),
         tiles_(resize.y.shape) {
     tiles_.cut(1, resize.y.shape[1]);
