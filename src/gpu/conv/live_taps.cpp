@@ -4,6 +4,7 @@
 
 #include "gpu/candidates.hpp"
 #include "gpu/conv/families.hpp"
+#include "gpu/lib/shifts.hpp"
 #include "ops/elementwise.hpp"
 
 namespace lamina::gpu {
@@ -35,24 +36,15 @@ struct Cropping {
                                 live.rows.taps, live.columns.taps});
   }
 
-  // The step that `of` makes for a view of a whole filter's live taps. A view has no offset, so
-  // the step runs with the filter's address moved to the first of them.
+  // The step that `of` makes for a view of a whole filter's live taps.
   Candidate copy(const Operand& whole, const std::function<Candidate(const Operand&)>& of) const {
     const Dims start = live.filter_dims(0, first);
-    const int64_t bytes =
-        size_of(whole.dtype) *
+    const int64_t skipped =
         std::inner_product(start.begin(), start.end(), whole.strides.begin(), int64_t{0});
     Operand taps = viewed_as(whole, shape(), whole.strides);
-    taps.alignment = static_cast<int>(std::gcd(bytes, taps.alignment));
+    taps.alignment = static_cast<int>(std::gcd(skipped * size_of(whole.dtype), taps.alignment));
     Candidate step = of(taps);
-    step.prepare = [prepare = step.prepare, slot = whole.slot, bytes]() -> Executor {
-      return [=, run = prepare()](Stream& stream, Call call) {
-        std::vector<Address> addresses(call.addresses.begin(), call.addresses.end());
-        addresses[slot] = addresses[slot] + bytes;
-        call.addresses = addresses;
-        run(stream, call);
-      };
-    };
+    step.prepare = [=, prepare = step.prepare] { return shifted(prepare(), {{whole, skipped}}); };
     return step;
   }
 };

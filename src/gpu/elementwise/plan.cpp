@@ -1,6 +1,7 @@
 #include "core/loop_nest.hpp"
 #include "gpu/candidates.hpp"
 #include "gpu/lib/numbers.hpp"
+#include "gpu/lib/shifts.hpp"
 #include "gpu/lib/streaming.hpp"
 #include "ops/elementwise.hpp"
 
@@ -98,18 +99,12 @@ Executor prepare_map_and_tail(const ops::Elementwise& problem, Accelerator& devi
   const auto part = [&](int64_t first, int64_t count) {
     ops::Elementwise piece = problem;
     piece.y.shape = {count};
-    for (Operand& input : piece.inputs) input.shape = {count};
-    return [=, run = prepare_map(piece, device)](Stream& stream, const Call& call) {
-      std::vector<Address> addresses(call.addresses.begin(), call.addresses.end());
-      const auto advance = [&](const Operand& operand) {
-        if (operand)
-          addresses[operand.slot] =
-              call[operand] + first * operand.strides[0] * size_of(operand.dtype);
-      };
-      advance(piece.y);
-      std::ranges::for_each(piece.inputs, advance);
-      run(stream, {addresses, call.workspace, call.alpha, call.beta});
-    };
+    std::vector<Shift> shifts{{piece.y, first * piece.y.strides[0]}};
+    for (Operand& input : piece.inputs) {
+      input.shape = {count};
+      if (input) shifts.push_back({input, first * input.strides[0]});
+    }
+    return shifted(prepare_map(piece, device), shifts);
   };
   return [first = part(0, body), second = part(body, length - body)](Stream& stream,
                                                                      const Call& call) {

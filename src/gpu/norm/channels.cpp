@@ -70,7 +70,7 @@ Executor prepare_launch(const Norm& p, const Cut& cut, const Launch& steps, Acce
       .define("GROUPED", p.members > 1)
       .define("SPREAD", is_spread(p))
       .define("HOLDS_GROUPS", joins_in_set)
-      .define("LONG_GROUPS", joins_groups && !steps.measures && has_long_groups(p, cut))
+      .define("LONG_GROUPS", joins_groups && has_long_groups(p, cut))
       .define("ONE_PART", gathers && gathered == 1)
       .define("STARTS_EARLY", device.capabilities().can_start_early())
       .define("ONE_SAMPLE", p.samples == 1)
